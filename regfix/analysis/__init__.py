@@ -1,0 +1,1 @@
+"""What every rule reads: functions, launches, effects, aliasing and liveness."""

@@ -1,0 +1,117 @@
+"""What the engine's jobs return. Output formats and the server read nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from regfix.plan.patch import Patch
+from regfix.search.verdict import Verdict
+from regfix.source.edit import Span
+from regfix.toolchains.resources import Measurement
+
+# Told what is being done, how many files are finished, and how many there are.
+# An exception that it raises cancels the job.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One fix in a patch."""
+
+    rule: str
+    path: Path
+    line: int
+    # Why the code costs registers, and what the edit does about it.
+    reason: str
+    summary: str
+    # Set for an unsafe fix.
+    assumption: str | None = None
+    # A consequence to know of, such as a change in last-bit rounding.
+    caveat: str | None = None
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A finding that has no edit, or whose edit is disproven."""
+
+    rule: str
+    path: Path
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What further options would do for a kernel, as measured."""
+
+    # `--unsafe-fixes`, `--accept-trades` or both.
+    options: tuple[str, ...]
+    verdict: Verdict
+    changes: tuple[Change, ...]
+    after: tuple[Measurement, ...]
+    cost: str | None = None
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    """One kernel of the source."""
+
+    name: str
+    path: Path
+    line: int
+    # One for each instantiation and target; empty where nothing was compiled.
+    before: tuple[Measurement, ...] = ()
+    # Pairs with `before`, in order; empty unless the patch touches the kernel and was measured.
+    after: tuple[Measurement, ...] = ()
+    # None unless the patch touches the kernel.
+    verdict: Verdict | None = None
+    # What a trade or a launch bound pays.
+    cost: str | None = None
+    changes: tuple[Change, ...] = ()
+    offers: tuple[Offer, ...] = ()
+    advice: tuple[Advice, ...] = ()
+    # Why no edits were looked for.
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A patch for one kernel that only timing can judge."""
+
+    result: KernelResult
+    patch: Patch
+
+
+@dataclass
+class Outcome:
+    """The result of `report`, `suggest` or measuring a patch."""
+
+    kernels: list[KernelResult] = field(default_factory=list)
+    patch: Patch = ()
+    # The compiler and its version, by target name.
+    compilers: dict[str, str] = field(default_factory=dict)
+    # For the user to know: a default that was taken, a compiler that is missing.
+    notes: list[str] = field(default_factory=list)
+    # Files that failed. The others are still reported, and the exit code is 2.
+    errors: list[str] = field(default_factory=list)
+    # Only where `suggest` was asked for them; the most promising first.
+    alternatives: list[Alternative] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding of `check`. Nothing in it was measured."""
+
+    span: Span
+    change: Change
+    # The fix alone; empty for advice.
+    patch: Patch = ()
+
+
+@dataclass
+class Checked:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    # As many of the diagnostics' fixes as go together; unsafe ones only with `--unsafe-fixes`.
+    patch: Patch = ()
+    fixed: list[Diagnostic] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Which files, with which flags and targets."""

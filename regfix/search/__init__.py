@@ -1,0 +1,1 @@
+"""Combines candidate fixes, measures them, and gives the verdict."""

@@ -1,0 +1,1 @@
+"""Bytes, the syntax tree, and libclang's facts by byte range."""

@@ -1,0 +1,1 @@
+"""Compiles an edited view of a file and reports each kernel's resources."""
