@@ -1,0 +1,195 @@
+"""Takes a compiler's command line apart: program, flags, targets and language."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regfix.errors import RegfixError
+from regfix.project.files import display, read_bytes
+from regfix.targets import Dialect
+
+_PATH_OPTIONS = frozenset(
+    {
+        *("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros", "--sysroot"),
+        *("--rocm-path", "--hip-path", "--cuda-path", "--rocm-device-lib-path", "--gcc-toolchain"),
+    }
+)
+_TARGET_OPTIONS = frozenset(
+    {
+        *("-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code"),
+        *("--offload-arch", "--cuda-gpu-arch", "--amdgpu-target", "-fsycl-targets"),
+    }
+)
+_BACKEND_OPTIONS = frozenset({"-Xs", "-Xsycl-target-backend"})
+# Their value is for another tool, so it is never read as a flag.
+_FORWARDING_OPTIONS = frozenset(
+    {
+        *("-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xclang", "-mllvm"),
+        *("-Xlinker", "-Xcudafe", "-Xarch_host", "-Xarch_device", "-Xcuda-ptxas"),
+    }
+)
+_OUTPUT_OPTIONS = frozenset({"-o", "--output-file", "-MF", "-MT", "-MQ", "-MJ", "--keep-dir"})
+_OUTPUT_SWITCHES = frozenset(
+    {"-c", "--compile", "-S", "-MD", "-MMD", "-MP", "-keep", "--keep", "-save-temps", "--"}
+    | {"--save-temps", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin"}
+)
+_SYNONYMS = {
+    "--include-path": "-I",
+    "--system-include": "-isystem",
+    "--pre-include": "-include",
+    "--x": "-x",
+    "--compiler-bindir": "-ccbin",
+}
+_VALUE_OPTIONS = _PATH_OPTIONS | _TARGET_OPTIONS | _OUTPUT_OPTIONS | {"-x", "-ccbin"}
+_JOINED = re.compile(r"(-I|-iquote|-isystem|-x(?=hip$|cuda$))=?(.+)", re.DOTALL)
+_LANGUAGES = {"hip": Dialect.HIP, "cu": Dialect.CUDA, "cuda": Dialect.CUDA}
+_PROGRAMS = {
+    "hipcc": Dialect.HIP,
+    "nvcc": Dialect.CUDA,
+    "nvcc_wrapper": Dialect.CUDA,
+    "dpcpp": Dialect.SYCL,
+}
+_LAUNCHERS = frozenset({"ccache", "sccache", "distcc", "icecc", "buildcache", "env"})
+_MAX_RESPONSE_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Command:
+    directory: Path
+    compiler: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    arch: tuple[str, ...] = ()
+    # The language that the program or its flags ask for, if they do.
+    dialect: Dialect | None = None
+
+
+def parse_command(words: Sequence[str], directory: Path, source: Path) -> Command:
+    """A whole line of a build, which compiles `source`."""
+    start = next((i for i, word in enumerate(words) if not _is_launcher(word)), None)
+    if start is None:
+        raise RegfixError(f"the command for {display(source)} names no compiler")
+    program = words[start]
+    if "/" in program:
+        program = os.path.normpath(directory / program)
+    rest = [
+        word
+        for word in _expand(words[start + 1 :], directory)
+        if not (word.endswith(source.name) and (directory / word).resolve() == source.resolve())
+    ]
+    parsed = parse_flags(rest, directory)
+    dialect = parsed.dialect or program_dialect(program)
+    return Command(directory, (program,), parsed.flags, parsed.arch, dialect)
+
+
+def parse_flags(words: Sequence[str], directory: Path) -> Command:
+    flags: list[str] = []
+    arch: list[str] = []
+    dialect = None
+    for option, value in options(_expand(words, directory)):
+        if option in _OUTPUT_OPTIONS or option in _OUTPUT_SWITCHES:
+            continue
+        if option == "-x":
+            dialect = _LANGUAGES.get(value or "")
+        elif option in _TARGET_OPTIONS:
+            arch += _targets(value or "")
+        elif option.partition("=")[0] in _BACKEND_OPTIONS and _targets(value or ""):
+            arch += _targets(value or "")
+            flags += _without_device(option, value or "")
+        else:
+            flags += _spell(option, value, directory)
+    if "-fsycl" in flags:
+        dialect = Dialect.SYCL
+    elif dialect is None and any(name.startswith("gfx") for name in arch):
+        dialect = Dialect.HIP
+    return Command(directory, (), tuple(flags), tuple(dict.fromkeys(arch)), dialect)
+
+
+def program_dialect(program: str) -> Dialect | None:
+    return _PROGRAMS.get(Path(program).stem)
+
+
+def anchor_flags(words: Sequence[str], directory: Path) -> tuple[str, ...]:
+    """The same flags, meaning the same from any folder."""
+    pairs = options(_expand(words, directory))
+    return tuple(word for option, value in pairs for word in _spell(option, value, directory))
+
+
+def options(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Each option with its value, however the two were joined."""
+    stream = iter(words)
+    for word in stream:
+        name, equals, value = word.partition("=")
+        name = _SYNONYMS.get(name, name)
+        if word in _FORWARDING_OPTIONS or name in _BACKEND_OPTIONS:
+            yield word, next(stream, "")
+        elif name in _VALUE_OPTIONS:
+            yield name, value if equals else next(stream, "")
+        elif joined := _JOINED.fullmatch(word):
+            yield joined[1], joined[2]
+        else:
+            yield word, None
+
+
+def _spell(option: str, value: str | None, directory: Path) -> list[str]:
+    if value is None:
+        return ["-rdc=true" if option in ("-dc", "--device-c") else option]
+    if _is_path(option, value, directory):
+        value = str((directory / value).resolve())
+    if option == "-I":
+        return [f"-I{value}"]
+    if option in _VALUE_OPTIONS and option.startswith(("--", "-fsycl")):
+        return [f"{option}={value}"]
+    return [option, value]
+
+
+def _is_path(option: str, value: str, directory: Path) -> bool:
+    if option in ("-include", "-imacros"):  # else it is looked for like any header
+        return (directory / value).is_file()
+    return option in _PATH_OPTIONS
+
+
+def _targets(value: str) -> list[str]:
+    """The GPUs that an option's value names. PTX counts only where no machine code is asked for."""
+    real = re.findall(r"gfx[0-9a-f]+|sm_\d+[af]?", value)
+    virtual = [f"sm_{number}" for number in re.findall(r"compute_(\d+[af]?)", value)]
+    intel = re.findall(r"(?:intel_gpu_|-device\s+)([\w-]+(?:,(?!\w+_gpu_|spir)[\w-]+)*)", value)
+    return (real or virtual) + [name for names in intel for name in names.split(",")]
+
+
+def _without_device(option: str, value: str) -> list[str]:
+    rest = re.sub(r"(-device\s+|--offload-arch=|--cuda-gpu-arch=)\S+", "", value).strip()
+    return [option, rest] if rest else []
+
+
+def _is_launcher(word: str) -> bool:
+    return Path(word).name in _LAUNCHERS or re.match(r"\w+=", word) is not None
+
+
+def _expand(words: Sequence[str], directory: Path, depth: int = 0) -> list[str]:
+    """Puts the words of each response file in its place."""
+    expanded: list[str] = []
+    stream = iter(words)
+    for word in stream:
+        name, equals, value = word.partition("=")
+        if name in ("--options-file", "-optf"):
+            files = (value if equals else next(stream, "")).split(",")
+        elif word.startswith("@"):
+            files = [word[1:]]
+        else:
+            expanded.append(word)
+            continue
+        for file in files:
+            expanded += _expand(_response(directory / file, depth), directory, depth + 1)
+    return expanded
+
+
+def _response(path: Path, depth: int) -> list[str]:
+    if depth >= _MAX_RESPONSE_DEPTH:
+        raise RegfixError(f"{display(path)}: response files name each other without end")
+    try:
+        return shlex.split(read_bytes(path).decode("utf-8-sig", "surrogateescape"))
+    except ValueError as error:
+        raise RegfixError(f"{display(path)}: {str(error).lower()}") from error

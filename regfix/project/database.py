@@ -1,0 +1,96 @@
+"""The build's own `compile_commands.json`."""
+
+import json
+import os
+import shlex
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from regfix.errors import RegfixError
+from regfix.project.command import Command, parse_command
+from regfix.project.files import canonical, display, read_bytes
+
+NAME = "compile_commands.json"
+
+
+class Database:
+    """Commands are taken apart only when asked for, since a build can have thousands."""
+
+    def __init__(self, build: Path) -> None:
+        self._path = build if build.is_file() else build / NAME
+        self._entries: dict[Path, list[dict[str, Any]]] = defaultdict(list)
+        self._commands: dict[Path, list[Command]] = {}
+        self._nearest: dict[Path, Command | None] = {}
+        for entry in self._load():
+            self._entries[canonical(self._directory(entry) / entry["file"])].append(entry)
+
+    def files(self) -> list[Path]:
+        return sorted(self._entries)
+
+    def commands(self, path: Path) -> list[Command]:
+        """Each different way in which the build compiles this file."""
+        if path not in self._commands:
+            parsed = (self._parse(entry, path) for entry in self._entries.get(path, ()))
+            distinct = {(c.compiler, c.flags, c.arch, c.dialect): c for c in parsed}
+            self._commands[path] = list(distinct.values())
+        return self._commands[path]
+
+    def nearest(self, folder: Path) -> Command | None:
+        """The command of the closest GPU file, to lend to a file that the build does not list."""
+        if folder not in self._nearest:
+            self._nearest[folder] = max(
+                self._gpu_commands,
+                key=lambda pair: len(os.path.commonpath([folder, pair[0]])),
+                default=(folder, None),
+            )[1]
+        return self._nearest[folder]
+
+    @cached_property
+    def _gpu_commands(self) -> list[tuple[Path, Command | None]]:
+        found: list[tuple[Path, Command | None]] = []
+        for path in self.files():
+            try:
+                found += [(path, command) for command in self.commands(path) if command.dialect]
+            except RegfixError:  # told when that file itself is asked for
+                continue
+        return found
+
+    def _load(self) -> list[dict[str, Any]]:
+        if not self._path.exists():
+            raise RegfixError(
+                f"{display(self._path)}: no such file; "
+                "CMake writes it when given -DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
+            )
+        try:
+            entries = json.loads(read_bytes(self._path).decode("utf-8-sig", "surrogateescape"))
+        except (ValueError, RecursionError) as error:
+            raise RegfixError(f"{display(self._path)}: is not valid JSON: {error}") from error
+        if not isinstance(entries, list) or not all(map(_is_entry, entries)):
+            raise RegfixError(
+                f"{display(self._path)}: must be a list of entries, "
+                "each with `directory`, `file`, and `command` or `arguments`"
+            )
+        return entries
+
+    def _directory(self, entry: dict[str, Any]) -> Path:
+        return Path(self._path.parent, entry["directory"]).resolve()
+
+    def _parse(self, entry: dict[str, Any], path: Path) -> Command:
+        try:
+            words = entry.get("arguments") or shlex.split(entry["command"])
+        except ValueError as error:
+            raise RegfixError(
+                f"{display(self._path)}: the command for {display(path)}: {str(error).lower()}"
+            ) from error
+        return parse_command(words, self._directory(entry), path)
+
+
+def _is_entry(entry: object) -> bool:
+    if not isinstance(entry, dict):
+        return False
+    words = entry.get("arguments") or [entry.get("command")]
+    return isinstance(words, list) and all(
+        isinstance(text, str) for text in [entry.get("directory"), entry.get("file"), *words]
+    )

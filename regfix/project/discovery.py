@@ -1,0 +1,84 @@
+"""Finds the source files under a folder, as git would list them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regfix.project.files import is_source
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# CMake's compiler probes, and installed packages, are nobody's sources.
+_FOREIGN_FOLDERS = frozenset({"CMakeFiles", "node_modules", "site-packages"})
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+class Patterns:
+    """Lines in the syntax of `.gitignore`, relative to one folder."""
+
+    def __init__(self, folder: Path, lines: Sequence[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        self._folder = folder
+        self._spec: GitIgnoreSpec = GitIgnoreSpec([])
+        for line in lines:
+            try:
+                self._spec += GitIgnoreSpec.from_lines([line])
+            except ValueError:  # git passes over a malformed line too
+                continue
+
+    def verdict(self, path: Path, is_folder: bool = False) -> bool | None:
+        """True if left out, False if brought back by `!`, None if no line matches."""
+        if not path.is_relative_to(self._folder):
+            return None
+        name = path.relative_to(self._folder).as_posix()
+        return self._spec.check_file(name + "/" if is_folder else name).include
+
+
+def git_root(start: Path) -> Path | None:
+    return next((folder for folder in [start, *start.parents] if (folder / ".git").exists()), None)
+
+
+def walk(folder: Path, root: Path) -> Iterator[Path]:
+    """The sources under `folder`, honouring each `.gitignore` from the project's top down."""
+    top = git_root(folder) or root
+    above = [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
+    rules = _rules(top, top / ".git" / "info" / "exclude")
+    for parent in above:
+        rules += _rules(parent, parent / ".gitignore")
+    # A folder that is asked for by name is searched even if git ignores all of it.
+    return _walk(folder, [] if _ignored(folder, True, rules) else rules)
+
+
+def _walk(folder: Path, rules: list[Patterns]) -> Iterator[Path]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    if any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
+        entries = [entry for entry in entries if not entry.is_dir(follow_symlinks=False)]
+    rules = rules + _rules(folder, folder / ".gitignore")
+    for entry in entries:
+        path = folder / entry.name
+        if entry.name.startswith(".") or entry.name in _FOREIGN_FOLDERS:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            if not _ignored(path, True, rules):
+                yield from _walk(path, rules)
+        elif is_source(path) and path.is_file() and not _ignored(path, False, rules):
+            yield path
+
+
+def _rules(folder: Path, file: Path) -> list[Patterns]:
+    try:
+        text = file.read_text("utf-8-sig", "surrogateescape")
+    except OSError:
+        return []
+    return [Patterns(folder, text.splitlines())]
+
+
+def _ignored(path: Path, is_folder: bool, rules: list[Patterns]) -> bool:
+    verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(rules))
+    return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -1,0 +1,81 @@
+"""What counts as a source file, its one name, and reading it."""
+
+import codecs
+from pathlib import Path
+
+from regfix.errors import RegfixError
+
+MAX_BYTES = 8 * 1024 * 1024
+
+UNIT_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".sycl"})
+HEADER_SUFFIXES = frozenset(
+    {".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc"}
+)
+
+
+def is_source(path: Path) -> bool:
+    return path.suffix.lower() in UNIT_SUFFIXES or path.suffix.lower() in HEADER_SUFFIXES
+
+
+def is_header(path: Path) -> bool:
+    return path.suffix.lower() not in UNIT_SUFFIXES
+
+
+def canonical(path: Path) -> Path:
+    """Absolute, through no linked folder.
+
+    A link to a file keeps its own name, since the compiler looks for its includes beside the link.
+    """
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def display(path: Path) -> str:
+    """Relative to the working folder, unless the two share next to nothing."""
+    here = Path.cwd()
+    for climbs, base in enumerate([here, *here.parents[:-2]]):
+        if path.is_relative_to(base):
+            return str(Path(*[".."] * climbs, path.relative_to(base)))
+    return str(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise RegfixError(f"{display(path)}: {describe(error)}") from error
+
+
+def describe(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return cause[:1].lower() + cause[1:]
+
+
+def read_source(path: Path) -> bytes:
+    if path.is_file():
+        _check_size(path, path.stat().st_size)
+    elif path.exists():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise RegfixError(f"{display(path)}: is {kind}, not a source file")
+    return checked_source(path, read_bytes(path))
+
+
+def checked_source(path: Path, data: bytes) -> bytes:
+    _check_size(path, len(data))
+    if _is_wide(data):
+        raise RegfixError(f"{display(path)}: is UTF-16 or UTF-32 text; save it as UTF-8")
+    if b"\0" in data:
+        raise RegfixError(f"{display(path)}: is a binary file, not source text")
+    return data
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise RegfixError(f"{display(path)}: is over the size limit of {MAX_BYTES >> 20} MiB")
+
+
+def _is_wide(data: bytes) -> bool:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return True
+    # With no byte-order mark, every other byte of ASCII source is zero.
+    even, odd = data[0:64:2], data[1:64:2]
+    return len(data) > 3 and ((not any(odd) and all(even)) or (not any(even) and all(odd)))

@@ -1,0 +1,205 @@
+"""The user's files: which there are, what they include, and how each is compiled."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from types import MappingProxyType
+
+from regfix.errors import RegfixError
+from regfix.project import files
+from regfix.project.command import Command, parse_flags, program_dialect
+from regfix.project.database import Database
+from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
+from regfix.project.discovery import Patterns, walk
+from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
+from regfix.project.scan import Sign, scan, signs
+from regfix.project.settings import Settings
+from regfix.project.unit import Unit
+from regfix.targets import Dialect
+
+
+class Project:
+    """A snapshot: each file is read once. Make a new one after files have changed."""
+
+    def __init__(
+        self, root: Path, settings: Settings, buffers: Mapping[Path, bytes] = MappingProxyType({})
+    ) -> None:
+        self.root = root.resolve()
+        self.settings = settings
+        # Unsaved text that stands in for files.
+        self.buffers = {files.canonical(path): data for path, data in buffers.items()}
+        self._database = Database(settings.build_path) if settings.build_path else None
+        self._given = _given_command(settings, self.root)
+        self._texts: dict[Path, bytes] = {}
+        self._mentions: dict[str, list[Path]] = {}
+        self._signs = cache(lambda path: signs(self._text(path)))
+        self._search_path = cache(lambda flags: search_path(flags, self.root))
+        self._own_units = cache(self._make_units)
+        self._resolver = Resolver(
+            self.root, cache(lambda path: scan(self._text(path))), self._exists
+        )
+
+    def read(self, path: Path) -> bytes:
+        if path not in self._texts:
+            buffer = self.buffers.get(files.canonical(path)) if self.buffers else None
+            data = files.read_source(path) if buffer is None else files.checked_source(path, buffer)
+            self._texts.setdefault(path, data)
+        return self._texts[path]
+
+    def expand(self, paths: Iterable[Path]) -> list[Path]:
+        """The files that `paths` stand for. One that is named is kept, even if it is missing."""
+        found: set[Path] = set()
+        for path in map(files.canonical, paths):
+            if path.is_dir():
+                found.update(file for file in walk(path, self.root) if not self.excluded(file))
+            else:
+                found.add(path)
+        return sorted(f for f in found if not (f.is_symlink() and f.resolve() in found - {f}))
+
+    def excluded(self, path: Path) -> bool:
+        return bool(self.settings.exclude and self._exclusions.verdict(path))
+
+    def sources(self) -> list[Path]:
+        """All that a proof must see, so also excluded files and whatever a source includes."""
+        return self._graph.files
+
+    def includes(self, path: Path) -> tuple[Path, ...]:
+        resolved = self._resolve(files.canonical(path))
+        return tuple(dict.fromkeys(header for each in resolved for header in each.headers))
+
+    def includers(self, path: Path) -> list[Path]:
+        """The files that include this one, directly or not, or that might under other flags."""
+        return self._graph.includers(files.canonical(path))
+
+    def mentions(self, word: str) -> list[Path]:
+        if word not in self._mentions:
+            text = os.fsencode(word)
+            whole = re.compile(rb"%b(?!\w)(?<!\w%b)" % (re.escape(text), re.escape(text)))
+            self._mentions[word] = [
+                path
+                for path in self.sources()
+                if text in (data := self._text(path)) and whole.search(data)
+            ]
+        return self._mentions[word]
+
+    def unit(self, path: Path) -> Unit | None:
+        """This very file as a unit, found without scanning the project. None for plain C++."""
+        self.read(path)
+        return next(iter(self._own_units(files.canonical(path))), None)
+
+    def units(self, path: Path) -> list[Unit]:
+        """What to compile to measure this file: the GPU sources that include it, else itself."""
+        self.read(path)
+        path = files.canonical(path)
+        own = self._own_units(path)
+        if not files.is_header(path) and (self._listed(path) or not own):
+            return list(own)
+        including = {
+            parent: [unit for unit in self._own_units(parent) if path in unit.headers]
+            for parent in self.includers(path)
+            if not files.is_header(parent)
+        }
+        found = [unit for units in including.values() for unit in units]
+        # A source that another includes is only a part of that one.
+        parts = {header for unit in found for header in unit.headers}
+        outermost = [unit for unit in found if unit.path not in parts]
+        return [unit for unit in outermost if self._listed(unit.path)] or outermost or list(own)
+
+    def display(self, path: Path) -> str:
+        return files.display(path)
+
+    @cached_property
+    def _exclusions(self) -> Patterns:
+        return Patterns(self.root, self.settings.exclude)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        built = self._database.files() if self._database else []
+        seeds = {*walk(self.root, self.root), *filter(files.is_source, built), *self.buffers}
+        return Graph(seeds, self._resolve)
+
+    def _text(self, path: Path) -> bytes:
+        """What can be made of any file, since even a refused one may launch a kernel."""
+        try:
+            return self.read(path)
+        except RegfixError:
+            try:
+                return files.read_bytes(path).replace(b"\0", b"") if path.is_file() else b""
+            except RegfixError:
+                return b""
+
+    def _exists(self, path: Path) -> bool:
+        return os.path.isfile(path) or (  # noqa: PTH113 (Path.is_file raises for an overlong name)
+            bool(self.buffers) and Path(os.path.normpath(path)) in self.buffers
+        )
+
+    def _listed(self, path: Path) -> list[Command]:
+        return self._database.commands(path) if self._database else []
+
+    def _commands(self, path: Path) -> list[Command]:
+        lent = self._database and not self._listed(path) and self._database.nearest(path.parent)
+        built = [lent] if lent else self._listed(path)
+        return [_merged(command, self._given) for command in built] or [self._given]
+
+    def _resolve(self, path: Path) -> list[Resolved]:
+        try:
+            searches: list[SearchPath] = [self._search_path(c.flags) for c in self._commands(path)]
+        except RegfixError:  # one broken command must not hide the rest of the project
+            searches = [self._search_path(self._given.flags)]
+        return [self._resolver.direct(path, search) for search in searches]
+
+    def _make_units(self, path: Path) -> tuple[Unit, ...]:
+        units = (self._make_unit(path, command) for command in self._commands(path))
+        return tuple(dict.fromkeys(unit for unit in units if unit))
+
+    def _make_unit(self, path: Path, command: Command) -> Unit | None:
+        closure = self._resolver.closure(path, self._search_path(command.flags))
+        included = Sign.NONE
+        for header in closure.headers:
+            included |= self._signs(header)
+        evidence = Evidence(path, self._signs(path), included)
+        if not self._holds_gpu_code(evidence, command):
+            return None
+        dialect = choose_dialect(evidence, command.dialect, command.arch)
+        return Unit(
+            path=path,
+            dialect=dialect,
+            directory=command.directory,
+            flags=command.flags,
+            compiler=command.compiler if command.dialect or self._given.compiler else (),
+            arch=command.arch,
+            headers=closure.headers,
+            missing_headers=closure.missing,
+        )
+
+    def _holds_gpu_code(self, evidence: Evidence, command: Command) -> bool:
+        if not self._listed(evidence.path):
+            return is_gpu_code(evidence)
+        if command.dialect is None:  # the build gives it to a host compiler, or to a wrapper
+            return bool(evidence.own & (Sign.KERNEL | Sign.SYCL))
+        return is_gpu_code(evidence) or bool(evidence.included)
+
+
+def _given_command(settings: Settings, root: Path) -> Command:
+    """What the options and `regfix.toml` say about compiling."""
+    parsed = parse_flags(settings.flags, root)
+    dialect: Dialect | None = parsed.dialect
+    if settings.compiler and not dialect:
+        program, *arguments = settings.compiler
+        dialect = parse_flags(arguments, root).dialect or program_dialect(program)
+    return replace(
+        parsed, compiler=settings.compiler, arch=settings.arch or parsed.arch, dialect=dialect
+    )
+
+
+def _merged(built: Command, given: Command) -> Command:
+    return Command(
+        directory=built.directory,
+        compiler=given.compiler or built.compiler,
+        flags=built.flags + given.flags,
+        arch=given.arch or built.arch,
+        dialect=built.dialect or given.dialect,
+    )
