@@ -1,0 +1,91 @@
+"""One file: its bytes and its syntax tree."""
+
+import re
+from bisect import bisect_left, bisect_right
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+import tree_sitter_cpp
+import tree_sitter_cuda
+from tree_sitter import Language, Node, Parser
+
+from regfix.errors import RegfixError
+from regfix.source.decorations import BUILT_IN_DISGUISES, Decoration, Disguise, hide
+from regfix.source.edit import Span
+from regfix.source.lexing import lex, too_deep_at
+from regfix.targets import Dialect
+
+# Clang's own default limit is 256; the rest allows for `#if` branches that each open a bracket.
+MAX_NESTING = 512
+
+
+class SourceFile:
+    """The tree has no comments, pragmas, attributes or execution-space specifiers.
+
+    Offsets are those of `data`. `node.text` is for reading names; text that goes into an edit
+    comes from `data`, as a `Span`.
+    """
+
+    def __init__(
+        self, path: Path, data: bytes, dialect: Dialect, disguises: frozenset[Disguise]
+    ) -> None:
+        self.path = path
+        self.data = data
+        self.lexed = lex(data)
+        # Safe to search with a pattern: no comment or literal can match.
+        self.code = self.lexed.code
+        if (offset := too_deep_at(self.code, MAX_NESTING)) is not None:
+            raise RegfixError(
+                f"{path}:{self.line(offset)}: brackets nest deeper than the limit of {MAX_NESTING}"
+            )
+        visible, self.decorations = hide(self.lexed, disguises)
+        self._decoration_starts = [decoration.start for decoration in self.decorations]
+        self.root = Parser(_language(dialect)).parse(visible).root_node
+
+    def span(self, node: Node) -> Span:
+        return Span(self.path, node.start_byte, node.end_byte)
+
+    def line(self, offset: int) -> int:
+        """The line of `offset`, from 1."""
+        return bisect_right(self._line_starts, offset)
+
+    def decorations_in(self, start: int, end: int) -> list[Decoration]:
+        starts = self._decoration_starts
+        return self.decorations[bisect_left(starts, start) : bisect_left(starts, end)]
+
+    def decorations_before(self, node: Node) -> list[Decoration]:
+        """The pragmas and specifiers that stand directly before `node`, in order."""
+        last = first = bisect_left(self._decoration_starts, node.start_byte)
+        at = node.start_byte
+        while first and not self.code[self.decorations[first - 1].end : at].strip():
+            first -= 1
+            at = self.decorations[first].start
+        return self.decorations[first:last]
+
+    def start_of(self, node: Node) -> int:
+        """Where `node` starts, counting the pragmas and specifiers that belong to it."""
+        before = self.decorations_before(node)
+        return before[0].start if before else node.start_byte
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(rb"\n", self.data))]
+
+
+@lru_cache(maxsize=64)
+def parse(path: Path, data: bytes, dialect: Dialect, disguises: frozenset[Disguise]) -> SourceFile:
+    return SourceFile(path, data, dialect, disguises)
+
+
+def parse_fragment(text: bytes, dialect: Dialect) -> Node | None:
+    """The block that holds `text` as statements, such as a macro's expansion; None on an error."""
+    file = SourceFile(Path(), b"void f() {" + text + b"\n;}", dialect, BUILT_IN_DISGUISES)
+    if file.root.has_error or file.root.named_child_count != 1:
+        return None
+    return file.root.named_children[0].child_by_field_name("body")
+
+
+@cache
+def _language(dialect: Dialect) -> Language:
+    grammar = tree_sitter_cpp if dialect is Dialect.SYCL else tree_sitter_cuda
+    return Language(grammar.language())

@@ -1,0 +1,85 @@
+"""Edits that follow a file's own indentation and line ends, and keep comments with their code."""
+
+import re
+from bisect import bisect_left
+
+from tree_sitter import Node
+
+from regfix.source.edit import Edit, Span
+from regfix.source.file import SourceFile
+
+_INDENT = re.compile(rb"[ \t]*")
+
+
+def newline(file: SourceFile, offset: int) -> bytes:
+    """The line end in use at `offset`."""
+    end = file.data.find(b"\n", offset)
+    end = end if end >= 0 else file.data.rfind(b"\n")
+    return b"\r\n" if file.data[end - 1 : end + 1] == b"\r\n" else b"\n"
+
+
+def line_start(file: SourceFile, offset: int) -> int:
+    return file.data.rfind(b"\n", 0, offset) + 1
+
+
+def line_end(file: SourceFile, offset: int) -> int:
+    """Just past the end of the line of `offset`."""
+    return file.data.find(b"\n", offset) + 1 or len(file.data)
+
+
+def indent(file: SourceFile, offset: int) -> bytes:
+    match = _INDENT.match(file.data, line_start(file, offset))
+    return match[0] if match else b""
+
+
+def indent_step(file: SourceFile, block: Node) -> bytes:
+    """What `block` adds to the indentation of its statements."""
+    outer = indent(file, block.end_byte - 1)
+    inner = (indent(file, statement.start_byte) for statement in block.named_children)
+    return next((i[len(outer) :] for i in inner if i != outer and i.startswith(outer)), b"  ")
+
+
+def starts_line(file: SourceFile, offset: int) -> bool:
+    return not file.data[line_start(file, offset) : offset].strip()
+
+
+def whole_lines(file: SourceFile, statement: Node) -> Span | None:
+    """The lines of a statement, with its pragmas and comments; None if it shares a line."""
+    first = file.start_of(statement)
+    start, end = line_start(file, first), line_end(file, statement.end_byte - 1)
+    if file.code[start:first].strip() or file.code[statement.end_byte : end].strip():
+        return None
+    if _comment_across(file, start) or _comment_across(file, end):
+        return None
+    while above := _comment_just_above(file, start):
+        start = above
+    return Span(file.path, start, end)
+
+
+def insert_before(file: SourceFile, statement: Node, *pieces: bytes | Span) -> Edit:
+    """Puts a new statement before one that stands in a block. It travels if that one is moved."""
+    start = file.start_of(statement)
+    gap = newline(file, start) + indent(file, start)
+    if not starts_line(file, start):
+        gap = b" "
+    whole = Span(file.path, start, statement.end_byte)
+    return Edit.replace(whole, *pieces, gap, whole)
+
+
+def _comment_across(file: SourceFile, offset: int) -> bool:
+    comments = file.lexed.comments
+    index = bisect_left(comments, (offset, offset))
+    return index > 0 and comments[index - 1][1] > offset
+
+
+def _comment_just_above(file: SourceFile, start: int) -> int | None:
+    """The start of a comment that has the lines directly above `start` to itself."""
+    comments = file.lexed.comments
+    index = bisect_left(comments, (start, start))
+    if not index:
+        return None
+    first, last = comments[index - 1]
+    between = file.data[last:start]
+    if between.strip() or between.count(b"\n") != 1 or not starts_line(file, first):
+        return None
+    return line_start(file, first)

@@ -1,0 +1,166 @@
+"""Every definition of every macro of a unit, from all `#if` branches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regfix.source.edit import Span
+from regfix.source.lexing import (
+    DIRECTIVE,
+    IDENTIFIER,
+    closing_bracket,
+    identifiers,
+    lex,
+    split_arguments,
+)
+
+_DEFINE = re.compile(rb"#[ \t]*define[ \t]+(\w+)(?:\(([^)]*)\))?(.*)", re.S)
+_CONTINUATION = re.compile(rb"\\\r?\n")
+_OPENING = re.compile(rb"\s*\(")
+_PARAMETER_USE = re.compile(rb"(\s*##\s*)|(#\s*)?\b([A-Za-z_]\w*)")
+# Past these, an expansion is unknown.
+_MOST_EXPANSIONS = 16
+_LONGEST_EXPANSION = 200_000
+
+
+@dataclass(frozen=True)
+class Macro:
+    name: str
+    # None for a macro that takes no arguments.
+    parameters: tuple[str, ...] | None
+    body: bytes
+    # None for one from a `-D` flag.
+    span: Span | None
+    # From a flag, or under an `#if` other than an include guard: another build may differ.
+    conditional: bool
+
+    def substituted(self, arguments: Sequence[bytes]) -> bytes:
+        values = dict(zip(self.parameters or (), arguments, strict=False))
+        if self.parameters and self.parameters[-1].endswith("..."):
+            name = self.parameters[-1].removesuffix("...").strip() or "__VA_ARGS__"
+            values[name] = b",".join(arguments[len(self.parameters) - 1 :])
+        lexed = lex(self.body)
+        parts, at = [], 0
+        for use in _PARAMETER_USE.finditer(lexed.code):
+            if use[1] or use[3].decode() in values:
+                value = b"" if use[1] else b'""' if use[2] else values[use[3].decode()].strip()
+                parts += [lexed.text[at : use.start()], value]
+                at = use.end()
+        return b"".join([*parts, lexed.text[at:]])
+
+
+class Macros:
+    def __init__(self, files: Iterable[tuple[Path, bytes]], flags: Sequence[str] = ()) -> None:
+        self._by_name: dict[str, list[Macro]] = defaultdict(list)
+        for macro in _from_flags(flags):
+            self._by_name[macro.name].append(macro)
+        for path, data in files:
+            for macro in _from_file(path, data):
+                self._by_name[macro.name].append(macro)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def definitions(self, name: str) -> Sequence[Macro]:
+        return self._by_name.get(name, ())
+
+    def names_behind(self, names: Iterable[str]) -> set[str]:
+        """`names`, and every name that the macros among them can expand to, bar pasted ones."""
+        found = set(names)
+        pending = [name for name in found if name in self]
+        while pending:
+            for macro in self._by_name[pending.pop()]:
+                new = identifiers(lex(macro.body).code) - set(macro.parameters or ()) - found
+                found |= new
+                pending += [name for name in new if name in self]
+        return found
+
+    def expansions(self, text: bytes) -> list[bytes] | None:
+        """What `text` can become, under each choice of definitions; None if that is too much."""
+        used = sorted(name for name in self.names_behind(identifiers(text)) if name in self)
+        choices: list[dict[str, Macro]] = [{}]
+        for name in used:
+            distinct = {(m.parameters, m.body): m for m in self._by_name[name]}.values()
+            choices = [{**choice, name: macro} for choice in choices for macro in distinct]
+            if len(choices) > _MOST_EXPANSIONS:
+                return None
+        try:
+            return list(dict.fromkeys(_expand(text, choice, frozenset()) for choice in choices))
+        except (OverflowError, RecursionError):
+            return None
+
+
+def _expand(text: bytes, macros: dict[str, Macro], active: frozenset[str]) -> bytes:
+    lexed = lex(text)
+    text, code = lexed.text, lexed.code
+    parts, at = [], 0
+    for word in IDENTIFIER.finditer(code):
+        macro = macros.get(word[0].decode())
+        if macro is None or word.start() < at or macro.name in active:
+            continue
+        end, arguments = word.end(), []
+        if macro.parameters is not None:
+            opening = _OPENING.match(code, end)
+            closing = opening and closing_bracket(code, opening.end() - 1)
+            if not opening or not closing:
+                continue
+            end = closing
+            arguments = [text[a:b] for a, b in split_arguments(code, opening.end(), end - 1)]
+            if b"##" not in macro.body:
+                arguments = [_expand(argument, macros, active) for argument in arguments]
+        body = _expand(macro.substituted(arguments), macros, active | {macro.name})
+        parts += [text[at : word.start()], b" ", body, b" "]
+        at = end
+    expanded = b"".join([*parts, text[at:]])
+    if parts and len(expanded) > len(text) + _LONGEST_EXPANSION:
+        raise OverflowError
+    return expanded
+
+
+def _parsed(definition: bytes, span: Span | None, conditional: bool) -> Iterator[Macro]:
+    if match := _DEFINE.match(_CONTINUATION.sub(b" ", definition)):
+        listed = match[2]
+        names = None if listed is None else tuple(listed.decode().replace(",", " ").split())
+        yield Macro(match[1].decode(), names, match[3].strip(), span, conditional)
+
+
+def _from_flags(flags: Sequence[str]) -> Iterator[Macro]:
+    for previous, flag in zip(("", *flags), flags, strict=False):
+        if previous == "-D" or (flag.startswith("-D") and flag != "-D"):
+            name, equals, value = flag.removeprefix("-D").partition("=")
+            definition = f"#define {name} {value if equals else 1}"
+            yield from _parsed(definition.encode("ascii", "replace"), None, conditional=True)
+
+
+def _from_file(path: Path, data: bytes) -> Iterator[Macro]:
+    lexed = lex(data)
+    directives = list(DIRECTIVE.finditer(lexed.code))
+    depth = -1 if _has_include_guard(lexed.code, directives) else 0
+    for directive in directives:
+        keyword = directive[2]
+        depth += keyword.startswith(b"if") - (keyword == b"endif")
+        if keyword == b"define":
+            start, end = directive.span(1)
+            yield from _parsed(lexed.text[start:end], Span(path, start, end), depth > 0)
+
+
+def _has_include_guard(code: bytes, directives: list[re.Match[bytes]]) -> bool:
+    """Whether the file is one `#ifndef NAME`, `#define NAME` ... `#endif`."""
+    directives = [directive for directive in directives if directive[2] != b"pragma"]
+    if len(directives) < 3 or code[directives[-1].end() :].strip():
+        return False
+    opening, definition = directives[0], _DEFINE.match(directives[1][1])
+    negated = opening[2] == b"ifndef" or (opening[2] == b"if" and b"!" in opening[1])
+    if not negated or not definition or definition[1] not in IDENTIFIER.findall(opening[1]):
+        return False
+    depth = 0
+    for directive in directives[:-1]:
+        depth += directive[2].startswith(b"if") - (directive[2] == b"endif")
+        if depth == 0 or (depth == 1 and directive[2].startswith(b"el")):
+            return False
+    return definition[3].strip() in (b"", b"1")
