@@ -1,0 +1,1 @@
+// Empty: gpu.h is included before every program.
