@@ -44,6 +44,7 @@ class Limiter(StrEnum):
     SHARED = "shared memory"
     BLOCK_SIZE = "block size"
     GRF_MODE = "GRF mode"
+    ATTRIBUTE = "waves-per-EU attribute"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,35 @@
+"""Kernel symbols: made the same from one compile to the next, and made readable."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+# nvcc puts a hash of the file's path and text into the names of things with internal linkage.
+_STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
+_HASHED_NAMESPACE = re.compile(r"([1-9]\d)(?=_GLOBAL__N__|_INTERNAL_)|(1\d\d)(?=_GLOBAL__N__)")
+
+
+def stable_symbol(symbol: str) -> str:
+    if prefix := _STATIC_PREFIX.match(symbol):
+        symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
+    while found := _HASHED_NAMESPACE.search(symbol):
+        symbol = f"{symbol[: found.start()]}12_GLOBAL__N_1{symbol[found.end() + int(found[0]) :]}"
+    return symbol
+
+
+def demangle(symbols: Iterable[str]) -> dict[str, str]:
+    """Readable names, from one run of c++filt. Without binutils the symbols stand for themselves."""
+    names = {symbol: symbol for symbol in symbols}
+    mangled = [symbol for symbol in names if symbol.startswith("_Z")]
+    if not mangled or not shutil.which("c++filt"):
+        return names
+    # The C++ runtime's own demangler gives up on the long symbols of Kokkos and SYCL kernels.
+    done = subprocess.run(
+        ["c++filt", "--no-recurse-limit"],
+        input="\n".join(mangled) + "\n",
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    return names | dict(zip(mangled, done.stdout.splitlines(), strict=False))
