@@ -30,7 +30,9 @@ _COMPILER_VARIABLES = (
 
 
 def key(*parts: object) -> str:
-    variables = sorted(item for item in os.environ.items() if item[0].startswith(_COMPILER_VARIABLES))
+    variables = sorted(
+        item for item in os.environ.items() if item[0].startswith(_COMPILER_VARIABLES)
+    )
     return digest(ascii((FORMAT, __version__, variables, parts)).encode())
 
 
@@ -47,8 +49,12 @@ def stamp(path: str | Path) -> tuple[int, ...] | None:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+def file_digest(file: str) -> str:
+    return _file_digest(file, stamp(file))
+
+
 def contents_digest(files: Iterable[str]) -> str:
-    return digest(" ".join(_file_digest(file, stamp(file)) for file in files).encode())
+    return digest(" ".join(map(file_digest, files)).encode())
 
 
 def changed_since(files: Iterable[str], start_ns: int) -> bool:

@@ -1,0 +1,58 @@
+"""Reads what `ptxas -v` and `nvlink -v` print."""
+
+import re
+from dataclasses import dataclass, field
+
+_ENTRY = re.compile(r"Compiling entry function '([^']+)' for '(\w+)'")
+_PROPERTIES = re.compile(r"Function properties for '?([^\s']+)")
+_FRAME = re.compile(r"(-?\d+) bytes stack frame, (-?\d+) bytes spill stores")
+_USED = re.compile(r"\b[Uu]sed (\d+) registers")
+_STACK = re.compile(r"(\d+) (?:bytes cumulative stack size|stack\b)")
+_SHARED = re.compile(r"(\d+)(?:\+\d+)? bytes smem")
+_LINK_TARGET = re.compile(r"\(target: (\w+)\)")
+
+
+@dataclass
+class Function:
+    symbol: str
+    # None for a function that is not a kernel.
+    registers: int | None = None
+    arch: str | None = None
+    stack: int = 0
+    spill: int = 0
+    shared: int = 0
+    # Whether nvlink reported it, and not ptxas.
+    linked: bool = False
+    # The functions that ptxas lists after a kernel; in a whole program, the ones that it calls.
+    following: list["Function"] = field(default_factory=list)
+
+
+def parse_report(text: str) -> list[Function]:
+    """Every block of the report, in order."""
+    functions: list[Function] = []
+    kernel = None
+    for line in text.splitlines():
+        if found := _ENTRY.search(line):
+            functions.append(kernel := Function(found[1], arch=found[2]))
+        elif found := _PROPERTIES.search(line):
+            if kernel and kernel.symbol == found[1] and kernel.registers is None:
+                continue
+            functions.append(Function(found[1], linked="nvlink" in line))
+            if target := _LINK_TARGET.search(line):
+                functions[-1].arch = target[1]
+            if kernel and not functions[-1].linked:
+                kernel.following.append(functions[-1])
+        elif functions and (found := _FRAME.search(line)):
+            # Spilling to shared memory can make these negative.
+            functions[-1].stack, functions[-1].spill = (max(0, int(n)) for n in found.groups())
+        elif functions and (found := _USED.search(line)):
+            _read_usage(functions[-1], int(found[1]), line)
+    return functions
+
+
+def _read_usage(function: Function, registers: int, line: str) -> None:
+    function.registers = registers
+    if found := _STACK.search(line):
+        function.stack = max(function.stack, int(found[1]))
+    if found := _SHARED.search(line):
+        function.shared = int(found[1])
