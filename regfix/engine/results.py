@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from regfix.plan.patch import Patch
+from regfix.fix import Fix
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
 from regfix.toolchains.resources import Measurement
@@ -28,6 +29,8 @@ class Change:
     assumption: str | None = None
     # A consequence to know of, such as a change in last-bit rounding.
     caveat: str | None = None
+    # Any subset of a patch's changes is correct by itself; see `review.patch_of_changes`.
+    fix: Fix | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,25 @@ class Alternative:
     patch: Patch
 
 
+@dataclass(frozen=True)
+class SpeedUp:
+    """How many times as fast `--bench` ran with a patch, and its 95% confidence interval."""
+
+    ratio: float
+    low: float
+    high: float
+    # Of the patch; the original had as many.
+    runs: int
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Edits that were left out because one of the user's commands failed with them."""
+
+    changes: tuple[Change, ...]
+    cause: str
+
+
 @dataclass
 class Outcome:
     """The result of `report`, `suggest` or measuring a patch."""
@@ -96,6 +118,9 @@ class Outcome:
     errors: list[str] = field(default_factory=list)
     # Only where `suggest` was asked for them; the most promising first.
     alternatives: list[Alternative] = field(default_factory=list)
+    # Only from `--bench` and `--test`.
+    speed_up: SpeedUp | None = None
+    dropped: list[Dropped] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
