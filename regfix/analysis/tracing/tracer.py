@@ -1,0 +1,352 @@
+"""Traces statements, macros and lambdas, and so whole functions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tree_sitter import Node
+
+from regfix.analysis.function import Function, per_function
+from regfix.analysis.program import Program, per_program
+from regfix.analysis.scopes import Scopes, Variable
+from regfix.analysis.tracing.calls import Calls, Summaries
+from regfix.analysis.tracing.events import (
+    ANYWHERE,
+    NOWHERE,
+    OBJECT,
+    Access,
+    Flag,
+    Region,
+    Space,
+    Value,
+)
+from regfix.analysis.tracing.forms import GENERIC, Base
+from regfix.analysis.tracing.library import behaviour_of
+from regfix.analysis.tracing.names import Sort
+from regfix.analysis.tracing.pointers import Pointers
+from regfix.analysis.tracing.recorder import ANYTHING, CONSTANT, either
+from regfix.source.file import parse_fragment
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, text
+
+_INERT = frozenset(
+    {
+        "number_literal", "string_literal", "char_literal", "raw_string_literal", "true", "false",
+        "concatenated_string", "user_defined_literal", "sizeof_expression",
+        "alignof_expression", "offsetof_expression", "static_assert_declaration",
+        "statement_identifier", "attribute_declaration",
+    }
+)  # fmt: skip
+_SEQUENCES = frozenset(
+    {
+        "compound_statement", "expression_statement", "if_statement", "else_clause",
+        "condition_clause", "init_statement", "attributed_statement", "argument_list",
+        "subscript_argument_list",
+    }
+)  # fmt: skip
+_JUMPS = {
+    "break_statement": (Flag.LEAVES, LOOPS | {"switch_statement"}),
+    "continue_statement": (Flag.LEAVES, LOOPS),
+    "goto_statement": (Flag.LEAVES, frozenset({"lambda_expression"})),
+    "labeled_statement": (Flag.ENTERED, frozenset({"lambda_expression"})),
+    "case_statement": (Flag.ENTERED, frozenset({"switch_statement"})),
+    "return_statement": (Flag.RETURNS, frozenset({"lambda_expression"})),
+}
+_DEEPEST_EXPANSION = 8
+
+
+class Tracer(Calls):
+    def __init__(self, function: Function, pointers: Pointers, summaries: Summaries) -> None:
+        super().__init__(function, pointers, summaries)
+        # For each statement by its node's id: its part of `events`, and its level.
+        self.statements: dict[int, tuple[int, int, int]] = {}
+        # The loops, switches and lambdas around the node at hand.
+        self._around: list[Node] = []
+
+    def evaluate(self, node: Node | None) -> Value:
+        if node is None or (kind := node.type) in _INERT:
+            return CONSTANT
+        if handler := getattr(self, f"on_{kind}", None):
+            value: Value = handler(node)
+            return value
+        if kind in _JUMPS:
+            self._jump(node)
+        elif kind in LOOPS or kind == "switch_statement":
+            with self._inside(node):
+                self._loop(node)
+        elif kind in CONDITIONAL_DIRECTIVES:
+            test = field(node, "condition") or field(node, "name")
+            self.run([child for child in node.named_children if child != test])
+        elif kind in _SEQUENCES:
+            self.run(node.named_children)
+        else:
+            return self.give_up(node)
+        return CONSTANT
+
+    def run(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            start = len(self.events)
+            try:
+                value = self.evaluate(node)
+            except RecursionError:
+                value = self.give_up(node)
+            is_assignment = node.type in ("assignment_expression", "update_expression")
+            if not is_assignment and (value.form.volatile or not self._is_statement(node)):
+                self.load(value)
+            if not self.fragments:
+                self.statements[node.id] = start, len(self.events), len(self._around)
+
+    def on_declaration(self, node: Node) -> Value:
+        written = field(node, "type")
+        name = text(written)
+        is_macro = name in self.macros and not self.forms.named(name)
+        if is_macro or self.variables(name, node):
+            # Not a declaration after all, so what it seems to declare is in doubt.
+            self.pointers.hidden |= {variable.name for variable in self._declared_by(node)}
+            return self.give_up(node)
+        for variable in self._declared_by(node):
+            self._declare(variable, field(variable.declarator, "value") or field(node, "value"))
+        return CONSTANT
+
+    def on_init_declarator(self, node: Node) -> Value:
+        for variable in self._declared_by(node.parent or node):
+            if variable.declarator == node:
+                self._declare(variable, field(node, "value"))
+        return CONSTANT
+
+    def on_lambda_expression(self, node: Node) -> Value:
+        start = len(self.events)
+        self.run_lambda(node, [])
+        body = self.events[start:]
+        del self.events[start:]
+        outer = frozenset(
+            event.region
+            for event in body
+            if isinstance(event, Access)
+            and event.region.space in (Space.LOCAL, Space.OBJECT)
+            and not (event.region.variable and _declared_in(event.region.variable, node))
+        )
+        self.touch(Value(GENERIC, outer), stores=False)
+        return Value(GENERIC, NOWHERE, outer)
+
+    def run_lambda(self, node: Node, arguments: Sequence[Value]) -> Value:
+        captures, body = field(node, "captures"), field(node, "body")
+        if node in self._around or not body or "=" in text(captures).strip("[= "):
+            return self.give_up(node)
+        listed = field(field(node, "declarator"), "parameters")
+        nodes = listed.named_children if listed else []
+        parameters = [variable for child in nodes for variable in self._declared_by(child)]
+        by_reference = any(self.form_of(parameter).reference for parameter in parameters)
+        for argument in arguments:
+            self.pointers.leak(self.load(argument).targets)
+            self.pointers.leak(argument.places if by_reference else NOWHERE)
+        for parameter in parameters:
+            self.pointers.bind(parameter, ANYWHERE)
+            self.pointers.hold(self.regions(parameter), ANYWHERE)
+        with self._inside(node):
+            self.run([body])
+        return (
+            ANYTHING
+            if "&" in text(field(node, "declarator"))
+            else Value(GENERIC, NOWHERE, ANYWHERE)
+        )
+
+    def expanded(self, node: Node, name: str) -> Value:
+        is_call = node.type == "call_expression"
+        takes_arguments = all(m.parameters is not None for m in self.macros.definitions(name))
+        values = []
+        # A macro may be undefined in another build, or at this place.
+        if self._means_more(name, node) or (takes_arguments and not is_call):
+            values.append(self._unexpanded(node, name))
+        if not (self.fragments and values) and (is_call or not takes_arguments):
+            sources = self.macros.expansions(node.text or b"")
+            if sources is None:
+                return self.give_up(node)
+            values += [self.reread(node, source) for source in sources]
+        return either(values)
+
+    def reread(self, node: Node, source: bytes) -> Value:
+        parsed = _fragment(self.program, source)
+        if not parsed or len(self.fragments) > _DEEPEST_EXPANSION:
+            return self.give_up(node)
+        statements, scopes = parsed
+        if self.fragments and self.fragments[-1].variables:
+            own = {variable.name for variable in self.fragments[-1].variables}
+            if own & identifiers(source):
+                return self.give_up(node)
+        if not self.fragments:
+            self.site = node.start_byte
+        self.fragments.append(scopes)
+        try:
+            value = self._fragment_value(statements, scopes)
+        finally:
+            self.fragments.pop()
+        is_list = (
+            len(statements) == 1 and statements[0].child_count == 2 and _is_list(statements[0])
+        )
+        if value is None or (is_list and not self._is_statement(node)):
+            return self.give_up(node)
+        return value
+
+    def _fragment_value(self, statements: list[Node], scopes: Scopes) -> Value | None:
+        if len(statements) == 1 and statements[0].type == "expression_statement":
+            return self.evaluate(statements[0].named_children[0])
+        self.run(statements)
+        exposed = [v for v in scopes.variables if v.declaration in statements]
+        for variable in exposed:
+            self.pointers.leak(self.regions(variable))
+            self.pointers.hidden.add(variable.name)
+        return None if exposed else CONSTANT
+
+    def _means_more(self, name: str, node: Node) -> bool:
+        if node.type == "call_expression":
+            return bool(behaviour_of(name) or self.program.functions_named(name))
+        return bool(self.variables(name, node) or self.names.lookup(name, Sort.GLOBAL))
+
+    def _unexpanded(self, node: Node, name: str) -> Value:
+        if node.type == "call_expression":
+            return self.call(node)
+        return self.named(name, node) if node.type == "identifier" else self.give_up(node)
+
+    def _is_statement(self, node: Node) -> bool:
+        parent = node.parent if node.type == "call_expression" else None
+        return parent is not None and parent.type == "expression_statement"
+
+    def _declared_by(self, declaration: Node) -> list[Variable]:
+        if self.fragments:
+            return [v for v in self.fragments[-1].variables if v.declaration == declaration]
+        return declarations_of(self.function).get(declaration.id, [])
+
+    def _declare(self, variable: Variable, initializer: Node | None) -> None:
+        if variable.name in self.macros:
+            self.pointers.hidden |= self.macros.names_behind([variable.name])
+            self.give_up(variable.declaration)
+        if variable.shape[:1] == ("function",):
+            # The grammar reads `T x(a)` as a prototype.
+            listed = text(field(variable.declarator, "parameters")).encode()
+            value = self.reread(variable.declarator, b"(" + listed[1:-1] + b")")
+            self._initialize(variable, [self.hand_over([value]) if b"," in listed else value])
+        elif initializer and initializer.type in ("argument_list", "initializer_list"):
+            self._initialize(variable, self.listed(initializer))
+        else:
+            self._initialize(variable, [self.evaluate(initializer)] if initializer else [])
+
+    def _initialize(self, variable: Variable, values: list[Value]) -> None:
+        form = self.forms.declared(variable.declaration, variable.declarator)
+        if form.name == "auto" and len(values) == 1 and "decltype" not in variable.base_type:
+            given = values[0].form
+            if given.levels[:1] == ("array",) and not form.reference:
+                given = given.element.pointer
+            if "structured_binding" in variable.shape:
+                given = given.element._replace(
+                    levels=("either",), base=max(given.base, Base.GENERIC)
+                )
+            volatile = form.volatile or given.volatile
+            form = given._replace(reference=form.reference, volatile=volatile)
+        self.pointers.forms[variable] = form
+        place = Value(form, self.regions(variable))
+        if form.reference and values:
+            self.pointers.bind(variable, either(values).places)
+        # Static and shared variables are not set up where they are declared.
+        if all(region.space is Space.LOCAL for region in place.places):
+            self.store(place, self.construct(form, values))
+
+    def _loop(self, node: Node) -> None:
+        if node.type != "for_range_loop":
+            self.run(node.named_children)
+            return
+        self.run([child for child in [field(node, "initializer")] if child])
+        sequence = self.evaluate(field(node, "right"))
+        if sequence.form.is_object and sequence.places:
+            sequence = self.hand_over([sequence])
+        for variable in self._declared_by(node):
+            self._initialize(variable, [self.element(sequence, None, [])])
+        self.run([child for child in [field(node, "body")] if child])
+
+    def _jump(self, node: Node) -> None:
+        flag, ends = _JUMPS[node.type]
+        levels = (n for n, around in enumerate(self._around, 1) if around.type in ends)
+        level = max(levels, default=0)
+        if flag is Flag.RETURNS:
+            for value in self.listed(node):
+                self._return(value, from_lambda=level > 0)
+        else:
+            self.run(node.named_children)
+        self.mark(flag, level)
+
+    def _return(self, value: Value, *, from_lambda: bool) -> None:
+        result = self.forms.declared(self.function.node, field(self.function.node, "declarator"))
+        regions = self.load(value).targets
+        if from_lambda:
+            lambdas = (n for n in self._around if n.type == "lambda_expression")
+            by_reference = any("&" in text(field(n, "declarator")) for n in lambdas)
+            self.pointers.leak(regions | value.places if by_reference else regions)
+        else:
+            self.pointers.returned |= regions | value.places if result.reference else regions
+
+    @contextmanager
+    def _inside(self, node: Node) -> Iterator[None]:
+        self._around.append(node)
+        try:
+            yield
+        finally:
+            self._around.pop()
+
+    def run_function(self) -> None:
+        function = self.function
+        for parameter in filter(None, function.parameters):
+            pointee = frozenset({Region(Space.POINTEE, parameter)})
+            form = self.form_of(parameter)
+            if form.reference:
+                self.pointers.bind(parameter, pointee)
+            elif not form.is_number:
+                self.pointers.hold(self.regions(parameter), pointee)
+            self.read(field(parameter.declaration, "default_value"))
+        for child in function.node.named_children:
+            for member in child.named_children if child.type == "field_initializer_list" else ():
+                form = self.forms.member(GENERIC, text(member.named_children[0]))
+                values = self.listed(member.named_children[-1])
+                if form.reference:
+                    self.hand_over(values)
+                self.store(Value(form, frozenset({OBJECT})), self.construct(form, values))
+        if function.fault:
+            self.give_up(function.body)
+        self.run([function.body])
+
+
+@per_function
+def declarations_of(function: Function) -> dict[int, list[Variable]]:
+    """The variables of each declaration, by its node's id."""
+    declared: dict[int, list[Variable]] = {}
+    for variable in function.scopes.variables:
+        declared.setdefault(variable.declaration.id, []).append(variable)
+    return declared
+
+
+@per_program
+def _fragments(program: Program) -> dict[bytes, tuple[list[Node], Scopes] | None]:
+    return {}
+
+
+def _fragment(program: Program, source: bytes) -> tuple[list[Node], Scopes] | None:
+    """The statements of a text, and its own variables."""
+    known = _fragments(program)
+    if source not in known:
+        # In parentheses, `a * b` is no declaration.
+        is_expression = (
+            source.strip() and b";" not in source and not source.strip().startswith(b"{")
+        )
+        block = parse_fragment(b"(" + source + b")", program.dialect) if is_expression else None
+        block = block or parse_fragment(source, program.dialect)
+        statements = [s for s in block.named_children if s.text != b";"] if block else []
+        known[source] = (statements, Scopes(block)) if block else None
+    return known[source]
+
+
+def _is_list(statement: Node) -> bool:
+    """Whether an expansion is `a, b`, which may be several arguments."""
+    inner = statement.named_children[0].named_children
+    return len(inner) == 1 and inner[0].type == "comma_expression"
+
+
+def _declared_in(variable: Variable, node: Node) -> bool:
+    return node.start_byte <= variable.identifier.start_byte < node.end_byte
