@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from regfix.plan.patch import Patch
 from regfix.fix import Fix
+from regfix.plan.patch import Patch
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
 from regfix.toolchains.resources import Measurement

@@ -1,6 +1,22 @@
 """Whether a change helps, decided from the compiler's figures."""
 
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
+
+from regfix.fix import Fix, Merit
+from regfix.targets import Vendor
+from regfix.toolchains.architectures import multiprocessors
+from regfix.toolchains.resources import Measurement
+
+Pair = tuple[Measurement, Measurement]
+
+# Machine code must shrink this much for cheaper mathematics to count by itself.
+CODE_GAIN = 0.02
+# A smaller fall in spills or scratch is within what any edit stirs up.
+MEMORY_GAIN = 0.10
+_LARGEST_BLOCK = 1024
 
 
 class Verdict(StrEnum):
@@ -8,3 +24,155 @@ class Verdict(StrEnum):
     TRADE = "trade"
     REJECTED = "rejected"
     UNMEASURED = "unmeasured"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is known of how a kernel is launched."""
+
+    block_size: int | None = None
+    # No launch has larger blocks; None if that is not proven.
+    most_threads: int | None = None
+    # No launch has more blocks; None counts as a large grid.
+    most_blocks: int | None = None
+    multiprocessors: int | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    # Ranks the changes that share a verdict. Figures that make no difference do not move it.
+    gain: float = 0.0
+    cost: str | None = None
+    # Something got worse.
+    harms: bool = False
+    may_not_launch: bool = False
+
+
+def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> Judgement:
+    """The verdict on `fixes`, from before and after on every target and instantiation."""
+    if any(_may_not_launch(pair, workload) for pair in pairs):
+        cost = "its largest blocks may no longer launch"
+        return Judgement(Verdict.REJECTED, cost=cost, harms=True, may_not_launch=True)
+    merits = {fix.merit for fix in fixes}
+    gain = sum(_gain(pair, Merit.CHEAPER_MATH in merits) for pair in pairs)
+    losses = [loss for pair in pairs for loss in _losses(pair)]
+    stated = [fix.cost for fix in fixes if fix.cost]
+    if Merit.TRUE_BOUND in merits and not stated and _bound_pays(pairs):
+        return Judgement(Verdict.CONFIRMED, gain, _listed(losses), bool(losses))
+    improved = [pair for pair in pairs if _improves(pair)]
+    cheaper = Merit.CHEAPER_MATH in merits and any(map(_shrinks, pairs))
+    if not improved and (losses or not cheaper):
+        return Judgement(Verdict.REJECTED, gain, _listed(losses), bool(losses))
+    costs = [*losses, *stated]
+    only_math = cheaper and merits == {Merit.CHEAPER_MATH}
+    if not only_math and not improved:
+        # The other edits would ride on the mathematics without a gain of their own.
+        return Judgement(Verdict.REJECTED, gain)
+    if not only_math and not any(_fills_gpu(before, workload) for before, _ in improved):
+        costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
+    verdict = Verdict.TRADE if costs else Verdict.CONFIRMED
+    return Judgement(verdict, gain, _listed(costs), bool(losses))
+
+
+def own_scratch(measurement: Measurement) -> int:
+    return measurement.resources.scratch_bytes - measurement.resources.library_bytes
+
+
+def memory_cost(measurement: Measurement) -> float:
+    """Spills and scratch on the scale of the logarithm of occupancy."""
+    resources = measurement.resources
+    in_memory = max(resources.spill_bytes, 0) + max(own_scratch(measurement), 0)
+    return 0.45 * math.log1p(in_memory / 32) + 0.03 * math.log1p(resources.sgpr_spills / 8)
+
+
+def occupancy_value(measurement: Measurement) -> float:
+    return math.log(max(measurement.occupancy.waves, 0.1))
+
+
+def halves_memory(pair: Pair) -> bool:
+    before, after = pair
+    return _halves_spills(pair) or _fell(own_scratch(before), own_scratch(after), 0.5)
+
+
+def _gain(pair: Pair, cheaper_math: bool) -> float:
+    before, after = pair
+    gain = occupancy_value(after) - occupancy_value(before)
+    gain += memory_cost(before) - memory_cost(after)
+    return gain + (0.1 if cheaper_math and _shrinks(pair) else 0.0)
+
+
+def _fell(before: int, after: int, share: float) -> bool:
+    return before > 0 and after <= before * (1 - share)
+
+
+def _halves_spills(pair: Pair) -> bool:
+    return _fell(pair[0].resources.spill_bytes, pair[1].resources.spill_bytes, 0.5)
+
+
+def _shrinks(pair: Pair) -> bool:
+    return _fell(pair[0].resources.code_bytes, pair[1].resources.code_bytes, CODE_GAIN)
+
+
+def _improves(pair: Pair) -> bool:
+    before, after = pair
+    return (
+        after.occupancy.waves > before.occupancy.waves
+        or _fell(before.resources.spill_bytes, after.resources.spill_bytes, MEMORY_GAIN)
+        or _fell(own_scratch(before), own_scratch(after), MEMORY_GAIN)
+    )
+
+
+def _bound_pays(pairs: Sequence[Pair]) -> bool:
+    def pays(pair: Pair) -> bool:
+        before, after = pair[0].resources, pair[1].resources
+        return _halves_spills(pair) and after.scratch_bytes <= before.scratch_bytes
+
+    return any(map(pays, pairs)) and all(pays(pair) or not _losses(pair) for pair in pairs)
+
+
+def _losses(pair: Pair) -> list[str]:
+    before, after = pair[0].resources, pair[1].resources
+    figures = (
+        ("spills rise from {} to {} bytes", max(before.spill_bytes, 0), after.spill_bytes),
+        ("scratch rises from {} to {} bytes", before.scratch_bytes, after.scratch_bytes),
+        ("SGPR spills rise from {} to {}", before.sgpr_spills, after.sgpr_spills),
+    )
+    losses = [text.format(old, new) for text, old, new in figures if new > old]
+    old, new = pair[0].occupancy.waves, pair[1].occupancy.waves
+    if new < old:
+        losses.append(f"occupancy falls from {old:g} to {new:g}")
+    return [f"{loss} on {before.target.name}" for loss in losses]
+
+
+def _listed(costs: Sequence[str]) -> str | None:
+    return "; ".join(dict.fromkeys(costs)) or None
+
+
+def _may_not_launch(pair: Pair, workload: Workload) -> bool:
+    """NVIDIA's compiler does not hold an unbounded kernel to what a large block can have."""
+    before, after = pair
+    if not after.occupancy.waves:
+        return bool(before.occupancy.waves)
+    if after.resources.target.vendor is not Vendor.NVIDIA:
+        return False
+    needed = min(
+        _launchable_threads(before),
+        workload.most_threads or _LARGEST_BLOCK,
+        after.resources.max_threads or _LARGEST_BLOCK,
+    )
+    return _launchable_threads(after) < needed
+
+
+def _launchable_threads(measurement: Measurement) -> int:
+    return 128 * (512 // (8 * math.ceil((measurement.resources.registers or 1) / 8)))
+
+
+def _fills_gpu(before: Measurement, workload: Workload) -> bool:
+    """Whether the grid gives every multiprocessor as many blocks as the original can hold."""
+    if workload.most_blocks is None or not before.block_size:
+        return True
+    target = before.resources.target
+    resident = before.occupancy.waves * (4 if target.vendor is Vendor.AMD else 1)
+    launched = workload.most_blocks * math.ceil(before.block_size / before.resources.simd_width)
+    return launched >= resident * (workload.multiprocessors or multiprocessors(target))

@@ -37,6 +37,8 @@ _LIBRARY_MACROS = {
 # These parse by themselves, but not behind a macro.
 _SPECIFIERS = re.compile(rb'\b(?:static|inline|constexpr|__restrict__)\b|\bextern\s*"C"')
 _OPENING = re.compile(rb"\s*\(")
+_LAST_CALL = re.compile(rb"(\w+)\s*(?:\([^()]*\))?$")
+_UNTERMINATED = re.compile(rb"\s+(?![\s;,)])")
 _PRAGMA = re.compile(rb"#[ \t]*pragma\b")
 _BUILT_IN = re.compile(r"\b(?:{})\b".format("|".join(_PLAIN | _WITH_ARGUMENTS)).encode())
 
@@ -62,6 +64,8 @@ class Disguise:
     # What is left of it, such as the `void` of `#define KERNEL __global__ void`.
     remainder: bytes = b""
     words: frozenset[str] = frozenset()
+    # No decoration, but whole statements, whose uses may lack the semicolon that the parser needs.
+    is_statement: bool = False
 
 
 def disguises(macros: Macros) -> frozenset[Disguise]:
@@ -78,8 +82,11 @@ def _macro_disguise(name: str, macros: Macros) -> Disguise | None:
     words = macros.names_behind([name])
     definitions = macros.definitions(name)
     parameters = definitions[0].parameters
+    bodies = [macro.body for macro in definitions]
+    if any(_ends_statement(body, macros) for body in bodies):
+        return Disguise(name, parameters is not None, is_statement=True)
     if words.isdisjoint(_PLAIN | _WITH_ARGUMENTS | {"inline", "static", "__restrict__"}):
-        is_empty = parameters is None and not any(macro.body for macro in definitions)
+        is_empty = parameters is None and not any(bodies)
         return Disguise(name, False) if is_empty else None
     use = name if parameters is None else f"{name}({','.join('0' for _ in parameters)})"
     remainders = {_undecorated(text) for text in macros.expansions(use.encode()) or ()}
@@ -89,6 +96,15 @@ def _macro_disguise(name: str, macros: Macros) -> Disguise | None:
     if len(remainder) > len(name) or not re.fullmatch(rb"|void|\[[=&]\]", remainder):
         return None
     return Disguise(name, parameters is not None, remainder, frozenset(words))
+
+
+def _ends_statement(body: bytes, macros: Macros) -> bool:
+    last = _LAST_CALL.search(body[-200:])
+    bodies = [
+        body,
+        *(macro.body for macro in (macros.definitions(last[1].decode()) if last else ())),
+    ]
+    return any(text.endswith((b";", b"}")) and b";" in text for text in bodies)
 
 
 def _undecorated(text: bytes) -> bytes:
@@ -119,6 +135,10 @@ def hide(lexed: Lexed, known: frozenset[Disguise]) -> tuple[bytes, list[Decorati
         start, disguise = match.start(), by_name[match[0]]
         stop = _end_of(code, match.end(), disguise.takes_arguments)
         if stop is None or start < at or _in_directive(lexed, start):
+            continue
+        if disguise.is_statement:
+            if _UNTERMINATED.match(code, stop):
+                text[stop] = ord(";")
             continue
         words = identifiers(lexed.text[start:stop]) | disguise.words
         text[start:stop] = disguise.remainder.ljust(stop - start)

@@ -1,5 +1,6 @@
 """Byte edits, and how several are made at once."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -82,6 +83,7 @@ class _Composer:
     def __init__(self, data: bytes, edits: Iterable[Edit]) -> None:
         self.data = data
         self.edits = sorted(dict.fromkeys(edits), key=_place)
+        self.starts = [edit.span.start for edit in self.edits]
         self.made: set[Edit] = set()
 
     def flatten(self) -> list[Replacement]:
@@ -106,7 +108,9 @@ class _Composer:
     def _piece(self, piece: bytes | Span, active: tuple[Edit, ...]) -> bytes:
         if isinstance(piece, bytes):
             return piece
-        inside = [edit for edit in self.edits if _travels_with(edit, piece) and edit not in active]
+        first, last = bisect_left(self.starts, piece.start), bisect_left(self.starts, piece.end)
+        near = self.edits[first:last]
+        inside = [edit for edit in near if _travels_with(edit, piece) and edit not in active]
         shifted = (
             Replacement(r.start - piece.start, r.end - piece.start, r.text)
             for r in self._outermost(inside, active)

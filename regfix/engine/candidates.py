@@ -1,0 +1,136 @@
+"""Runs the rules over functions, and keeps what may be used."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from regfix.analysis.function import Function, Role
+from regfix.analysis.program import Program
+from regfix.engine.suppression import suppressed_lines, touches
+from regfix.errors import RegfixError
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+from regfix.registry import selected_rules
+from regfix.rule import Context, Finding, Fix, Rule
+from regfix.search.candidate import Candidate
+from regfix.toolchains.architectures import parse_target
+
+log = logging.getLogger(__name__)
+
+Found = tuple[Rule, Finding]
+
+
+class Inspector:
+    def __init__(self, project: Project, may_edit: Callable[[Path], bool]) -> None:
+        self._project = project
+        self._may_edit = may_edit
+        self._runs: dict[tuple[Function, str], tuple[Rule, Context, list[Finding]]] = {}
+        self._other_programs: dict[Unit, Program] = {}
+        # Rules that broke down on a function, which the other rules and functions survive.
+        self.faults: list[str] = []
+
+    def obstacle(self, function: Function) -> str | None:
+        """Why the rules leave this function alone."""
+        if not self._may_edit(function.file.path):
+            return "its file is excluded or outside the project; name the file to have it edited"
+        return function.fault
+
+    def findings(self, function: Function, rules: Sequence[Rule], context: Context) -> list[Found]:
+        if self.obstacle(function):
+            return []
+        return [(rule, found) for rule in rules for found in self._run(rule, function, context)]
+
+    def holds_in_every_unit(self, candidate: Candidate) -> bool:
+        """A header's code may mean something else in each file that includes it."""
+        function = candidate.function
+        rule, context, _ = self._runs[function, candidate.rule]
+        path, own = function.file.path, function.program.unit
+        units = self._project.units(path)
+        return all(
+            any(_is_same(fix, candidate.fix) for found in findings for fix in found.fixes)
+            for unit in units
+            if unit != own
+            for findings in [self._run_in(unit, rule, function, context)]
+        )
+
+    def _run_in(self, unit: Unit, rule: Rule, like: Function, context: Context) -> list[Finding]:
+        program = self._other_programs.setdefault(unit, Program(self._project, unit))
+        with suppress(RegfixError):
+            for function in program.functions_in(like.file.path):
+                if function.body.start_byte == like.body.start_byte and not function.fault:
+                    return self._run(rule, function, context)
+        return []
+
+    def _run(self, rule: Rule, function: Function, context: Context) -> list[Finding]:
+        key = function, rule.name
+        if key not in self._runs:
+            findings: list[Finding] = []
+            try:
+                findings = list(self._usable(rule, function, rule.find(function, context)))
+            except RegfixError:
+                raise
+            except Exception as error:
+                log.debug("%s failed", rule.name, exc_info=True)
+                cause = "it nests too deeply" if isinstance(error, RecursionError) else repr(error)
+                place = f"{self._project.display(function.file.path)}:{function.line}"
+                self.faults.append(
+                    f"{place}: {rule.name} could not analyse {function.name}: {cause}"
+                )
+            self._runs[key] = rule, context, findings
+        return self._runs[key][2]
+
+    def _usable(
+        self, rule: Rule, function: Function, found: Iterable[Finding]
+    ) -> Iterable[Finding]:
+        file = function.file
+        silenced = suppressed_lines(file, rule.name)
+
+        def allowed(fix: Fix) -> bool:
+            spans = [edit.span for edit in fix.edits]
+            return all(self._may_edit(s.path) and not touches(file, s, silenced) for s in spans)
+
+        for finding in found:
+            fixes = tuple(filter(allowed, finding.fixes))
+            is_silenced = (
+                finding.span.path == file.path and file.line(finding.span.start) in silenced
+            )
+            if not is_silenced and (fixes or not finding.fixes):
+                yield replace(finding, fixes=fixes)
+
+
+def candidates_of(function: Function, found: Iterable[Found]) -> list[Candidate]:
+    return [
+        Candidate(rule.name, function, finding, fix, rank)
+        for rule, finding in found
+        for rank, fix in enumerate(finding.fixes)
+    ]
+
+
+def unmeasured_context(program: Program) -> Context:
+    return Context(program.project.settings, tuple(map(parse_target, program.unit.arch)))
+
+
+def device_functions(program: Program, path: Path) -> list[Function]:
+    return [function for function in program.functions_in(path) if function.role is not Role.HOST]
+
+
+def findings(project: Project, path: Path) -> list[Found]:
+    """Every finding of the selected rules in one file, with no compiler."""
+    unit = project.unit(path)
+    if unit is None:
+        return []
+    program, inspector = Program(project, unit), Inspector(project, lambda _: True)
+    rules, context = selected_rules(project.settings), unmeasured_context(program)
+    functions = device_functions(program, unit.path)
+    found = [
+        each for function in functions for each in inspector.findings(function, rules, context)
+    ]
+    if inspector.faults:
+        raise RegfixError("\n".join(inspector.faults))
+    return found
+
+
+def _is_same(first: Fix, second: Fix) -> bool:
+    return first.edits == second.edits and (second.assumption is not None or not first.assumption)

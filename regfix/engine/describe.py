@@ -1,0 +1,48 @@
+"""Turns the search's objects into the plain results that users see."""
+
+from collections.abc import Iterable
+
+from regfix.analysis.function import Function
+from regfix.engine.candidates import Found
+from regfix.engine.results import Advice, Change, KernelResult
+from regfix.plan.patch import FilePatch, Patch
+from regfix.project.project import Project
+from regfix.search.candidate import Candidate, in_order
+from regfix.source.edit import Edit, by_path, flatten
+
+
+def kernel_result(kernel: Function) -> KernelResult:
+    name = kernel.name if kernel.is_lambda else "::".join((*kernel.qualifiers, kernel.name))
+    return KernelResult(name, kernel.file.path, kernel.line)
+
+
+def change_of(candidate: Candidate) -> Change:
+    finding, fix = candidate.finding, candidate.fix
+    line = candidate.function.program.file(finding.span.path).line(finding.span.start)
+    details = finding.message, fix.summary, fix.assumption, fix.caveat
+    return Change(candidate.rule, finding.span.path, line, *details, fix=fix)
+
+
+def changes_of(candidates: Iterable[Candidate]) -> tuple[Change, ...]:
+    return tuple(map(change_of, in_order(candidates)))
+
+
+def advice_of(function: Function, found: Iterable[Found]) -> list[Advice]:
+    file = function.program.file
+    return [
+        Advice(rule.name, span.path, file(span.path).line(span.start), finding.message)
+        for rule, finding in found
+        if not finding.fixes
+        for span in [finding.span]
+    ]
+
+
+def patch_of(project: Project, edits: Iterable[Edit]) -> Patch:
+    return tuple(
+        FilePatch(path, project.read(path), tuple(flatten(project.read(path), each)))
+        for path, each in sorted(by_path(edits).items())
+    )
+
+
+def in_file_order(results: Iterable[KernelResult]) -> list[KernelResult]:
+    return sorted(results, key=lambda result: (result.path, result.line, result.name))

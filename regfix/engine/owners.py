@@ -1,0 +1,83 @@
+"""Finds the source function behind each kernel of a compiler's report."""
+
+import re
+from collections.abc import Sequence
+
+from regfix.analysis.function import Function, Role
+from regfix.analysis.program import Program
+from regfix.search.signature import Signature, parse_signature
+from regfix.source.syntax import compact, field
+from regfix.toolchains.resources import Resources
+
+_LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
+_WORD = re.compile(r"\w+")
+
+
+def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
+    """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
+    names = list(dict.fromkeys(resources.name for resources in compiled))
+    found = _lambda_owners(program, names)
+    for name in names:
+        owner = found.get(name) or _kernel(program, parse_signature(name))
+        if owner := owner or next(iter(functors(program, name)), None):
+            found[name] = owner
+    return found
+
+
+def functors(program: Program, name: str) -> list[Function]:
+    """The device call operators of the classes in a kernel's template arguments."""
+    words = set(_WORD.findall(parse_signature(name).template_arguments))
+    operators = program.functions_named("operator()") if words else []
+    on_device = (f for f in operators if f.role is not Role.HOST)
+    return [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
+
+
+def _kernel(program: Program, signature: Signature) -> Function | None:
+    kernels = [f for f in program.functions_named(signature.name) if f.role is Role.KERNEL]
+    return max(kernels, key=lambda kernel: _likeness(kernel, signature), default=None)
+
+
+def _likeness(kernel: Function, signature: Signature) -> tuple[int, ...]:
+    """Tells overloads, specializations and `#if` alternatives apart."""
+    compiled = signature.parameters or ()
+    written = [set(_WORD.findall(compact(node))) for node in kernel.parameter_nodes]
+    agreeing = sum(
+        len(words & set(_WORD.findall(parameter))) - len(words & _missing_types(parameter))
+        for words, parameter in zip(written, compiled, strict=False)
+    )
+    specialized = compact(field(field(kernel.declarator, "declarator"), "arguments"))
+    is_this_one = specialized.replace(" ", "") == signature.template_arguments.replace(" ", "")
+    return (
+        kernel.qualifiers == signature.scopes,
+        bool(kernel.template) == bool(signature.template_arguments),
+        len(written) == len(compiled),
+        is_this_one - bool(specialized and not is_this_one),
+        agreeing,
+    )
+
+
+def _missing_types(parameter: str) -> set[str]:
+    built_in = {"float", "double", "char", "short", "long", "unsigned", "bool"}
+    return built_in - set(_WORD.findall(parameter))
+
+
+def _lambda_owners(program: Program, names: Sequence[str]) -> dict[str, Function]:
+    """A function's lambdas are numbered in source order, among those with the same parameters."""
+    hosts = {kernel.owner for kernel in program.kernels if kernel.is_lambda}
+    groups: dict[tuple[Function, int], dict[str, int]] = {}
+    for name in names:
+        mark = _LAMBDA.search(name)
+        before = _WORD.findall(name[: mark.start()]) if mark else []
+        named = [host for host in hosts if host and host.name in before]
+        if mark and named:
+            host = min(named, key=lambda host: (before[::-1].index(host.name), host.span))
+            arity = mark["parameters"].count(",") + bool(mark["parameters"])
+            groups.setdefault((host, arity), {})[name] = int(mark["number"])
+    found = {}
+    for (host, arity), numbers in groups.items():
+        own = [k for k in program.kernels if k.is_lambda and k.owner is host]
+        lambdas = [kernel for kernel in own if len(kernel.parameter_nodes) == arity] or own
+        order = sorted(set(numbers.values()))
+        for name, number in numbers.items():
+            found[name] = lambdas[min(order.index(number), len(lambdas) - 1)]
+    return found

@@ -1,0 +1,74 @@
+"""Each kernel's resources as the code stands."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from regfix.engine.describe import in_file_order, kernel_result
+from regfix.engine.results import KernelResult, Outcome, Progress
+from regfix.engine.scope import Scope, wants_kernel
+from regfix.engine.survey import Survey, Surveyor
+from regfix.engine.workers import Workers
+from regfix.project.project import Project
+from regfix.search.signature import parse_signature
+from regfix.source.edit import Span
+
+
+def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:
+    scope, surveyor = Scope(project, paths), Surveyor(project)
+    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
+    surveyed = workers.map("Compiling", surveyor.survey, scope.units)
+    surveys = [survey for survey in surveyed if isinstance(survey, Survey)]
+    errors = [str(error) for error in surveyed if not isinstance(error, Survey)]
+    results = [*as_they_stand(scope, surveys).values(), *stray_results(scope, surveys)]
+    return finished(Outcome(results, errors=[*scope.errors, *errors]), surveyor)
+
+
+def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelResult]:
+    """The kernels in scope, by their place. A header's have the figures from all of its units."""
+    results: dict[Span, KernelResult] = {}
+    for subject in (subject for survey in surveys for subject in survey.subjects):
+        kernel = subject.kernel
+        if scope.covers(kernel, subject.functions):
+            result = results.get(kernel.span) or kernel_result(kernel)
+            before = tuple(dict.fromkeys((*result.before, *subject.before)))
+            results[kernel.span] = replace(result, before=before)
+    for kernel in (kernel for survey in surveys for kernel in survey.program.kernels):
+        if (
+            kernel.span not in results
+            and scope.names(kernel.file.path)
+            and scope.covers(kernel, [kernel])
+        ):
+            why = "it is not instantiated" if kernel.template else "it is unused, or under an #if"
+            skipped = f"the compiler made no code for it: {why}"
+            results[kernel.span] = replace(kernel_result(kernel), skipped=skipped)
+    return results
+
+
+def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]:
+    results: dict[tuple[Path, str], KernelResult] = {}
+    for survey in surveys:
+        path = survey.program.unit.path
+        for stray in filter(survey.is_users, survey.strays if scope.names(path) else ()):
+            signature = parse_signature(stray.resources.name)
+            qualified = (*signature.scopes, signature.name)
+            if wants_kernel(survey.program.project, qualified):
+                name = "::".join(qualified)
+                skipped = "it is defined by a macro or in a system header"
+                result = results.get((path, name)) or KernelResult(name, path, 1, skipped=skipped)
+                results[path, name] = replace(result, before=(*result.before, stray))
+    return list(results.values())
+
+
+def finished(outcome: Outcome, surveyor: Surveyor) -> Outcome:
+    """Adds what the compilers had to say, and puts everything in a repeatable order."""
+    patterns = surveyor.project.settings.kernel
+    if patterns and not outcome.kernels and not outcome.errors:
+        outcome.errors.append(f"no kernel matches {', '.join(patterns)}")
+    return replace(
+        outcome,
+        kernels=in_file_order(outcome.kernels),
+        compilers=dict(sorted(surveyor.compilers.items())),
+        notes=sorted({*surveyor.toolbox.notes, *outcome.notes}),
+        errors=list(dict.fromkeys(outcome.errors)),
+    )

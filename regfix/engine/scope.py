@@ -1,0 +1,50 @@
+"""Which units, kernels and files the paths that the user gave stand for."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from regfix.analysis.function import Function
+from regfix.errors import RegfixError
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+
+
+class Scope:
+    def __init__(self, project: Project, paths: Iterable[Path]) -> None:
+        self._project = project
+        self.files = project.expand(paths)
+        self.errors: list[str] = []
+        units: list[Unit] = []
+        for path in self.files:
+            try:
+                units += project.units(path)
+            except RegfixError as error:
+                self.errors.append(str(error))
+        self.units = list(dict.fromkeys(units))
+        self._named = set(self.files)
+        self._folders = {project.root, *(path.parent for path in self.files)}
+
+    def covers(self, kernel: Function, reached: Iterable[Function]) -> bool:
+        """A source stands for every kernel that it compiles; a header, for those that use it."""
+        if not wants_kernel(self._project, (*kernel.qualifiers, kernel.name)):
+            return False
+        if self.names(kernel.program.unit.path):
+            return not self._project.excluded(kernel.file.path) or self.names(kernel.file.path)
+        return any(self.names(function.file.path) for function in reached)
+
+    def names(self, path: Path) -> bool:
+        return path in self._named
+
+    def may_edit(self, path: Path) -> bool:
+        if self.names(path):
+            return True
+        return not self._project.excluded(path) and not self._folders.isdisjoint(path.parents)
+
+
+def wants_kernel(project: Project, qualified: tuple[str, ...]) -> bool:
+    """Whether `--kernel` asks for it, by its name with or without namespaces."""
+    names = ["::".join(qualified[start:]) for start in range(len(qualified))]
+    names += [qualified[-1].rpartition(" ")[2]]
+    patterns = project.settings.kernel
+    return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

@@ -1,0 +1,102 @@
+"""Compiles units as they stand, and ties what the compiler reports to the source."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from regfix.analysis.function import Function
+from regfix.analysis.program import Program
+from regfix.engine.owners import functors, owners
+from regfix.engine.workload import workload_of
+from regfix.errors import RegfixError
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+from regfix.search.signature import parse_signature
+from regfix.search.subject import Subject, measured
+from regfix.targets import Target
+from regfix.toolchains.resources import Measurement, Resources
+from regfix.toolchains.toolbox import Toolbox
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    program: Program
+    targets: tuple[Target, ...]
+    subjects: tuple[Subject, ...]
+    # Kernels with no function in the user's files: a library's, or made by a macro.
+    strays: tuple[Measurement, ...]
+
+    def is_users(self, stray: Measurement) -> bool:
+        """Whether a stray kernel is outside every library's namespace."""
+        scopes = parse_signature(stray.resources.name).scopes
+        if not scopes:
+            return True
+        opening = re.compile(rb"\bnamespace\s+%s\b" % re.escape(scopes[0].encode()))
+        paths = self.program.paths_naming(scopes[0])
+        return any(opening.search(self.program.file(path).code) for path in paths)
+
+
+class Surveyor:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.toolbox = Toolbox(project)
+        # The compiler and its version, by target name.
+        self.compilers: dict[str, str] = {}
+        self._surveys: dict[Unit, Survey | RegfixError] = {}
+
+    def survey(self, unit: Unit) -> Survey | RegfixError:
+        """The fault is returned, not raised, since one unit must not stop the others."""
+        if unit not in self._surveys:
+            try:
+                self._surveys[unit] = self._survey(unit)
+            except RegfixError as error:
+                self._surveys[unit] = error
+        return self._surveys[unit]
+
+    def measure(
+        self, unit: Unit, view: Mapping[Path, bytes] = MappingProxyType({})
+    ) -> list[Resources]:
+        """The kernels of an edited view of the unit, for all of its targets."""
+        own = {path: view[path] for path in (unit.path, *unit.headers) if path in view}
+        targets = self.toolbox.targets(unit)
+        with ThreadPoolExecutor(max(len(targets), 1)) as pool:
+            reports = pool.map(lambda target: self.toolbox.measure(unit, target, own), targets)
+            return [resources for report in reports for resources in report]
+
+    def _survey(self, unit: Unit) -> Survey:
+        program = Program(self.project, unit)
+        # Parsing refuses what is past our limits before a compiler is given it.
+        kernels = program.kernels
+        targets = self.toolbox.targets(unit)
+        for target in targets:
+            self.compilers[target.name] = self.toolbox.compiler(unit, target)
+        compiled = self.measure(unit) if kernels or _may_hide_kernels(program) else []
+        owner_of = owners(program, compiled)
+        grouped: dict[Function, list[Resources]] = defaultdict(list)
+        strays = []
+        for resources in sorted(compiled, key=lambda r: (r.name, targets.index(r.target))):
+            if owner := owner_of.get(resources.name):
+                grouped[owner].append(resources)
+            else:
+                strays.append(measured(resources, self.project.settings.block_size))
+        subjects = (_subject(k, grouped[k]) for k in sorted(grouped, key=lambda k: k.span))
+        return Survey(program, targets, tuple(subjects), tuple(strays))
+
+
+def _may_hide_kernels(program: Program) -> bool:
+    """A kernel may be made by a macro, or be a library's, running the user's device code."""
+    words = ("__global__", "__device__", "operator", "parallel_for", "single_task", "nd_launch")
+    return any(program.paths_naming(word) for word in words)
+
+
+def _subject(kernel: Function, compiled: list[Resources]) -> Subject:
+    program = kernel.program
+    workload = workload_of(kernel)
+    roots = [kernel, *(f for resources in compiled for f in functors(program, resources.name))]
+    functions = dict.fromkeys(function for root in roots for function in program.reach(root))
+    before = tuple(measured(resources, workload.block_size) for resources in compiled)
+    return Subject(kernel, workload, before, tuple(functions))

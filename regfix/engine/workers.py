@@ -1,0 +1,38 @@
+"""Runs a job's units side by side, reports progress, and stops the compilers on a cancel."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from regfix.engine.results import Progress
+from regfix.toolchains.toolbox import Toolbox
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TICK_SECONDS = 0.2
+
+
+class Workers:
+    def __init__(self, toolbox: Toolbox, jobs: int | None, progress: Progress | None) -> None:
+        self._toolbox = toolbox
+        # One more than the compilers, so that a unit is analysed while they are busy.
+        self._threads = (jobs or os.cpu_count() or 1) + 1
+        self._progress = progress or (lambda *_: None)
+
+    def map(
+        self, doing: str, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        with ThreadPoolExecutor(self._threads) as pool:
+            futures = [pool.submit(work, item) for item in items]
+            try:
+                pending = set(futures)
+                while pending:
+                    self._progress(doing, len(futures) - len(pending), len(futures))
+                    pending = wait(pending, timeout=_TICK_SECONDS).not_done
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                self._toolbox.cancel()
+                raise
+        return [future.result() for future in futures]

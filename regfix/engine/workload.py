@@ -1,0 +1,18 @@
+"""What the verdict needs to know of a kernel's launches."""
+
+from contextlib import suppress
+
+from regfix.analysis.block_bound import BlockBound, block_bound
+from regfix.analysis.function import Function
+from regfix.analysis.launch_shape import launch_shape
+from regfix.search.verdict import Workload
+
+
+def workload_of(kernel: Function) -> Workload:
+    settings = kernel.program.project.settings
+    with suppress(RecursionError):
+        shape, bound = launch_shape(kernel), block_bound(kernel)
+        proven = bound.value if isinstance(bound, BlockBound) else None
+        block_size = max(shape.block_sizes, default=None) or proven or settings.block_size
+        return Workload(block_size, proven, shape.grid_blocks, settings.multiprocessors)
+    return Workload(settings.block_size, multiprocessors=settings.multiprocessors)

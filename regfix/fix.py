@@ -1,0 +1,42 @@
+"""One way to act on a finding."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from regfix.source.edit import Edit, Span
+
+
+class Merit(Enum):
+    """What may earn a fix the verdict `confirmed`."""
+
+    # Spills, scratch or occupancy get better, and none worse.
+    RESOURCES = auto()
+    # That, or the machine code shrinks while nothing gets worse.
+    CHEAPER_MATH = auto()
+    # That, or the spills are halved at any cost in occupancy, by stating a true launch bound.
+    TRUE_BOUND = auto()
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Whether it is correct never depends on a measurement."""
+
+    # Imperative and short, such as "write `pow(x, 2)` as a product".
+    summary: str
+    edits: tuple[Edit, ...]
+    # What must hold, though it is not proven. A fix with an assumption is unsafe.
+    assumption: str | None = None
+    # A consequence to know of, such as a change in last-bit rounding.
+    caveat: str | None = None
+    # A price that no report shows. A fix with a cost is a trade at best.
+    cost: str | None = None
+    # Code whose order or meaning this fix changes, or relies on. Fixes whose claims overlap are
+    # never combined; any others may be, so each must stay correct beside them.
+    claims: tuple[Span, ...] = ()
+    # Worth making unmeasured, as `--no-verify` and `check --fix` do.
+    blind: bool = False
+    # The chance, from 0 to 1, that it helps. Compiles are spent on the likeliest first.
+    promise: float = 0.3
+    merit: Merit = Merit.RESOURCES
+    # A rule's fixes that share a bundle are first tried all together, then pared down.
+    bundles: tuple[str, ...] = ()

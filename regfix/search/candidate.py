@@ -1,0 +1,96 @@
+"""A fix that may go into a patch, and which fixes go together."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from regfix.analysis.function import Function
+from regfix.fix import Fix
+from regfix.rule import Finding
+from regfix.source.edit import Edit, OverlapError, Span, by_path, flatten
+
+Read = Callable[[Path], bytes]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    rule: str
+    function: Function
+    finding: Finding
+    fix: Fix
+    # Its place among its finding's fixes.
+    rank: int
+
+    @cached_property
+    def order(self) -> tuple[Span, str, int, str]:
+        """Sets of candidates are always walked in this order, which keeps the search repeatable."""
+        return self.finding.span, self.rule, self.rank, self.fix.summary
+
+    @cached_property
+    def size(self) -> int:
+        """Roughly how many lines of a diff it makes."""
+        data = self.function.program.project.read
+        spans = (edit.span for edit in self.fix.edits)
+        return sum(1 + data(span.path).count(b"\n", span.start, span.end) for span in spans)
+
+    @property
+    def topic(self) -> tuple[str, Span, str]:
+        """Equal for the fixes of one finding, even as seen from two units."""
+        return self.rule, self.finding.span, self.finding.message
+
+    def clashes(self, other: "Candidate") -> bool:
+        return any(a.overlaps(b) for a in self.fix.claims for b in other.fix.claims)
+
+
+Variant = frozenset[Candidate]
+
+
+def in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: candidate.order)
+
+
+def edits_of(candidates: Iterable[Candidate]) -> list[Edit]:
+    return [edit for candidate in in_order(candidates) for edit in candidate.fix.edits]
+
+
+def fixes_of(candidates: Iterable[Candidate]) -> list[Fix]:
+    return [candidate.fix for candidate in in_order(candidates)]
+
+
+def is_safe(candidates: Iterable[Candidate]) -> bool:
+    return not any(candidate.fix.assumption for candidate in candidates)
+
+
+def compatible(preferred_first: Iterable[Candidate], read: Read) -> list[Candidate]:
+    """As many as go together. Of two that do not, the earlier stays."""
+    kept: list[Candidate] = []
+    claiming: list[Candidate] = []
+    topics: set[tuple[str, Span, str]] = set()
+    for candidate in preferred_first:
+        claims = bool(candidate.fix.claims)
+        if candidate.topic in topics or (claims and any(map(candidate.clashes, claiming))):
+            continue
+        topics.add(candidate.topic)
+        kept.append(candidate)
+        if claims:
+            claiming.append(candidate)
+    return _composing([], kept, read)
+
+
+def _composing(kept: list[Candidate], rest: Sequence[Candidate], read: Read) -> list[Candidate]:
+    if _compose([*kept, *rest], read):
+        return [*kept, *rest]
+    if len(rest) == 1:
+        return kept
+    half = len(rest) // 2
+    return _composing(_composing(kept, rest[:half], read), rest[half:], read)
+
+
+def _compose(candidates: Collection[Candidate], read: Read) -> bool:
+    try:
+        for path, edits in by_path(edits_of(candidates)).items():
+            flatten(read(path), edits)
+    except OverlapError:
+        return False
+    return True

@@ -1,0 +1,163 @@
+"""The search of one unit: every kernel advances in the same compiles."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from regfix.project.settings import Effort
+from regfix.search.budget import Budget, budget_for
+from regfix.search.candidate import Candidate, Read, Variant, in_order
+from regfix.search.ledger import Entry, Ledger, Permission
+from regfix.search.paring import pare
+from regfix.search.proposals import Proposer
+from regfix.search.subject import Subject
+from regfix.search.trials import Trials, code_bytes
+from regfix.search.verdict import memory_cost
+
+log = logging.getLogger(__name__)
+
+_UNEDITED: Variant = frozenset()
+# Spent on unsafe fixes that are not allowed, to be able to say what they would gain.
+_OFFER_SHARE = 0.25
+
+
+def explore(
+    candidates: Mapping[Subject, Sequence[Candidate]],
+    trials: Trials,
+    permission: Permission,
+    effort: Effort,
+    read: Read,
+) -> dict[Subject, Ledger]:
+    ledgers = {subject: Ledger(subject) for subject in candidates}
+    running = {
+        subject: _KernelSearch(ledgers[subject], each, trials, permission, effort, read).rounds()
+        for subject, each in candidates.items()
+        if each
+    }
+    while wanted := [
+        (subject, variant)
+        for subject, rounds in running.items()
+        for variant in _next_round(rounds, ledgers[subject])
+    ]:
+        log.debug("round of %d variants", len(wanted))
+        for (subject, variant), pairs in trials.run(wanted).items():
+            ledgers[subject].record(variant, pairs)
+            _log(ledgers[subject], variant)
+    return ledgers
+
+
+def _next_round(rounds: Iterator[list[Variant]], ledger: Ledger) -> list[Variant]:
+    untried = ([v for v in dict.fromkeys(each) if v not in ledger.tried] for each in rounds)
+    return next(filter(None, untried), [])
+
+
+class _KernelSearch:
+    def __init__(
+        self,
+        ledger: Ledger,
+        candidates: Sequence[Candidate],
+        trials: Trials,
+        permission: Permission,
+        effort: Effort,
+        read: Read,
+    ) -> None:
+        self.ledger = ledger
+        self.subject = ledger.subject
+        self.proposer = Proposer(ledger, candidates, read)
+        self.trials = trials
+        self.permission = permission
+        self.effort = effort
+
+    def rounds(self) -> Iterator[list[Variant]]:
+        yield from self._open()
+        budget = self._budget()
+        for count in budget.rounds[1:]:
+            if self._is_relieved() or (not self.subject.is_pressured and not self._has_moved()):
+                break
+            following = self.proposer.following
+            if self.permission.unsafe:
+                yield self._take(following(unsafe=True), count, budget)
+            else:
+                yield self._mixed(following(unsafe=False), following(unsafe=True), count, budget)
+        yield from pare(self.ledger, self.permission, max(budget.rounds[1], 4))
+
+    def _open(self) -> Iterator[list[Variant]]:
+        budget, opening = self._budget(), self.proposer.opening
+        variants = self._mixed(
+            opening(unsafe=False), opening(unsafe=True), budget.rounds[0], budget
+        )
+        if not self.trials.clones(self.subject):
+            yield variants
+            return
+        # An unedited clone shows whether clones of this kernel compile as the kernel does.
+        yield [_UNEDITED, *variants]
+        if not _is_faithful(self.ledger.entries.get(_UNEDITED)):
+            self.trials.stop_cloning(self.subject)
+            self.ledger.tried.clear()
+            self.ledger.entries.clear()
+            yield from self._open()
+
+    def _budget(self) -> Budget:
+        budget = budget_for(
+            self.effort,
+            code_bytes(self.subject),
+            cloned=self.trials.clones(self.subject),
+            pressured=self.subject.is_pressured,
+        )
+        return budget if self.subject.has_room else replace(budget, rounds=budget.rounds[:2])
+
+    def _mixed(
+        self, safe: Iterator[Variant], unsafe: Iterator[Variant], count: int, budget: Budget
+    ) -> list[Variant]:
+        share = 0.5 if self.permission.unsafe else _OFFER_SHARE
+        risky = self._take(unsafe, round(count * share), budget)
+        taken = self._take((v for v in safe if v not in risky), count - len(risky), budget)
+        if self.permission.unsafe:
+            risky += self._take(unsafe, count - len(risky) - len(taken), budget)
+        return taken + risky
+
+    def _take(self, proposed: Iterable[Variant], count: int, budget: Budget) -> list[Variant]:
+        return list(islice(self._affordable(proposed, budget.uncloned), count))
+
+    def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
+        seen = {_UNEDITED, *self.ledger.tried}
+        for variant in proposed:
+            if variant not in seen:
+                seen.add(variant)
+                alone = not self.trials.clones(self.subject, variant)
+                uncloned -= alone
+                if not alone or uncloned >= 0:
+                    yield variant
+
+    def _is_relieved(self) -> bool:
+        """Whether an allowed variant leaves nothing more to gain."""
+        best = self.ledger.winners(self.permission)[:1]
+        after = tuple(after for entry in best for _, after in entry.pairs)
+        return bool(after) and not replace(self.subject, before=after).has_room
+
+    def _has_moved(self) -> bool:
+        return any(entry.progress > 0.01 for entry in self.ledger.entries.values())
+
+
+def _is_faithful(unedited: Entry | None) -> bool:
+    return unedited is not None and all(
+        before.occupancy.waves == after.occupancy.waves
+        and abs(memory_cost(before) - memory_cost(after)) < 0.05
+        for before, after in unedited.pairs
+    )
+
+
+def _log(ledger: Ledger, variant: Variant) -> None:
+    if not log.isEnabledFor(logging.DEBUG):
+        return
+    entry = ledger.entries.get(variant)
+    figures = "does not compile"
+    if entry:
+        waves = [after.occupancy.waves for _, after in entry.pairs]
+        figures = f"{entry.figures} waves {waves} {entry.judgement.verdict}"
+    named = [f"{c.rule}: {c.fix.summary}" for c in in_order(variant)]
+    listed = "; ".join(
+        named if len(named) < 6 else [*named[:2], f"{len(named) - 4} more", *named[-2:]]
+    )
+    log.debug("%s %s <- %s", ledger.subject.kernel.name, figures, listed or "no edit")

@@ -1,0 +1,142 @@
+"""What has been measured of one kernel, and which variants are the best so far."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from regfix.fix import Merit
+from regfix.search.candidate import Variant, fixes_of, in_order, is_safe
+from regfix.search.subject import Subject
+from regfix.search.verdict import (
+    Judgement,
+    Pair,
+    Verdict,
+    halves_memory,
+    judge,
+    memory_cost,
+    occupancy_value,
+)
+from regfix.toolchains.occupancy import counted_registers
+from regfix.toolchains.resources import Measurement
+
+# Gains closer than this are equal, and the smaller patch wins.
+_GAIN_STEP = 0.04
+
+
+@dataclass(frozen=True)
+class Permission:
+    """What the user allows."""
+
+    unsafe: bool
+    trades: bool
+
+    def admits(self, verdict: Verdict) -> bool:
+        return verdict is Verdict.CONFIRMED or (self.trades and verdict is Verdict.TRADE)
+
+    @property
+    def is_widest(self) -> bool:
+        return self.unsafe and self.trades
+
+    def widened(self) -> list["Permission"]:
+        """What one more option would allow, then both."""
+        wider = (
+            Permission(True, self.trades),
+            Permission(self.unsafe, True),
+            Permission(True, True),
+        )
+        return [permission for permission in dict.fromkeys(wider) if permission != self]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    variant: Variant
+    pairs: list[Pair]
+    judgement: Judgement
+
+    @property
+    def progress(self) -> float:
+        """Like the gain, but it also sees registers shed within a step, and so leads the search."""
+        steps = (_strain(before) - _strain(after) for before, after in self.pairs)
+        return sum(steps) / len(self.pairs)
+
+    @property
+    def figures(self) -> tuple[tuple[int, ...], ...]:
+        compiled = (after.resources for _, after in self.pairs)
+        return tuple((counted_registers(r), r.spill_bytes, r.scratch_bytes) for r in compiled)
+
+    @property
+    def is_worthwhile(self) -> bool:
+        """Any kernel can buy occupancy with spills; such a trade is worth showing only if cheap."""
+        if self.judgement.verdict is not Verdict.TRADE:
+            return True
+        return self.judgement.gain > 0 or any(map(halves_memory, self.pairs))
+
+    def beats(self, other: "Entry") -> bool:
+        return self.judgement.gain > other.judgement.gain + _GAIN_STEP
+
+    def matches(self, other: "Entry") -> bool:
+        """Whether it is as good as `other`."""
+        verdict = self.judgement.verdict
+        if verdict not in (Verdict.CONFIRMED, other.judgement.verdict):
+            return False
+        return self.judgement.gain > other.judgement.gain - _GAIN_STEP / 2
+
+
+class Ledger:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.tried: set[Variant] = set()
+        self.entries: dict[Variant, Entry] = {}
+
+    def record(self, variant: Variant, pairs: list[Pair] | None) -> None:
+        self.tried.add(variant)
+        if pairs:
+            judgement = judge(pairs, fixes_of(variant), self.subject.workload)
+            self.entries[variant] = Entry(variant, pairs, judgement)
+
+    def winners(self, permission: Permission) -> list[Entry]:
+        """The variants that may be applied, best first."""
+        admitted = (
+            entry
+            for entry in self.entries.values()
+            if permission.admits(entry.judgement.verdict)
+            and entry.is_worthwhile
+            and (permission.unsafe or is_safe(entry.variant))
+        )
+        return sorted(admitted, key=_rank)
+
+    def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
+        """The variants to build on, best first, each with figures of its own."""
+        entries = (entry for entry in self.entries.values() if wanted(entry.variant))
+        ranked = sorted(entries, key=lambda e: (-round(e.progress, 3), *_plainness(e.variant)))
+        return distinct(ranked, lambda entry: entry.figures)
+
+
+def distinct(entries: Iterable[Entry], key: Callable[[Entry], object]) -> list[Entry]:
+    firsts: dict[object, Entry] = {}
+    for entry in entries:
+        firsts.setdefault(key(entry), entry)
+    return list(firsts.values())
+
+
+def cheaper_math(variant: Variant) -> Variant:
+    return frozenset(c for c in variant if c.fix.merit is Merit.CHEAPER_MATH)
+
+
+def _strain(measurement: Measurement) -> float:
+    resources = measurement.resources
+    registers = 0.6 * math.log(max(counted_registers(resources), 24))
+    code = 0.05 * math.log(max(resources.code_bytes, 1))
+    return memory_cost(measurement) - 0.5 * occupancy_value(measurement) + registers + code
+
+
+def _rank(entry: Entry) -> tuple[object, ...]:
+    # A trade has to be clearly better than a confirmed variant to displace it.
+    handicap = 0.15 if entry.judgement.verdict is Verdict.TRADE else 0.0
+    gain = round((entry.judgement.gain / len(entry.pairs) - handicap) / _GAIN_STEP)
+    return -gain, *_plainness(entry.variant)
+
+
+def _plainness(variant: Variant) -> tuple[object, ...]:
+    size = sum(candidate.size for candidate in variant - cheaper_math(variant))
+    return not is_safe(variant), size, len(variant), [c.order for c in in_order(variant)]

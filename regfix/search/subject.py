@@ -1,0 +1,58 @@
+"""A kernel of the source, together with what the compiler made of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from regfix.analysis.function import Function
+from regfix.search.signature import parse_signature
+from regfix.search.verdict import Pair, Workload, own_scratch
+from regfix.toolchains.occupancy import occupancy
+from regfix.toolchains.resources import Measurement, Resources
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    kernel: Function
+    workload: Workload
+    # One for each instantiation and target.
+    before: tuple[Measurement, ...]
+    # The kernel and the device functions that it may run.
+    functions: tuple[Function, ...]
+
+    @property
+    def is_pressured(self) -> bool:
+        return any(_in_memory(m) or (m.resources.registers or 0) > 64 for m in self.before)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether spills, scratch or occupancy could get better."""
+        return any(_in_memory(m) or m.occupancy.next_waves for m in self.before)
+
+
+def measured(resources: Resources, block_size: int | None) -> Measurement:
+    """A template's instantiations may each be bounded to less than its largest launch."""
+    block_size = min(filter(None, (block_size, resources.max_threads)), default=None)
+    return Measurement(resources, occupancy(resources, block_size), block_size)
+
+
+def paired(before: Iterable[Measurement], after: Iterable[Resources]) -> list[Pair] | None:
+    """Each kernel of `before` with its new figures; None if one is gone."""
+    by_name = {key: resources for resources in after for key in _keys(resources)}
+    pairs = []
+    for old in before:
+        new = next((by_name[key] for key in _keys(old.resources) if key in by_name), None)
+        if new is None:
+            return None
+        same = replace(new, name=old.resources.name, symbol=old.resources.symbol)
+        pairs.append((old, measured(same, old.block_size)))
+    return pairs
+
+
+def _keys(resources: Resources) -> tuple[object, object]:
+    """By its whole name; failing that, as a user's patch may change them, without parameters."""
+    signature = replace(parse_signature(resources.name), parameters=None)
+    return (resources.target, resources.name), (resources.target, signature)
+
+
+def _in_memory(measurement: Measurement) -> bool:
+    return measurement.resources.spill_bytes > 0 or own_scratch(measurement) > 0

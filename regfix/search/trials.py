@@ -1,0 +1,127 @@
+"""Measures one round's variants of all of a unit's kernels in as few compiles as will do."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from regfix.analysis.program import Program
+from regfix.errors import CompileError
+from regfix.search.candidate import Variant, edits_of
+from regfix.search.clones import CLONE_TAG, Clone, blamed, can_clone, view_with
+from regfix.search.subject import Subject, paired
+from regfix.search.verdict import Pair, memory_cost, occupancy_value
+from regfix.source.edit import apply_edits, by_path
+from regfix.toolchains.resources import Measurement, Resources
+
+Trial = tuple[Subject, Variant]
+# None where the variant does not compile.
+Results = dict[Trial, list[Pair] | None]
+# Compiles a view of the unit for every target.
+Measure = Callable[[Mapping[Path, bytes]], list[Resources]]
+
+# Bytes of machine code in one compile. Batches never depend on `--jobs`, so nor do results.
+_BATCH_BYTES = 400_000
+_WORTH_SPLITTING_BYTES = 40_000
+_SAMPLED_INSTANTIATIONS = 2
+
+
+def sample(subject: Subject) -> tuple[Measurement, ...]:
+    """The instantiations under most pressure. The final patch is measured on all of them."""
+    worst = sorted(subject.before, key=lambda m: occupancy_value(m) - memory_cost(m))
+    names = list(dict.fromkeys(m.resources.name for m in worst))[:_SAMPLED_INSTANTIATIONS]
+    return tuple(m for m in subject.before if m.resources.name in names)
+
+
+def code_bytes(subject: Subject) -> int:
+    """The size of one clone on one target, which is what compiling it costs."""
+    sizes = [m.resources for m in sample(subject)]
+    return max(sum(r.code_bytes for r in sizes) // len({r.target for r in sizes}), 1000)
+
+
+class Trials:
+    def __init__(self, program: Program, measure: Measure) -> None:
+        self._program = program
+        self._measure = measure
+        self._not_cloned: set[Subject] = set()
+
+    def clones(self, subject: Subject, variant: Variant = frozenset()) -> bool:
+        """Whether the variant shares its compile, or needs one to itself."""
+        return subject not in self._not_cloned and can_clone(subject, variant)
+
+    def stop_cloning(self, subject: Subject) -> None:
+        self._not_cloned.add(subject)
+
+    def run(self, trials: Sequence[Trial]) -> Results:
+        shared = {trial: self.clones(*trial) for trial in trials}
+        clones = [Clone(*trial, sample(trial[0])) for trial in trials if shared[trial]]
+        alone = [trial for trial in trials if not shared[trial]]
+        jobs = [partial(self._run_clones, batch) for batch in _batches(clones)]
+        jobs += [partial(self._run_in_place, lane) for lane in self._lanes(alone)]
+        results: Results = dict.fromkeys(trials)
+        with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+            for done in [pool.submit(job) for job in jobs]:
+                results.update(done.result())
+        return results
+
+    def _run_clones(self, clones: Sequence[Clone]) -> Results:
+        try:
+            compiled = self._measure(view_with(self._program, clones)) if clones else []
+        except CompileError as error:
+            faulty = blamed(str(error))
+            if faulty:
+                return self._run_clones([c for n, c in enumerate(clones) if n not in faulty])
+            return self._run_halves(clones)
+        by_number: dict[int, list[Resources]] = {}
+        for resources in compiled:
+            if tag := CLONE_TAG.search(resources.name):
+                original = replace(resources, name=CLONE_TAG.sub("", resources.name))
+                by_number.setdefault(int(tag[1]), []).append(original)
+        return {
+            (clone.subject, clone.variant): paired(clone.sample, by_number.get(number, ()))
+            for number, clone in enumerate(clones)
+        }
+
+    def _run_halves(self, clones: Sequence[Clone]) -> Results:
+        if len(clones) == 1:
+            return {}
+        try:
+            self._measure(view_with(self._program, []))
+        except CompileError:
+            return {}
+        half = len(clones) // 2
+        return self._run_clones(clones[:half]) | self._run_clones(clones[half:])
+
+    def _lanes(self, trials: Sequence[Trial]) -> list[list[Trial]]:
+        """Groups of variants to make in place together, as none reaches another's edits."""
+        lanes: list[list[Trial]] = []
+        for trial in trials:
+            free = (lane for lane in lanes if not any(self._meet(trial, other) for other in lane))
+            if lane := next(free, None):
+                lane.append(trial)
+            else:
+                lanes.append([trial])
+        return lanes
+
+    def _meet(self, first: Trial, second: Trial) -> bool:
+        def touches(trial: Trial, subject: Subject) -> bool:
+            return any(candidate.function in subject.functions for candidate in trial[1])
+
+        return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
+
+    def _run_in_place(self, lane: Sequence[Trial]) -> Results:
+        edits = by_path(edit for _, variant in lane for edit in edits_of(variant))
+        read = self._program.project.read
+        try:
+            compiled = self._measure({p: apply_edits(read(p), each) for p, each in edits.items()})
+        except CompileError:
+            half = len(lane) // 2
+            return self._run_in_place(lane[:half]) | self._run_in_place(lane[half:]) if half else {}
+        return {trial: paired(sample(trial[0]), compiled) for trial in lane}
+
+
+def _batches(clones: Sequence[Clone]) -> list[Sequence[Clone]]:
+    total = sum(code_bytes(clone.subject) for clone in clones)
+    count = 1 if total < _WORTH_SPLITTING_BYTES else 2 * (1 + total // (2 * _BATCH_BYTES))
+    return [clones[start::count] for start in range(min(count, len(clones)))]
