@@ -10,6 +10,10 @@ from regfix.toolchains.calls import reachable
 from regfix.toolchains.job import Job
 from regfix.toolchains.resources import Resources
 
+WHOLE_BUILD = ("-c",)
+FRONT_END = ("-S",)
+PREAMBLE = b""
+
 _DEFAULT_BOUND = 1024
 _FUNCTION = re.compile(r'^\s\.type\s+"?([^\s",]+)"?,@function$', re.MULTILINE)
 _CALLEE = re.compile(r"([\w.$]+)@(?:gotpc)?rel32@lo")

@@ -3,12 +3,18 @@
 from typing import Protocol
 
 from regfix.targets import Dialect, Target, Vendor
-from regfix.toolchains import amd, nvidia
+from regfix.toolchains import amd, nvidia, sycl
 from regfix.toolchains.job import Job
 from regfix.toolchains.resources import Resources
 
 
 class Backend(Protocol):
+    # Arguments for `command`: to go as far as machine code, and to stop after clang's front end.
+    WHOLE_BUILD: tuple[str]
+    FRONT_END: tuple[str]
+    # What a precompiled header must start with.
+    PREAMBLE: bytes
+
     def command(self, job: Job, *arguments: str) -> list[str]:
         """The compiler's command line for the job's device code."""
 
@@ -17,4 +23,8 @@ class Backend(Protocol):
 
 
 def backend(dialect: Dialect, target: Target) -> Backend:
-    return amd if target.vendor is Vendor.AMD else nvidia
+    if dialect is Dialect.SYCL:
+        return sycl
+    if target.vendor is Vendor.AMD:
+        return amd
+    return nvidia

@@ -130,7 +130,7 @@ def _try(job: Job) -> list[str]:
     vendor = backend(job.unit.dialect, job.target)
     dry_run = "--dryrun" if job.compiler.family is Family.NVCC else "-###"
     try:
-        plan = job.run(vendor.command(job, "-c", "-o", job.file("probe.o"), dry_run))
+        plan = job.run(vendor.command(job, *vendor.WHOLE_BUILD, "-o", job.file("probe.o"), dry_run))
         # Before clang 16 or so, a dry run reports errors and still succeeds.
         if error := re.search(r"^\S+: error: .*", plan, re.MULTILINE):
             raise _UnfitError(error[0])

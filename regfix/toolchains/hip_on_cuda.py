@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from regfix.project.unit import Unit
+from regfix.targets import Dialect, Target, Vendor
+
 NOTE = "HIP files were measured for NVIDIA as CUDA, with HIP's runtime names mapped to CUDA's."
 
 _HEADERS = Path(__file__).parent / "include/hip_on_cuda"
@@ -14,6 +17,10 @@ _SAME_HEADERS = {
     "hip_bf16.h": "cuda_bf16.h",
     "hip_cooperative_groups.h": "cooperative_groups.h",
 }
+
+
+def applies(unit: Unit, target: Target) -> bool:
+    return unit.dialect is Dialect.HIP and target.vendor is Vendor.NVIDIA
 
 
 def include_flags(texts: Iterable[bytes], scratch: Path) -> list[str]:

@@ -16,6 +16,9 @@ from regfix.toolchains.ptxas import Function, parse_report
 from regfix.toolchains.resources import Resources
 from regfix.toolchains.symbols import stable_symbol
 
+WHOLE_BUILD = ("-c",)
+FRONT_END = ("-S",)
+PREAMBLE = b""
 CUBIN = "out.cubin"
 
 _PTX_FUNCTION = re.compile(
@@ -62,16 +65,19 @@ def run_ptxas(job: Job, ptx: str, extra: Sequence[str] = ()) -> str:
 
 def build(job: Job) -> list[Resources]:
     report, ptx = compile_cubin(job)
-    return read_kernels(job, report, ptx, relocatable=flags.is_relocatable(job.unit.flags))
+    relocatable = flags.is_relocatable(job.unit.flags)
+    return read_kernels(job, report, ptx, [job.output(CUBIN)], relocatable=relocatable)
 
 
-def read_kernels(job: Job, report: str, ptx: str, *, relocatable: bool) -> list[Resources]:
+def read_kernels(
+    job: Job, report: str, ptx: str, cubins: list[bytes], *, relocatable: bool
+) -> list[Resources]:
     """In the order of the source."""
     pieces = _PTX_FUNCTION.split(ptx)
     # A function's definition comes after its declaration, and so replaces it.
     bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
     callees = {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
-    sizes = section_sizes(job.output(CUBIN))
+    sizes = {name: size for cubin in cubins for name, size in section_sizes(cubin).items()}
     functions = parse_report(report)
     entries = {entry.symbol: entry for entry in functions if entry.registers is not None}
     linked = _link(job) if relocatable and entries else {}
@@ -130,7 +136,7 @@ def _link(job: Job) -> dict[str, Function]:
     except RefusedError:
         job.notes.append(
             f"{display(job.unit.path)} is built with -rdc and does not link alone, so its figures "
-            "are those of ptxas; a kernel that calls a function may need more registers once linked."
+            "are those of ptxas; a kernel that makes calls may need more registers once linked."
         )
         return {}
     job.notes.append("With -rdc, registers and stack are nvlink's figures for each file alone.")

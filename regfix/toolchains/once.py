@@ -24,3 +24,7 @@ class Once(Generic[T]):
             except BaseException as error:
                 mine.set_exception(error)
         return result.result()
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._results.pop(key, None)

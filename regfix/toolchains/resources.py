@@ -35,6 +35,19 @@ class Resources:
     # Lanes of a wave, warp or sub-group.
     simd_width: int = 32
     grf_mode: int | None = None
+    # Where the lambda starts or the functor is named, in the text compiled. Only SYCL says.
+    file: str = ""
+    line: int = 0
+    column: int = 0
+
+    @property
+    def spill_per_lane(self) -> float:
+        """Comparable across SIMD widths: Intel counts bytes for a whole hardware thread."""
+        return self.spill_bytes / (self.simd_width if self.grf_mode else 1)
+
+    @property
+    def scratch_per_lane(self) -> float:
+        return self.scratch_bytes / (self.simd_width if self.grf_mode else 1)
 
 
 class Limiter(StrEnum):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 # nvcc puts a hash of the file's path and text into the names of things with internal linkage.
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
 _HASHED_NAMESPACE = re.compile(r"([1-9]\d)(?=_GLOBAL__N__|_INTERNAL_)|(1\d\d)(?=_GLOBAL__N__)")
+_RANGE_TWIN = re.compile(r"[\w:]*sycl::[\w:]*(__pf_kernel_wrapper|RoundedRangeKernel)\w*<")
 
 
 def stable_symbol(symbol: str) -> str:
@@ -19,7 +20,7 @@ def stable_symbol(symbol: str) -> str:
 
 
 def demangle(symbols: Iterable[str]) -> dict[str, str]:
-    """Readable names, from one run of c++filt. Without binutils the symbols stand for themselves."""
+    """Readable names, from one run of c++filt. Without binutils, symbols stay as they are."""
     names = {symbol: symbol for symbol in symbols}
     mangled = [symbol for symbol in names if symbol.startswith("_Z")]
     if not mangled or not shutil.which("c++filt"):
@@ -32,4 +33,14 @@ def demangle(symbols: Iterable[str]) -> dict[str, str]:
         text=True,
         check=False,
     )
-    return names | dict(zip(mangled, done.stdout.splitlines(), strict=False))
+    # A SYCL kernel's symbol is that of the name of a type.
+    readable = [line.removeprefix("typeinfo name for ") for line in done.stdout.splitlines()]
+    return names | dict(zip(mangled, readable, strict=False))
+
+
+def range_twin_of(name: str, names: Iterable[str]) -> str | None:
+    """The kernel among `names` that this one wraps, for SYCL launches over a rounded-up range."""
+    if not _RANGE_TWIN.match(name):
+        return None
+    inner = name.removesuffix(">").rstrip()
+    return next((other for other in names if inner.endswith((f"<{other}", f", {other}"))), None)

@@ -13,7 +13,7 @@ from types import MappingProxyType
 from regfix.errors import CompileError, RegfixError
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.targets import Dialect, Target, Vendor
+from regfix.targets import Target
 from regfix.toolchains import cache, flags, hip_on_cuda, views
 from regfix.toolchains.backends import backend
 from regfix.toolchains.choice import choose_targets
@@ -21,6 +21,7 @@ from regfix.toolchains.compilers import Compiler, Family
 from regfix.toolchains.discovery import find_compiler
 from regfix.toolchains.job import Job, RefusedError
 from regfix.toolchains.once import Once
+from regfix.toolchains.preamble import Preamble, Preambles, leading_includes
 from regfix.toolchains.process import Runner
 from regfix.toolchains.report import Report, load_report, store_report
 from regfix.toolchains.resources import Resources
@@ -42,6 +43,9 @@ class Toolbox:
         self._notes_lock = threading.Lock()
         self._compilers: Once[Compiler] = Once()
         self._reports: Once[Report] = Once()
+        # A launcher may run the compiler on a node that does not see this one's /tmp.
+        self._scratch_parent = cache.work_folder() if settings.launcher else None
+        self._preambles = Preambles(self._scratch_parent)
 
     def targets(self, unit: Unit) -> tuple[Target, ...]:
         targets, note = choose_targets(unit)
@@ -110,13 +114,22 @@ class Toolbox:
     def _build(self, unit: Unit, target: Target, edits: Edits) -> tuple[Report, bool]:
         """The report, and whether the same compile would give it again."""
         with self._job(unit, target, edits) as job:
-            try:
-                kernels = backend(unit.dialect, target).build(job)
-            except RefusedError as refusal:
-                return Report(files=_users_files(job), error=str(refusal)), refusal.lasting
-            names = demangle(kernel.symbol for kernel in kernels)
-            kernels = [replace(kernel, name=names[kernel.symbol]) for kernel in kernels]
-            return Report(kernels, job.notes, _users_files(job)), True
+            # The original is always compiled plainly, and may be all that is ever asked for.
+            preamble = self._preamble(job, edits) if edits else None
+            if preamble:
+                report, lasting = _compile(preamble.added_to(job))
+                preamble.proven |= not report.error
+                if lasting and preamble.proven:
+                    ours = f"{preamble.path.parent}{os.sep}"
+                    files = [file for file in report.files if not file.startswith(ours)]
+                    return replace(report, files=files), True
+            return _compile(job)
+
+    def _preamble(self, job: Job, edits: Edits) -> Preamble | None:
+        if job.compiler.family is not Family.CLANG or hip_on_cuda.applies(job.unit, job.target):
+            return None
+        text = leading_includes(job.unit, lambda path: _text(path, edits))
+        return self._preambles.get(job, tuple(flags.for_family(job.unit.flags, Family.CLANG)), text)
 
     @contextmanager
     def _job(self, unit: Unit, target: Target, edits: Edits) -> Iterator[Job]:
@@ -128,9 +141,8 @@ class Toolbox:
         if flags.is_unoptimised(words, compiler.family):
             notes.append("The flags turn optimisation off, so the figures are a debug build's.")
         with self._slots, self._scratch() as scratch:
-            if unit.dialect is Dialect.HIP and target.vendor is Vendor.NVIDIA:
-                files = [unit.path, *unit.headers]
-                texts = [edits.get(file) or self._project.read(file) for file in files]
+            if hip_on_cuda.applies(unit, target):
+                texts = [_text(file, edits) for file in [unit.path, *unit.headers]]
                 words += hip_on_cuda.include_flags(texts, scratch)
                 notes.append(hip_on_cuda.NOTE)
             show = views.mirror if compiler.family is Family.NVCC else views.overlay
@@ -139,8 +151,7 @@ class Toolbox:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        # A launcher may run the compiler on a node that does not see this one's /tmp.
-        parent = cache.work_folder() if self._project.settings.launcher else None
+        parent = self._scratch_parent
         try:
             if parent:
                 parent.mkdir(parents=True, exist_ok=True)
@@ -148,6 +159,20 @@ class Toolbox:
                 yield Path(folder)
         except OSError as error:
             raise RegfixError(f"cannot prepare a compile: {error}") from error
+
+
+def _text(path: Path, edits: Edits) -> bytes:
+    return edits[path] if path in edits else path.read_bytes()
+
+
+def _compile(job: Job) -> tuple[Report, bool]:
+    try:
+        kernels = backend(job.unit.dialect, job.target).build(job)
+    except RefusedError as refusal:
+        return Report(files=_users_files(job), error=str(refusal)), refusal.lasting
+    names = demangle(kernel.symbol for kernel in kernels)
+    kernels = [replace(kernel, name=names[kernel.symbol]) for kernel in kernels]
+    return Report(kernels, job.notes, _users_files(job)), True
 
 
 def _users_files(job: Job) -> list[str]:
