@@ -153,7 +153,7 @@ def _is_path(option: str, value: str, directory: Path) -> bool:
 
 def _targets(value: str) -> list[str]:
     """The GPUs that an option's value names. PTX counts only where no machine code is asked for."""
-    real = re.findall(r"gfx[0-9a-f]+|sm_\d+[af]?", value)
+    real = re.findall(r"gfx[0-9a-f]+(?::\w+[+-])*|sm_\d+[af]?", value)
     virtual = [f"sm_{number}" for number in re.findall(r"compute_(\d+[af]?)", value)]
     intel = re.findall(r"(?:intel_gpu_|-device\s+)([\w-]+(?:,(?!\w+_gpu_|spir)[\w-]+)*)", value)
     return (real or virtual) + [name for names in intel for name in names.split(",")]

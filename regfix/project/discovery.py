@@ -3,12 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from regfix.project.files import is_source
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 # CMake's compiler probes, and installed packages, are nobody's sources.
 _FOREIGN_FOLDERS = frozenset({"CMakeFiles", "node_modules", "site-packages"})
@@ -22,7 +18,7 @@ class Patterns:
         from pathspec import GitIgnoreSpec
 
         self._folder = folder
-        self._spec: GitIgnoreSpec = GitIgnoreSpec([])
+        self._spec = GitIgnoreSpec([])
         for line in lines:
             try:
                 self._spec += GitIgnoreSpec.from_lines([line])

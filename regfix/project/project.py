@@ -34,6 +34,7 @@ class Project:
         self._database = Database(settings.build_path) if settings.build_path else None
         self._given = _given_command(settings, self.root)
         self._texts: dict[Path, bytes] = {}
+        self._asked: set[Path] = set()
         self._mentions: dict[str, list[Path]] = {}
         self._signs = cache(lambda path: signs(self._text(path)))
         self._search_path = cache(lambda flags: search_path(flags, self.root))
@@ -49,6 +50,10 @@ class Project:
             self._texts.setdefault(path, data)
         return self._texts[path]
 
+    def texts(self, paths: Iterable[Path]) -> dict[Path, bytes]:
+        """Those of `paths` that have been read, as they were then."""
+        return {path: self._texts[path] for path in paths if path in self._texts}
+
     def expand(self, paths: Iterable[Path]) -> list[Path]:
         """The files that `paths` stand for. One that is named is kept, even if it is missing."""
         found: set[Path] = set()
@@ -57,6 +62,7 @@ class Project:
                 found.update(file for file in walk(path, self.root) if not self.excluded(file))
             else:
                 found.add(path)
+        self._asked |= found
         return sorted(f for f in found if not (f.is_symlink() and f.resolve() in found - {f}))
 
     def excluded(self, path: Path) -> bool:
@@ -108,6 +114,10 @@ class Project:
         outermost = [unit for unit in found if unit.path not in parts]
         return [unit for unit in outermost if self._listed(unit.path)] or outermost or list(own)
 
+    def has_device_code(self, path: Path) -> bool:
+        """Whether a kernel or a function that kernels call may be defined in this file."""
+        return bool(self._own_units(path)) and b"{" in self._text(path)
+
     def display(self, path: Path) -> str:
         return files.display(path)
 
@@ -119,6 +129,9 @@ class Project:
     def _graph(self) -> Graph:
         built = self._database.files() if self._database else []
         seeds = {*walk(self.root, self.root), *filter(files.is_source, built), *self.buffers}
+        # A file that is ignored or lies outside is still used by its neighbours.
+        for folder in {path.parent for path in self._asked - seeds}:
+            seeds.update(filter(files.is_source, folder.glob("*")))
         return Graph(seeds, self._resolve)
 
     def _text(self, path: Path) -> bytes:
