@@ -1,0 +1,5 @@
+"""`python -m regfix`."""
+
+from regfix.cli import main
+
+main()

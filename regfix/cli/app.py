@@ -1,0 +1,98 @@
+"""Puts the commands together, and turns every way of ending into an exit code."""
+
+import functools
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from regfix import __version__
+from regfix.cli.apply import apply
+from regfix.cli.check import check
+from regfix.cli.clean import clean
+from regfix.cli.doctor import doctor
+from regfix.cli.merge import merge
+from regfix.cli.report import report
+from regfix.cli.rule import rule
+from regfix.cli.streams import Status, tell
+from regfix.cli.suggest import suggest
+from regfix.errors import RegfixError
+
+# In the order of `--help`. Each returns its exit code, or None for 0.
+COMMANDS: list[Callable[..., Status | None]] = [
+    suggest,
+    apply,
+    report,
+    check,
+    rule,
+    doctor,
+    merge,
+    clean,
+]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    split = words.index("--") if "--" in words else len(words)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_regfix)
+    for command in COMMANDS:
+        app.command()(_guarded(command))
+    app(words[:split], prog_name="regfix", obj=words[split + 1 :])
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"regfix {__version__}")
+        raise typer.Exit
+
+
+def _regfix(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Relieves register pressure in HIP, CUDA and SYCL kernels with small, measured patches."""
+
+
+def _guarded(command: Callable[..., Status | None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        try:
+            status = command(**options) or Status.OK
+            sys.stdout.flush()
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("REGFIX_TRACEBACK"):
+                raise
+            _explain(error)
+            status = Status.ERROR
+        sys.exit(status)
+
+    return run
+
+
+def _explain(error: BaseException) -> None:
+    if isinstance(error, BrokenPipeError):
+        # The reader has left, as `head` does. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    elif isinstance(error, KeyboardInterrupt):
+        tell("error", "interrupted")
+    elif isinstance(error, RegfixError | OSError):
+        tell("error", str(error))
+    else:
+        tell("error", f"a fault in regfix itself: {error!r}; REGFIX_TRACEBACK=1 shows where")

@@ -1,0 +1,89 @@
+"""`regfix apply`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from regfix.cli.options import COMPILING, FILES, RULES, SEARCHING, with_run
+from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
+from regfix.cli.run import Run
+from regfix.cli.streams import Status, progress, tell
+from regfix.cli.suggest import search
+from regfix.errors import RegfixError
+from regfix.project.files import read_bytes
+
+if TYPE_CHECKING:
+    from regfix.engine.results import Outcome
+
+PatchOption = Annotated[
+    Path | None,
+    typer.Option("--patch", metavar="FILE", help="Measure and apply a unified diff; - is stdin."),
+]
+
+
+@with_run(FILES, RULES, SEARCHING, COMPILING)
+def apply(run: Run, patch: PatchOption = None, output_format: FormatOption = Format.FULL) -> Status:
+    """Apply the saved plan; or, given paths, search and then apply.
+
+    Either every file is written or none is. Exits with 0, or with 2 on an error.
+    """
+    from regfix.output.summary import applied
+    from regfix.plan.store import discard_plan
+    from regfix.plan.write import write_patch
+
+    if patch and run.paths:
+        raise RegfixError("give either paths or --patch, not both")
+    outcome = _reviewed(run, patch) if patch else _searched(run) if run.paths else _saved(run)
+    write_patch(outcome.patch)
+    if not (patch or run.paths):
+        discard_plan(run.home)
+    print_outcome(outcome, run.root, output_format, applied(outcome))
+    return finish(outcome)
+
+
+def _saved(run: Run) -> "Outcome":
+    from regfix.engine.results import Outcome
+    from regfix.plan.store import current_patch, load_plan
+
+    outcome = Outcome(patch=current_patch(run.home, load_plan(run.home)))
+    if run.overrides or run.flags:
+        outcome.notes.append("Options do not change a saved plan; give a path to search again.")
+    return outcome
+
+
+def _searched(run: Run) -> "Outcome":
+    outcome = search(run)
+    _require_figures(run, outcome)
+    return outcome
+
+
+def _reviewed(run: Run, file: Path) -> "Outcome":
+    from regfix.engine.results import Outcome
+    from regfix.engine.review import review
+    from regfix.plan.parse import parse_diff
+
+    data = sys.stdin.buffer.read() if str(file) == "-" else read_bytes(file)
+    patch = parse_diff(data, run.root, run.project.read)
+    if not (patch and run.settings.verify):
+        return Outcome(patch=patch)
+    with progress() as show:
+        outcome = review(run.project, patch, show)
+    if outcome.errors:
+        tell("error", *outcome.errors)
+        raise RegfixError("the patch was not applied")
+    _require_figures(run, outcome)
+    outcome.patch = patch
+    return outcome
+
+
+def _require_figures(run: Run, outcome: "Outcome") -> None:
+    from regfix.search.verdict import Verdict
+
+    if run.settings.verify and any(k.verdict is Verdict.UNMEASURED for k in outcome.kernels):
+        finish(outcome)
+        raise RegfixError(
+            "the edits could not be measured, so no file was changed; "
+            "--no-verify applies them unmeasured"
+        )

@@ -1,0 +1,60 @@
+"""`regfix doctor`."""
+
+import shlex
+
+from regfix.cli.options import COMPILING, FILES, with_run
+from regfix.cli.run import Run
+from regfix.cli.streams import progress
+from regfix.errors import RegfixError
+from regfix.output.screen import Part, Screen
+from regfix.project.files import display
+from regfix.project.unit import Unit
+from regfix.targets import Dialect, Target
+
+# What to say of one dialect on one target: a heading, and the lines under it.
+Diagnosis = tuple[Part, list[str]]
+
+
+@with_run({"arch": FILES["arch"], "compiler": COMPILING["compiler"]})
+def doctor(run: Run) -> None:
+    """Show the compilers found, and how to get a missing one."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from regfix import __version__
+    from regfix.toolchains.choice import choose_targets
+    from regfix.toolchains.places import cache_folder
+    from regfix.toolchains.process import Runner
+
+    settings = run.settings
+    units = (Unit(run.root, d, run.root, (), settings.compiler, settings.arch) for d in Dialect)
+    cases = [(unit, target) for unit in units for target in choose_targets(unit)[0]]
+    runner = Runner(settings.timeout)
+
+    def diagnose(unit: Unit, target: Target) -> Diagnosis:
+        from regfix.toolchains.discovery import find_compiler
+
+        try:
+            found, passed = find_compiler(
+                unit.dialect, target, unit.compiler, (), runner, afresh=True
+            )
+        except RegfixError as error:
+            return ("missing", "yellow"), [str(error)]
+        command = shlex.join(found.candidate.command)
+        return (found.version, "green"), [command, *(f"passed over {why}" for why in passed)]
+
+    with progress() as show, ThreadPoolExecutor() as pool:
+        if show:
+            show("building a probe kernel with each compiler", 0, 1)
+        try:
+            diagnoses = list(pool.map(lambda case: diagnose(*case), cases))
+        finally:
+            runner.cancel()
+    screen = Screen()
+    screen.line((f"regfix {__version__}", "bold"))
+    screen.line(("project  ", "dim"), display(run.root))
+    screen.line(("cache    ", "dim"), str(cache_folder()))
+    for (unit, target), (heading, lines) in zip(cases, diagnoses, strict=True):
+        screen.gap()
+        screen.line((f"{unit.dialect.upper()} for {target.name}", "bold"), "  ", heading)
+        for line in lines:
+            screen.paragraph(line, indent=2)

@@ -1,0 +1,40 @@
+"""`regfix merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from regfix.cli.streams import print_bytes
+from regfix.errors import RegfixError
+from regfix.project.config import find_root
+
+
+def merge(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE", help="The plan or baseline of every shard.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where the baseline goes.")
+    ] = None,
+) -> None:
+    """Join the results of --shard into the unsharded one.
+
+    Baselines are written to --output. Plans become the saved plan, and its diff is printed.
+    """
+    from regfix.budget import baseline
+    from regfix.plan import store
+    from regfix.plan.diff import unified_diff
+    from regfix.plan.stored import kind_of
+
+    if (kind_of(files[0]) == baseline.KIND) != bool(output):
+        raise RegfixError("baselines need --output FILE, and plans take none")
+    if output:
+        baselines = [baseline.read_baseline(file) for file in files]
+        baseline.write_baseline(output, baseline.merge_baselines(baselines))
+        return
+    root = find_root(Path.cwd())
+    plan = store.merge_plans([store.read_plan(file) for file in files])
+    patch = store.current_patch(root, plan)
+    store.save_plan(root, plan)
+    print_bytes(unified_diff(patch, root))

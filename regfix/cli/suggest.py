@@ -1,0 +1,60 @@
+"""`regfix suggest`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regfix.cli.options import COMPILING, FILES, RULES, SEARCHING, ShardOption, with_run
+from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
+from regfix.cli.run import Run
+from regfix.cli.streams import Status, progress
+from regfix.errors import RegfixError
+from regfix.project.project import Project
+from regfix.project.shards import Shard
+
+if TYPE_CHECKING:
+    from regfix.engine.results import Outcome
+
+
+@with_run(FILES, RULES, SEARCHING, COMPILING)
+def suggest(
+    run: Run, shard: ShardOption = None, output_format: FormatOption = Format.FULL
+) -> Status:
+    """Find a small patch, measure it and save it as the plan.
+
+    No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
+    """
+    from regfix.output.summary import suggested
+    from regfix.plan.store import discard_plan, make_plan, save_plan
+
+    part = Shard.parse(shard) if shard else None
+    outcome = search(run, part)
+    # Even an empty shard must be there to merge; a failed one must not pass for a finished one.
+    if (part and not outcome.errors) or (outcome.patch and not part):
+        plan = make_plan(run.home, outcome.patch, _evidence(run.project, outcome), part)
+        try:
+            save_plan(run.home, plan)
+        except RegfixError as error:
+            outcome.errors.append(f"the plan was not saved: {error}")
+    elif not outcome.errors:
+        discard_plan(run.home)
+    print_outcome(outcome, run.root, output_format, suggested(outcome))
+    return finish(outcome, Status.FOUND if outcome.patch else Status.OK)
+
+
+def search(run: Run, shard: Shard | None = None) -> "Outcome":
+    from regfix.engine import suggest as engine
+
+    paths = run.wanted(shard)
+    with progress() as show:
+        return engine.suggest(run.project, paths, show)
+
+
+def _evidence(project: Project, outcome: "Outcome") -> dict[Path, bytes]:
+    """The files that the patch was measured with, and those that may launch its kernels."""
+    paths: set[Path] = set()
+    for kernel in outcome.kernels:
+        if kernel.changes:
+            paths.update(project.mentions(kernel.name.rpartition("::")[2]))
+            for unit in project.units(kernel.path):
+                paths.update((unit.path, *unit.headers))
+    return project.texts(paths)

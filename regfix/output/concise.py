@@ -1,0 +1,42 @@
+"""One line for each thing, starting `file:line:` as editors and grep expect."""
+
+from collections.abc import Iterator
+
+from regfix.engine.results import Change, KernelResult, Outcome
+from regfix.output import words
+from regfix.project.files import display
+from regfix.toolchains.resources import Measurement
+
+
+def outcome_lines(outcome: Outcome) -> Iterator[str]:
+    for kernel in outcome.kernels:
+        where = f"{display(kernel.path)}:{kernel.line}: "
+        verdict = f" [{kernel.verdict}]" if kernel.verdict else ""
+        for line in _figures(kernel, kernel.after):
+            yield where + line + verdict
+        if kernel.skipped or not kernel.before:
+            yield f"{where}{kernel.name}: {kernel.skipped or 'not measured'}{verdict}"
+        if kernel.cost:
+            yield f"{where}{kernel.name}: cost: {kernel.cost}"
+        for change in kernel.changes:
+            summary = change.summary + _assumptions(change)
+            yield f"{display(change.path)}:{change.line}: {change.rule}: {summary}"
+        for offer in kernel.offers:
+            terms = f" [{offer.verdict} with {' '.join(offer.options)}]"
+            lines = _figures(kernel, offer.after) if offer.after else [kernel.name]
+            yield from (where + line + terms + _assumptions(*offer.changes) for line in lines)
+        for advice in kernel.advice:
+            yield f"{display(advice.path)}:{advice.line}: {advice.rule}: {advice.message}"
+
+
+def _figures(kernel: KernelResult, after: tuple[Measurement, ...]) -> Iterator[str]:
+    for old, new in words.pairs(kernel.before, after):
+        text = ", ".join(figure.text("->") for figure in words.figures(old, new))
+        limit = words.limit(new or old)
+        name = f"{words.instance_name(kernel, old)} on {old.resources.target.name}"
+        yield f"{name}: {text}" + (f"; {limit}" if limit else "")
+
+
+def _assumptions(*changes: Change) -> str:
+    assumed = dict.fromkeys(change.assumption for change in changes if change.assumption)
+    return f" (assumes: {'; '.join(assumed)})" if assumed else ""

@@ -1,0 +1,101 @@
+"""The `json` output. Its fields are a promise, so each is spelled out here."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from regfix.engine.results import Change, KernelResult, Offer, Outcome
+from regfix.plan.diff import unified_diff
+from regfix.plan.patch import Patch
+from regfix.project.files import display
+from regfix.toolchains.resources import Measurement
+
+VERSION = 1
+
+Record = dict[str, object]
+
+
+def document(body: Mapping[str, object]) -> str:
+    return json.dumps({"version": VERSION, **body}, indent=2)
+
+
+def outcome_record(outcome: Outcome, root: Path) -> Record:
+    return {
+        "compilers": outcome.compilers,
+        "kernels": [_kernel(kernel) for kernel in outcome.kernels],
+        "diff": diff_text(outcome.patch, root),
+        "notes": outcome.notes,
+        "errors": outcome.errors,
+    }
+
+
+def diff_text(patch: Patch, root: Path) -> str:
+    """A byte that is not UTF-8 becomes a lone surrogate, so the bytes can be had back."""
+    return unified_diff(patch, root).decode("utf-8", "surrogateescape")
+
+
+def change_record(change: Change) -> Record:
+    return {
+        "rule": change.rule,
+        "file": display(change.path),
+        "line": change.line,
+        "reason": change.reason,
+        "summary": change.summary,
+        "assumption": change.assumption,
+        "caveat": change.caveat,
+    }
+
+
+def measurement_record(measurement: Measurement) -> Record:
+    resources, occupancy = measurement.resources, measurement.occupancy
+    return {
+        "target": resources.target.name,
+        "name": resources.name,
+        "symbol": resources.symbol,
+        "registers": resources.registers,
+        "agprs": resources.agprs,
+        "sgprs": resources.sgprs,
+        "grf_mode": resources.grf_mode,
+        "simd_width": resources.simd_width,
+        "spill_bytes": resources.spill_bytes,
+        "sgpr_spills": resources.sgpr_spills,
+        "scratch_bytes": resources.scratch_bytes,
+        "library_bytes": resources.library_bytes,
+        "shared_bytes": resources.shared_bytes,
+        "code_bytes": resources.code_bytes or None,
+        "block_size": measurement.block_size,
+        "waves": occupancy.waves,
+        "max_waves": occupancy.max_waves,
+        "limiter": occupancy.limiter.name.lower(),
+        "shed": occupancy.shed,
+        "next_waves": occupancy.next_waves,
+    }
+
+
+def _kernel(kernel: KernelResult) -> Record:
+    return {
+        "name": kernel.name,
+        "file": display(kernel.path),
+        "line": kernel.line,
+        "before": [measurement_record(measurement) for measurement in kernel.before],
+        "after": [measurement_record(measurement) for measurement in kernel.after],
+        "verdict": kernel.verdict,
+        "cost": kernel.cost,
+        "changes": [change_record(change) for change in kernel.changes],
+        "offers": [_offer(offer) for offer in kernel.offers],
+        "advice": [
+            {"rule": a.rule, "file": display(a.path), "line": a.line, "message": a.message}
+            for a in kernel.advice
+        ],
+        "skipped": kernel.skipped,
+    }
+
+
+def _offer(offer: Offer) -> Record:
+    return {
+        "options": offer.options,
+        "verdict": offer.verdict,
+        "cost": offer.cost,
+        "changes": [change_record(change) for change in offer.changes],
+        "after": [measurement_record(measurement) for measurement in offer.after],
+    }

@@ -1,0 +1,186 @@
+"""The `full` output of `suggest` and `apply`: each kernel's figures and edits, then the diff."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
+from regfix.output import words
+from regfix.output.screen import Part, Screen, source_text
+from regfix.plan.diff import hunks
+from regfix.plan.patch import Patch
+from regfix.project.files import display
+from regfix.search.verdict import Verdict
+from regfix.toolchains.resources import Measurement
+
+_VERDICT_STYLES = {
+    Verdict.CONFIRMED: "bold green",
+    Verdict.TRADE: "bold yellow",
+    Verdict.REJECTED: "bold red",
+    Verdict.UNMEASURED: "yellow",
+}
+_DIFF_STYLES = {b"+": "green", b"-": "red", b"@": "dim", b"\\": "dim"}
+# Past these the rest is counted; the diff and `--output-format json` leave nothing out.
+_MOST_OF_A_RULE = 4
+_MOST_NAMED = 3
+
+
+def show_outcome(screen: Screen, outcome: Outcome) -> None:
+    quiet = []
+    # Those with edits come last, next to the diff.
+    for kernel in sorted(outcome.kernels, key=lambda k: (bool(k.changes), bool(k.offers))):
+        if _is_quiet(kernel):
+            quiet.append(kernel)
+        else:
+            _show_kernel(screen, kernel)
+    _show_quiet(screen, quiet)
+    show_diff(screen, outcome.patch)
+    screen.gap()
+
+
+def show_diff(screen: Screen, patch: Patch) -> None:
+    for file in patch:
+        screen.gap()
+        screen.line((f"--- {display(file.path)}", "bold"))
+        screen.line((f"+++ {display(file.path)}", "bold"))
+        for chunk in hunks(file):
+            line = chunk.partition(b"\n")[0]
+            screen.line((source_text(line), _DIFF_STYLES.get(line[:1], "")))
+
+
+def _is_quiet(kernel: KernelResult) -> bool:
+    if kernel.verdict or kernel.changes or kernel.offers or kernel.skipped:
+        return False
+    return not any(map(words.is_pressured, kernel.before)) and not (
+        kernel.advice and not kernel.before
+    )
+
+
+def _show_quiet(screen: Screen, kernels: Sequence[KernelResult]) -> None:
+    screen.gap()
+    if len(kernels) > _MOST_NAMED:
+        measured = all(kernel.before for kernel in kernels)
+        what = "have nothing to gain" if measured else "have no edits"
+        screen.line((f"{len(kernels)} kernels {what}.", "dim"))
+        return
+    for kernel in kernels:
+        _show_heading(screen, kernel, ("nothing to gain" if kernel.before else "no edits", "dim"))
+        _show_figures(screen, kernel, (), 2)
+
+
+def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
+    screen.gap()
+    status: Part = ("not analysed" if kernel.skipped else "no edit found that helps", "dim")
+    if kernel.verdict:
+        status = (kernel.verdict.value, _VERDICT_STYLES[kernel.verdict])
+    elif kernel.offers:
+        status = ("needs an option", "dim")
+    _show_heading(screen, kernel, status)
+    _show_figures(screen, kernel, kernel.after, 2)
+    if kernel.skipped:
+        screen.paragraph(kernel.skipped, indent=2)
+    if kernel.cost:
+        screen.paragraph(kernel.cost, ("cost: ", "yellow"), indent=2)
+    _show_changes(screen, kernel, kernel.changes)
+    for offer in kernel.offers:
+        _show_offer(screen, kernel, offer)
+    _show_advice(screen, kernel)
+
+
+def _show_heading(screen: Screen, kernel: KernelResult, status: Part) -> None:
+    where = f"{display(kernel.path)}:{kernel.line}"
+    screen.line((where, "cyan"), "  ", (kernel.name, "bold"), "  ", status)
+
+
+def _show_figures(
+    screen: Screen, kernel: KernelResult, after: tuple[Measurement, ...], indent: int
+) -> None:
+    width = max((len(m.resources.target.name) for m in kernel.before), default=0) + 2
+    instances: dict[str, list[tuple[Measurement, Measurement | None]]] = {}
+    for old, new in words.pairs(kernel.before, after):
+        instances.setdefault(words.instance_name(kernel, old), []).append((old, new))
+    for name, measured in list(instances.items())[:_MOST_OF_A_RULE]:
+        if len(instances) > 1:
+            screen.line(" " * indent, (name, "dim"))
+        for old, new in dict.fromkeys(measured):
+            phrases = [(figure.text(), _style(figure)) for figure in words.figures(old, new)]
+            screen.phrases(phrases, old.resources.target.name.ljust(width), indent=indent)
+            if limit := _limit(old, new):
+                screen.paragraph(limit, indent=indent + width, style="dim")
+    _show_rest(screen, len(instances), "instantiation", indent)
+
+
+def _limit(old: Measurement, new: Measurement | None) -> str | None:
+    if new is None or words.limit(old) is None:
+        return words.limit(new or old)
+    if now := words.limit(new):
+        return f"still {now}" if words.limiter(old) == words.limiter(new) else f"then {now}"
+    return f"no longer limited by {words.limiter(old)}"
+
+
+def _style(figure: words.Figure) -> str:
+    return "green" if figure.gain > 0 else "red" if figure.gain < 0 else ""
+
+
+def _show_changes(screen: Screen, kernel: KernelResult, changes: Iterable[Change]) -> None:
+    ordered = sorted(changes, key=lambda change: (change.rule, change.path, change.line))
+    for rule, group in groupby(ordered, lambda change: change.rule):
+        same = list(group)
+        screen.gap()
+        screen.line("  ", (rule, "magenta"))
+        shown = same[:_MOST_OF_A_RULE]
+        places = _places(kernel, shown)
+        for place, change, following in zip(places, shown, [*shown[1:], None], strict=True):
+            screen.paragraph(change.summary, (place, "dim"), indent=4)
+            if not following or following.reason != change.reason:
+                screen.paragraph(change.reason, indent=4 + len(place), style="dim")
+        _show_rest(screen, len(same), "edit", 4)
+        _show_conditions(screen, same)
+
+
+def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
+    screen.gap()
+    verdict = (offer.verdict.value, _VERDICT_STYLES[offer.verdict].removeprefix("bold "))
+    screen.line("  with ", (" ".join(offer.options), "bold"), "  ", verdict)
+    if offer.after:
+        _show_figures(screen, kernel, offer.after, 4)
+    if offer.cost:
+        screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
+    added = [change for change in offer.changes if change not in kernel.changes]
+    for rule in dict.fromkeys(change.rule for change in added):
+        first, *more = [change.summary for change in added if change.rule == rule]
+        text = first + (f", and {words.count(len(more), 'more edit')}" if more else "")
+        screen.paragraph(text, (rule, "magenta"), ": ", indent=4)
+    _show_conditions(screen, added)
+
+
+def _show_conditions(screen: Screen, changes: Sequence[Change]) -> None:
+    for assumption in dict.fromkeys(change.assumption for change in changes if change.assumption):
+        screen.paragraph(assumption, ("assumes: ", "yellow"), indent=4)
+    for caveat in dict.fromkeys(change.caveat for change in changes if change.caveat):
+        screen.paragraph(caveat, ("note: ", "dim"), indent=4, style="dim")
+
+
+def _show_advice(screen: Screen, kernel: KernelResult) -> None:
+    ordered = sorted(kernel.advice, key=lambda advice: (advice.rule, advice.path, advice.line))
+    for rule, group in groupby(ordered, lambda advice: advice.rule):
+        same = list(group)
+        screen.gap()
+        screen.line("  ", (rule, "magenta"), ("  no edit", "dim"))
+        shown = same[:_MOST_OF_A_RULE]
+        for place, advice in zip(_places(kernel, shown), shown, strict=True):
+            screen.paragraph(advice.message, (place, "dim"), indent=4)
+        _show_rest(screen, len(same), "place", 4)
+
+
+def _places(kernel: KernelResult, items: Sequence[Change | Advice]) -> list[str]:
+    places = [
+        f"line {item.line}" if item.path == kernel.path else f"{item.path.name}:{item.line}"
+        for item in items
+    ]
+    return [place.ljust(max(map(len, places)) + 2) for place in places]
+
+
+def _show_rest(screen: Screen, total: int, noun: str, indent: int) -> None:
+    if total > _MOST_OF_A_RULE:
+        rest = words.count(total - _MOST_OF_A_RULE, f"more {noun}")
+        screen.line(" " * indent, (f"and {rest}", "dim"))

@@ -1,0 +1,66 @@
+"""The last sentence of each command: what was done, and what to do next."""
+
+from regfix.engine.results import Checked, Outcome
+from regfix.output.words import count
+from regfix.plan.diff import line_changes
+from regfix.plan.patch import Patch
+from regfix.project.files import display
+from regfix.search.verdict import Verdict
+
+
+def suggested(outcome: Outcome) -> str:
+    if not outcome.patch:
+        return _nothing(outcome)
+    step = "Run `regfix apply` to make it."
+    return _sentences(
+        f"A patch for {_size(outcome.patch)}", _measured(outcome), step, _more(outcome)
+    )
+
+
+def applied(outcome: Outcome) -> str:
+    if not outcome.patch:
+        return _nothing(outcome) if outcome.kernels or outcome.errors else "Nothing to apply."
+    return _sentences(f"Patched {_size(outcome.patch)}", _measured(outcome), _more(outcome))
+
+
+def checked(result: Checked, patch: Patch, fixed: int) -> str:
+    left = len(result.diagnostics)
+    if fixed:
+        return f"Fixed {count(fixed, 'finding')} in {_size(patch)}" + (
+            f"; {left} left." if left else "."
+        )
+    fixable = f"; `--fix` mends {len(result.fixed)}" if result.fixed else ""
+    return f"{count(left, 'finding')}{fixable}. `regfix suggest` measures what they cost."
+
+
+def _sentences(opening: str, ending: str, *rest: str) -> str:
+    return " ".join(filter(None, [opening + ending, *rest]))
+
+
+def _size(patch: Patch) -> str:
+    changes = [change for file in patch for change in line_changes(file)]
+    added, removed = sum(len(c.lines) for c in changes), sum(c.end - c.start for c in changes)
+    files = display(patch[0].path) if len(patch) == 1 else count(len(patch), "file")
+    return f"{files} (+{added} -{removed})"
+
+
+def _measured(outcome: Outcome) -> str:
+    verdicts = {kernel.verdict for kernel in outcome.kernels if kernel.verdict}
+    if Verdict.UNMEASURED in verdicts:
+        return ", unmeasured." if len(verdicts) == 1 else ", in part unmeasured."
+    compilers = " and ".join(dict.fromkeys(outcome.compilers.values()))
+    return f", measured with {compilers}." if compilers else "."
+
+
+def _more(outcome: Outcome) -> str:
+    offered = [kernel for kernel in outcome.kernels if kernel.offers]
+    options = sorted({name for k in offered for offer in k.offers for name in offer.options})
+    if not offered:
+        return ""
+    return f"{' or '.join(reversed(options))} would change {count(len(offered), 'kernel')} further."
+
+
+def _nothing(outcome: Outcome) -> str:
+    if not outcome.kernels:
+        return "" if outcome.errors else "No kernels found."
+    return _sentences("No patch", ".", _more(outcome).replace(" further.", "."))

@@ -1,0 +1,137 @@
+"""Figures in each vendor's own words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from regfix.engine.results import KernelResult
+from regfix.targets import Vendor
+from regfix.toolchains.resources import Limiter, Measurement, Resources
+
+
+@dataclass(frozen=True)
+class Terms:
+    registers: str
+    waves: str
+    scratch: str
+    shared: str
+    block: str
+
+
+TERMS = {
+    Vendor.AMD: Terms("VGPRs", "waves", "scratch", "LDS", "block"),
+    Vendor.NVIDIA: Terms("registers", "warps", "stack", "shared", "block"),
+    Vendor.INTEL: Terms("registers", "threads", "scratch", "SLM", "work-group"),
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Such as `104 → 96 VGPRs`."""
+
+    before: float
+    after: float
+    # Holds `{}` where the numbers go.
+    form: str
+    # 1 where more is better, -1 where less is, 0 where it is only a mode.
+    sense: int = -1
+
+    @property
+    def gain(self) -> float:
+        return (self.after - self.before) * self.sense
+
+    def text(self, arrow: str = "→") -> str:
+        change = "" if self.after == self.before else f" {arrow} {number(self.after)}"
+        return self.form.format(number(self.before) + change)
+
+
+def number(value: float) -> str:
+    return str(int(value)) if value == int(value) else f"{value:g}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}{'e' * noun.endswith('x')}s"
+
+
+def array_bytes(resources: Resources) -> int:
+    """The scratch that is neither spills nor the math library's: local arrays and call frames."""
+    return max(resources.scratch_bytes - resources.library_bytes - resources.spill_bytes, 0)
+
+
+def figures(before: Measurement, after: Measurement | None = None) -> list[Figure]:
+    """What there is to say about a kernel on one target, leaving out what is zero."""
+    after = after or before
+    old, new = before.resources, after.resources
+    terms = TERMS[old.target.vendor]
+    intel = old.target.vendor is Vendor.INTEL
+    occupancy = f"{{}} of {before.occupancy.max_waves} {terms.waves}"
+    found = [
+        Figure(old.grf_mode or 0, new.grf_mode or 0, "GRF mode {}", 0),
+        Figure(old.simd_width * intel, new.simd_width * intel, "SIMD {}", 0),
+        Figure(old.registers or 0, new.registers or 0, "{} " + terms.registers),
+        Figure(old.agprs, new.agprs, "{} AGPRs"),
+        Figure(old.sgprs, new.sgprs, "{} SGPRs", 0),
+        Figure(before.occupancy.waves, after.occupancy.waves, occupancy, 1),
+        Figure(old.spill_bytes, new.spill_bytes, "{} B spilled"),
+        Figure(old.sgpr_spills, new.sgpr_spills, "{} SGPRs spilled"),
+        Figure(array_bytes(old), array_bytes(new), "{} B in local arrays"),
+        Figure(old.library_bytes, new.library_bytes, "{} B for the math library"),
+        Figure(old.shared_bytes, new.shared_bytes, "{} B " + terms.shared, 0),
+    ]
+    if old.code_bytes != new.code_bytes and old.code_bytes and new.code_bytes:
+        found.append(Figure(old.code_bytes, new.code_bytes, "{} B of code"))
+    return [figure for figure in found if figure.before or figure.after or figure.sense > 0]
+
+
+def limiter(measurement: Measurement) -> str:
+    terms = TERMS[measurement.resources.target.vendor]
+    own = {
+        Limiter.REGISTERS: terms.registers,
+        Limiter.SHARED: "shared memory" if terms.shared == "shared" else terms.shared,
+        Limiter.BLOCK_SIZE: f"{terms.block} size",
+    }
+    return own.get(measurement.occupancy.limiter, measurement.occupancy.limiter.value)
+
+
+def next_step(measurement: Measurement) -> str | None:
+    occupancy = measurement.occupancy
+    if occupancy.shed is None or occupancy.next_waves is None:
+        return None
+    return f"{occupancy.shed} fewer gives {number(occupancy.next_waves)}"
+
+
+def limit(measurement: Measurement) -> str | None:
+    """Such as `limited by VGPRs; 8 fewer gives 5 waves`."""
+    if measurement.occupancy.limiter is Limiter.NONE:
+        return None
+    step, waves = next_step(measurement), TERMS[measurement.resources.target.vendor].waves
+    return f"limited by {limiter(measurement)}" + (f"; {step} {waves}" if step else "")
+
+
+def is_pressured(measurement: Measurement) -> bool:
+    resources = measurement.resources
+    return bool(
+        resources.spill_bytes
+        or array_bytes(resources)
+        or measurement.occupancy.limiter in (Limiter.REGISTERS, Limiter.SGPRS, Limiter.GRF_MODE)
+    )
+
+
+def instance_name(kernel: KernelResult, measurement: Measurement) -> str:
+    """The kernel's name, with the template arguments of this one instantiation."""
+    name = measurement.resources.name
+    start = name.find(kernel.name.rpartition("::")[2] + "<")
+    if start < 0:
+        return kernel.name
+    start = name.index("<", start)
+    depth = 0
+    for at in range(start, len(name)):
+        depth += (name[at] == "<") - (name[at] == ">")
+        if not depth:
+            return kernel.name + name[start : at + 1]
+    return kernel.name
+
+
+def pairs(
+    before: tuple[Measurement, ...], after: tuple[Measurement, ...]
+) -> Iterator[tuple[Measurement, Measurement | None]]:
+    return zip(before, after or [None] * len(before), strict=False)
