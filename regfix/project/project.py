@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from regfix.errors import RegfixError
 from regfix.project import files
@@ -33,6 +34,8 @@ class Project:
         self.buffers = {files.canonical(path): data for path, data in buffers.items()}
         self._database = Database(settings.build_path) if settings.build_path else None
         self._given = _given_command(settings, self.root)
+        # Analyses that span translation units keep their results here.
+        self.derived: dict[object, Any] = {}
         self._texts: dict[Path, bytes] = {}
         self._asked: set[Path] = set()
         self._mentions: dict[str, list[Path]] = {}
@@ -114,9 +117,9 @@ class Project:
         outermost = [unit for unit in found if unit.path not in parts]
         return [unit for unit in outermost if self._listed(unit.path)] or outermost or list(own)
 
-    def has_device_code(self, path: Path) -> bool:
-        """Whether a kernel or a function that kernels call may be defined in this file."""
-        return bool(self._own_units(path)) and b"{" in self._text(path)
+    def signs(self, path: Path) -> Sign:
+        """What the file's own text shows of GPU languages."""
+        return self._signs(path)
 
     def display(self, path: Path) -> str:
         return files.display(path)
