@@ -1,0 +1,83 @@
+import pytest
+
+from regfix.fix import Fix, Merit
+from regfix.search.signature import Signature, parse_signature
+from regfix.search.subject import measured
+from regfix.search.verdict import Verdict, Workload, judge
+from regfix.toolchains.architectures import parse_target
+from regfix.toolchains.resources import Resources
+
+PLAIN, MATH, BOUND = (Fix("", (), merit=merit) for merit in Merit)
+LARGE = Workload(256, 256)
+
+
+def figures(registers, spill=0, scratch=None, code=1000, arch="gfx90a", block=256, **more):
+    resources = Resources(
+        parse_target(arch),
+        "k",
+        "k",
+        registers,
+        spill_bytes=spill,
+        scratch_bytes=spill if scratch is None else scratch,
+        code_bytes=code,
+        simd_width=64 if arch.startswith("gfx") else 32,
+        **more,
+    )
+    return measured(resources, block)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "fix", "verdict"),
+    [
+        (figures(104), figures(96), PLAIN, Verdict.CONFIRMED),
+        (figures(104), figures(100), PLAIN, Verdict.REJECTED),
+        (figures(104), figures(96, spill=8), PLAIN, Verdict.TRADE),
+        (figures(104), figures(96, shared_bytes=32768), PLAIN, Verdict.REJECTED),
+        (figures(60, scratch=400), figures(60), PLAIN, Verdict.CONFIRMED),
+        (figures(60, scratch=400), figures(60, scratch=392), PLAIN, Verdict.REJECTED),
+        (figures(60, scratch=32, library_bytes=32), figures(60), PLAIN, Verdict.REJECTED),
+        (figures(104), figures(104, code=970), MATH, Verdict.CONFIRMED),
+        (figures(104), figures(104, code=990), MATH, Verdict.REJECTED),
+        (figures(104), figures(104, code=900), PLAIN, Verdict.REJECTED),
+        (figures(96), figures(104, code=900), MATH, Verdict.REJECTED),
+        (figures(128, spill=400), figures(250), BOUND, Verdict.CONFIRMED),
+        (figures(128, spill=400), figures(250, spill=300), BOUND, Verdict.TRADE),
+        (figures(128, spill=400), figures(250), PLAIN, Verdict.TRADE),
+        (figures(104), figures(96), Fix("", (), cost="slower loads"), Verdict.TRADE),
+    ],
+)
+def test_verdicts(before, after, fix, verdict):
+    assert judge([(before, after)], [fix], LARGE).verdict is verdict
+
+
+def test_a_loss_on_one_target_makes_a_trade_and_is_named():
+    pairs = [(figures(104), figures(96)), (figures(96, arch="gfx942"), figures(104, arch="gfx942"))]
+    judgement = judge(pairs, [PLAIN], LARGE)
+    assert (judgement.verdict, judgement.cost) == ("trade", "occupancy falls from 5 to 4 on gfx942")
+
+
+@pytest.mark.parametrize(("blocks", "verdict"), [(415, "trade"), (416, "confirmed")])
+def test_a_launch_must_fill_the_gpu(blocks, verdict):
+    workload = Workload(256, 256, most_blocks=blocks)
+    assert judge([(figures(104), figures(96))], [PLAIN], workload).verdict == verdict
+
+
+@pytest.mark.parametrize(("proven", "verdict"), [(None, "rejected"), (256, "trade")])
+def test_more_registers_must_not_break_an_unseen_launch(proven, verdict):
+    pair = figures(60, scratch=400, arch="sm_90"), figures(90, arch="sm_90")
+    assert judge([pair], [PLAIN], Workload(256, proven)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "signature"),
+    [
+        ("plain", Signature((), "plain", "", None)),
+        ("(anonymous namespace)::k()", Signature((), "k", "", ())),
+        (
+            "void a::b::k<P<int, 2>, (E)1>(P<int, 2>*, void (*)(int, int))",
+            Signature(("a", "b"), "k", "<P<int, 2>, (E)1>", ("P<int, 2>*", "void (*)(int, int)")),
+        ),
+    ],
+)
+def test_demangled_names_come_apart(name, signature):
+    assert parse_signature(name) == signature
