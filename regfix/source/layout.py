@@ -43,11 +43,11 @@ def starts_line(file: SourceFile, offset: int) -> bool:
     return not file.data[line_start(file, offset) : offset].strip()
 
 
-def whole_lines(file: SourceFile, statement: Node) -> Span | None:
-    """The lines of a statement, with its pragmas and comments; None if it shares a line."""
-    first = file.start_of(statement)
-    start, end = line_start(file, first), line_end(file, statement.end_byte - 1)
-    if file.code[start:first].strip() or file.code[statement.end_byte : end].strip():
+def whole_lines(file: SourceFile, statement: Node, last: Node | None = None) -> Span | None:
+    """The lines of a statement (up to `last`), with pragmas and comments; None if shared."""
+    first, stop = file.start_of(statement), (last or statement).end_byte
+    start, end = line_start(file, first), line_end(file, stop - 1)
+    if file.code[start:first].strip() or file.code[stop:end].strip():
         return None
     if _comment_across(file, start) or _comment_across(file, end):
         return None
