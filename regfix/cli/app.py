@@ -18,6 +18,7 @@ from regfix.cli.doctor import doctor
 from regfix.cli.merge import merge
 from regfix.cli.report import report
 from regfix.cli.rule import rule
+from regfix.cli.server import server
 from regfix.cli.streams import Status, tell
 from regfix.cli.suggest import suggest
 from regfix.errors import RegfixError
@@ -30,6 +31,7 @@ COMMANDS: list[Callable[..., Status | None]] = [
     check,
     rule,
     doctor,
+    server,
     merge,
     clean,
 ]

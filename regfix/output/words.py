@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from regfix.engine.results import KernelResult
+from regfix.engine.results import KernelResult, SpeedUp
 from regfix.targets import Vendor
 from regfix.toolchains.resources import Limiter, Measurement, Resources
 
@@ -50,6 +50,11 @@ def number(value: float) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}{'e' * noun.endswith('x')}s"
+
+
+def speed_up(gain: SpeedUp) -> str:
+    spread = f"{gain.low:.3f} to {gain.high:.3f} at 95% confidence, {gain.runs} runs each"
+    return f"--bench ran {gain.ratio:.3f} times as fast ({spread})"
 
 
 def array_bytes(resources: Resources) -> int:
@@ -114,6 +119,13 @@ def is_pressured(measurement: Measurement) -> bool:
         or array_bytes(resources)
         or measurement.occupancy.limiter in (Limiter.REGISTERS, Limiter.SGPRS, Limiter.GRF_MODE)
     )
+
+
+def severity(measurement: Measurement) -> tuple[int, float, int]:
+    """Sorts the worst last."""
+    resources, occupancy = measurement.resources, measurement.occupancy
+    in_memory = resources.spill_bytes + array_bytes(resources)
+    return in_memory, -occupancy.waves / occupancy.max_waves, resources.registers or 0
 
 
 def instance_name(kernel: KernelResult, measurement: Measurement) -> str:

@@ -53,8 +53,9 @@ class Project:
             self._texts.setdefault(path, data)
         return self._texts[path]
 
-    def texts(self, paths: Iterable[Path]) -> dict[Path, bytes]:
-        """Those of `paths` that have been read, as they were then."""
+    def texts(self, paths: Iterable[Path] | None = None) -> dict[Path, bytes]:
+        """Those of `paths`, or of all files, that have been read, as they were then."""
+        paths = list(self._texts) if paths is None else paths
         return {path: self._texts[path] for path in paths if path in self._texts}
 
     def expand(self, paths: Iterable[Path]) -> list[Path]:
