@@ -49,7 +49,7 @@ class UnitSearch:
                         key = candidate.topic, candidate.rank
                         candidates[subject].append(made.setdefault(key, candidate))
         trials = Trials(survey.program, partial(self.surveyor.measure, survey.program.unit))
-        permission = Permission(settings.unsafe_fixes, settings.accept_trades)
+        permission = Permission(settings.unsafe_fixes, settings.accept_trades or self.for_timing)
         ledgers = explore(candidates, trials, permission, settings.effort, project.read)
         # libclang's translation units are large, and a project has many.
         survey.program.derived.clear()

@@ -18,7 +18,7 @@ from regfix.search.verdict import memory_cost
 log = logging.getLogger(__name__)
 
 _UNEDITED: Variant = frozenset()
-# Spent on unsafe fixes that are not allowed, to be able to say what they would gain.
+# Spent on fixes that are not allowed, to be able to say what they would gain.
 _OFFER_SHARE = 0.25
 
 
@@ -64,7 +64,7 @@ class _KernelSearch:
     ) -> None:
         self.ledger = ledger
         self.subject = ledger.subject
-        self.proposer = Proposer(ledger, candidates, read)
+        self.proposer = Proposer(ledger, candidates, permission, read)
         self.trials = trials
         self.permission = permission
         self.effort = effort
@@ -76,16 +76,13 @@ class _KernelSearch:
             if self._is_relieved() or (not self.subject.is_pressured and not self._has_moved()):
                 break
             following = self.proposer.following
-            if self.permission.unsafe:
-                yield self._take(following(unsafe=True), count, budget)
-            else:
-                yield self._mixed(following(unsafe=False), following(unsafe=True), count, budget)
+            yield self._mixed(following(beyond=False), following(beyond=True), count, budget)
         yield from pare(self.ledger, self.permission, max(budget.rounds[1], 4))
 
     def _open(self) -> Iterator[list[Variant]]:
         budget, opening = self._budget(), self.proposer.opening
         variants = self._mixed(
-            opening(unsafe=False), opening(unsafe=True), budget.rounds[0], budget
+            opening(beyond=False), opening(beyond=True), budget.rounds[0], budget
         )
         if not self.trials.clones(self.subject):
             yield variants
@@ -108,14 +105,13 @@ class _KernelSearch:
         return budget if self.subject.has_room else replace(budget, rounds=budget.rounds[:2])
 
     def _mixed(
-        self, safe: Iterator[Variant], unsafe: Iterator[Variant], count: int, budget: Budget
+        self, allowed: Iterator[Variant], beyond: Iterator[Variant], count: int, budget: Budget
     ) -> list[Variant]:
-        share = 0.5 if self.permission.unsafe else _OFFER_SHARE
-        risky = self._take(unsafe, round(count * share), budget)
-        taken = self._take((v for v in safe if v not in risky), count - len(risky), budget)
-        if self.permission.unsafe:
-            risky += self._take(unsafe, count - len(risky) - len(taken), budget)
-        return taken + risky
+        offers = self._take(beyond, round(count * _OFFER_SHARE), budget)
+        return (
+            self._take((v for v in allowed if v not in offers), count - len(offers), budget)
+            + offers
+        )
 
     def _take(self, proposed: Iterable[Variant], count: int, budget: Budget) -> list[Variant]:
         return list(islice(self._affordable(proposed, budget.uncloned), count))

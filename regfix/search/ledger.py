@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from regfix.fix import Merit
-from regfix.search.candidate import Variant, fixes_of, in_order, is_safe
+from regfix.search.candidate import Candidate, Variant, fixes_of, in_order, is_safe
 from regfix.search.subject import Subject
 from regfix.search.verdict import (
     Judgement,
@@ -32,6 +32,11 @@ class Permission:
 
     def admits(self, verdict: Verdict) -> bool:
         return verdict is Verdict.CONFIRMED or (self.trades and verdict is Verdict.TRADE)
+
+    def allows(self, variant: Iterable[Candidate]) -> bool:
+        """Whether its fixes could be applied, if the figures turn out well."""
+        fixes = (candidate.fix for candidate in variant)
+        return all((self.unsafe or not f.assumption) and (self.trades or not f.cost) for f in fixes)
 
     @property
     def is_widest(self) -> bool:
@@ -101,7 +106,7 @@ class Ledger:
             for entry in self.entries.values()
             if permission.admits(entry.judgement.verdict)
             and entry.is_worthwhile
-            and (permission.unsafe or is_safe(entry.variant))
+            and permission.allows(entry.variant)
         )
         return sorted(admitted, key=_rank)
 

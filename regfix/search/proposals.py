@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from regfix.search.candidate import Candidate, Read, Variant, compatible, in_order, is_safe
-from regfix.search.ledger import Entry, Ledger, cheaper_math
+from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math
 
 _BEAM = (1.0, 0.55, 0.35)
 # Each further move of one rule counts for less, so that no rule takes the whole budget.
@@ -26,8 +26,11 @@ class Move:
 
 
 class Proposer:
-    def __init__(self, ledger: Ledger, candidates: Sequence[Candidate], read: Read) -> None:
+    def __init__(
+        self, ledger: Ledger, candidates: Sequence[Candidate], permission: Permission, read: Read
+    ) -> None:
         self._ledger = ledger
+        self._allows = permission.allows
         self._read = read
         self._moves = self._moves_of(candidates)
         math = in_order(cheaper_math(frozenset(candidates)))
@@ -35,17 +38,19 @@ class Proposer:
         self._base = frozenset(compatible((c for c in math if is_safe([c])), read))
         self._random = random.Random(0)
 
-    def opening(self, *, unsafe: bool) -> Iterator[Variant]:
-        if not unsafe:
+    def opening(self, *, beyond: bool) -> Iterator[Variant]:
+        """Single moves; with `beyond`, those that need an option which was not given."""
+        if not beyond:
             yield self._base
-        moves = [move for move in self._moves if is_safe(move.candidates) != unsafe]
+        moves = [move for move in self._moves if self._allows(move.candidates) != beyond]
         for move in _spread((move.promise, move) for move in moves):
             yield self._joined(self._base, move.candidates)
 
-    def following(self, *, unsafe: bool) -> Iterator[Variant]:
-        """Neighbours of the best variants so far; with `unsafe`, among all candidates."""
-        leaders = self._ledger.leaders(lambda variant: unsafe or is_safe(variant))[: len(_BEAM)]
-        moves = [move for move in self._moves if unsafe or is_safe(move.candidates)]
+    def following(self, *, beyond: bool) -> Iterator[Variant]:
+        """Neighbours of the best variants so far."""
+        leaders = self._ledger.leaders(lambda variant: self._allows(variant) != beyond)
+        moves = [move for move in self._moves if beyond or self._allows(move.candidates)]
+        del leaders[len(_BEAM) :]
         worth = {move: self._worth(move) for move in moves}
         ranked = _spread((worth[move], move) for move in moves)
         scored: list[tuple[float, Variant, Variant]] = []

@@ -24,6 +24,8 @@ class Verdict(StrEnum):
     TRADE = "trade"
     REJECTED = "rejected"
     UNMEASURED = "unmeasured"
+    # By `--bench`, which overrules the others.
+    FASTER = "faster"
 
 
 @dataclass(frozen=True)
