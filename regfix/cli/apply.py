@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regfix.cli.options import COMPILING, FILES, RULES, SEARCHING, with_run
+from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, with_run
 from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress, tell
@@ -23,7 +23,7 @@ PatchOption = Annotated[
 ]
 
 
-@with_run(FILES, RULES, SEARCHING, COMPILING)
+@with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
 def apply(run: Run, patch: PatchOption = None, output_format: FormatOption = Format.FULL) -> Status:
     """Apply the saved plan; or, given paths, search and then apply.
 
@@ -36,6 +36,8 @@ def apply(run: Run, patch: PatchOption = None, output_format: FormatOption = For
     if patch and run.paths:
         raise RegfixError("give either paths or --patch, not both")
     outcome = _reviewed(run, patch) if patch else _searched(run) if run.paths else _saved(run)
+    if run.commands and outcome.patch and not run.paths:
+        outcome = _proven(run, outcome)
     write_patch(outcome.patch)
     if not (patch or run.paths):
         discard_plan(run.home)
@@ -76,6 +78,13 @@ def _reviewed(run: Run, file: Path) -> "Outcome":
     _require_figures(run, outcome)
     outcome.patch = patch
     return outcome
+
+
+def _proven(run: Run, outcome: "Outcome") -> "Outcome":
+    from regfix.timing.prove import prove_patch
+
+    with progress() as show:
+        return prove_patch(run.project, outcome, run.commands, show)
 
 
 def _require_figures(run: Run, outcome: "Outcome") -> None:

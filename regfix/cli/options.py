@@ -16,6 +16,7 @@ from regfix.project.command import anchor_flags, options
 from regfix.project.config import MAX_BLOCK_SIZE, split_command
 from regfix.project.files import is_source
 from regfix.project.settings import Effort
+from regfix.timing.commands import Commands
 
 T = TypeVar("T")
 Group = Mapping[str, Any]
@@ -100,6 +101,23 @@ SEARCHING: Group = {
         int, "--multiprocessors", metavar="N", min=1, help="SMs or CUs of your card."
     ),
 }
+# These are named after the fields of `Commands`.
+PROVING: Group = {
+    "test": _option(
+        str, "--test", metavar="CMD", help="Drop edits with which this fails, run in a copy."
+    ),
+    "bench": _option(
+        str, "--bench", metavar="CMD", help="Keep only what makes this faster, run in a copy."
+    ),
+    "build": _option(str, "--build", metavar="CMD", help="Run first in each copy, untimed."),
+    "metric": _option(
+        str, "--bench-metric", metavar="REGEX", help="Take the time from what --bench prints."
+    ),
+    "higher_is_better": _option(bool, "--higher-is-better", help="The metric is a rate."),
+    "time_limit": _option(
+        float, "--command-timeout", metavar="SECONDS", help="For each run of these. Default: 600."
+    ),
+}
 
 
 def with_run(*groups: Group) -> Callable[[Callable[..., T]], Callable[..., T]]:
@@ -111,7 +129,9 @@ def with_run(*groups: Group) -> Callable[[Callable[..., T]], Callable[..., T]]:
         def wrapper(context: typer.Context, paths: list[Path] | None, **values: Any) -> T:
             given = {name: value for name in shared if (value := values.pop(name)) is not None}
             flags, files = _split_trailing(context.obj)
-            return command(Run([*(paths or ()), *files], _overrides(given), flags), **values)
+            commands = Commands(**{name: given.pop(name) for name in PROVING if name in given})
+            run = Run([*(paths or ()), *files], _overrides(given), flags, commands)
+            return command(run, **values)
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = list(inspect.signature(command).parameters.values())[1:]

@@ -32,6 +32,7 @@ def print_outcome(outcome: "Outcome", root: Path, form: Format, closing: str) ->
         print(data.document(data.outcome_record(outcome, root)))
     elif form is Format.DIFF:
         print_bytes(unified_diff(outcome.patch, root))
+        tell("note", *concise.proof_lines(outcome))
     elif form is Format.CONCISE:
         print_lines(concise.outcome_lines(outcome))
     else:

@@ -13,6 +13,7 @@ from regfix.project.files import canonical
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.project.shards import Shard, share
+from regfix.timing.commands import Commands
 from regfix.toolchains.architectures import parse_target
 
 
@@ -22,6 +23,7 @@ class Run:
     # The fields of `Settings` that the command line gives.
     overrides: Mapping[str, Any]
     flags: tuple[str, ...]
+    commands: Commands
 
     @cached_property
     def home(self) -> Path:
@@ -56,10 +58,10 @@ class Run:
     def project(self) -> Project:
         return Project(self.root, self.settings)
 
-    def wanted(self, shard: Shard | None = None) -> list[Path]:
+    def wanted(self, shard: Shard | None = None, *, editing: bool = False) -> list[Path]:
         """The paths to hand to the engine."""
         if not self.paths:
             raise RegfixError("give a file or a folder; `.` is the working folder")
         if shard is None:
             return self.paths
-        return share(self.project, self.project.expand(self.paths), shard)
+        return share(self.project, self.project.expand(self.paths), shard, editing=editing)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regfix.cli.options import COMPILING, FILES, RULES, SEARCHING, ShardOption, with_run
+from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, ShardOption, with_run
 from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from regfix.engine.results import Outcome
 
 
-@with_run(FILES, RULES, SEARCHING, COMPILING)
+@with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
 def suggest(
     run: Run, shard: ShardOption = None, output_format: FormatOption = Format.FULL
 ) -> Status:
@@ -44,8 +44,12 @@ def suggest(
 def search(run: Run, shard: Shard | None = None) -> "Outcome":
     from regfix.engine import suggest as engine
 
-    paths = run.wanted(shard)
+    paths = run.wanted(shard, editing=True)
     with progress() as show:
+        if run.commands:
+            from regfix.timing.prove import suggest_and_prove
+
+            return suggest_and_prove(run.project, paths, run.commands, show)
         return engine.suggest(run.project, paths, show)
 
 

@@ -27,6 +27,17 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
             yield from (where + line + terms + _assumptions(*offer.changes) for line in lines)
         for advice in kernel.advice:
             yield f"{display(advice.path)}:{advice.line}: {advice.rule}: {advice.message}"
+    yield from proof_lines(outcome)
+
+
+def proof_lines(outcome: Outcome) -> Iterator[str]:
+    """What `--test` and `--bench` found."""
+    for dropped in outcome.dropped:
+        for change in dropped.changes:
+            summary = f"{change.summary} [dropped: {dropped.cause}]"
+            yield f"{display(change.path)}:{change.line}: {change.rule}: {summary}"
+    if outcome.speed_up:
+        yield words.speed_up(outcome.speed_up)
 
 
 def _figures(kernel: KernelResult, after: tuple[Measurement, ...]) -> Iterator[str]:

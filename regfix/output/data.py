@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from regfix.engine.results import Change, KernelResult, Offer, Outcome
+from regfix.engine.results import Change, KernelResult, Offer, Outcome, SpeedUp
 from regfix.plan.diff import unified_diff
 from regfix.plan.patch import Patch
 from regfix.project.files import display
@@ -24,6 +24,11 @@ def outcome_record(outcome: Outcome, root: Path) -> Record:
         "compilers": outcome.compilers,
         "kernels": [_kernel(kernel) for kernel in outcome.kernels],
         "diff": diff_text(outcome.patch, root),
+        "speed_up": outcome.speed_up and _speed_up(outcome.speed_up),
+        "dropped": [
+            {"cause": dropped.cause, "changes": [change_record(c) for c in dropped.changes]}
+            for dropped in outcome.dropped
+        ],
         "notes": outcome.notes,
         "errors": outcome.errors,
     }
@@ -89,6 +94,10 @@ def _kernel(kernel: KernelResult) -> Record:
         ],
         "skipped": kernel.skipped,
     }
+
+
+def _speed_up(gain: SpeedUp) -> Record:
+    return {"ratio": gain.ratio, "low": gain.low, "high": gain.high, "runs": gain.runs}
 
 
 def _offer(offer: Offer) -> Record:

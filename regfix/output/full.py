@@ -17,6 +17,7 @@ _VERDICT_STYLES = {
     Verdict.TRADE: "bold yellow",
     Verdict.REJECTED: "bold red",
     Verdict.UNMEASURED: "yellow",
+    Verdict.FASTER: "bold green",
 }
 _DIFF_STYLES = {b"+": "green", b"-": "red", b"@": "dim", b"\\": "dim"}
 # Past these the rest is counted; the diff and `--output-format json` leave nothing out.
@@ -33,6 +34,15 @@ def show_outcome(screen: Screen, outcome: Outcome) -> None:
         else:
             _show_kernel(screen, kernel)
     _show_quiet(screen, quiet)
+    for dropped in outcome.dropped:
+        screen.gap()
+        screen.paragraph(dropped.cause, ("dropped: ", "yellow"))
+        for change in dropped.changes[:_MOST_OF_A_RULE]:
+            place = f"{display(change.path)}:{change.line}  "
+            screen.paragraph(
+                change.summary, (place, "dim"), (change.rule, "magenta"), ": ", indent=2
+            )
+        _show_rest(screen, len(dropped.changes), "edit", 2)
     show_diff(screen, outcome.patch)
     screen.gap()
 

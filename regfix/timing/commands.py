@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from regfix.errors import RegfixError
 
-DEFAULT_TIMEOUT = 600.0
-
 
 class CommandError(RegfixError):
     """One of the user's commands failed, hung, or printed no figure."""
@@ -25,7 +23,7 @@ class Commands:
     bench: str | None = None
     metric: str | None = None
     higher_is_better: bool = False
-    timeout: float = DEFAULT_TIMEOUT
+    time_limit: float = 600.0
 
     def __post_init__(self) -> None:
         for name in ("test", "build", "bench"):
@@ -37,7 +35,7 @@ class Commands:
             raise RegfixError("--bench-metric needs --bench")
         if self.higher_is_better and not self.metric:
             raise RegfixError("--higher-is-better needs --bench-metric")
-        if not 0 < self.timeout < math.inf:
+        if not 0 < self.time_limit < math.inf:
             raise RegfixError("--command-timeout must be a positive number of seconds")
         try:
             re.compile(self.metric or "")

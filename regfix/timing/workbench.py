@@ -44,7 +44,7 @@ class Workbench:
         progress: Progress | None,
     ) -> None:
         self.commands = commands
-        self.shell = Shell(commands.timeout)
+        self.shell = Shell(commands.time_limit)
         self._project = project
         self._sources = sources
         self._bases = (folder / f"{number:03}" for number in count())
