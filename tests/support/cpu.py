@@ -25,6 +25,13 @@ MAIN = re.compile(r"\bint\s+main\s*\(\s*(?:void\s*)?([^)]*)\)\s*(\{)")
 class CpuError(AssertionError):
     """The program did not compile, or did not exit with 0."""
 
+    def __init__(self, message, output):
+        super().__init__(message, output)
+        self.message, self.output = message, output
+
+    def __str__(self):
+        return f"{self.message}:\n{self.output[:6000]}"
+
 
 class Run(NamedTuple):
     status: int
@@ -49,7 +56,7 @@ def run_many_on_cpu(sources, flags=(), args=()):
     runs = run_batch(sources, flags, args)
     for index, run in enumerate(runs):
         if run.status:
-            raise CpuError(f"program {index} exited with {run.status} after:\n{run.stdout}")
+            raise CpuError(f"program {index} exited with {run.status}", run.stdout)
     return [run.stdout for run in runs]
 
 
@@ -73,7 +80,12 @@ def run_batch(sources, flags=(), args=()):
     with tempfile.TemporaryDirectory(prefix="run-on-cpu-") as name:
         main = Path(name, "batch.cu")
         main.write_text("\n".join(parts), "latin-1")
-        fields = _build_and_run(main, Path(name), flags, args).split("\0")
+        return parse_runs(_build_and_run(main, Path(name), flags, args))
+
+
+def parse_runs(output):
+    """Splits the output of `emulator::run_programs`."""
+    fields = output.split("\0")
     return [Run(int(fields[at + 1]), fields[at]) for at in range(0, len(fields) - 1, 2)]
 
 
@@ -149,6 +161,6 @@ def _prebuilt(flags):
 def _run(command):
     done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_SECONDS)
     if done.returncode:
-        output = (done.stdout[-2000:] + done.stderr[:6000]).decode(errors="replace")
-        raise CpuError(f"{Path(command[0]).name} exited with {done.returncode}:\n{output}")
+        output = (done.stdout[-2000:] + done.stderr).decode(errors="replace")
+        raise CpuError(f"{Path(command[0]).name} exited with {done.returncode}", output)
     return done.stdout.decode(errors="replace")

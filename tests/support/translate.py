@@ -75,7 +75,8 @@ def _bounds(code):
 
 
 def _in_directive(code, at):
-    return code[:at].replace("\\\n", " ").rpartition("\n")[2].lstrip().startswith("#")
+    start = code.rfind("\n", 0, at)
+    return code.endswith(("\\", "\\\r"), 0, start) or code[start + 1 : at].lstrip().startswith("#")
 
 
 def _shared(code):

@@ -1,0 +1,58 @@
+"""Runs many versions of each kernel's device code under its one host program, in one compile."""
+
+import re
+from pathlib import Path
+
+from support.cpu import CpuError, Run, parse_runs, run_on_cpu
+from support.random_kernels.program import PRELUDE
+
+HARNESS = Path(__file__).with_name("harness.h")
+FLAGS = ("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-DLATE_OPTION")
+DOES_NOT_COMPILE = 125
+
+_ERROR = re.compile(r"^(version_\d+_\d+):\d+:\d+: error: (.*)", re.M)
+
+
+def execute(versions, hip):
+    """For each case, a `Run` of each of its versions."""
+    runs = {}
+    while True:
+        names = [name for case in versions for name in _named(case, versions) if name not in runs]
+        try:
+            output = run_on_cpu(_program(versions, names, hip), FLAGS)
+        except CpuError as error:
+            if not (errors := _ERROR.findall(error.output)):
+                raise
+            runs |= {name: Run(DOES_NOT_COMPILE, message) for name, message in reversed(errors)}
+        else:
+            runs |= dict(zip(names, parse_runs(output), strict=True))
+            return {case: [runs[name] for name in _named(case, versions)] for case in versions}
+
+
+def _named(case, versions):
+    return {f"version_{case.seed}_{index}": text for index, text in enumerate(versions[case])}
+
+
+def _program(versions, names, hip):
+    parts = ["#include <hip/hip_runtime.h>" * hip, PRELUDE, HARNESS.read_text()]
+    wanted = set(names)
+    for case in versions:
+        # The host code launches through a pointer that has the kernel's name.
+        constants = "".join(re.findall(r"(?m)^constexpr int BLOCK.*\n", case.device))
+        parts += [
+            f'#line 1 "host"\n{constants}void (*{case.kernel})({case.parameters});',
+            case.host,
+        ]
+        parts += [
+            f'#line 1 "{name}"\nnamespace {name} {{\n{device}'
+            f"int main(int, char **) {{ ::{case.kernel} = {case.kernel}; run_{case.seed}(); "
+            "return 0; }\n}"
+            for name, device in _named(case, versions).items()
+            if name in wanted
+        ]
+    mains = ", ".join(f"{name}::main" for name in names)
+    parts.append(
+        f'#line 1 "main"\nint (*const programs[])(int, char **) = {{{mains}}};\n'
+        f"int main() {{ return emulator::run_programs(programs, {len(names)}, 0, nullptr); }}"
+    )
+    return "\n".join(parts)

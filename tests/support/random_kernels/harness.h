@@ -1,0 +1,43 @@
+// Inputs and checksums for the random kernels, and mathematics whose last bit is predictable, so
+// that results can be compared exactly.
+
+template <class T> static void fill_reals(T *values, unsigned seed) {
+  for (int i = 0; i < CELLS; ++i) values[i] = ((seed = seed * 1664525 + 1013904223) >> 8) / 4e6 - 2;
+}
+void fill(float *values, int seed) { fill_reals(values, seed); }
+void fill(double *values, int seed) { fill_reals(values, seed); }
+void fill(int *values, int seed) {
+  for (int i = 0; i < CELLS; ++i) values[i] = i * seed % 11;
+}
+
+// Prints a checksum of floats, doubles or, for size 0, ints. All NaNs count as one value.
+void report(const void *values, int element_size) {
+  uint64_t sum = 0;
+  for (int i = 0; i < CELLS; ++i) {
+    double value = element_size == 8   ? ((const double *)values)[i]
+                   : element_size == 4 ? ((const float *)values)[i]
+                                       : ((const int *)values)[i];
+    uint64_t bits = 1;
+    if (value == value) __builtin_memcpy(&bits, &value, sizeof bits);
+    sum = (sum ^ bits ^ sum >> 29) * 0x9E3779B97F4A7C15;
+  }
+  printf("%016lx ", sum);
+}
+
+// Whole powers are correctly rounded, as a single product is.
+static __float128 wide_power(double base, double exponent) {
+  if (exponent != (int)exponent) return powl(base, exponent);
+  __float128 product = 1;
+  for (int i = 0; i < fabs(exponent); ++i) product *= base;
+  return exponent < 0 ? 1 / product : product;
+}
+extern "C" double pow(double x, double y) noexcept { return wide_power(x, y); }
+extern "C" float powf(float x, float y) noexcept { return wide_power(x, y); }
+extern "C" void sincos(double x, double *s, double *c) noexcept { *s = sin(x), *c = cos(x); }
+extern "C" void sincosf(float x, float *s, float *c) noexcept { *s = sinf(x), *c = cosf(x); }
+
+#ifdef hipMalloc
+// HIP has this overload; CUDA and the C++ library compute it in double.
+float pow(float x, int y) { return powf(x, y); }
+namespace std { using ::pow; }
+#endif

@@ -1,0 +1,164 @@
+"""The code that the rules look for, and near misses.
+
+Whatever a pattern declares joins the scope, so later statements make further near misses.
+"""
+
+from support.random_kernels.body import LENGTH
+from support.random_kernels.statements import statement, write_statements
+
+
+@statement(5)
+def power(body):
+    name = body.pick("pow", "pow", "powf", "std::pow")
+    if body.chance(0.6):
+        exponent = body.pick("2", "2", "2.0", "2.0f", "TWO", "1", "0", "5 / 2")
+        base = body.pick(body.atom(), body.value(1), body.read("int", "t"), f"-{body.atom()}")
+    else:
+        # With so few bits in the base, every product is exact and no rounding need be allowed for.
+        exponent = body.pick("3", "4", "3.0", "-1", "-2", "2.5", "n", "0.5")
+        base = f"({body.real})0.25 * (({body.read('int', 't')} & 15) + 1)"
+        base = body.define(base) if body.chance(0.5) else base
+    call = f"{name}({base}, {exponent})"
+    other = body.atom()
+    body.define(body.pick(call, f"{other} - {call}", f"-{call} * 0.5", f"HALF({call})"))
+
+
+@statement(1.5)
+def awkward_power(body):
+    name, other = body.target(), body.element(("a", "b"))
+    body.define(
+        body.pick(
+            f"pow({name} += 0.5, 2)",
+            f"{name} / pow(fabs({other}) + 1, 2)",
+            f"sqrt(fabs(pow({name}, 2) - pow({other}, 2)))",
+            f"pow(pow({other}, 2) - 1, 2)",
+            f"pow(atomicAdd(&counts[base], 1) & 7, 2) + sizeof(pow({name}, 2.0))",
+        )
+    )
+
+
+@statement(4)
+def table(body):
+    name, values = body.fresh("table"), [body.literal() for _ in range(LENGTH)]
+    if body.chance(0.2):
+        values[body.rng.randrange(LENGTH)] = f"({body.real}){body.atom()}"
+    form = body.pick("const", "list", "list", "short", "stores", "stores", "loop")
+    if form in ("const", "list", "short"):
+        listed = ", ".join(values[:2] if form == "short" else values)
+        body.emit(f"{'const ' * (form == 'const')}{body.real} {name}[{LENGTH}] = {{{listed}}};")
+    else:
+        body.emit(f"{body.real} {name}[{LENGTH}];")
+        if form == "loop":
+            body.emit(f"for (int k = 0; k < {LENGTH}; ++k) {name}[k] = k * {values[0]};")
+        for at, value in enumerate(values if form == "stores" else ()):
+            body.emit(f"{name}[{at}] = {value};")
+    body.add(name, "array", writable=form != "const")
+    body.define(f"{name}[t & {LENGTH - 1}]")
+    if form != "const" and body.chance(0.3):
+        body.emit(
+            body.pick(
+                f"if ({body.condition()}) {name}[{body.index()}] = {body.literal()};",
+                f"{body.helper('poke')}({name}, {body.atom()});",
+                f"BUMP({name}[1]);",
+            )
+        )
+        body.define(f"{name}[(t + 1) & {LENGTH - 1}]")
+
+
+@statement(4)
+def sine_and_cosine(body):
+    suffix = body.pick("", "", "f")
+    first, second = body.rng.sample([f"sin{suffix}", f"cos{suffix}"], 2)
+    name = body.target()
+    angle = body.pick(name, name, f"2 * {name}", body.element(), body.read("int", "t") + " * 0.5")
+    if body.chance(0.3):
+        body.define(f"{first}({angle}) * {body.atom()} + {second}({angle})")
+        return
+    body.define(f"{first}({angle})")
+    if body.chance(0.25):
+        body.emit(f"{name} += 1;")
+    write_statements(body, 0, 1)
+    guard = f"if ({body.condition()}) " if body.chance(0.3) else ""
+    second = second if body.chance(0.9) else second[:3] + ("" if suffix else "f")
+    body.emit(f"{guard}total += {second}({angle});")
+
+
+@statement(4)
+def indexed_array(body):
+    name = body.fresh("bins")
+    if body.chance(0.5):
+        body.emit(f"{body.real} {name}[{LENGTH}] = {{{body.pick('', '0', '1, 2')}}};")
+    else:
+        body.emit(f"{body.real} {name}[{LENGTH}];")
+        body.emit(f"for (int k = 0; k < {LENGTH}; ++k) {name}[k] = a[base + k];")
+    slot = body.pick("(k + t) & 3", "counts[base + k] & 3", "k", "counts[base]++ & 3")
+    update = body.pick(f" += {body.atom()}", "++", f" = {body.atom()}")
+    body.emit(f"for (int k = 0; k < {body.pick('n', LENGTH)}; ++k) {name}[{slot}]{update};")
+    body.add(name, "array")
+    write_statements(body, 0, 2)
+    body.emit(
+        body.pick(
+            f"for (int k = 0; k < {LENGTH}; ++k) total += k * {name}[k];",
+            f"total += {name}[t & 3] + sizeof({name});",
+            f"total += {body.helper('peek')}({name}, t & 3);",
+            f"total += {name}[{name}[0] > 1 ? 2 : t & 1];",
+        )
+    )
+
+
+@statement(4)
+def value_held_over_a_loop(body):
+    operand = body.target()
+    held = body.define(body.pick(f"{operand} * 3 + 1", body.element(), f"{operand} + p.scale"))
+    body.emit(f"{body.place()} += {held};")
+    index = body.fresh("i")
+    header = f"for (int {index} = 0; {index} < n; ++{index}) {{"
+    with body.block(header, divergent=False, loop=True):
+        body.add(index, "int", writable=False)
+        body.emit(f"total += {index} * ({operand} * p.scale + p.weights[1]);")
+        write_statements(body, 1, 2)
+    body.emit(f"{body.place()} -= {held};")
+
+
+@statement(2)
+def stencil(body):
+    """Many loads, then their uses in another order."""
+    names = [body.define(f"{body.element()} * {body.literal()}") for _ in range(6)]
+    body.rng.shuffle(names)
+    for left, right in zip(names[::2], names[1::2], strict=True):
+        body.emit(f"{body.element(('out', 'aux'))} {body.pick('=', '+=')} {left} - {right};")
+
+
+@statement(3)
+def struct_argument(body):
+    form = body.pick("weigh", "weigh", "lookup", "spoil", "race", "index", "write")
+    index = f"{body.read('int', 't')} & 7"
+    if form == "index":
+        body.define(f"p.weights[{index}]")
+    elif form == "write":
+        body.emit(f"{body.pick('p.scale', f'p.weights[{index}]')} += {body.atom()};")
+    else:
+        extra = ", p.scale" if form == "race" else ""
+        body.define(f"{body.helper(form)}(p, {index}{extra})")
+
+
+@statement(2)
+def wide_index(body):
+    name, spelling = body.fresh("wide"), body.pick("size_t", "long long", "int64_t")
+    value = body.pick(
+        "threadIdx.x * 4 + 1",
+        f"({spelling})threadIdx.x + 3",
+        f"({spelling})threadIdx.x - 2",
+        f"({spelling})threadIdx.x * 3000000000u",
+        f"({spelling})blockIdx.x * blockDim.x + threadIdx.x",
+        f"({spelling})n << 31",
+    )
+    body.emit(f"{spelling} {name} = {value};")
+    index = body.pick(f"{name} % 3 + 2", f"({name} * 2000000000 / 7 & 3)", f"({name} >> 31 & 3)")
+    body.define(f"a[base + {index}]" if body.chance(0.7) else f"b[base + ({name} & 3)]")
+
+
+@statement(1.5)
+def cold_call(body):
+    name = body.target()
+    body.emit(f"if ({body.pick('t == 3', 'n < 0')}) {name} = {body.helper('refine')}({name});")
