@@ -72,7 +72,7 @@ def check(
     if fix:
         project, checked, patch, fixed = _fix(project, checked, look)
     if fix and stdin_filename:
-        _print_fixed_text(project, checked, canonical(stdin_filename))
+        _print_fixed_text(project, checked, patch, canonical(stdin_filename))
     else:
         if fixed:
             _write(patch)
@@ -144,9 +144,11 @@ def _export(path: Path, checked: "Checked") -> None:
     write_file(path, tidy_yaml(checked))
 
 
-def _print_fixed_text(project: Project, checked: "Checked", path: Path) -> None:
+def _print_fixed_text(project: Project, checked: "Checked", patch: Patch, path: Path) -> None:
     from regfix.output.diagnostics import concise_lines, locate
 
+    if others := [project.display(file.path) for file in patch if file.path != path]:
+        raise RegfixError(f"a fix also changes {others[0]}, so it cannot be made on stdin")
     print_bytes(project.buffers[path])
     tell("warning", *concise_lines(locate(checked.diagnostics, project.read)))
 

@@ -37,7 +37,11 @@ class Scan:
     named_files: tuple[str, ...] = ()
 
 
-_COMMENT_OR_STRING = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|\'\\?"\'', re.S)
+_COMMENT_OR_STRING = re.compile(
+    rb"""//[^\n]*|/\*.*?(?:\*/|\Z)|'\\?"'|\#[ \t]*include[ \t]*["<][^">\n]*[">]"""
+    rb"""|"(?<=R")(\w{0,16})\(.*?(?:\)\1"|\Z)|"(?:\\.|[^"\\\n])*"?""",
+    re.DOTALL,
+)
 _DIRECTIVE = re.compile(
     rb"#[ \t]*(?:include(?:_next)?[ \t]*(?:\"(?P<quoted>[^\"\n]+)\"|<(?P<angled>[^>\n]+)>"
     rb"|(?<=[ \t])(?P<macro>\w+))|define[ \t]+\w+[ \t]+[\"<](?P<file>[^\">\n]+\.\w+)[\">])"
@@ -69,7 +73,7 @@ _SIGNS = {
 def scan(data: bytes) -> Scan:
     found: dict[str | None, list[str]] = {"macro": [], "file": []}
     includes = []
-    for match in _DIRECTIVE.finditer(_without_comments(data)):
+    for match in _DIRECTIVE.finditer(_without(b"/", data)):
         kind = match.lastgroup
         name = fsdecode(match[kind or 0])
         if kind in found:
@@ -83,7 +87,7 @@ def signs(data: bytes) -> Sign:
     likely = [sign for sign, (words, _) in _SIGNS.items() if any(word in data for word in words)]
     if not likely:
         return Sign.NONE
-    code = _without_comments(data)
+    code = _without(b'/"', data)
     found = Sign.NONE
     for sign in [*(s for s in likely if re.search(_SIGNS[s][1], code)), *_unconditional(code)]:
         found |= sign
@@ -99,5 +103,6 @@ def _unconditional(code: bytes) -> Iterator[Sign]:
             yield Sign.ALWAYS_HIP if match[2].startswith(b"hip") else Sign.ALWAYS_CUDA
 
 
-def _without_comments(data: bytes) -> bytes:
-    return _COMMENT_OR_STRING.sub(lambda m: b" " if m[0].startswith(b"/") else m[0], data)
+def _without(openers: bytes, data: bytes) -> bytes:
+    """Drops comments for a slash, and strings for a quote. The name in an `#include` stays."""
+    return _COMMENT_OR_STRING.sub(lambda match: b" " if match[0][0] in openers else match[0], data)

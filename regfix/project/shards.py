@@ -7,6 +7,11 @@ from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.project.project import Project
+from regfix.project.scan import Sign
+from regfix.project.unit import Unit
+from regfix.targets import Dialect
+
+_FUNCTION_BODY = re.compile(rb"\)[^;{}()]*\{")
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,11 @@ class Shard:
         return f"{self.index}/{self.count}"
 
 
-def share(project: Project, files: Sequence[Path], shard: Shard) -> list[Path]:
+def share(project: Project, files: Sequence[Path], shard: Shard, *, editing: bool) -> list[Path]:
     """This shard's files. The split depends only on the files' text, so every machine agrees."""
     loads = [0] * min(shard.count, len(files))
     mine: list[Path] = []
-    for group in sorted(_groups(project, files), key=lambda group: (-len(group), group)):
+    for group in sorted(_groups(project, files, editing), key=lambda group: (-len(group), group)):
         lightest = loads.index(min(loads))
         loads[lightest] += len(group)
         if lightest == shard.index - 1:
@@ -52,8 +57,7 @@ def require_all(shards: Sequence[Shard | None], kind: str) -> None:
         raise RegfixError(f"the {kind} of shard {missing}/{count} is missing")
 
 
-def _groups(project: Project, files: Sequence[Path]) -> list[list[Path]]:
-    """Files stay together when they share device code, since one patch must suit them all."""
+def _groups(project: Project, files: Sequence[Path], editing: bool) -> list[list[Path]]:
     leaders: dict[Path, Path] = {}
 
     def leader(path: Path) -> Path:
@@ -62,19 +66,37 @@ def _groups(project: Project, files: Sequence[Path]) -> list[list[Path]]:
             path = above
         return path
 
-    kept = []
-    for file in files:
-        try:
-            units = project.units(file)
-        except RegfixError:  # the shard that gets the file reports it
-            kept.append(file)
-            continue
-        if units and (project.has_device_code(file) or any(unit.path == file for unit in units)):
-            kept.append(file)
-            for unit in units:
-                for path in (unit.path, *filter(project.has_device_code, unit.headers)):
-                    leaders[leader(path)] = leader(file)
+    named = set(files)
+    ties = {file: _ties(project, file, named, editing) for file in files}
+    for file, tied in ties.items():
+        for path in tied:
+            leaders[leader(path)] = leader(file)
     groups: dict[Path, list[Path]] = {}
-    for file in kept:
+    for file in filter(ties.get, files):
         groups.setdefault(leader(file), []).append(file)
     return list(groups.values())
+
+
+def _ties(project: Project, file: Path, named: set[Path], editing: bool) -> set[Path]:
+    """What must be in the same shard as `file`. Empty if no shard needs it."""
+    try:
+        units = project.units(file)
+    except RegfixError:  # the shard that gets the file reports it
+        return {file}
+    shared = {h for unit in units for h in unit.headers if _binds(project, unit, h, editing)}
+    if file not in shared and all(unit.path != file and unit.path in named for unit in units):
+        return set()
+    return shared | {unit.path for unit in units}
+
+
+def _binds(project: Project, unit: Unit, header: Path, editing: bool) -> bool:
+    """A header's kernels are reported once, and an edit to it must suit all who include it."""
+    if Sign.KERNEL in project.signs(header):
+        return True
+    if not editing or project.excluded(header):
+        return False
+    try:
+        on_device = unit.dialect is Dialect.SYCL or project.unit(header) is not None
+        return on_device and _FUNCTION_BODY.search(project.read(header)) is not None
+    except RegfixError:
+        return False

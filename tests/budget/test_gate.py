@@ -1,0 +1,69 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from regfix.budget.baseline import Baseline, read_baseline, write_baseline
+from regfix.budget.gate import compare
+from regfix.output.budget import comparison_markdown
+
+FROZEN = Path(__file__).parents[1] / "fixtures/version-1/baseline.json"
+STORED = read_baseline(FROZEN)
+COLLIDE, STREAM = STORED.entries
+
+
+def against(*entries, stored=STORED, compilers=STORED.compilers):
+    return compare(stored, Baseline(compilers, entries), lambda file: file == COLLIDE.file)
+
+
+def test_a_version_1_baseline_is_written_back_byte_for_byte(tmp_path):
+    write_baseline(tmp_path / "b.json", STORED)
+    assert (tmp_path / "b.json").read_bytes() == FROZEN.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "failure"),
+    [
+        ({"spill_bytes": 20}, "more spills"),
+        ({"scratch_bytes": 36}, "more scratch"),
+        ({"waves": 3}, "occupancy lost"),
+        ({"waves": 1, "spill_bytes": 0}, None),
+        ({"registers": 128}, None),
+        ({"name": "collide(double*, long)", "waves": 3}, "occupancy lost"),
+        ({"file": "src/moved.hip", "waves": 3}, "occupancy lost"),
+    ],
+)
+def test_only_a_real_loss_fails(change, failure):
+    [difference] = against(replace(COLLIDE, **change)).differences
+    assert (difference.old, difference.failure) == (COLLIDE, failure)
+
+
+@pytest.mark.parametrize("change", [{"name": "relax(double*)"}, {"file": "src/moved.hip"}])
+def test_a_kernel_that_is_renamed_or_moved_is_unchanged(change):
+    comparison = against(replace(COLLIDE, **change))
+    assert (comparison.differences, comparison.unchanged) == ((), 1)
+
+
+def test_a_new_kernel_fails_only_if_it_spills():
+    new = replace(COLLIDE, name="other()", registers=20)
+    assert against(COLLIDE, new).failures == 1
+    assert against(COLLIDE, replace(new, spill_bytes=0)).failures == 0
+
+
+def test_a_lambda_put_before_another_does_not_take_its_budget():
+    first, second = (f"for_each<f()::{{lambda(int)#{n}}}>()" for n in (1, 2))
+    stored = replace(STORED, entries=(replace(COLLIDE, name=first),))
+    light = replace(COLLIDE, name=first, spill_bytes=0)
+    assert against(light, replace(COLLIDE, name=second), stored=stored).failures == 0
+
+
+def test_only_kernels_of_the_files_in_the_run_count_as_removed():
+    assert [(d.old, d.new) for d in against().differences] == [(COLLIDE, None)]
+
+
+def test_markdown_tells_of_another_compiler_and_keeps_names_as_text():
+    named = replace(COLLIDE, name="k<a|b>`\n<img>", registers=1)
+    lines = list(comparison_markdown(against(COLLIDE, named, compilers={"gfx90a": "clang 22"})))
+    assert lines[0] == "### Register budget: failed"
+    assert lines[6].startswith(r"| `` k<a\|b>` <img> `` | `src/k.hip` |")
+    assert "made with clang 19.1.7, and this run used clang 22" in lines[-1]
