@@ -1,6 +1,5 @@
 """`regfix apply`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +8,9 @@ import typer
 from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, with_run
 from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
 from regfix.cli.run import Run
-from regfix.cli.streams import Status, progress, tell
+from regfix.cli.streams import Status, progress, read_input, tell
 from regfix.cli.suggest import search
 from regfix.errors import RegfixError
-from regfix.project.files import read_bytes
 
 if TYPE_CHECKING:
     from regfix.engine.results import Outcome
@@ -66,8 +64,7 @@ def _reviewed(run: Run, file: Path) -> "Outcome":
     from regfix.engine.review import review
     from regfix.plan.parse import parse_diff
 
-    data = sys.stdin.buffer.read() if str(file) == "-" else read_bytes(file)
-    patch = parse_diff(data, run.root, run.project.read)
+    patch = parse_diff(read_input(file), run.root, run.project.read)
     if not (patch and run.settings.verify):
         return Outcome(patch=patch)
     with progress() as show:

@@ -100,7 +100,8 @@ def _looker(run: Run, diff_base: str | None) -> Look:
             return Checked()
         from regfix.engine import check as engine
 
-        return engine.check(project, files, keep=changes and changes.filter(project.read))
+        keep = changes.filter(project.read) if changes else None
+        return engine.check(project, files, keep=keep)
 
     return look
 

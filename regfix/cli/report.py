@@ -38,6 +38,10 @@ def report(
     write_baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store the figures in FILE.")
     ] = None,
+    from_log: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Read a build or GTPin log instead of compiling."),
+    ] = None,
     shard: ShardOption = None,
     output_format: Annotated[
         ReportFormat, typer.Option(help="How to print the result; markdown needs --baseline.")
@@ -49,6 +53,12 @@ def report(
 
     if output_format is ReportFormat.MARKDOWN and not baseline:
         raise RegfixError("--output-format markdown shows changes, so it needs --baseline")
+    if from_log:
+        from regfix.cli.logs import report_from_log
+
+        if baseline or write_baseline or shard:
+            raise RegfixError("--from-log goes with neither a baseline nor --shard")
+        return report_from_log(run, from_log, Format(output_format))
     part = Shard.parse(shard) if shard else None
     stored = baselines.read_baseline(baseline) if baseline else None
     run = _for_targets_of(stored, run) if stored else run

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regfix.output.screen import one_line, printable
+from regfix.project.files import read_bytes
 
 if TYPE_CHECKING:
     from regfix.engine.results import Progress
@@ -23,6 +25,10 @@ def tell(kind: str, *messages: str) -> None:
     sys.stdout.flush()
     for message in dict.fromkeys(messages):
         print(f"{kind}: {printable(message.replace(chr(13), ''))}", file=sys.stderr)
+
+
+def read_input(path: Path) -> bytes:
+    return sys.stdin.buffer.read() if str(path) == "-" else read_bytes(path)
 
 
 def print_lines(lines: Iterable[str]) -> None:

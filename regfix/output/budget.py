@@ -19,7 +19,9 @@ def show_comparison(screen: Screen, comparison: Comparison) -> None:
     for difference in comparison.differences:
         entry = difference.entry
         status = (_status(difference), "bold red" if difference.failure else "dim")
-        screen.line((entry.file, "cyan"), "  ", (entry.name, "bold"), "  ", status)
+        screen.line(
+            (entry.file, "cyan"), "  ", (words.short_name(entry.name), "bold"), "  ", status
+        )
         screen.phrases(_phrases(difference, "→"), f"{entry.target}  ", indent=2)
     screen.gap()
     screen.paragraph(_summary(comparison))
@@ -28,7 +30,8 @@ def show_comparison(screen: Screen, comparison: Comparison) -> None:
 def comparison_lines(comparison: Comparison) -> Iterator[str]:
     for difference in comparison.differences:
         entry, figures = difference.entry, ", ".join(_phrases(difference, "->"))
-        yield f"{entry.file}: {entry.name} on {entry.target}: {figures} [{_status(difference)}]"
+        name = words.short_name(entry.name)
+        yield f"{entry.file}: {name} on {entry.target}: {figures} [{_status(difference)}]"
 
 
 def comparison_markdown(comparison: Comparison) -> Iterator[str]:
@@ -38,7 +41,8 @@ def comparison_markdown(comparison: Comparison) -> Iterator[str]:
         yield from ("", "| Kernel | File | Target | Figures | Result |", "|---|---|---|---|---|")
     for difference in comparison.differences[:_MOST_ROWS]:
         entry, status = difference.entry, _status(difference)
-        name = entry.name[:_LONGEST_NAME] + "…" * (len(entry.name) > _LONGEST_NAME)
+        name = words.short_name(entry.name)
+        name = name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME)
         cells = [
             *map(_code, (name, entry.file, entry.target)),
             ", ".join(_phrases(difference, "→")),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from regfix.engine.results import KernelResult, SpeedUp
+from regfix.search.signature import parse_signature
 from regfix.targets import Vendor
 from regfix.toolchains.resources import Limiter, Measurement, Resources
 
@@ -126,6 +127,14 @@ def severity(measurement: Measurement) -> tuple[int, float, int]:
     resources, occupancy = measurement.resources, measurement.occupancy
     in_memory = resources.spill_bytes + array_bytes(resources)
     return in_memory, -occupancy.waves / occupancy.max_waves, resources.registers or 0
+
+
+def short_name(demangled: str) -> str:
+    """Without the parameters, which can fill several lines."""
+    signature = parse_signature(demangled)
+    if not signature.parameters or "{" in demangled:
+        return demangled
+    return "::".join((*signature.scopes, signature.name)) + signature.template_arguments
 
 
 def instance_name(kernel: KernelResult, measurement: Measurement) -> str:

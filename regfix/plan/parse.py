@@ -20,7 +20,8 @@ _BYTES = "latin-1"
 
 def parse_diff(data: bytes, root: Path, read: Callable[[Path], bytes]) -> Patch:
     """A hunk may have moved, but its lines must match, as for `git apply`."""
-    from unidiff import PatchSet, UnidiffParseError
+    from unidiff.errors import UnidiffParseError
+    from unidiff.patch import PatchSet
 
     lines = split_lines(data.removeprefix(codecs.BOM_UTF8))
     # An editor has changed every line end, those of the diff's own headers too.
