@@ -28,18 +28,18 @@ def clang_cuda_flags(root: Path) -> tuple[str, ...]:
 def _hip() -> tuple[str, ...] | None:
     ours = [home / "debian/usr"] if (home := places.installed("amd")) else []
     root = _holding([*places.own_rocm_roots(), *ours], "hip/hip_runtime.h")
-    return root and (f"--rocm-path={root}", *_system_folder(root))
+    return (f"--rocm-path={root}", *_system_folder(root)) if root else None
 
 
 def _cuda() -> tuple[str, ...] | None:
     root = _holding([*places.own_cuda_roots(), *places.wheel_cuda_roots()], "cuda_runtime.h")
-    return root and clang_cuda_flags(root)
+    return clang_cuda_flags(root) if root else None
 
 
 def _sycl() -> tuple[str, ...] | None:
     ours = [home / "conda"] if (home := places.installed("intel")) else []
     root = _holding([*places.own_oneapi_roots(), *ours], "sycl/sycl.hpp")
-    return root and _system_folder(root)
+    return _system_folder(root) if root else None
 
 
 def _holding(roots: list[Path], header: str) -> Path | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from regfix.errors import MissingCompilerError
 from regfix.project.files import display
+from regfix.targets import Dialect
 from regfix.toolchains import flags
 from regfix.toolchains.calls import reachable
 from regfix.toolchains.compilers import Family
@@ -32,9 +33,9 @@ _TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
 
 def command(job: Job, *arguments: str) -> list[str]:
     if job.compiler.family is Family.NVCC:
-        ours = ["-forward-unknown-to-host-compiler"]
-        if not job.unit.compiler:  # only a build's own command shows that it does without these
-            ours += ["--extended-lambda", "--expt-relaxed-constexpr"]
+        ours = ["-forward-unknown-to-host-compiler", "--extended-lambda"]
+        if job.unit.dialect is Dialect.HIP:  # where device code may call any constexpr function
+            ours.append("--expt-relaxed-constexpr")
         device = (f"-arch={job.target.name}", "-w")
         return job.command(*device, *arguments, language="cu", ours=ours)
     device = (f"--cuda-gpu-arch={job.target.name}", "--cuda-device-only")

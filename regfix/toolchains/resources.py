@@ -78,3 +78,10 @@ class Measurement:
     occupancy: Occupancy
     # The block size behind `occupancy`; None where it is not known.
     block_size: int | None = None
+
+    @property
+    def severity(self) -> tuple[int, float, int]:
+        """Sorts last the kernel that is under most pressure."""
+        used, share = self.resources, self.occupancy.waves / self.occupancy.max_waves
+        in_memory = max(used.spill_bytes, used.scratch_bytes - used.library_bytes)
+        return in_memory, -share, used.registers or 0

@@ -25,7 +25,7 @@ _SELECTIVE_TARGETS = {"dg2": "intel_gpu_acm_g10", "tgllp": "intel_gpu_tgllp"}
 _FATBINARY = """#!/bin/sh
 for word; do
   case $word in
-    --image*=*file=*) cp "${word#*file=}" "$(dirname "$0")" ;;
+    --image*,file=*) cp "${word#*,file=}" "$(dirname "$0")" ;;
     *.fatbin) echo > "$word" ;;
   esac
 done

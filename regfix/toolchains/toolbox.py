@@ -20,6 +20,7 @@ from regfix.toolchains.choice import choose_targets
 from regfix.toolchains.compilers import Compiler, Family
 from regfix.toolchains.discovery import find_compiler
 from regfix.toolchains.job import Job, RefusedError
+from regfix.toolchains.liveness import Profile, profiles
 from regfix.toolchains.once import Once
 from regfix.toolchains.preamble import Preamble, Preambles, leading_includes
 from regfix.toolchains.process import Runner
@@ -43,6 +44,7 @@ class Toolbox:
         self._notes_lock = threading.Lock()
         self._compilers: Once[Compiler] = Once()
         self._reports: Once[Report] = Once()
+        self._profiles: Once[dict[str, Profile]] = Once()
         # A launcher may run the compiler on a node that does not see this one's /tmp.
         self._scratch_parent = cache.work_folder() if settings.launcher else None
         self._preambles = Preambles(self._scratch_parent)
@@ -64,6 +66,16 @@ class Toolbox:
             raise CompileError(report.error)
         self._note(*report.notes)
         return list(report.kernels)
+
+    def live_registers(self, unit: Unit, target: Target, symbol: str) -> Profile | None:
+        """The most registers live at each of a kernel's lines; None if the toolchain cannot say."""
+        compiler = self._compiler(unit, target)
+
+        def produce() -> dict[str, Profile]:
+            with self._job(unit, target, self._edits({})) as job:
+                return profiles(job)
+
+        return self._profiles.get((compiler, unit, target), produce).get(symbol)
 
     def cancel(self) -> None:
         """Ends every running compiler and its children. Later calls raise CancelledError."""

@@ -30,7 +30,10 @@ class View:
     def verify(self, files_read: Iterable[str]) -> None:
         """Figures for a build that read the original of an edited file would be false."""
         for file in files_read if self.edited else ():
-            if os.path.normpath(file) not in self.redirected and _real(file) in self.edited:
+            if (
+                os.path.normpath(file) not in self.redirected
+                and os.path.realpath(file) in self.edited
+            ):
                 raise CompileError(
                     f"cannot measure an edit to {file}: it is included by a path that regfix "
                     "cannot redirect, such as an absolute one"
@@ -44,7 +47,7 @@ def overlay(
     if not edits:
         return View(str(source), tuple(flags))
     copies = _write_copies(edits, at)
-    names = {os.path.normpath(file): _real(file) for file in [*map(str, edits), *known]}
+    names = {os.path.normpath(file): os.path.realpath(file) for file in [*map(str, edits), *known]}
     roots = [
         {"type": "file", "name": name, "external-contents": str(copies[real])}
         for name, real in names.items()
@@ -77,20 +80,16 @@ def mirror(
     for file in files:
         link = _make_folders(root, Path(file).parent, made) / Path(file).name
         if link not in links:
-            link.symlink_to(copies.get(_real(file), file))
+            link.symlink_to(copies.get(os.path.realpath(file), file))
             links.add(link)
     redirected = frozenset(map(str, links))
     return View(f"{root}{source}", tuple(moved), frozenset(copies), redirected, str(root))
 
 
-def _real(file: str) -> str:
-    return os.path.realpath(file)
-
-
 def _write_copies(edits: Mapping[Path, bytes], at: Path) -> dict[str, Path]:
     copies = {}
     for number, (path, text) in enumerate(edits.items()):
-        copies[_real(str(path))] = copy = at / f"edited-{number}"
+        copies[os.path.realpath(path)] = copy = at / f"edited-{number}"
         copy.write_bytes(text)
     return copies
 
