@@ -15,6 +15,7 @@ from regfix.cli.apply import apply
 from regfix.cli.check import check
 from regfix.cli.clean import clean
 from regfix.cli.doctor import doctor
+from regfix.cli.explain import explain
 from regfix.cli.merge import merge
 from regfix.cli.report import report
 from regfix.cli.rule import rule
@@ -28,6 +29,7 @@ COMMANDS: list[Callable[..., Status | None]] = [
     suggest,
     apply,
     report,
+    explain,
     check,
     rule,
     doctor,

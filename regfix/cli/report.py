@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from regfix.cli.html import print_page
 from regfix.cli.options import COMPILING, FILES, ShardOption, with_run
 from regfix.cli.outcomes import Format, finish, print_outcome
 from regfix.cli.run import Run
@@ -26,6 +27,7 @@ class ReportFormat(StrEnum):
     CONCISE = "concise"
     JSON = "json"
     MARKDOWN = "markdown"
+    HTML = "html"
 
 
 @with_run(FILES, COMPILING)
@@ -59,6 +61,8 @@ def report(
         if baseline or write_baseline or shard:
             raise RegfixError("--from-log goes with neither a baseline nor --shard")
         return report_from_log(run, from_log, Format(output_format))
+    if output_format is ReportFormat.HTML and baseline:
+        raise RegfixError("--output-format html does not show changes; markdown does")
     part = Shard.parse(shard) if shard else None
     stored = baselines.read_baseline(baseline) if baseline else None
     run = _for_targets_of(stored, run) if stored else run
@@ -70,6 +74,9 @@ def report(
         outcome.errors.append(f"{write_baseline} was not written, since it would lack kernels")
     elif write_baseline:
         baselines.write_baseline(write_baseline, current)
+    if output_format is ReportFormat.HTML:
+        print_page(run, outcome, "report")
+        return finish(outcome)
     if not stored:
         _print_report(outcome, run.root, output_format)
         return finish(outcome)

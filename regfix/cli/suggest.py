@@ -1,10 +1,14 @@
 """`regfix suggest`."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+from regfix.cli.html import print_page
 from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, ShardOption, with_run
-from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
+from regfix.cli.outcomes import Format, finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress
 from regfix.errors import RegfixError
@@ -15,9 +19,20 @@ if TYPE_CHECKING:
     from regfix.engine.results import Outcome
 
 
+class SuggestFormat(StrEnum):
+    FULL = "full"
+    CONCISE = "concise"
+    JSON = "json"
+    DIFF = "diff"
+    HTML = "html"
+
+
+FormatOption = Annotated[SuggestFormat, typer.Option(help="How to print the result.")]
+
+
 @with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
 def suggest(
-    run: Run, shard: ShardOption = None, output_format: FormatOption = Format.FULL
+    run: Run, shard: ShardOption = None, output_format: FormatOption = SuggestFormat.FULL
 ) -> Status:
     """Find a small patch, measure it and save it as the plan.
 
@@ -37,7 +52,10 @@ def suggest(
             outcome.errors.append(f"the plan was not saved: {error}")
     elif not outcome.errors:
         discard_plan(run.home)
-    print_outcome(outcome, run.root, output_format, suggested(outcome))
+    if output_format is SuggestFormat.HTML:
+        print_page(run, outcome, "suggest")
+    else:
+        print_outcome(outcome, run.root, Format(output_format), suggested(outcome))
     return finish(outcome, Status.FOUND if outcome.patch else Status.OK)
 
 

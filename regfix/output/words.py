@@ -122,13 +122,6 @@ def is_pressured(measurement: Measurement) -> bool:
     )
 
 
-def severity(measurement: Measurement) -> tuple[int, float, int]:
-    """Sorts the worst last."""
-    resources, occupancy = measurement.resources, measurement.occupancy
-    in_memory = resources.spill_bytes + array_bytes(resources)
-    return in_memory, -occupancy.waves / occupancy.max_waves, resources.registers or 0
-
-
 def short_name(demangled: str) -> str:
     """Without the parameters, which can fill several lines."""
     signature = parse_signature(demangled)

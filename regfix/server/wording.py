@@ -27,7 +27,7 @@ def lens(measurements: Sequence[Measurement]) -> str:
         by_target.setdefault(measurement.resources.target.name, []).append(measurement)
     parts = []
     for target, instances in by_target.items():
-        worst = max(instances, key=words.severity)
+        worst = max(instances, key=lambda m: m.severity)
         step, limit = words.next_step(worst), words.limit(worst)
         parts.append(
             f"{target}: " * (len(by_target) > 1)
@@ -77,7 +77,7 @@ def nothing_found(kernel: str, outcome: Outcome) -> str:
 
 def kernel_hover(measurements: Sequence[Measurement], outcome: Outcome, *, edited: bool) -> str:
     by_name: dict[str, list[str]] = {}
-    for measurement in sorted(measurements, key=words.severity, reverse=True)[:_MOST_HOVERED]:
+    for measurement in sorted(measurements, key=lambda m: m.severity, reverse=True)[:_MOST_HOVERED]:
         target = measurement.resources.target.name
         figures = ", ".join(figure.text() for figure in words.figures(measurement))
         blocks = measurement.block_size and f"at {measurement.block_size} threads a block"

@@ -1,0 +1,189 @@
+"""Where a kernel's registers go: how many are live at each line, and what holds them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regfix.analysis.function import Function
+from regfix.analysis.liveness import LiveValue, liveness_of
+from regfix.analysis.program import Program
+from regfix.engine.describe import kernel_result
+from regfix.engine.report import as_they_stand, finished
+from regfix.engine.results import KernelResult, Outcome, Progress
+from regfix.engine.scope import Scope
+from regfix.engine.survey import Survey, Surveyor
+from regfix.engine.workers import Workers
+from regfix.errors import MissingCompilerError, RegfixError
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+from regfix.targets import Target
+from regfix.toolchains.resources import Measurement
+from regfix.toolchains.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Line:
+    path: Path
+    number: int
+    text: bytes
+    # None where no code comes from the line.
+    live: int | None
+
+
+@dataclass(frozen=True)
+class Pressure:
+    kernel: KernelResult
+    # Of the instantiation that is shown; None where nothing was compiled.
+    measurement: Measurement | None
+    # The kernel's lines, then those of each device function that has code in it.
+    listings: tuple[tuple[Line, ...], ...]
+    # The counts come from the source and not from compiled code.
+    estimated: bool
+    # The kernel's own highest line, and what is live there by the source, longest-lived first.
+    kernel_peak: Line
+    values: tuple[LiveValue, ...]
+
+    @property
+    def peak(self) -> Line:
+        return _highest(line for listing in self.listings for line in listing)
+
+
+def explain(
+    project: Project, paths: Iterable[Path], progress: Progress | None = None
+) -> tuple[Outcome, list[Pressure]]:
+    """The kernels that `--kernel` names, or else the one under most pressure, on every target."""
+    scope, surveyor = Scope(project, paths), Surveyor(project)
+    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
+    surveyed = workers.map("Compiling", surveyor.survey, scope.units)
+    results = as_they_stand(scope, [each for each in surveyed if isinstance(each, Survey)])
+    outcome = Outcome(errors=scope.errors)
+    for unit, survey in zip(scope.units, surveyed, strict=True):
+        if isinstance(survey, MissingCompilerError):
+            outcome.notes.append(str(survey))
+            for kernel in Program(project, unit).kernels:
+                if scope.covers(kernel, [kernel]):
+                    results.setdefault(kernel.span, kernel_result(kernel))
+        elif isinstance(survey, RegfixError):
+            outcome.errors.append(str(survey))
+    outcome.kernels = list(results.values())
+    outcome = finished(outcome, surveyor)
+    chosen = outcome.kernels if project.settings.kernel else worst_first(outcome.kernels)[:1]
+    wanted = [(kernel, each) for kernel in chosen for each in _worst_of_each_target(kernel)]
+    return outcome, _Profiler(project, scope, surveyor.toolbox).run(wanted, progress, outcome)
+
+
+def pressures_of(
+    project: Project,
+    paths: Iterable[Path],
+    outcome: Outcome,
+    kernels: Sequence[KernelResult],
+    progress: Progress | None = None,
+) -> list[Pressure]:
+    """One for each kernel, on its worst target. What goes wrong is noted in `outcome`."""
+    wanted = [(k, max(k.before, key=lambda m: m.severity, default=None)) for k in kernels]
+    return _Profiler(project, Scope(project, paths), Toolbox(project)).run(
+        wanted, progress, outcome
+    )
+
+
+def worst_first(kernels: Iterable[KernelResult]) -> list[KernelResult]:
+    """Those that a patch changes come before all others."""
+
+    def rank(kernel: KernelResult) -> tuple[object, ...]:
+        return bool(kernel.changes), max((each.severity for each in kernel.before), default=())
+
+    return sorted(kernels, key=rank, reverse=True)
+
+
+def _worst_of_each_target(kernel: KernelResult) -> list[Measurement | None]:
+    worst: dict[Target, Measurement] = {}
+    for measurement in kernel.before:
+        target = measurement.resources.target
+        worst[target] = max(worst.get(target, measurement), measurement, key=lambda m: m.severity)
+    return [*worst.values()] or [None]
+
+
+class _Profiler:
+    def __init__(self, project: Project, scope: Scope, toolbox: Toolbox) -> None:
+        self._project = project
+        self._toolbox = toolbox
+        self._programs = {unit: Program(project, unit) for unit in scope.units}
+
+    def run(
+        self,
+        wanted: Sequence[tuple[KernelResult, Measurement | None]],
+        progress: Progress | None,
+        outcome: Outcome,
+    ) -> list[Pressure]:
+        def profile(item: tuple[KernelResult, Measurement | None]) -> Pressure | None:
+            try:
+                return self._pressure(*item)
+            except RegfixError as error:
+                outcome.notes.append(f"no live registers for {item[0].name}: {error}")
+                return None
+
+        workers = Workers(self._toolbox, self._project.settings.jobs, progress)
+        return list(filter(None, workers.map("Counting live registers", profile, wanted)))
+
+    def _pressure(self, result: KernelResult, measurement: Measurement | None) -> Pressure | None:
+        """None for a kernel that has no source of its own."""
+        unit = next(self._units_with(result, measurement), None)
+        functions = self._programs[unit].functions_in(result.path) if unit else []
+        kernel = next((f for f in functions if _is(f, result)), None)
+        if unit is None or kernel is None:
+            return None
+        compiled = measurement and measurement.resources
+        counts = compiled and self._toolbox.live_registers(unit, compiled.target, compiled.symbol)
+        if not counts and kernel.fault:
+            raise RegfixError(kernel.fault)
+        if not counts:
+            return _estimate(result, measurement, kernel)
+        own, *callees = (_listing(each, counts) for each in kernel.program.reach(kernel))
+        listings = own, *(lines for lines in callees if any(line.live for line in lines))
+        highest = _highest(own)
+        values = () if kernel.fault else _live_across(kernel, highest.number)
+        return Pressure(result, measurement, listings, False, highest, _longest_first(values))
+
+    def _units_with(self, result: KernelResult, measurement: Measurement | None) -> Iterator[Unit]:
+        """Each file that includes a header may instantiate its kernel in another way."""
+        units = [unit for unit in self._programs if result.path in (unit.path, *unit.headers)]
+        if measurement is None or len(units) == 1:
+            return iter(units)
+        compiled, toolbox = measurement.resources, self._toolbox
+        fitting = (unit for unit in units if compiled.target in toolbox.targets(unit))
+        return (unit for unit in fitting if compiled in toolbox.measure(unit, compiled.target))
+
+
+def _is(function: Function, result: KernelResult) -> bool:
+    return function.line == result.line and kernel_result(function).name == result.name
+
+
+def _estimate(result: KernelResult, measurement: Measurement | None, kernel: Function) -> Pressure:
+    liveness = liveness_of(kernel)
+    own = _listing(kernel, {(result.path, n): live for n, live in liveness.by_line.items()})
+    values = _longest_first(liveness.live_at_peak)
+    return Pressure(result, measurement, (own,), True, _highest(own), values)
+
+
+def _listing(function: Function, counts: Mapping[tuple[Path, int], int]) -> tuple[Line, ...]:
+    file, span = function.file, function.span
+    first, last = file.line(span.start), file.line(span.end - 1)
+    texts = file.data.split(b"\n")[first - 1 : last]
+    return tuple(
+        Line(file.path, number, text, counts.get((file.path, number)))
+        for number, text in enumerate(texts, first)
+    )
+
+
+def _highest(lines: Iterable[Line]) -> Line:
+    return max(lines, key=lambda line: line.live or 0)
+
+
+def _live_across(kernel: Function, line: int) -> Iterable[LiveValue]:
+    ranges = liveness_of(kernel).ranges
+    return {v.name: v for v, _, _ in ranges if v.first <= line <= v.last}.values()
+
+
+def _longest_first(values: Iterable[LiveValue]) -> tuple[LiveValue, ...]:
+    held = (value for value in values if value.registers)
+    return tuple(sorted(held, key=lambda v: (v.first - v.last, -v.registers, v.first, v.name)))
