@@ -82,6 +82,11 @@ def parameters_of(declarator: Node | None) -> list[Node]:
     return [] if [compact(node) for node in nodes] == ["void"] else nodes
 
 
+def signature(declarator: Node | None) -> tuple[str, ...]:
+    """Enough of the parameters' types to tell most overloads apart."""
+    return tuple(compact(field(node, "type")) for node in parameters_of(declarator))
+
+
 def template_parameters(template: Node | None) -> list[tuple[str, Node]]:
     listed = field(template, "parameters")
     return [(_template_name(node), node) for node in listed.named_children] if listed else []

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tree_sitter import Node
-
 from regfix.analysis.function import CLASSES, Function, Role
-from regfix.analysis.host.declarations import declarations, declared_function, parameters_of
+from regfix.analysis.host.declarations import declarations, declared_function, signature
 from regfix.analysis.host.view import Site, Unproven, View, view_of
 from regfix.analysis.program import Program, per_program
 from regfix.errors import RegfixError
 from regfix.project.files import is_header
 from regfix.project.project import Project
 from regfix.source.lexing import lex
-from regfix.source.syntax import ancestors, compact, enclosing, field, text
+from regfix.source.syntax import ancestors, enclosing, field, text
 
 _MAIN = re.compile(rb"\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
 _PASTING = re.compile(rb"(\w+)[ \t]*##[ \t]*(?=(\w+))")
@@ -129,10 +127,10 @@ def _shares(view: View, definition: Site) -> bool:
         theirs = (d for d in declarations(view, name) if not d.owner and not d.is_constant)
         is_member = enclosing(definition.node, CLASSES)
         return not is_member and any("static" not in d.words for d in theirs)
-    own = {_signature(function.declarator) for function in view.functions_named(name)}
+    own = {signature(function.declarator) for function in view.functions_named(name)}
     declarators = [d for site in view.sites(name) if (d := declared_function(site.node))]
     if own:
-        return any(_signature(declarator) not in own for declarator in declarators)
+        return any(signature(declarator) not in own for declarator in declarators)
     calls = re.compile(rb"\s*[<(,]")
     is_called = any(calls.match(s.file.code, s.node.end_byte) for s in view.sites(name))
     return bool(declarators or is_called) and not _has_nearer(view, definition)
@@ -147,10 +145,6 @@ def _has_nearer(view: View, definition: Site) -> bool:
         return False
     beside, _ = _views(project, [path for path in project.mentions(name) if path.parent == theirs])
     return any(other.functions_named(name) for other in beside)
-
-
-def _signature(declarator: Node | None) -> tuple[str, ...]:
-    return tuple(compact(field(node, "type")) for node in parameters_of(declarator))
 
 
 def _gaps(views: tuple[View, ...], name: str) -> Iterator[Unproven]:
