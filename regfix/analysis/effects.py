@@ -40,6 +40,16 @@ class Effects:
     # In order, with the elements where they are known.
     accesses: tuple[Access, ...]
 
+    def __add__(self, other: "Effects") -> "Effects":
+        return Effects(
+            self.reads | other.reads,
+            self.writes | other.writes,
+            self.loads | other.loads,
+            self.stores | other.stores,
+            self.flags | other.flags,
+            self.accesses + other.accesses,
+        )
+
     @property
     def opaque(self) -> bool:
         """An unknown call, `asm`, or an unreadable macro. It loads and stores UNKNOWN."""

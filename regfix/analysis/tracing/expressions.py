@@ -1,5 +1,6 @@
 """Traces expressions, other than calls."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -19,9 +20,11 @@ from regfix.analysis.tracing.events import (
 from regfix.analysis.tracing.forms import GENERIC, Base, Form, merged
 from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.recorder import CONSTANT, Recorder, either
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import field, last_name, operator, text, unparenthesized
 
 _COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||"})
+_LOOSE_OPERATOR = re.compile(rb"[<>&|^?=]")
 _PREFIXED = {
     "binary_expression": "right",
     "unary_expression": "argument",
@@ -136,7 +139,9 @@ class Expressions(Recorder):
         results = self.overloaded("[]", [base, *indices])
         reads = [e.region for e in used if isinstance(e, Access) and not e.stores]
         steady = [r for r in reads if r.space in (Space.LOCAL, Space.CONSTANT)]
-        value = self.element(base, _step(nodes[0]) if len(steady) == len(used) else None, results)
+        value = self.element(
+            base, self._step(nodes[0]) if len(steady) == len(used) else None, results
+        )
         if not value.address:
             return value
         inputs = value.address.inputs.union(r.variable for r in steady if r.variable)
@@ -247,6 +252,24 @@ class Expressions(Recorder):
         form = merged(value.form for value in pointers or classes or operands)
         return either([Value(form, NOWHERE, operands[0].targets | operands[1].targets), *results])
 
+    def _step(self, index: Node) -> Step:
+        """Splits the whole number off the end of a subscript."""
+        index = unparenthesized(index)
+        if text(index).isdigit():
+            return Step("", _whole(index))
+        left, right = field(index, "left"), field(index, "right")
+        is_sum = index.type == "binary_expression" and operator(index) in ("+", "-")
+        if is_sum and text(right).isdigit() and self._binds_tightly(left):
+            sign = 1 if operator(index) == "+" else -1
+            return Step("".join(text(left).split()), sign * _whole(right))
+        return Step("".join(text(index).split()), 0)
+
+    def _binds_tightly(self, node: Node | None) -> bool:
+        """Whether no macro in it can bring an operator that would take in a following `+ 1`."""
+        names = self.macros.names_behind(identifiers(text(node).encode()))
+        bodies = (macro.body for name in names for macro in self.macros.definitions(name))
+        return not any(_LOOSE_OPERATOR.search(body) for body in bodies)
+
     def _trailing_type(self, node: Node | None) -> Node | None:
         """The `T` of a `(T)` that ends the node: the grammar reads `(T) * p` as a product."""
         while node and node.type in _PREFIXED:
@@ -266,18 +289,6 @@ class Expressions(Recorder):
             return True
         declared = self.names.lookup(name, Sort.GLOBAL, Sort.MEMBER, Sort.CONSTANT)
         return bool(declared or name in self.macros) and not self.forms.named(name)
-
-
-def _step(index: Node) -> Step:
-    """Splits the whole number off the end of a subscript."""
-    index = unparenthesized(index)
-    if text(index).isdigit():
-        return Step("", _whole(index))
-    right = field(index, "right")
-    if index.type == "binary_expression" and operator(index) in "+-" and text(right).isdigit():
-        sign = 1 if operator(index) == "+" else -1
-        return Step("".join(text(field(index, "left")).split()), sign * _whole(right))
-    return Step("".join(text(index).split()), 0)
 
 
 def _whole(literal: Node | None) -> int:

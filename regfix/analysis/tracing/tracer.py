@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function, per_function
+from regfix.analysis.function import CLASSES, Function, per_function
 from regfix.analysis.program import Program, per_program
 from regfix.analysis.scopes import Scopes, Variable
 from regfix.analysis.tracing.calls import Calls, Summaries
@@ -28,7 +28,11 @@ from regfix.source.file import parse_fragment
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, text
 
-_INERT = frozenset(
+TYPE_DECLARATIONS = CLASSES | {
+    "type_definition", "alias_declaration", "using_declaration", "enum_specifier",
+    "namespace_alias_definition",
+}  # fmt: skip
+_INERT = TYPE_DECLARATIONS | frozenset(
     {
         "number_literal", "string_literal", "char_literal", "raw_string_literal", "true", "false",
         "concatenated_string", "user_defined_literal", "sizeof_expression",

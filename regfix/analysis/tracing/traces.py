@@ -35,7 +35,7 @@ def tracer_for(function: Function) -> Tracer:
 class _Solver:
     """Overloads that call each other look like recursion, so that is common.
 
-    A call back into a function assumes that it does nothing, and the assumption grows until it holds.
+    A call back into a function is assumed to do nothing, and that guess grows until it holds.
     """
 
     def __init__(self, settled: dict[Function, Trace]) -> None:
