@@ -11,10 +11,21 @@ FLAGS = ("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-DLATE_OPTION")
 DOES_NOT_COMPILE = 125
 
 _ERROR = re.compile(r"^(version_\d+_\d+):\d+:\d+: error: (.*)", re.M)
+_HINT = re.compile(r"^ *#pragma unroll.*\n|\b__(?:restrict|noinline|grid_constant)__ ", re.M)
 
 
 def execute(versions, hip):
-    """For each case, a `Run` of each of its versions."""
+    """For each case, a `Run` of each of its versions.
+
+    Compiling is most of the cost, so versions that differ only in hints to the GPU share one.
+    """
+    plain = {case: [_HINT.sub("", text) for text in texts] for case, texts in versions.items()}
+    distinct = {case: list(dict.fromkeys(texts)) for case, texts in plain.items()}
+    runs = _execute(distinct, hip)
+    return {case: [runs[case][distinct[case].index(text)] for text in plain[case]] for case in runs}
+
+
+def _execute(versions, hip):
     runs = {}
     while True:
         names = [name for case in versions for name in _named(case, versions) if name not in runs]

@@ -114,7 +114,7 @@ def _write_body(body, flat):
     body.emit("const int base = (blockIdx.x * 64 + t) * ROW;")
     body.emit(f"{body.real} total = 0;")
     body.define(body.element(("a",)))
-    write_statements(body, 4, 8)
+    write_statements(body, 3, 6)
     body.use_up()
     body.emit("out[base + 3] += total + b[base];")
     body.emit("aux[base + 3] += 1;")
