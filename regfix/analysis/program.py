@@ -6,6 +6,7 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from regfix.analysis import sycl
 from regfix.analysis.function import Function, Role
 from regfix.project.project import Project
 from regfix.project.unit import Unit
@@ -14,6 +15,7 @@ from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
 from regfix.source.macros import Macros
 from regfix.source.syntax import field, walk
+from regfix.targets import Dialect
 
 
 class Program:
@@ -82,6 +84,8 @@ class Program:
         return [f for f in self.functions if f.role in (Role.KERNEL, Role.KERNEL_BODY)]
 
     def role_of(self, function: Function) -> Role:
+        if self.dialect is Dialect.SYCL:
+            return self._sycl_role(function)
         if "__global__" in function.specifiers:
             return Role.KERNEL
         if "__device__" not in function.specifiers:
@@ -91,19 +95,55 @@ class Program:
     def reach(self, kernel: Function) -> list[Function]:
         """The kernel, then every device function that it may call by name, directly or not."""
         if kernel not in self._reach:
-            reached = {kernel: None}
-            pending = [kernel]
-            while pending:
-                for name in sorted(pending.pop().names_used):
-                    for callee in self.functions_named(name):
-                        if callee not in reached and callee.role is Role.DEVICE:
-                            reached[callee] = None
-                            pending.append(callee)
-            self._reach[kernel] = list(reached)
+            self._reach[kernel] = self._called_from([kernel], lambda f: f.role is Role.DEVICE)
         return self._reach[kernel]
 
     def kernels_reaching(self, function: Function) -> list[Function]:
         return [kernel for kernel in self.kernels if function in self.reach(kernel)]
+
+    def _called_from(
+        self, roots: list[Function], may_be: Callable[[Function], bool]
+    ) -> list[Function]:
+        reached = dict.fromkeys(roots)
+        pending = list(roots)
+        while pending:
+            for name in sorted(pending.pop().names_used):
+                for callee in self.functions_named(name):
+                    if callee not in reached and may_be(callee):
+                        reached[callee] = None
+                        pending.append(callee)
+        return list(reached)
+
+    def _sycl_role(self, function: Function) -> Role:
+        """A SYCL device function is any that a kernel calls. The host may call it too."""
+        if self._is_sycl_kernel(function):
+            return Role.KERNEL_BODY
+        is_marked = "SYCL_EXTERNAL" in function.specifiers or sycl.takes_group_item(
+            function.declarator
+        )
+        return Role.DEVICE if is_marked or function in self._sycl_device_code else Role.HOST
+
+    def _is_sycl_kernel(self, function: Function) -> bool:
+        if function.name != "operator()" or not function.qualifiers:
+            return function.is_lambda
+        is_launched = function.qualifiers[-1] in self._launched_classes
+        return is_launched or sycl.takes_work_item(function.declarator, of_a_group=True)
+
+    @cached_property
+    def _launched_classes(self) -> set[str]:
+        return {
+            sycl.functor_name(value)
+            for host in self.functions
+            if host.names_used & sycl.LAUNCHERS
+            for call in sycl.launch_calls(host.body)
+            for value in sycl.launched_values(call, host.scopes)
+        }
+
+    @cached_property
+    def _sycl_device_code(self) -> set[Function]:
+        kernels = list(filter(self._is_sycl_kernel, self.functions))
+        host_only = sycl.LAUNCHERS | {"queue", "main"}
+        return set(self._called_from(kernels, lambda f: f.names_used.isdisjoint(host_only)))
 
     @cached_property
     def _disguises(self) -> frozenset[Disguise]:
@@ -120,7 +160,15 @@ class Program:
                 function = Function(self, file, node, body)
                 if function.name_node:
                     yield function
-                    yield from self._device_lambdas(function)
+                    is_sycl = self.dialect is Dialect.SYCL
+                    yield from (self._sycl_lambdas if is_sycl else self._device_lambdas)(function)
+
+    def _sycl_lambdas(self, host: Function) -> Iterator[Function]:
+        code = host.file.code[host.body.start_byte : host.body.end_byte]
+        if sycl.MAY_HOLD_KERNEL.search(code) and not sycl.takes_group_item(host.declarator):
+            for node in sycl.kernel_lambdas(host.body, host.scopes):
+                if body := field(node, "body"):
+                    yield Function(self, host.file, node, body)
 
     def _device_lambdas(self, host: Function) -> Iterator[Function]:
         marks = host.file.decorations_in(host.body.start_byte, host.body.end_byte)

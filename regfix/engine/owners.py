@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from regfix.analysis.function import Function, Role
+from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.program import Program
 from regfix.search.signature import Signature, parse_signature
-from regfix.source.syntax import compact, field
+from regfix.source.layout import line_start
+from regfix.source.syntax import compact, enclosing, field
 from regfix.toolchains.resources import Resources
 
 _LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
@@ -16,7 +17,8 @@ _WORD = re.compile(r"\w+")
 def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
     """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
     names = list(dict.fromkeys(resources.name for resources in compiled))
-    found = _lambda_owners(program, names)
+    located = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
+    found = _lambda_owners(program, [name for name in names if name not in located]) | located
     for name in names:
         owner = found.get(name) or _kernel(program, parse_signature(name))
         if owner := owner or next(iter(functors(program, name)), None):
@@ -26,10 +28,29 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
 
 def functors(program: Program, name: str) -> list[Function]:
     """The device call operators of the classes in a kernel's template arguments."""
-    words = set(_WORD.findall(parse_signature(name).template_arguments))
+    signature = parse_signature(name)
+    # In SYCL a functor's type is itself the kernel's name.
+    own = signature.name if signature.parameters is None else ""
+    words = set(_WORD.findall(f"{own} {signature.template_arguments}"))
     operators = program.functions_named("operator()") if words else []
     on_device = (f for f in operators if f.role is not Role.HOST)
     return [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
+
+
+def _at_place(program: Program, compiled: Resources) -> Function | None:
+    """SYCL's compiler says where a kernel's lambda starts, or where its functor is named."""
+    near = []
+    for kernel in program.kernels:
+        file = kernel.file
+        named = kernel.node if kernel.is_lambda else field(enclosing(kernel.node, CLASSES), "name")
+        if (
+            named
+            and str(file.path) == compiled.file
+            and file.line(named.start_byte) == compiled.line
+        ):
+            column = named.start_byte - line_start(file, named.start_byte) + 1
+            near.append((abs(column - compiled.column), kernel))
+    return min(near, key=lambda each: each[0])[1] if near else None
 
 
 def _kernel(program: Program, signature: Signature) -> Function | None:

@@ -1,22 +1,32 @@
 """Puts many variants of many kernels into one compile, as renamed copies."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.program import Program
+from regfix.analysis.sycl import launch_around
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.signature import parse_signature
-from regfix.search.subject import Subject
-from regfix.source.edit import Edit, apply_edits, by_path
+from regfix.search.subject import Subject, pair, paired
+from regfix.search.verdict import Pair
+from regfix.source.edit import Edit, Span, apply_edits, by_path
 from regfix.source.lexing import DIRECTIVE, lex
-from regfix.source.syntax import ancestors, enclosing, field
-from regfix.toolchains.resources import Measurement
+from regfix.source.syntax import ancestors, enclosing, field, last_name
+from regfix.targets import Dialect
+from regfix.toolchains.resources import Measurement, Resources
 
 _TAG = "_regfix_clone{}"
-CLONE_TAG = re.compile(r"_regfix_clone(\d+)")
+# A SYCL kernel is named after the functions around it, so a clone goes in a lambda that takes this.
+_MARKER = "char (*)[7007{:05}]"
+_NUMBERED = re.compile(r"_regfix_clone(\d+)|char \(\*\) ?\[7007(\d{5})\]")
+# A host function may have to return something.
+_EMPTY = {False: b"{}", True: b"{ for (;;); }"}
 _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 
 
@@ -24,50 +34,119 @@ _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 class Clone:
     subject: Subject
     variant: Variant
-    # The instantiations to make.
+    # The instantiations to measure.
     sample: tuple[Measurement, ...]
 
 
 def can_clone(subject: Subject, variant: Variant) -> bool:
     """Whether a copy under a new name would be compiled just as the edited original."""
+    kernel, program = subject.kernel, subject.kernel.program
     arguments = (parse_signature(m.resources.name).template_arguments for m in subject.before)
-    if subject.kernel.role is not Role.KERNEL or any("lambda" in text for text in arguments):
+    is_named = kernel.role is Role.KERNEL and not any("lambda" in text for text in arguments)
+    if not (is_named and _is_free(kernel)) and not _launch_of(kernel):
         return False
-    program = subject.kernel.program
     functions = _functions_to_copy(subject, variant)
     copied = {function.name for function in functions}
     for function in functions:
-        lexed = function.file.lexed.code[function.span.start : function.span.end]
+        span = _extent(function)
         hidden = program.macros.names_behind(n for n in function.names_used if n in program.macros)
-        if not _is_free(function) or copied & hidden or _has_definitions(lexed):
+        if copied & hidden or _has_definitions(function.file.code[span.start : span.end]):
             return False
-    inside = [function.span for function in functions]
+    inside = list(map(_extent, functions))
     outside = [e for e in edits_of(variant) if not any(span.contains(e.span) for span in inside)]
-    return all(_is_in_prototype(edit, program) for edit in outside)
+    is_left_out = (_is_include(edit) or _is_in_prototype(edit, program) for edit in outside)
+    return all(map(_is_free, functions[1:])) and all(is_left_out)
 
 
 def view_with(program: Program, clones: Sequence[Clone]) -> dict[Path, bytes]:
     """The unit with the clones, numbered in order, in place of its kernels and host code."""
-    edits = [Edit.replace(f.file.span(f.body), b"{ for (;;); }") for f in _unneeded(program)]
-    ending = b""
+    edits = [
+        Edit.replace(f.file.span(f.body), _EMPTY[f.role is Role.HOST]) for f in _unneeded(program)
+    ]
     for number, clone in enumerate(clones):
-        functions = _functions_to_copy(clone.subject, clone.variant)
-        for function in functions:
-            copy = _copy(function, clone.variant, {f.name for f in functions}, number)
-            if function is clone.subject.kernel and not function.template:
-                copy += _keeper(number, [function.name + _TAG.format(number)])
-            edits.append(Edit.insert(function.file.path, function.span.end, copy))
-        if clone.subject.kernel.template:
-            ending += _keeper(number, _instantiations(clone, number))
-    read, main = program.project.read, program.unit.path
-    edits.append(Edit.insert(main, len(read(main)), b"\n" + ending))
+        edits += _insertions(clone, number)
+        edits += filter(_is_include, edits_of(clone.variant))
+    read = program.project.read
     return {path: apply_edits(read(path), each) for path, each in by_path(edits).items()}
+
+
+def figures_of(clones: Sequence[Clone], compiled: Iterable[Resources]) -> list[list[Pair] | None]:
+    """Each clone's figures from the report of `view_with`; None for one that is not there."""
+    numbered: dict[int, list[Resources]] = defaultdict(list)
+    for resources in compiled:
+        if tag := _NUMBERED.search(resources.name):
+            name = _NUMBERED.sub("", resources.name)
+            numbered[int(tag[1] or tag[2])].append(replace(resources, name=name))
+    return [
+        _in_name_order(clone, numbered[number])
+        if clone.subject.kernel.is_lambda
+        else paired(clone.sample, numbered[number])
+        for number, clone in enumerate(clones)
+    ]
 
 
 def blamed(error: str) -> set[int]:
     """The numbers of the clones that a compiler's error points into."""
     lines = (line for line in error.splitlines() if "error" in line)
     return {int(number) for line in lines for number in _CLONE_LINE.findall(line)}
+
+
+def _in_name_order(clone: Clone, compiled: list[Resources]) -> list[Pair] | None:
+    """A lambda's clones have other names than it has, but its instantiations sort alike."""
+    before = sorted(clone.subject.before, key=lambda m: (m.resources.target, m.resources.name))
+    if len(before) != len(compiled):
+        return None
+    after = dict(zip(before, sorted(compiled, key=lambda r: (r.target, r.name)), strict=True))
+    return [pair(old, after[old]) for old in clone.sample]
+
+
+def _insertions(clone: Clone, number: int) -> Iterator[Edit]:
+    kernel, *helpers = functions = _functions_to_copy(clone.subject, clone.variant)
+    names = {function.name for function in functions if not function.is_lambda}
+    for helper in helpers:
+        copy = _copy(helper.span, helper, edits_of(clone.variant), names, number)
+        yield Edit.insert(helper.file.path, helper.span.end, copy)
+    span, edits = _extent(kernel), edits_of(clone.variant)
+    if launch := _launch_of(kernel):
+        copy = _without_kernel_name(_copy(span, kernel, edits, names, number), launch)
+        marker = _MARKER.format(number).encode()
+        yield Edit.insert(span.path, span.start, b"([&](%s) {%s;}(nullptr), " % (marker, copy))
+        yield Edit.insert(span.path, span.end, b")/*%d*/" % number)
+        return
+    yield Edit.insert(span.path, span.end, _copy(span, kernel, edits, names, number))
+    if kernel.template:
+        main = kernel.program.file(kernel.program.unit.path)
+        yield Edit.insert(
+            main.path, len(main.data), _keeper(number, _instantiations(clone, number))
+        )
+    else:
+        yield Edit.insert(span.path, span.end, _keeper(number, [kernel.name + _TAG.format(number)]))
+
+
+def _launch_of(kernel: Function) -> Node | None:
+    is_sycl = kernel.program.dialect is Dialect.SYCL
+    return launch_around(kernel.node) if is_sycl and kernel.is_lambda else None
+
+
+def _extent(function: Function) -> Span:
+    """What is copied of it: for a SYCL lambda, its whole launch."""
+    launch = _launch_of(function)
+    return function.file.span(launch) if launch else function.span
+
+
+def _without_kernel_name(copy: bytes, launch: Node) -> bytes:
+    """No two SYCL kernels may have one name, and a lambda needs none."""
+    named = last_name(field(launch, "function"))
+    listed = field(named.parent, "arguments") if named and named.parent != launch else None
+    start = lex(copy).text.find(listed.text or b"") if listed else -1
+    if not listed or start < 0:
+        return copy
+    return copy[:start] + b"<>" + copy[start + listed.end_byte - listed.start_byte :]
+
+
+def _is_include(edit: Edit) -> bool:
+    is_insertion = edit.span.start == edit.span.end
+    return is_insertion and any(isinstance(p, bytes) and b"#include" in p for p in edit.pieces)
 
 
 def _functions_to_copy(subject: Subject, variant: Variant) -> list[Function]:
@@ -106,8 +185,12 @@ def _is_in_prototype(edit: Edit, program: Program) -> bool:
 def _unneeded(program: Program) -> Iterable[Function]:
     reached = {name for f in program.functions if f.role is not Role.HOST for name in f.names_used}
     for function in program.functions:
-        is_host = function.role is Role.HOST and function.name not in reached
-        if function.role is not Role.KERNEL and not (is_host and _is_free(function)):
+        is_host = function.role is Role.HOST and function.name not in reached and _is_free(function)
+        if program.dialect is Dialect.SYCL:
+            # Here it is the host code that instantiates the kernels.
+            if not _launch_of(function):
+                continue
+        elif function.role is not Role.KERNEL and not is_host:
             continue
         body = function.file.code[function.body.start_byte : function.body.end_byte]
         keywords = {directive[2] for directive in DIRECTIVE.finditer(body)}
@@ -118,12 +201,14 @@ def _unneeded(program: Program) -> Iterable[Function]:
             yield function
 
 
-def _copy(function: Function, variant: Variant, names: Collection[str], number: int) -> bytes:
-    span, data = function.span, function.file.data
-    edited = apply_edits(data, (edit for edit in edits_of(variant) if span.contains(edit.span)))
+def _copy(
+    span: Span, function: Function, edits: Iterable[Edit], names: Collection[str], number: int
+) -> bytes:
+    data = function.file.data
+    edited = apply_edits(data, (edit for edit in edits if span.contains(edit.span)))
     text = edited[span.start : len(edited) - (len(data) - span.end)]
-    pattern = rb"(?<![\w.])(?<!->)(?:%s)\b" % "|".join(sorted(names)).encode()
-    ends = [match.end() for match in re.finditer(pattern, lex(text).code)]
+    words = re.finditer(rb"(?<![\w.])(?<!->)\w+", lex(text).code)
+    ends = [word.end() for word in words if word[0].decode() in names]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
     return _marked(number, _TAG.format(number).encode().join(parts))
 

@@ -43,9 +43,17 @@ def paired(before: Iterable[Measurement], after: Iterable[Resources]) -> list[Pa
         new = next((by_name[key] for key in _keys(old.resources) if key in by_name), None)
         if new is None:
             return None
-        same = replace(new, name=old.resources.name, symbol=old.resources.symbol)
-        pairs.append((old, measured(same, old.block_size)))
+        pairs.append(pair(old, new))
     return pairs
+
+
+def pair(old: Measurement, new: Resources) -> Pair:
+    """The two compare equal unless a figure differs."""
+    was = old.resources
+    same = replace(
+        new, name=was.name, symbol=was.symbol, file=was.file, line=was.line, column=was.column
+    )
+    return old, measured(same, old.block_size)
 
 
 def _keys(resources: Resources) -> tuple[object, object]:

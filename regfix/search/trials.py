@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from regfix.analysis.program import Program
 from regfix.errors import CompileError
 from regfix.search.candidate import Variant, edits_of
-from regfix.search.clones import CLONE_TAG, Clone, blamed, can_clone, view_with
+from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
 from regfix.search.subject import Subject, paired
 from regfix.search.verdict import Pair, memory_cost, occupancy_value
 from regfix.source.edit import apply_edits, by_path
@@ -73,15 +72,8 @@ class Trials:
             if faulty:
                 return self._run_clones([c for n, c in enumerate(clones) if n not in faulty])
             return self._run_halves(clones)
-        by_number: dict[int, list[Resources]] = {}
-        for resources in compiled:
-            if tag := CLONE_TAG.search(resources.name):
-                original = replace(resources, name=CLONE_TAG.sub("", resources.name))
-                by_number.setdefault(int(tag[1]), []).append(original)
-        return {
-            (clone.subject, clone.variant): paired(clone.sample, by_number.get(number, ()))
-            for number, clone in enumerate(clones)
-        }
+        trials = ((clone.subject, clone.variant) for clone in clones)
+        return dict(zip(trials, figures_of(clones, compiled), strict=True))
 
     def _run_halves(self, clones: Sequence[Clone]) -> Results:
         if len(clones) == 1:

@@ -77,14 +77,14 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     return Judgement(verdict, gain, _listed(costs), bool(losses))
 
 
-def own_scratch(measurement: Measurement) -> int:
-    return measurement.resources.scratch_bytes - measurement.resources.library_bytes
+def own_scratch(measurement: Measurement) -> float:
+    return measurement.resources.scratch_per_lane - measurement.resources.library_bytes
 
 
 def memory_cost(measurement: Measurement) -> float:
     """Spills and scratch on the scale of the logarithm of occupancy."""
     resources = measurement.resources
-    in_memory = max(resources.spill_bytes, 0) + max(own_scratch(measurement), 0)
+    in_memory = max(resources.spill_per_lane, 0) + max(own_scratch(measurement), 0)
     return 0.45 * math.log1p(in_memory / 32) + 0.03 * math.log1p(resources.sgpr_spills / 8)
 
 
@@ -104,12 +104,12 @@ def _gain(pair: Pair, cheaper_math: bool) -> float:
     return gain + (0.1 if cheaper_math and _shrinks(pair) else 0.0)
 
 
-def _fell(before: int, after: int, share: float) -> bool:
+def _fell(before: float, after: float, share: float) -> bool:
     return before > 0 and after <= before * (1 - share)
 
 
 def _halves_spills(pair: Pair) -> bool:
-    return _fell(pair[0].resources.spill_bytes, pair[1].resources.spill_bytes, 0.5)
+    return _fell(pair[0].resources.spill_per_lane, pair[1].resources.spill_per_lane, 0.5)
 
 
 def _shrinks(pair: Pair) -> bool:
@@ -120,7 +120,7 @@ def _improves(pair: Pair) -> bool:
     before, after = pair
     return (
         after.occupancy.waves > before.occupancy.waves
-        or _fell(before.resources.spill_bytes, after.resources.spill_bytes, MEMORY_GAIN)
+        or _fell(before.resources.spill_per_lane, after.resources.spill_per_lane, MEMORY_GAIN)
         or _fell(own_scratch(before), own_scratch(after), MEMORY_GAIN)
     )
 
@@ -128,7 +128,7 @@ def _improves(pair: Pair) -> bool:
 def _bound_pays(pairs: Sequence[Pair]) -> bool:
     def pays(pair: Pair) -> bool:
         before, after = pair[0].resources, pair[1].resources
-        return _halves_spills(pair) and after.scratch_bytes <= before.scratch_bytes
+        return _halves_spills(pair) and after.scratch_per_lane <= before.scratch_per_lane
 
     return any(map(pays, pairs)) and all(pays(pair) or not _losses(pair) for pair in pairs)
 
@@ -136,14 +136,20 @@ def _bound_pays(pairs: Sequence[Pair]) -> bool:
 def _losses(pair: Pair) -> list[str]:
     before, after = pair[0].resources, pair[1].resources
     figures = (
-        ("spills rise from {} to {} bytes", max(before.spill_bytes, 0), after.spill_bytes),
-        ("scratch rises from {} to {} bytes", before.scratch_bytes, after.scratch_bytes),
+        (
+            "spills rise from {:g} to {:g} bytes",
+            max(before.spill_per_lane, 0),
+            after.spill_per_lane,
+        ),
+        ("scratch rises from {:g} to {:g} bytes", before.scratch_per_lane, after.scratch_per_lane),
         ("SGPR spills rise from {} to {}", before.sgpr_spills, after.sgpr_spills),
     )
     losses = [text.format(old, new) for text, old, new in figures if new > old]
     old, new = pair[0].occupancy.waves, pair[1].occupancy.waves
     if new < old:
         losses.append(f"occupancy falls from {old:g} to {new:g}")
+    if after.simd_width < before.simd_width:
+        losses.append(f"SIMD width falls from {before.simd_width} to {after.simd_width}")
     return [f"{loss} on {before.target.name}" for loss in losses]
 
 
