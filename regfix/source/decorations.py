@@ -39,6 +39,7 @@ _SPECIFIERS = re.compile(rb'\b(?:static|inline|constexpr|__restrict__)\b|\bexter
 _OPENING = re.compile(rb"\s*\(")
 _LAST_CALL = re.compile(rb"(\w+)\s*(?:\([^()]*\))?$")
 _UNTERMINATED = re.compile(rb"\s+(?![\s;,)])")
+_EMPTY_GUARD = re.compile(rb"#[ \t]*if[^\n]*\n(?:\s*#[ \t]*el[^\n]*\n)*\s*#[ \t]*endif")
 _PRAGMA = re.compile(rb"#[ \t]*pragma\b")
 _BUILT_IN = re.compile(r"\b(?:{})\b".format("|".join(_PLAIN | _WITH_ARGUMENTS)).encode())
 
@@ -144,7 +145,20 @@ def hide(lexed: Lexed, known: frozenset[Disguise]) -> tuple[bytes, list[Decorati
         text[start:stop] = disguise.remainder.ljust(stop - start)
         found.append(Decoration(start, stop, frozenset(words)))
         at = stop
+    found = _with_guards(text, found)
     return bytes(text), sorted(found, key=lambda decoration: decoration.start)
+
+
+def _with_guards(text: bytearray, found: list[Decoration]) -> list[Decoration]:
+    """An `#if` around nothing but specifiers and attributes is hidden with them, as one."""
+    for guard in _EMPTY_GUARD.finditer(bytes(text)):
+        start, end = guard.span()
+        inside = [decoration for decoration in found if start <= decoration.start < end]
+        if inside and not any(decoration.is_pragma for decoration in inside):
+            text[start:end] = b" " * (end - start)
+            whole = Decoration(start, end, frozenset().union(*(d.words for d in inside)))
+            found = [*(decoration for decoration in found if decoration not in inside), whole]
+    return found
 
 
 def _in_directive(lexed: Lexed, offset: int) -> bool:
