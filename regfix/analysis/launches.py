@@ -55,6 +55,18 @@ def stated_facts(kernel: Function) -> KernelFacts:
     return KernelFacts(facts.block_size or settings.block_size, facts.no_overlap)
 
 
+def residency_assumption(kernel: Function) -> str | None:
+    """What an edit that may lower occupancy takes on trust.
+
+    A cooperative launch fails unless its whole grid is resident at once.
+    """
+    for launch in launches_of(kernel).seen:
+        host = launch.site.function
+        if launch.is_cooperative and not (host and "Occupancy" in text(host.body)):
+            return f"the grid of the cooperative launch at {launch.site.where} still fits the GPU"
+    return None
+
+
 def _launches(kernel: Function) -> Launches:
     program = kernel.program
     view = view_of(program.project, program.unit.path, program.unit)

@@ -1,0 +1,128 @@
+"""A kernel's `__launch_bounds__` is missing, or does not fit its launches.
+
+With no bound, a HIP compiler plans for blocks of 1024 threads, which caps a kernel at 128
+registers on gfx90a and spills the rest. The true block size lifts that cap. A bound can also raise
+register use and lower occupancy, so it is measured like any other edit.
+
+```cuda
+__global__ void step(float *cells)
+...
+step<<<grid, dim3(TILE_X, TILE_Y)>>>(cells);
+```
+
+becomes
+
+```cuda
+__global__ void __launch_bounds__(TILE_X * TILE_Y) step(float *cells)
+```
+
+The rule also repairs a bound that is there: a first argument above every launch, and a second
+argument that forces spills. That one counts blocks per multiprocessor in CUDA but waves per SIMD
+in HIP, so a value that was carried over asks for something else.
+
+**Safe** when the bound covers every launch in every build configuration, or `--block-size` or
+`regfix.toml` states it. Changing the second argument is always safe.
+
+**Unsafe** when the launches in sight have a bound but there may be others, or when a cooperative
+launch does not ask the runtime how many blocks fit.
+
+**Advice** when a block size is only known at run time.
+"""
+
+from collections.abc import Iterator
+
+from regfix.analysis.block_bound import BlockBound, block_bound, likely_bound
+from regfix.analysis.extents import MOST_THREADS
+from regfix.analysis.function import Function, Role
+from regfix.analysis.launches import residency_assumption
+from regfix.fix import Merit
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.rules._attributes import (
+    LAUNCH_BOUNDS,
+    MAX_REGISTERS,
+    WORK_GROUP_SIZE,
+    Attribute,
+    add_bounds,
+    editable,
+    has_attribute,
+    name_span,
+)
+from regfix.rules._pressure import has_spills, vendors
+from regfix.source.edit import Edit
+from regfix.targets import Vendor
+
+
+@rule("launch-bounds", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if function.role is not Role.KERNEL:
+        return
+    if not has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE):
+        yield _missing(function, context)
+    elif written := editable(function, LAUNCH_BOUNDS):
+        yield from _too_large(function, written, context)
+        yield from _too_demanding(function, written, context)
+
+
+def _missing(kernel: Function, context: Context) -> Finding:
+    span, bound = name_span(kernel), block_bound(kernel)
+    assumption = residency_assumption(kernel)
+    message = f"`{kernel.name}` has no launch bound, so it is compiled for blocks of any size"
+    if not isinstance(bound, BlockBound):
+        likely = likely_bound(kernel)
+        if not likely:
+            return Finding(span, f"{message}. None is proven, because {bound.reason}")
+        assumption = f"no block has more than {likely.text} threads (not proven: {bound.reason})"
+        bound = likely
+    is_amd = Vendor.AMD in vendors(context, kernel)
+    fix = Fix(
+        f"add `{LAUNCH_BOUNDS}({bound.text})`",
+        (add_bounds(kernel, bound.text),),
+        assumption=assumption,
+        claims=(span,),
+        blind=assumption is None,
+        promise=0.98 if is_amd and has_spills(context) else 0.35 if is_amd else 0.25,
+        merit=Merit.TRUE_BOUND,
+    )
+    return Finding(span, message, (fix,))
+
+
+def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
+    measured = (each.resources.max_threads or 0 for each in context.measurements)
+    allowed = written.number(0) or min(max(measured, default=0), MOST_THREADS)
+    bound = block_bound(kernel) if allowed else None
+    if isinstance(bound, BlockBound) and bound.value < allowed and bound.text != written.text(0):
+        summary = f"lower the launch bound to `{bound.text}`"
+        fix = _repair(kernel, summary, written.with_argument(0, bound.text), context)
+        message = f"the bound allows {allowed} threads, but no block has more than {bound.value}"
+        yield Finding(written.arguments[0], message, (fix,))
+
+
+def _too_demanding(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
+    if len(written.arguments) != 2:
+        return
+    least = written.text(1)
+    if Vendor.AMD in vendors(context, kernel):
+        is_suspect = has_spills(context) or (not context.measurements and least != "1")
+        message = f"in HIP, `{least}` asks for waves per SIMD, not for blocks as it does in CUDA"
+    else:
+        is_suspect = has_spills(context)
+        message = f"making room for `{least}` blocks on a multiprocessor forces spills"
+    if is_suspect:
+        summary = "drop the second argument of the launch bound"
+        fixes = [_repair(kernel, summary, written.with_one_argument(), context)]
+        if vendors(context, kernel) == [Vendor.NVIDIA] and least != "1":
+            # With one argument ptxas still aims for an occupancy of its own choice.
+            summary = "ask for just one block on a multiprocessor"
+            fixes.append(_repair(kernel, summary, written.with_argument(1, "1"), context))
+        yield Finding(written.arguments[1], message, tuple(fixes))
+
+
+def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix:
+    return Fix(
+        summary,
+        (edit,),
+        assumption=residency_assumption(kernel),
+        claims=(edit.span,),
+        promise=0.9 if has_spills(context) else 0.2,
+        merit=Merit.TRUE_BOUND,
+    )

@@ -1,0 +1,195 @@
+"""A kernel is a few registers short of the next occupancy step, or a cap makes it spill.
+
+A compiler that is told which occupancy to aim for often reaches it by scheduling differently, with
+no spill. The rule tries the next steps, each in the vendor's own terms and behind a guard, so that
+other compilers still build the file.
+
+| Target | Written as |
+|---|---|
+| AMD | `amdgpu_waves_per_eu(waves per SIMD)` |
+| NVIDIA, block size proven | `__launch_bounds__(threads, blocks per multiprocessor)` |
+| NVIDIA, otherwise | `__maxnreg__(registers)`, which takes effect from CUDA 12.4 |
+
+```cuda
+__global__ void collide(double *cells)
+```
+
+becomes
+
+```cuda
+#ifdef __AMDGCN__
+__attribute__((amdgpu_waves_per_eu(5)))
+#endif
+__global__ void collide(double *cells)
+```
+
+Where a kernel spills under a cap, the rule tries the steps above that cap instead.
+
+**Safe**: a register budget changes no result. The rule needs measurements, so it finds nothing
+with `--no-verify`. A target that is only reached by spilling is a trade at best.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from regfix.analysis.block_bound import BlockBound, block_bound
+from regfix.analysis.function import Function, Role
+from regfix.analysis.launches import residency_assumption
+from regfix.fix import Merit
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.rules._attributes import (
+    LAUNCH_BOUNDS,
+    MAX_REGISTERS,
+    WAVES,
+    WORK_GROUP_SIZE,
+    add_bounds,
+    add_guarded,
+    editable,
+    has_attribute,
+    name_span,
+)
+from regfix.source.edit import Edit, Span
+from regfix.targets import Dialect, Vendor
+from regfix.toolchains.occupancy import counted_registers, staircase
+from regfix.toolchains.resources import Limiter, Measurement
+
+_STEPS_DOWN = 3
+_STEPS_UP = 2
+# No schedule sheds more of a kernel's registers than this without spilling.
+_MOST_SHED = 0.42
+
+
+@dataclass(frozen=True)
+class _Step:
+    start: Measurement
+    registers: int
+
+    @property
+    def is_upwards(self) -> bool:
+        return self.registers > counted_registers(self.start.resources)
+
+    @property
+    def shed(self) -> float:
+        return 1 - self.registers / counted_registers(self.start.resources)
+
+    def waves(self, block_size: int | None) -> float:
+        steps = staircase(self.start.resources, block_size)
+        return next(waves for registers, waves in steps if registers >= self.registers)
+
+
+@rule("occupancy-target", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if function.role is not Role.KERNEL:
+        return
+    for vendor, build in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
+        own = [each for each in context.measurements if each.resources.target.vendor is vendor]
+        steps = [step for start in _starts(own) for step in _steps(start)]
+        steps.sort(key=lambda step: abs(step.shed))
+        fixes = {fix.edits: fix for step in reversed(steps) if (fix := build(function, step))}
+        if fixes:
+            best_first = sorted(fixes.values(), key=lambda fix: -fix.promise)
+            yield Finding(name_span(function), _message(steps[0]), tuple(best_first))
+
+
+def _starts(measurements: list[Measurement]) -> list[Measurement]:
+    """On each target, the instantiation that needs the most: one cap holds for them all."""
+    ordered = sorted(
+        measurements, key=lambda m: (counted_registers(m.resources), m.resources.spill_bytes)
+    )
+    return list({each.resources.target: each for each in ordered}.values())
+
+
+def _steps(start: Measurement) -> list[_Step]:
+    now, stairs = counted_registers(start.resources), staircase(start.resources, start.block_size)
+    if start.resources.spill_bytes > 0:
+        return [_Step(start, top) for top, waves in stairs if top > now and waves][:_STEPS_UP]
+    if start.occupancy.limiter is not Limiter.REGISTERS:
+        return []
+    better = [_Step(start, top) for top, waves in stairs if waves > start.occupancy.waves]
+    return [step for step in better[::-1][:_STEPS_DOWN] if step.shed <= _MOST_SHED]
+
+
+def _message(step: _Step) -> str:
+    resources = step.start.resources
+    now, target = counted_registers(resources), resources.target.name
+    if step.is_upwards:
+        return f"it spills at {now} registers on {target}, where a lower occupancy allows more"
+    return f"it has {now} registers on {target}, and the next occupancy step is at {step.registers}"
+
+
+def _amd_fix(kernel: Function, step: _Step) -> Fix | None:
+    waves = str(max(math.floor(step.waves(None)), 1))
+    summary = f"aim for {waves} {'wave' if waves == '1' else 'waves'} per SIMD"
+    bounds = editable(kernel, LAUNCH_BOUNDS)
+    if written := editable(kernel, WAVES):
+        if len(written.arguments) > 1 or written.text(0) == waves:
+            return None
+        return _fix(kernel, step, summary, [written.with_argument(0, waves)], written.span)
+    if has_attribute(kernel, WAVES) or (has_attribute(kernel, LAUNCH_BOUNDS) and not bounds):
+        return None
+    if bounds and len(bounds.arguments) > 1:
+        edit = bounds.with_argument(1, waves)
+        return _fix(kernel, step, summary, [edit], edit.span) if bounds.text(1) != waves else None
+    edits = [add_guarded(kernel, "__AMDGCN__", f"__attribute__(({WAVES}({waves})))")]
+    if not step.is_upwards:
+        return _fix(kernel, step, summary, edits)
+    # Blocks of 1024 threads are what sets the cap, so only a smaller bound can lift it.
+    bound = block_bound(kernel)
+    if not isinstance(bound, BlockBound) or has_attribute(kernel, LAUNCH_BOUNDS, WORK_GROUP_SIZE):
+        return None
+    edits.append(add_bounds(kernel, bound.text))
+    summary = f"add `{LAUNCH_BOUNDS}({bound.text})` and {summary}"
+    return _fix(kernel, step, summary, edits, name_span(kernel), Merit.TRUE_BOUND)
+
+
+def _nvidia_fix(kernel: Function, step: _Step) -> Fix | None:
+    summary = f"allow {step.registers} registers"
+    if has_attribute(kernel, MAX_REGISTERS):
+        written = editable(kernel, MAX_REGISTERS)
+        edits = [written.with_argument(0, str(step.registers))] if written else []
+        return _fix(kernel, step, summary, edits, name_span(kernel)) if edits else None
+    # Built for AMD, the second argument would mean waves.
+    is_cuda = kernel.program.dialect is Dialect.CUDA
+    if has_attribute(kernel, LAUNCH_BOUNDS):
+        written, threads = editable(kernel, LAUNCH_BOUNDS), step.start.resources.max_threads
+        blocks = _blocks(step, threads) if threads and is_cuda else None
+        if not written or not blocks:
+            return None
+        edit = written.with_argument(1, blocks)
+        return _fix(kernel, step, _for_blocks(blocks), [edit], written.span)
+    bound = block_bound(kernel)
+    if is_cuda and isinstance(bound, BlockBound) and bound.is_fixed:
+        if blocks := _blocks(step, bound.value):
+            edit = add_bounds(kernel, f"{bound.text}, {blocks}")
+            return _fix(kernel, step, _for_blocks(blocks), [edit], name_span(kernel))
+        return None
+    edit = add_guarded(kernel, MAX_REGISTERS, f"{MAX_REGISTERS}({step.registers})")
+    return _fix(kernel, step, summary, [edit], name_span(kernel))
+
+
+def _blocks(step: _Step, threads: int) -> str | None:
+    count = int(step.waves(threads)) // math.ceil(threads / step.start.resources.simd_width)
+    return str(count) if count else None
+
+
+def _for_blocks(count: str) -> str:
+    return f"aim for {count} {'block' if count == '1' else 'blocks'} per multiprocessor"
+
+
+def _fix(
+    kernel: Function,
+    step: _Step,
+    summary: str,
+    edits: list[Edit],
+    claim: Span | None = None,
+    merit: Merit = Merit.RESOURCES,
+) -> Fix:
+    return Fix(
+        summary,
+        tuple(edits),
+        assumption=residency_assumption(kernel) if step.is_upwards else None,
+        claims=(claim,) if claim else (),
+        promise=0.4 if step.is_upwards else round(max(0.85 - 2 * step.shed, 0.15), 2),
+        merit=merit,
+    )
