@@ -1,0 +1,102 @@
+"""Proves that the kernels in sight are the only ones that can run a device function."""
+
+import re
+from pathlib import Path
+
+from regfix.analysis.function import Function, Role, per_function
+from regfix.analysis.program import Program
+from regfix.source.lexing import closing_bracket, lex
+
+_CALL = re.compile(rb"\s*(?:<[^;{}()]*>\s*)?\(")
+_BODY = re.compile(rb"\s*(?:const\s*)?\{")
+
+
+@per_function
+def is_recursive(function: Function) -> bool:
+    """Whether it may call itself, directly or not. Overloads count as one function."""
+    callees = (f for f in function.program.reach(function) if f is not function)
+    return _calls(function, function.name) or any(_calls(f, function.name) for f in callees)
+
+
+@per_function
+def every_kernel_running(function: Function) -> list[Function] | None:
+    """In the whole project; None where some caller may be out of sight."""
+    if function.role is not Role.DEVICE:
+        return [function] if function.role is Role.KERNEL else None
+    program = function.program
+    callers, pending = {function: None}, [function]
+    while pending:
+        callee = pending.pop()
+        if not _is_only_called_by_name(callee) or is_used_elsewhere(callee):
+            return None
+        for caller in program.functions:
+            is_new = caller not in callers and caller.role is not Role.HOST
+            if is_new and callee.name in caller.names_used:
+                callers[caller] = None
+                pending += [caller] * (caller.role is not Role.KERNEL)
+    return [caller for caller in callers if caller.role is Role.KERNEL] or None
+
+
+def is_used_elsewhere(function: Function) -> bool:
+    """Whether a file outside this unit may name this very function."""
+    program, project = function.program, function.program.project
+    foreign = set(project.mentions(function.name)) - set(program.paths)
+    sharing = _with_includes(program, project.includers(function.file.path)) if foreign else set()
+    if foreign & sharing:
+        return True
+    if "static" in function.specifiers or function.template:
+        return False
+    # With separate compilation another unit can call it, unless it has a namesake of its own.
+    units = (_with_includes(program, [path, *project.includers(path)]) for path in foreign)
+    return not all(any(_defines(program, p, function.name) for p in unit) for unit in units)
+
+
+def _calls(function: Function, name: str) -> bool:
+    code = function.file.code[function.body.start_byte : function.body.end_byte]
+    macros = function.program.macros
+    hidden = macros.names_behind(used for used in function.names_used if used in macros)
+    return name in hidden or re.search(rb"\b%s\b" % re.escape(name.encode()), code) is not None
+
+
+def _is_only_called_by_name(function: Function) -> bool:
+    """Constructors, operators and virtual methods run unnamed, as does a function pointer."""
+    program, name = function.program, function.name
+    is_special = not name.isidentifier() or name in function.qualifiers or name in ("begin", "end")
+    if is_special or function.role is not Role.DEVICE or "__host__" in function.specifiers:
+        return False
+    for path in program.paths_naming(name):
+        code = program.file(path).code
+        if re.search(rb"\bvirtual\b[^;{}]*\b%s\b" % name.encode(), code):
+            return False
+        for use in re.finditer(rb"\b%s\b" % name.encode(), code):
+            if not _CALL.match(code, use.end()) or not _is_in_sight(program, path, use.start()):
+                return False
+    return True
+
+
+def _is_in_sight(program: Program, path: Path, offset: int) -> bool:
+    """In a device function, a prototype or a macro, rather than in an initializer or host code."""
+    file = program.file(path)
+    around = [f for f in program.functions_in(path) if f.span.start <= offset < f.span.end]
+    if around:
+        return around[-1].role is not Role.HOST
+    if any(start <= offset < end for start, end in file.lexed.directives):
+        return True
+    node = file.root.named_descendant_for_byte_range(offset, offset + 1)
+    return bool(node and node.parent and node.parent.type == "function_declarator")
+
+
+def _with_includes(program: Program, paths: list[Path]) -> set[Path]:
+    found, pending = set(paths), list(paths)
+    while pending:
+        new = set(program.project.includes(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _defines(program: Program, path: Path, name: str) -> bool:
+    code = lex(program.project.read(path)).code
+    heads = re.finditer(rb"\b%s\s*\(" % name.encode(), code)
+    ends = (closing_bracket(code, head.end() - 1) for head in heads)
+    return any(end and _BODY.match(code, end) for end in ends)

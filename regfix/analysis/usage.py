@@ -1,0 +1,138 @@
+"""What the code around a variable, member or element does with it."""
+
+from enum import Enum, auto
+
+from tree_sitter import Node
+
+from regfix.analysis import mathlib
+from regfix.analysis.declarations import Site
+from regfix.analysis.function import Function
+from regfix.analysis.scopes import Variable
+from regfix.analysis.types import as_cast
+from regfix.source.syntax import (
+    ancestors,
+    arguments,
+    callee_name,
+    declarator_chain,
+    field,
+    operator,
+    text,
+)
+
+_READING = frozenset(
+    {
+        "binary_expression", "unary_expression", "subscript_argument_list", "condition_clause",
+        "array_declarator", "if_statement", "do_statement", "for_statement",
+    }
+)  # fmt: skip
+_UNEVALUATED = frozenset({"decltype", "sizeof_expression", "alignof_expression"})
+_BY_VALUE = ("make_", "__shfl", "atomic", "printf", "__popc", "__clz", "__ffs", "__brev", "__mul")
+
+
+class Usage(Enum):
+    # Its value is taken, and nothing else.
+    READ = auto()
+    # The left side of `=`.
+    WRITE = auto()
+    # The operand of `++`, or the left side of `+=`.
+    UPDATE = auto()
+    # It may be bound to a reference, have its address taken, or be seen as text by a macro.
+    OTHER = auto()
+
+
+def usage_of(function: Function, place: Node) -> Usage:
+    """For a place of a scalar type."""
+    place = with_parentheses(place)
+    parent = place.parent
+    if parent is None or any(node.type in _UNEVALUATED for node in ancestors(place)):
+        return Usage.OTHER
+    if parent.type == "assignment_expression" and field(parent, "left") == place:
+        return Usage.WRITE if operator(parent) == "=" else Usage.UPDATE
+    if parent.type == "update_expression":
+        return Usage.UPDATE
+    return Usage.READ if _is_read(function, place, parent) else Usage.OTHER
+
+
+def with_parentheses(node: Node) -> Node:
+    while node.parent and node.parent.type == "parenthesized_expression":
+        node = node.parent
+    return node
+
+
+def in_macro_argument(function: Function, node: Node) -> bool:
+    calls = (around for around in ancestors(node) if around.type == "call_expression")
+    macros = function.program.macros
+    return any(callee_name(call) in macros or callee_name(call) == "assert" for call in calls)
+
+
+def is_behind_macro(function: Function, name: str) -> bool:
+    """Whether a macro that the function uses has this name in its body."""
+    macros = function.program.macros
+    return name in macros.names_behind(used for used in function.names_used if used in macros)
+
+
+def assignments(function: Function, variable: Variable) -> list[Node]:
+    """The `=`, `+=` and `++` expressions that name it directly."""
+    uses = (with_parentheses(use) for use in function.scopes.uses(variable))
+    changed = (use for use in uses if usage_of(function, use) in (Usage.WRITE, Usage.UPDATE))
+    return [use.parent for use in changed if use.parent]
+
+
+def receivers(function: Function, argument: Node) -> list[tuple[Function, Variable | None]]:
+    """The parameters that an argument may go to, in the project's own functions."""
+    call = argument.parent and argument.parent.parent
+    if call is None or call.type != "call_expression" or argument not in arguments(call):
+        return []
+    given = arguments(call)
+    named = function.program.functions_named(callee_name(call))
+    fitting = (callee for callee in named if len(callee.parameters) >= len(given))
+    return [(callee, callee.parameters[given.index(argument)]) for callee in fitting]
+
+
+def _is_read(function: Function, place: Node, parent: Node) -> bool:
+    match parent.type:
+        case "assignment_expression":
+            return True
+        case "conditional_expression":
+            is_test = field(parent, "condition") == place
+            return is_test or usage_of(function, parent) is Usage.READ
+        case "init_declarator":
+            return all(node.type != "reference_declarator" for node in declarator_chain(parent))
+        case "cast_expression":
+            return "&" not in text(field(parent, "type"))
+        case "return_statement":
+            return _returns_value(function)
+        case "pointer_expression" | "field_expression":
+            return operator(parent) in ("*", "->")
+        case "subscript_expression":
+            return True
+        case "argument_list":
+            return _is_passed_by_value(function, place, parent)
+    return parent.type in _READING
+
+
+def _returns_value(function: Function) -> bool:
+    outer = field(function.node, "declarator")
+    head = function.file.code[function.node.start_byte : function.body.start_byte]
+    is_plain = outer is not None and b"->" not in head and b"decltype" not in head
+    return is_plain and not any(
+        node.type == "reference_declarator" for node in declarator_chain(outer or function.node)
+    )
+
+
+def _is_passed_by_value(function: Function, argument: Node, listed: Node) -> bool:
+    call, site = listed.parent, Site.of(function)
+    if call is None or call.type != "call_expression":
+        return False
+    if cast := as_cast(site, call):
+        return "&" not in text(cast[0])
+    name = callee_name(call)
+    if name in function.program.macros or function.scopes.named(name):
+        return False
+    if function.program.functions_named(name):
+        found = [parameter for _, parameter in receivers(function, argument)]
+        return bool(found) and all(each and not each.is_reference for each in found)
+    if text(call).startswith("std::") and name in ("min", "max"):
+        return usage_of(function, call) is Usage.READ
+    is_math = mathlib.is_overloaded(name) or mathlib.fixed_result(name) is not None
+    return is_math or name.startswith(_BY_VALUE)

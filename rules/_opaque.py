@@ -1,0 +1,128 @@
+"""An empty `asm` that hides from the optimizer what a variable, or memory, holds."""
+
+import re
+from collections.abc import Sequence
+
+from tree_sitter import Node
+
+from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.effects import effects_of, escapes, form_of
+from regfix.analysis.function import Function
+from regfix.analysis.invariants import Place
+from regfix.analysis.scopes import Variable
+from regfix.analysis.types import Kind, possible_types
+from regfix.analysis.usage import receivers
+from regfix.rules._lines import lines_before
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import compact, enclosing, field, find
+from regfix.targets import Vendor
+
+# True only while device code is compiled for that vendor.
+GUARDS = {
+    Vendor.NVIDIA: b"defined(__CUDA_ARCH__)",
+    Vendor.AMD: b"defined(__HIP_DEVICE_COMPILE__) && defined(__AMDGCN__)",
+}
+_NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
+_CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
+_SPACE = re.compile(rb"[ \t]*")
+
+
+def takes_asm(function: Function, statement: Node) -> bool:
+    is_own = enclosing(statement, ("lambda_expression", "function_definition")) == function.node
+    return is_own and function.specifiers.isdisjoint(("constexpr", "consteval"))
+
+
+def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendor]) -> bool:
+    """Whether the place can be written with its own value just before the statement `at`."""
+    variable = place.variable
+    if function.scopes.lookup(variable.name, at.start_byte - 1) is not variable:
+        return False
+    if variable.conditional or not variable.is_automatic or set(variable.shape) - {"reference"}:
+        return False
+    if variable.name in function.program.macros or is_constant_expression(function, place.node):
+        return False
+    if not all(_constraint(function, place, vendor) for vendor in vendors):
+        return False
+    if _is_const(function, place):
+        return _const_keyword(function, place) is not None
+    return not _may_be_reference(function, variable) or _is_overwritten(function, place)
+
+
+def hiding_edits(
+    function: Function,
+    at: Node,
+    vendors: Sequence[Vendor],
+    places: Sequence[Place] = (),
+    *,
+    memory: bool = False,
+    then: Sequence[bytes] = (),
+) -> tuple[Edit, ...]:
+    """`then` are statements that follow the `asm`, under its guard."""
+    lines: list[bytes] = []
+    for vendor in vendors:
+        operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
+        sections = f": {operands}" + ' :: "memory"' * memory if places else '::: "memory"'
+        lines.append((b"#elif " if lines else b"#if ") + GUARDS[vendor])
+        lines += [f'asm volatile("" {sections});'.encode(), *then]
+    keywords = (_const_keyword(function, p) for p in places if _is_const(function, p))
+    removals = [Edit.replace(keyword) for keyword in keywords if keyword]
+    return (*removals, lines_before(function.file, at, [*lines, b"#endif"]))
+
+
+def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:
+    """The same for every type that the place can have."""
+    types = possible_types(function, place.node) or ()
+    found = {None if t.volatile else _CONSTRAINTS[vendor].get((t.kind, t.size or 0)) for t in types}
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_const(function: Function, place: Place) -> bool:
+    is_typed_so = any(type_.const for type_ in possible_types(function, place.node) or ())
+    return is_typed_so or "const" in place.variable.specifiers
+
+
+def _const_keyword(function: Function, place: Place) -> Span | None:
+    """The `const` of a plain number's declaration, where nothing depends on it."""
+    declaration, file = place.variable.declaration, function.file
+    keyword = next((node for node in declaration.named_children if node.text == b"const"), None)
+    declared = [v for v in function.scopes.variables if v.declaration == declaration]
+    if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
+        return None
+    if b"decltype" in file.code[function.node.start_byte : function.node.end_byte]:
+        return None
+    if not all(_is_only_read(function, variable) for variable in declared):
+        return None
+    space = _SPACE.match(file.data, keyword.end_byte)
+    return Span(file.path, keyword.start_byte, space.end() if space else keyword.end_byte)
+
+
+def _is_only_read(function: Function, variable: Variable) -> bool:
+    """Without `const`, it must mean the same: no other overload, and no constant lost."""
+    uses = function.scopes.uses(variable)
+    if variable.shape or escapes(function, variable):
+        return False
+    if uses and is_constant_expression(function, uses[0]):
+        return False
+    parameters = (parameter for use in uses for _, parameter in receivers(function, use))
+    return not any(p and p.is_reference and "const" not in p.specifiers for p in parameters)
+
+
+def _may_be_reference(function: Function, variable: Variable) -> bool:
+    return variable.is_reference or form_of(function, variable).reference
+
+
+def _is_overwritten(function: Function, place: Place) -> bool:
+    """Whether every call stores to it anyway, so that one more store races with no thread."""
+    whole = effects_of(function, function.body)
+    if whole.synchronizes or whole.opaque or not place.variable.is_parameter:
+        return False
+    for statement in function.body.named_children:
+        if effects_of(function, statement).jumps:
+            return False
+        stores = statement.named_children if statement.type == "expression_statement" else []
+        targets = (field(each, "left") for each in stores if each.type == "assignment_expression")
+        for target in filter(None, targets):
+            roots = [function.scopes.resolve(name) for name in find(target, "identifier")]
+            if compact(target) == place.written and roots == [place.variable]:
+                return True
+    return False

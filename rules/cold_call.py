@@ -1,0 +1,124 @@
+"""Keeps a rarely reached helper out of line, so that the common path does not pay for it.
+
+Device functions are inlined by default. The compiler then hoists a helper's constants and
+invariants into the kernel, and holds them there, even where the helper almost never runs.
+
+```cpp
+__device__ double exact_root(double x) { ... }                 // before
+__device__ __noinline__ double exact_root(double x) { ... }    // after
+
+if (fabs(residual) > tolerance) root = exact_root(x);
+```
+
+The fix is offered for a heavy helper that is called under a condition, from a loop or from several
+places. It is safe, and withheld from a helper that synchronizes. The source does not show how
+rarely a branch is taken, so it is a trade unless the branch is marked `[[unlikely]]` or
+`__builtin_expect(..., 0)`.
+
+`printf` and `assert` are calls too, whose arguments go through the stack. Removing them changes
+what the kernel does, so they get advice only.
+"""
+
+import re
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.analysis.effects import summary_of
+from regfix.analysis.function import Function, Role
+from regfix.analysis.loops import loops_around, loops_of, weight_of
+from regfix.fix import Fix
+from regfix.rule import Context, Finding, rule
+from regfix.rules._inlining import no_inline_edit
+from regfix.rules._pressure import has_scratch, wants_registers
+from regfix.source.syntax import ancestors, callee_name, field, holds, text
+from regfix.source.syntax import find as find_nodes
+
+# In operations.
+_LIGHTEST, _HEAVY = 40, 300
+_UNLIKELY = re.compile(r"__builtin_expect\s*\(.*,\s*(?:0|false)\s*\)|(?i:\bunlikely\b)", re.S)
+_ADVICE = {
+    "printf": "`printf` needs stack and registers even where it never runs; "
+    "leave it out of release builds",
+    "assert": "`assert` needs stack and registers even where it never fails; "
+    "build with -DNDEBUG to drop it",
+}
+
+
+@rule("cold-call", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if wants_registers(context) or has_scratch(context):
+        yield from _diagnostics(function)
+    if function.role is Role.DEVICE and wants_registers(context) and function.name_node:
+        fix = _out_of_line(function)
+        if fix and (context.measurements or not fix.cost):
+            message = f"`{function.name}` is inlined, so its callers hold registers for it"
+            yield Finding(function.file.span(function.name_node), message, (fix,))
+
+
+def _diagnostics(function: Function) -> Iterator[Finding]:
+    """The first call of each kind."""
+    program = function.program
+    pending = {name for name in _ADVICE if name in function.names_used}
+    pending -= {"assert"} if "NDEBUG" in program.macros else set()
+    for call in find_nodes(function.body, "call_expression") if pending else ():
+        name = callee_name(call)
+        if name in pending and name not in program.macros and not program.functions_named(name):
+            pending.remove(name)
+            yield Finding(function.file.span(call), _ADVICE[name])
+
+
+def _out_of_line(helper: Function) -> Fix | None:
+    weight = sum(_weight(each) for each in helper.program.reach(helper))
+    calls = list(_calls_to(helper)) if weight >= _LIGHTEST else []
+    branches = [_branch_around(call) for _, call in calls]
+    is_repeated = len(calls) > 1 or any(loops_around(caller, call) for caller, call in calls)
+    if not calls or not (all(branches) or is_repeated):
+        return None
+    if summary_of(helper).synchronizes or not (edit := no_inline_edit(helper)):
+        return None
+    is_rare = all(branch and _is_marked_unlikely(branch) for branch in branches)
+    # What is passed by address goes to the stack.
+    takes_addresses = any(parameter and parameter.shape for parameter in helper.parameters)
+    promise = 0.5 if is_rare else 0.3 if all(branches) else 0.2
+    return Fix(
+        f"keep `{helper.name}` out of line",
+        (edit,),
+        cost=None if is_rare else "a call is slower than inlined code wherever it is reached",
+        promise=promise * min(0.5 + weight / _HEAVY, 1.0) * (0.6 if takes_addresses else 1.0),
+    )
+
+
+def _weight(function: Function) -> int:
+    outermost = (loop for loop in loops_of(function) if not loop.parent)
+    return weight_of(function.body) + sum(loop.weight * loop.copies for loop in outermost)
+
+
+def _calls_to(helper: Function) -> Iterator[tuple[Function, Node]]:
+    for caller in helper.program.functions:
+        if caller.role is not Role.HOST and helper.name in caller.names_used:
+            calls = find_nodes(caller.body, "call_expression")
+            yield from ((caller, call) for call in calls if callee_name(call) == helper.name)
+
+
+def _branch_around(call: Node) -> Node | None:
+    """The innermost branch that holds it, unless that is only a guard around most of the caller."""
+    branch, inside = None, call
+    for around in ancestors(call):
+        condition = field(around, "condition")
+        is_branch = around.type in ("if_statement", "conditional_expression", "switch_statement")
+        if not branch and is_branch and condition and not holds(condition, call):
+            branch = inside
+        if around.type == "function_definition":
+            size = branch.end_byte - branch.start_byte if branch else 0
+            return branch if 2 * size < around.end_byte - around.start_byte else None
+        inside = around
+    return None
+
+
+def _is_marked_unlikely(branch: Node) -> bool:
+    test = branch.parent
+    if test is None or field(test, "consequence") != branch:
+        return False
+    head = text(test)[: branch.start_byte - test.start_byte + len("[[unlikely]]")]
+    return "!" not in head.partition("_")[0] and _UNLIKELY.search(head) is not None

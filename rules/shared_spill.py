@@ -1,0 +1,131 @@
+"""Parks values in shared memory (LDS on AMD), which is far closer than scratch.
+
+A value that is set early and used rarely holds its registers through the kernel's peak. In a slot
+of shared memory it holds none, and each use costs one load.
+
+```cpp
+const double scale = expensive(x);                           // before
+
+__shared__ volatile double scale_parked[256];                // after
+const double volatile &scale = scale_parked[threadIdx.x];
+scale_parked[threadIdx.x] = expensive(x);
+```
+
+This needs a proven block size. From CUDA 13 on, the compiler can also put its own spills there:
+
+```cpp
+asm volatile(".pragma \\"enable_smem_spilling\\";");
+```
+
+That line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
+dynamic shared memory. It is unsafe where a launch may be out of sight.
+
+Both edits are trades: they seldom make a kernel much faster, and can make it far slower. Let
+`--bench` decide.
+"""
+
+from collections.abc import Iterator
+
+from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.function import Function, Role
+from regfix.analysis.host.view import Unproven
+from regfix.analysis.launches import launches_of
+from regfix.analysis.liveness import liveness_of
+from regfix.analysis.loops import loops_around, loops_of
+from regfix.analysis.scopes import Variable
+from regfix.analysis.shared_memory import dynamic_shared_bytes, slots_of, uses_dynamic_shared
+from regfix.fix import Fix
+from regfix.rule import Context, Finding, rule
+from regfix.rules._lines import lines_before
+from regfix.rules._pressure import has_spills, vendors, wants_registers
+from regfix.rules._slices import Slice, free_bytes, interleaved, parked
+from regfix.targets import Vendor
+
+_PRAGMA = (
+    b"#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && "
+    b"!defined(__CUDACC_EWP__) && !defined(__CUDACC_DEBUG__)",
+    rb'asm volatile(".pragma \"enable_smem_spilling\";");',
+    b"#endif",
+)
+_COST = "shared memory is slower than registers"
+# Below this many registers, a kernel has little to gain from a further step.
+_CROWDED = 64
+_REGISTER_BYTES = 4
+# How often a loop is taken to repeat a use.
+_TRIPS = 8
+
+
+@rule("shared-spill", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    most = max((each.resources.registers or 0 for each in context.measurements), default=0)
+    if wants_registers(context) and (has_spills(context) or most > _CROWDED):
+        yield from _compiler_spills(function, context)
+        yield from _parked_values(function, context)
+
+
+def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
+    if kernel.role is not Role.KERNEL or Vendor.NVIDIA not in vendors(context, kernel):
+        return
+    statements, file = kernel.body.named_children, kernel.file
+    if not statements or b"enable_smem_spilling" in file.data[kernel.span.start : kernel.span.end]:
+        return
+    if uses_dynamic_shared(kernel) or dynamic_shared_bytes(kernel) != 0:
+        return
+    gap = launches_of(kernel).gap
+    fix = Fix(
+        "let the compiler spill to shared memory",
+        (lines_before(file, statements[0], _PRAGMA),),
+        assumption=gap and f"no launch asks for dynamic shared memory ({gap.reason})",
+        cost=_COST,
+        # With no spills, it pays only beside a register cap.
+        promise=0.55 if has_spills(context) else 0.2,
+    )
+    yield Finding(file.span(kernel.body.children[0]), "spills go to scratch memory", (fix,))
+
+
+def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
+    idle = _idle_at_peak(function)
+    slots = slots_of(function) if idle else None
+    if slots is None or isinstance(slots, Unproven):
+        return
+    wanted, free, taken = _bytes_to_shed(context), free_bytes(function, slots, context), 0
+    for variable in idle:
+        moved: Slice | None = (
+            interleaved(function, variable, slots, volatile=True)
+            if variable.is_array
+            else parked(function, variable, slots)
+        )
+        if taken >= 2 * wanted or moved is None or taken + moved.size > free:
+            continue
+        bundles = ("twice a step",) if taken >= wanted else ("a step", "twice a step")
+        taken += moved.size
+        summary = f"park `{variable.name}` in shared memory"
+        fix = Fix(
+            summary, moved.edits, cost=_COST, claims=moved.claims, promise=0.22, bundles=bundles
+        )
+        message = f"`{variable.name}` is held through the peak, and seldom used"
+        yield Finding(function.file.span(variable.identifier), message, (fix,))
+
+
+def _bytes_to_shed(context: Context) -> int:
+    """The estimate of what is live is rough, so a little more is parked than is needed."""
+    needs = (
+        min(each.resources.spill_bytes, 64) or _REGISTER_BYTES * (each.occupancy.shed or 0)
+        for each in context.measurements
+    )
+    return max(needs) + 2 * _REGISTER_BYTES
+
+
+def _idle_at_peak(function: Function) -> list[Variable]:
+    """Those with the fewest uses for their size and life come first."""
+    counters = {counter for loop in loops_of(function) for counter in loop.counters}
+    scores = {}
+    for value in liveness_of(function).live_at_peak:
+        variable = value.variable
+        if not variable or variable.is_parameter or variable in counters or not value.registers:
+            continue
+        uses = function.scopes.uses(variable)
+        if uses and not is_constant_expression(function, uses[0]):
+            count = sum(_TRIPS ** len(loops_around(function, use)) for use in uses)
+            scores[variable] = count / (value.words * (value.last - value.first + 1))
+    return sorted(scores, key=lambda variable: scores[variable])
