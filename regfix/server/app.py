@@ -72,8 +72,11 @@ server = Server("regfix", __version__, types.TextDocumentSyncKind.Full)
 def serve() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, _terminate)
+    # The protocol gets the real stdout to itself; whatever a rule prints goes to stderr.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
     try:
-        server.start_io()
+        server.start_io(stdout=replies)
     finally:
         if server.session:
             server.session.end()

@@ -67,7 +67,8 @@ def tell_of_run(editor: Editor, project: Project, outcome: Outcome) -> None:
 
 def _compile(snapshot: Snapshot, progress: Progress) -> tuple[Project, Figures]:
     document, project = snapshot.document, snapshot.project()
-    kernels = () if project.excluded(document.path) else outline(project, document.path).kernels
+    wanted = document.path.exists() and not project.excluded(document.path)
+    kernels = outline(project, document.path).kernels if wanted else ()
     outcome = report(project, [document.path], progress) if kernels else Outcome()
     by_line = {each.line: each.before for each in outcome.kernels if each.path == document.path}
     by_key = {kernel.key: by_line.get(kernel.line, ()) for kernel in kernels}

@@ -114,6 +114,8 @@ class Optimiser:
 
 
 def _suggest(snapshot: Snapshot, kernel: str, progress: Progress) -> Proposal:
+    if not snapshot.document.path.exists():
+        raise RegfixError("a compiler needs the file to exist; save it, then try again")
     project = snapshot.project()
     project.settings = replace(project.settings, kernel=(kernel,), verify=True)
     outcome = suggest(project, [snapshot.document.path], progress)
