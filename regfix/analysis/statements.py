@@ -13,6 +13,7 @@ from regfix.analysis.effects import Effects, effects_of, form_of
 from regfix.analysis.function import CLASSES, Function, per_function
 from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.events import Flag
+from regfix.analysis.tracing.forms import Base
 from regfix.analysis.tracing.tracer import TYPE_DECLARATIONS, declarations_of
 from regfix.source import layout
 from regfix.source.edit import Span
@@ -124,7 +125,9 @@ def defined_by(function: Function, node: Node) -> frozenset[Variable]:
     if variable is None or variable.conditional or variable.name in function.program.macros:
         return frozenset()
     form = form_of(function, variable)
-    return frozenset(() if form.reference or not variable.is_automatic else (variable,))
+    # A class's own assignment operator may keep part of the old value.
+    is_class = form.is_object and form.base is not Base.GENERIC
+    return frozenset(() if form.reference or is_class or not variable.is_automatic else (variable,))
 
 
 def assigned_name(statement: Node) -> Node | None:
