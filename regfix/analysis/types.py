@@ -1,5 +1,6 @@
 """The type of an expression or variable: from the syntax where that is certain, else libclang."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -64,6 +65,7 @@ def possible_types(function: Function, subject: Node | Variable) -> frozenset[Ty
     """Its types in the instantiations of this unit, and under each definition that is in sight."""
     found = syntactic_types(function, subject)
     vague = any(t.kind is Kind.POINTER and not t.element for t in known(found))
+    vague = vague or any(t.kind is Kind.ARRAY and not t.size for t in known(found))
     plain = None if Gap.UNKNOWN in found else frozenset(known(found)) or None
     if plain and not vague:
         return plain
@@ -247,7 +249,7 @@ def _library_result(site: Site, name: str, operands: list[Node]) -> Types:
     return UNKNOWN
 
 
-_HANDLERS = {
+_HANDLERS: dict[str, Callable[[Site, Node], Types]] = {
     "identifier": _name,
     "qualified_identifier": _name,
     "number_literal": _number,
