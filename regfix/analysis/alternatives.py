@@ -134,7 +134,8 @@ def has_loose_macro(program: Program, node: Node) -> bool:
     for name in macros_in(program, node):
         for macro in program.macros.definitions(name):
             parsed = _fragment(b"_ = (%s)" % macro.body, program.dialect, False)
-            if parsed and any(child.type in _NOT_ATOMIC for child in parsed.named_children):
+            top = parsed.named_children[0] if parsed and parsed.named_children else None
+            if top and (top.type in _NOT_ATOMIC or text(top) in (macro.parameters or ())):
                 return True
     return False
 

@@ -1,5 +1,6 @@
 """The values of constant expressions, in every build or in this one."""
 
+import math
 from functools import partial
 
 from tree_sitter import Node
@@ -22,11 +23,15 @@ from regfix.analysis.declarations import Declared, Entity, Site, declarations_na
 from regfix.analysis.function import Function
 from regfix.analysis.program import Program, per_program
 from regfix.analysis.scopes import PARAMETERS
-from regfix.source.datatypes import BOOL, INT, SIZE
+from regfix.source.datatypes import BOOL, DOUBLE, INT, SIZE
 from regfix.source.numbers import Number, binary, converted, literal, unary
 from regfix.source.syntax import arguments, callee_name, field, operator, text, unparenthesized
 
 Values = frozenset[Number | Gap]
+_LIBRARY_CONSTANTS = {
+    "M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_E": math.e,
+    "M_SQRT2": math.sqrt(2), "M_SQRT1_2": math.sqrt(0.5), "M_LN2": math.log(2),
+}  # fmt: skip
 
 
 def constant_value(function: Function, node: Node) -> int | float | None:
@@ -142,6 +147,8 @@ def _named(site: Site, node: Node) -> Values:
     if "<" in name:
         return UNKNOWN
     if not (found := lookup(site, node)):
+        if name in _LIBRARY_CONSTANTS:
+            return frozenset({Number(_LIBRARY_CONSTANTS[name], DOUBLE)})
         return RUNTIME if name == "warpSize" or name.startswith("hip") else UNKNOWN
     values = either(map(_declared_values, found))
     return values | OPEN if is_overridable(site.program, name) else values

@@ -194,10 +194,10 @@ def _index(program: Program, path: Path) -> dict[str, list[Declared]]:
     indexes = _indexes(program)
     if path not in indexes:
         site = Site(program, program.file(path))
-        indexes[path] = index = defaultdict(list)
+        indexes[path] = defaultdict(list)
         for node in _declaring_nodes(site.file):
             for name, declared in _declared_by(site, node):
-                index[name].append(declared)
+                indexes[path][name].append(declared)
     return indexes[path]
 
 

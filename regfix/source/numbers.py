@@ -67,7 +67,7 @@ def unary(sign: str, value: Number) -> Number | None:
     amount = value.amount
     amount = -amount if sign == "-" else amount if sign == "+" else ~int(amount)
     type_ = promoted(value.type)
-    return type_ and converted(Number(amount, type_, value.is_constexpr), type_)
+    return converted(Number(amount, type_, value.is_constexpr), type_) if type_ else None
 
 
 def binary(sign: str, left: Number, right: Number) -> Number | None:

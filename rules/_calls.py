@@ -1,0 +1,56 @@
+"""Calls of the math library that a rule may rewrite."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from regfix.analysis.declarations import Site, lookup_name
+from regfix.analysis.function import Function
+from regfix.analysis.mathlib import library_call
+from regfix.analysis.usage import in_macro_argument
+from regfix.source.syntax import arguments, callee_name, enclosing, find
+from regfix.targets import Dialect
+
+_UNEVALUATED = frozenset({"decltype", "sizeof_expression", "static_assert_declaration"})
+
+
+class MathCall(NamedTuple):
+    node: Node
+    name: str
+    arguments: tuple[Node, ...]
+
+
+def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]:
+    """In source order. Those in a macro's arguments are left out, since it may print their text."""
+    if function.names_used.isdisjoint(names):
+        return
+    for call in find(function.body, "call_expression"):
+        name = callee_name(call)
+        if name not in names or not library_call(Site.of(function), call):
+            continue
+        is_hidden = enclosing(call, _UNEVALUATED) or in_macro_argument(function, call)
+        if not is_hidden and not _is_imported(function, name):
+            yield MathCall(call, name, tuple(arguments(call)))
+
+
+def _is_imported(function: Function, name: str) -> bool:
+    """Whether `using other::name` brings in a function from outside the project."""
+    pattern = re.compile(rb"\busing\s+(?!(?:::)?std\s*::)[\w:]+::%s\b" % name.encode())
+    program = function.program
+    return any(pattern.search(program.file(path).code) for path in program.paths_naming(name))
+
+
+def is_library_name(function: Function, name: str, at: Node) -> bool:
+    """Whether a new call of this name would reach the library."""
+    return name not in function.program.macros and not lookup_name(Site.of(function), name, at)
+
+
+def is_for_nvcc_alone(function: Function) -> bool:
+    """Whether nothing shows that clang builds it too, as CUDA or as HIP."""
+    program = function.program
+    if program.dialect is not Dialect.CUDA or "clang" in " ".join(program.unit.compiler):
+        return False
+    marks = ("__HIPCC__", "__HIP__", "hip_runtime", "__HIP_PLATFORM_AMD__", "__clang__")
+    return not any(map(program.paths_naming, marks))

@@ -1,0 +1,233 @@
+"""Spells a whole power as a product, in the type that the call had."""
+
+from dataclasses import dataclass, replace
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import through_macros
+from regfix.analysis.declarations import Site
+from regfix.analysis.effects import effects_of
+from regfix.analysis.function import Function
+from regfix.analysis.fusion import fusing_may_harm
+from regfix.analysis.mathlib import overloaded_result
+from regfix.analysis.precision import number_types, written_type
+from regfix.analysis.types import COMPARISONS, type_of
+from regfix.source.datatypes import DOUBLE, FLOAT, Type
+from regfix.source.edit import Edit
+from regfix.source.syntax import (
+    ancestors,
+    callee_name,
+    compact,
+    field,
+    find,
+    operator,
+    text,
+    unparenthesized,
+)
+
+from . import _hoisting as hoisting
+from ._calls import MathCall, is_for_nvcc_alone, is_library_name
+from ._hoisting import Names, Pieces
+
+POWERS = ("pow", "powf")
+_PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
+_LONGEST_REPEATED_PLACE = 32
+_LOOSE_PARENTS = frozenset(
+    {
+        "init_declarator", "assignment_expression", "argument_list", "return_statement",
+        "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
+        "conditional_expression", "condition_clause", "subscript_argument_list",
+    }
+)  # fmt: skip
+_OPERATIONS = {
+    "-": ("minus", "difference"), "+": ("plus", "total"),
+    "/": ("over", "ratio"), "*": ("times", "product"),
+}  # fmt: skip
+
+
+class Declined(Exception):
+    """Says why a call has to stay."""
+
+
+@dataclass(frozen=True)
+class _Typing:
+    # Of the call, as source text; None where only `decltype` can name it.
+    result: str | None
+    # Whether the base has another type.
+    converts: bool
+    # Whether a factor that is not cast would widen the product.
+    narrows: bool = False
+    # Whether the product is exact, so that fusing changes nothing.
+    is_exact: bool = False
+
+
+def product_edits(
+    function: Function, call: MathCall, exponent: int, names: Names
+) -> tuple[Edit, ...]:
+    base = unparenthesized(call.arguments[0])
+    typing = _typing(function, call, exponent)
+    factor: Pieces = (function.file.span(base),)
+    written, edits = _raw(function, base), tuple[Edit, ...]()
+    is_place = _is_place(function, base)
+    is_pure = effects_of(function, base).is_pure
+    is_short = is_place and len(written) <= _LONGEST_REPEATED_PLACE
+    is_once = exponent == -1
+    if (
+        not is_once
+        and not (is_pure and is_short)
+        and (held := _held(function, call, typing, names))
+    ):
+        written, edits = held
+        factor, is_place = (written,), True
+        typing = replace(typing, converts=False) if typing.result else typing
+    elif not is_once and not is_pure:
+        raise Declined("its base may have a side effect, and cannot be evaluated ahead of the rest")
+    callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
+    result = (
+        typing.result.encode()
+        if typing.result
+        else b"decltype(%s(%s, %s))" % (callee, written, power)
+    )
+    plain = factor if is_place else (b"(", *factor, b")")
+    first = (result + b"(", *factor, b")") if typing.converts else plain
+    later = first if typing.narrows else plain
+    if exponent > 0 and not typing.is_exact and fusing_may_harm(function, call.node):
+        pieces = _rounded(function, call, result, *_halves(first, first, exponent))
+    else:
+        pieces = _product(first, later, abs(exponent))
+        if exponent < 0:
+            pieces = (b"1 / ", *(pieces if is_once else (b"(", *pieces, b")")))
+        pieces = (b"(", *pieces, b")") if _needs_parentheses(call.node) else pieces
+    return (*edits, Edit.replace(function.file.span(call.node), *pieces))
+
+
+def _is_place(function: Function, base: Node) -> bool:
+    """Whether it names a variable, member or element, whatever its macros expand to."""
+    is_macro = text(field(base, "function") or base) in function.program.macros
+    if not is_macro:
+        return base.type in _PLACES and not any(find(base, "call_expression"))
+    kinds = through_macros(
+        Site.of(function), base, lambda _, node: frozenset({node.named_children[0].type})
+    )
+    return kinds <= set(_PLACES)
+
+
+def _raw(function: Function, node: Node) -> bytes:
+    """On one line, without comments and without the edits of other fixes."""
+    data = function.file.data[node.start_byte : node.end_byte]
+    return compact(node).encode() if data.isascii() else data
+
+
+def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
+    base, power = call.arguments
+    bases = number_types(function, base)
+    if call.name == "powf":
+        converts = bases != frozenset({FLOAT})
+        return _Typing("float", converts, narrows=converts and (not bases or DOUBLE in bases))
+    powers = number_types(function, power)
+    if not bases or not powers:
+        raise Declined("its base is not known to be a float, a double or an integer")
+    name = written_type(function, base)
+    is_paired = name is not None and name == written_type(function, power)
+    pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]
+    results = [_result(function, *pair) for pair in pairs]
+    if all(result == base_type for result, (base_type, _) in zip(results, pairs, strict=True)):
+        return _Typing(name or _only(results), converts=False)
+    is_float_square = exponent == 2 and bases == {FLOAT}
+    if is_float_square and _is_stored_as_float(function, call.node):
+        return _Typing("float", converts=False)
+    result = _only(results)
+    return _Typing(result, converts=True, is_exact=is_float_square and result == "double")
+
+
+def _result(function: Function, base: Type, power: Type) -> Type | None:
+    agreed = overloaded_result("pow", base, power)
+    return agreed or (DOUBLE if is_for_nvcc_alone(function) else None)
+
+
+def _only(types: list[Type | None]) -> str | None:
+    return types[0].spelling if types[0] and len(set(types)) == 1 else None
+
+
+def _is_stored_as_float(function: Function, call: Node) -> bool:
+    """The exact square of a float, rounded to a float, is the float product."""
+    parent = call.parent
+    if parent is None or (parent.type != "init_declarator" and operator(parent) != "="):
+        return False
+    target = field(parent, "left") or field(parent, "declarator")
+    variable = function.scopes.resolve(target)
+    if target is None or (variable and variable.base_type == "auto"):
+        return False
+    found = type_of(function, target)
+    return found is not None and found.unqualified == FLOAT
+
+
+def _held(
+    function: Function, call: MathCall, typing: _Typing, names: Names
+) -> tuple[bytes, tuple[Edit, ...]] | None:
+    """A new variable that holds the base, and the edits that declare it."""
+    base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(call.node)
+    around = list(ancestors(call.node))
+    # The outer power's variable might be declared first.
+    is_nested = any(a.type == "call_expression" and callee_name(a) in POWERS for a in around)
+    if not statement or is_nested or not hoisting.may_go_first(function, base, statement):
+        return None
+    name = names.fresh(_name_for(base))
+    value = function.file.span(call.arguments[0] if base.type == "comma_expression" else base)
+    line = (b"const %s %s = " % ((typing.result or "auto").encode(), name), value, b";")
+    braced = hoisting.is_unbraced_body(statement) or hoisting.may_be_jumped_over(
+        function, statement
+    )
+    part = next(node for node in (call.node, *around) if node.parent == statement)
+    until = part.end_byte if field(statement, "condition") else statement.end_byte - 1
+    edits = hoisting.put_before(function, statement, [line], braced=braced, until=until)
+    return edits and (name, edits)
+
+
+def _name_for(base: Node) -> str:
+    if base.type != "binary_expression" or operator(base) not in _OPERATIONS:
+        return "base"
+    word, noun = _OPERATIONS[operator(base)]
+    left, right = (text(side).strip("_") for side in base.named_children)
+    is_plain = left.isidentifier() and right.isidentifier() and len(left + right) <= 20
+    return f"{left}_{word}_{right}" if is_plain and not any(find(base, "call_expression")) else noun
+
+
+def _product(first: Pieces, later: Pieces, count: int) -> Pieces:
+    if count == 1:
+        return first
+    left, right = _halves(first, later, count)
+    if count > 3:
+        left, right = (b"(", *left, b")"), (b"(", *right, b")")
+    return (*left, b" * ", *right)
+
+
+def _halves(first: Pieces, later: Pieces, count: int) -> tuple[Pieces, Pieces]:
+    """The operands of the last multiplication. Equal halves are computed once."""
+    if count <= 3:
+        return _product(first, later, count - 1), later
+    return _product(first, later, count - count // 2), _product(first, later, count // 2)
+
+
+def _rounded(
+    function: Function, call: MathCall, result: bytes, left: Pieces, right: Pieces
+) -> Pieces:
+    """A product that is never fused. Adding a positive zero cannot be optimised away."""
+    name, zero = {b"double": ("fma", b"0.0"), b"float": ("fmaf", b"0.0f")}.get(
+        result, ("fma", result + b"(0)")
+    )
+    ending = b", %s)" % zero
+    is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
+    if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
+        name, ending = f"__{result[:1].decode()}mul_rn", b")"
+    if not is_library_name(function, name, call.node):
+        raise Declined(f"the product must not be fused, and `{name}` is not the library's here")
+    return (name.encode() + b"(", *left, b", ", *right, ending)
+
+
+def _needs_parentheses(call: Node) -> bool:
+    parent = call.parent
+    if parent is None or parent.type != "binary_expression":
+        return parent is None or parent.type not in _LOOSE_PARENTS
+    is_looser = operator(parent) in ("+", "-") or operator(parent) in COMPARISONS
+    return not is_looser and field(parent, "left") != call

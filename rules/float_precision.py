@@ -1,0 +1,133 @@
+"""Keeps float arithmetic in single precision, by making its `double` constants floats.
+
+One literal such as `0.5` turns a whole expression of floats into doubles, which take two registers
+each, and are many times slower on most cards.
+
+```cuda
+out[i] = 0.5 * x + sqrt(2.0 * M_PI * y);
+```
+
+```cuda
+out[i] = 0.5f * x + sqrt(2.0f * float(M_PI) * y);
+```
+
+This rule **changes results**, and the source does not show whether the precision was meant. So it
+runs only when `--select` names it, and its fixes are **unsafe**. It looks at expressions in which
+every variable is a float or an integer, and whose value is stored in a float or compared. Constants
+that a float cannot hold, and the arguments of macros, are left alone.
+"""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.analysis import mathlib
+from regfix.analysis.alternatives import has_loose_macro
+from regfix.analysis.constants import constant_value
+from regfix.analysis.declarations import Site
+from regfix.analysis.function import Function
+from regfix.analysis.types import COMPARISONS, as_cast, type_of
+from regfix.analysis.usage import in_macro_argument, receivers
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.source.datatypes import DOUBLE, FLOAT, Type
+from regfix.source.edit import Edit
+from regfix.source.syntax import arguments, callee_name, compact, field, operator, walk
+
+_SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
+
+
+@rule("float-precision", __doc__, opt_in=True)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    for root in walk(function.body):
+        if not _operands(function, root) or not _ends_as_float(function, root):
+            continue
+        constants = _accidental_doubles(function, root)
+        if not constants or in_macro_argument(function, root):
+            continue
+        quoted = ", ".join(dict.fromkeys(f"`{compact(node)}`" for node in constants))
+        fix = Fix(
+            f"make {quoted} single precision",
+            tuple(_as_float(function, node) for node in constants),
+            assumption=f"single precision is enough on line {function.file.line(root.start_byte)}",
+            caveat="results change",
+            blind=True,
+            promise=0.6,
+            bundles=("all",),
+        )
+        message = f"{quoted} makes this float arithmetic run in double precision"
+        yield Finding(function.file.span(root), message, (fix,))
+
+
+def _operands(function: Function, node: Node) -> list[Node]:
+    """The parts that it takes its precision from."""
+    if node.type == "binary_expression":
+        is_arithmetic = operator(node) in ("+", "-", "*", "/") or _is_comparison(node)
+        return node.named_children if is_arithmetic else []
+    if node.type == "conditional_expression":
+        return node.named_children[1:]
+    if node.type == "assignment_expression":
+        return node.named_children if operator(node) in ("+=", "-=", "*=", "/=") else []
+    if node.type == "call_expression":
+        library = mathlib.library_call(Site.of(function), node)
+        return arguments(node) if library and mathlib.is_overloaded(library[1]) else []
+    is_sign = node.type == "unary_expression" and operator(node) in ("+", "-")
+    return node.named_children if is_sign or node.type == "parenthesized_expression" else []
+
+
+def _is_comparison(node: Node) -> bool:
+    return operator(node) in COMPARISONS - {"&&", "||", "and", "or"}
+
+
+def _ends_as_float(function: Function, root: Node) -> bool:
+    parent = root.parent
+    if root.type == "assignment_expression":
+        return _plain_type(function, field(root, "left")) == FLOAT
+    if parent is None or _is_comparison(root):
+        return parent is not None
+    if parent.type == "init_declarator":
+        variable = function.scopes.resolve(field(parent, "declarator"))
+        return variable is not None and _plain_type(function, variable.identifier) == FLOAT
+    if parent.type == "assignment_expression":
+        return operator(parent) == "=" and _plain_type(function, field(parent, "left")) == FLOAT
+    if parent.type == "return_statement":
+        return compact(field(function.node, "type")) == "float"
+    holder = parent.parent if parent.type == "argument_list" else parent
+    if holder and as_cast(Site.of(function), holder):
+        return _plain_type(function, holder) == FLOAT
+    if found := receivers(function, root):
+        return all(p and _plain_type(callee, p.identifier) == FLOAT for callee, p in found)
+    return holder is not None and mathlib.fixed_result(callee_name(holder)) == FLOAT
+
+
+def _plain_type(function: Function, node: Node | None) -> Type | None:
+    type_ = type_of(function, node) if node else None
+    return type_ and type_.unqualified
+
+
+def _accidental_doubles(function: Function, root: Node) -> list[Node]:
+    """Its double constants, if nothing else in it is a double and something is a float."""
+    constants, pending, has_float = [], _operands(function, root)[::-1], False
+    while pending:
+        node = pending.pop()
+        if not _is_comparison(node) and (operands := _operands(function, node)):
+            pending += operands[::-1]
+            continue
+        type_, value = _plain_type(function, node), constant_value(function, node)
+        if type_ == DOUBLE and value is not None and _fits(value):
+            constants.append(node)
+        elif type_ is None or not (type_ == FLOAT or type_.is_integer):
+            return []
+        has_float |= type_ == FLOAT and value is None
+    is_loose = any(has_loose_macro(function.program, node) for node in constants)
+    return constants if has_float and not is_loose else []
+
+
+def _fits(value: float) -> bool:
+    return value == 0 or _SMALLEST_FLOAT < abs(value) < _LARGEST_FLOAT
+
+
+def _as_float(function: Function, constant: Node) -> Edit:
+    span = function.file.span(constant)
+    if constant.type == "number_literal":
+        return Edit.replace(span, span, b"f")
+    return Edit.replace(span, b"float(", span, b")")

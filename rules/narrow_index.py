@@ -1,0 +1,179 @@
+"""Narrows 64-bit index variables to 32 bits.
+
+A 64-bit integer takes two registers, and GPUs multiply and divide it in several steps.
+
+```cuda
+const size_t cell = blockIdx.x * blockDim.x + threadIdx.x;
+for (size_t q = 0; q < 19; q++) sum += f[q * cells + cell];
+```
+
+```cuda
+const unsigned cell = blockIdx.x * blockDim.x + threadIdx.x;
+for (unsigned q = 0; q < 19; q++) sum += f[q * cells + cell];
+```
+
+It takes the local variables that only serve in subscripts, pointer offsets, comparisons and other
+such variables, and keeps their signedness.
+
+**Safe** where every value of the variable, and of all the arithmetic that it then narrows, is
+proven to fit: from constants, `threadIdx`, `blockDim`, 32-bit operands, masks, remainders and the
+limits of counted loops.
+
+**Unsafe** otherwise. An index past 2^31 would silently address the wrong element.
+"""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import certain
+from regfix.analysis.function import Function
+from regfix.analysis.ranges import bounds_of, variable_bounds
+from regfix.analysis.scopes import Variable
+from regfix.analysis.types import COMPARISONS, Kind, Type, possible_types, syntactic_types, type_of
+from regfix.analysis.usage import in_macro_argument, is_behind_macro, with_parentheses
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.source.datatypes import INT, UNSIGNED, integer_range
+from regfix.source.edit import Edit
+from regfix.source.syntax import field, operator, unparenthesized
+
+from ._pressure import wants_registers
+
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
+
+
+@rule("narrow-index", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    indices = _indices(function) if wants_registers(context) else {}
+    if not indices:
+        return
+    proven = dict(indices)
+    while doubted := [v for v in proven if not _is_proven(function, v, proven)]:
+        proven = _whole_declarations(function, {v: proven[v] for v in proven if v not in doubted})
+    fixes = [_fix(function, proven, is_proven=True)] if proven else []
+    if len(proven) < len(indices):
+        fixes.append(_fix(function, indices, is_proven=False))
+    message = f"64-bit indices take two registers each: {_quoted(indices)}"
+    yield Finding(function.file.span(next(iter(indices)).identifier), message, tuple(fixes))
+
+
+def _indices(function: Function) -> dict[Variable, Type]:
+    """Each with its narrow type."""
+    found = {}
+    for variable in function.scopes.variables:
+        is_plain = not variable.shape and not variable.is_parameter and variable.is_automatic
+        is_declared = variable.declaration.type == "declaration" and variable.base_type != "auto"
+        if not is_plain or not is_declared or variable.specifiers & {"volatile", "constexpr"}:
+            continue
+        type_ = certain(syntactic_types(function, variable))
+        is_braced = variable.initializer and variable.initializer.type == "initializer_list"
+        is_wide = type_ and type_.kind is Kind.INT and type_.bits == 64
+        if type_ and is_wide and not is_braced and not is_behind_macro(function, variable.name):
+            found[variable] = INT if type_.signed else UNSIGNED
+    while others := [v for v in found if not _only_indexes(function, v, found)]:
+        found = _whole_declarations(function, {v: found[v] for v in found if v not in others})
+    return _whole_declarations(function, found)
+
+
+def _whole_declarations(function: Function, found: dict[Variable, Type]) -> dict[Variable, Type]:
+    shared = {v.declaration for v in function.scopes.variables if v not in found}
+    return {v: type_ for v, type_ in found.items() if v.declaration not in shared}
+
+
+def _arithmetic(use: Node) -> list[Node]:
+    """The use, and the sums and products around it, from the inside."""
+    chain = [with_parentheses(use)]
+    while (parent := chain[-1].parent) and parent.type == "binary_expression":
+        if operator(parent) not in _ARITHMETIC:
+            break
+        chain.append(with_parentheses(parent))
+    return chain
+
+
+def _only_indexes(function: Function, variable: Variable, indices: dict[Variable, Type]) -> bool:
+    """A value that only counts or is only compared may be a hash or a total."""
+    ends = [_end(function, use, indices) for use in function.scopes.uses(variable)]
+    return None not in ends and "index" in ends
+
+
+def _end(function: Function, use: Node, indices: dict[Variable, Type]) -> str | None:
+    chain = _arithmetic(use)
+    top, parent = chain[-1], chain[-1].parent
+    if parent is None or in_macro_argument(function, use):
+        return None
+    if parent.type == "subscript_argument_list":
+        owner = field(parent.parent, "argument")
+        return "index" if owner and _is_address(function, owner) else None
+    if len(chain) > 1 and _is_address(function, top):
+        return "index"
+    if parent.type == "update_expression" or operator(parent) in COMPARISONS:
+        return "count"
+    if parent.type not in ("init_declarator", "assignment_expression"):
+        return None
+    target = field(parent, "left") or field(parent, "declarator")
+    receiver = function.scopes.resolve(target)
+    if receiver is function.scopes.resolve(use):
+        return "count" if operator(parent)[:-1] in ("", *_ARITHMETIC) else None
+    return "index" if receiver in indices or (target and _is_address(function, target)) else None
+
+
+def _is_address(function: Function, node: Node) -> bool:
+    kinds = {type_.kind for type_ in possible_types(function, node) or ()}
+    return bool(kinds) and kinds <= {Kind.POINTER, Kind.ARRAY}
+
+
+def _is_proven(function: Function, variable: Variable, narrowed: dict[Variable, Type]) -> bool:
+    """Nothing is negative, so signed and unsigned operands agree, and nothing overflows."""
+    own = variable_bounds(function, variable)
+    if own is None or not own.within(range(integer_range(narrowed[variable]).stop)):
+        return False
+    for use in function.scopes.uses(variable):
+        chain = _arithmetic(use)
+        parent = chain[-1].parent
+        compared = parent.named_children if parent and operator(parent) in COMPARISONS else []
+        if not all(_is_wide(function, n, narrowed) or _fits(function, n, 2**32) for n in compared):
+            return False
+        for node in chain[1:]:
+            if _is_wide(function, node, narrowed):
+                break
+            operands = (node, *unparenthesized(node).named_children)
+            if not all(_fits(function, operand, 2**31) for operand in operands):
+                return False
+    return True
+
+
+def _fits(function: Function, node: Node, limit: int) -> bool:
+    bounds = bounds_of(function, node)
+    return bounds is not None and bounds.within(range(limit))
+
+
+def _is_wide(function: Function, node: Node, narrowed: dict[Variable, Type]) -> bool:
+    """Whether its type stays as it is: an address, or an unsigned 64-bit operand that remains."""
+    if node.type == "parenthesized_expression" or operator(node) in _ARITHMETIC:
+        return any(_is_wide(function, part, narrowed) for part in node.named_children)
+    type_ = type_of(function, node)
+    if type_ is None or node.type not in ("identifier", "field_expression"):
+        return False
+    is_unsigned = type_.kind is Kind.INT and type_.bits == 64 and not type_.signed
+    is_kept = function.scopes.resolve(node) not in narrowed
+    return type_.kind in (Kind.POINTER, Kind.ARRAY) or (is_unsigned and is_kept)
+
+
+def _quoted(variables: dict[Variable, Type]) -> str:
+    return ", ".join(dict.fromkeys(f"`{variable.name}`" for variable in variables))
+
+
+def _fix(function: Function, narrowed: dict[Variable, Type], *, is_proven: bool) -> Fix:
+    file = function.file
+    types = {field(v.declaration, "type"): type_ for v, type_ in narrowed.items()}
+    assumption = f"{_quoted(narrowed)} and all index arithmetic on them stay within 0 to 2^31 - 1"
+    return Fix(
+        f"make {_quoted(narrowed)} 32 bits wide",
+        tuple(
+            Edit.replace(file.span(node), b"int" if type_.signed else b"unsigned")
+            for node, type_ in types.items()
+            if node
+        ),
+        assumption=None if is_proven else assumption,
+        promise=0.1 if is_proven else min(0.2 + 0.05 * len(narrowed), 0.5),
+    )
