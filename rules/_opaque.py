@@ -24,6 +24,7 @@ GUARDS = {
 }
 _NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
 _CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
+_DEFINITIONS = ("preproc_def", "preproc_function_def", "preproc_call")
 _SPACE = re.compile(rb"[ \t]*")
 
 
@@ -113,10 +114,11 @@ def _may_be_reference(function: Function, variable: Variable) -> bool:
 
 def _is_overwritten(function: Function, place: Place) -> bool:
     """Whether every call stores to it anyway, so that one more store races with no thread."""
-    whole = effects_of(function, function.body)
-    if whole.synchronizes or whole.opaque or not place.variable.is_parameter:
+    statements = [node for node in function.body.named_children if node.type not in _DEFINITIONS]
+    effects = (effects_of(function, statement) for statement in statements)
+    if not place.variable.is_parameter or any(each.synchronizes or each.opaque for each in effects):
         return False
-    for statement in function.body.named_children:
+    for statement in statements:
         if effects_of(function, statement).jumps:
             return False
         stores = statement.named_children if statement.type == "expression_statement" else []

@@ -10,7 +10,7 @@ from regfix.analysis.alternatives import has_loose_macro, macros_in
 from regfix.analysis.effects import effects_of
 from regfix.analysis.function import Function
 from regfix.analysis.scopes import Variable
-from regfix.analysis.subscripts import element_of
+from regfix.analysis.subscripts import element_of, sized_types
 from regfix.analysis.types import Kind, Type, possible_types
 from regfix.analysis.usage import Usage, in_macro_argument, usage_of, with_parentheses
 from regfix.rules._lines import lines_before
@@ -40,6 +40,8 @@ class Array:
 
     @property
     def types(self) -> frozenset[Type]:
+        if self.owner and self.uses[0].type == "identifier":
+            return sized_types(self.function, self.owner)
         return possible_types(self.function, self.uses[0]) or frozenset()
 
     @property

@@ -13,9 +13,9 @@ from regfix.analysis.function import Function
 from regfix.analysis.program import Program
 from regfix.analysis.scopes import Variable
 from regfix.analysis.shared_memory import Slots
-from regfix.analysis.subscripts import element_of
+from regfix.analysis.subscripts import element_of, sized_types
 from regfix.analysis.typenames import declared_types, records_of
-from regfix.analysis.types import Kind, Type, possible_types, type_of
+from regfix.analysis.types import Kind, Type, type_of
 from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, usage_of
 from regfix.rule import Context
 from regfix.rules._lines import is_listed, lines_before
@@ -62,7 +62,7 @@ def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | 
         return None
     # Too much static shared memory does not compile, but too much beside dynamic fails at launch.
     exact = type_of(function, variable)
-    types = {exact} if exact and slots.dynamic_bytes else possible_types(function, variable)
+    types = {exact} if exact and slots.dynamic_bytes else sized_types(function, variable)
     if not types or (slots.dynamic_bytes and not exact):
         return None
     is_const = "const" in variable.specifiers

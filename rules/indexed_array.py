@@ -30,6 +30,7 @@ elements are a trade, since each access then costs more than the load that it re
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -38,7 +39,7 @@ from regfix.analysis.function import Function
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.loops import Folding, Loop, loops_around, weight_of
 from regfix.analysis.scopes import Variable
-from regfix.analysis.shared_memory import slots_of
+from regfix.analysis.shared_memory import Slots, slots_of
 from regfix.analysis.subscripts import Indexing, array_indexed_by, local_arrays
 from regfix.analysis.usage import Usage, usage_of
 from regfix.fix import Fix
@@ -52,6 +53,8 @@ from regfix.rules._slices import contiguous, free_bytes, interleaved
 from regfix.source.edit import Edit
 from regfix.source.syntax import compact, field
 from regfix.source.syntax import find as find_nodes
+from regfix.toolchains.occupancy import occupancy
+from regfix.toolchains.resources import Measurement
 
 _REGISTERS = "every array in registers"
 _SHARED = "every array in shared memory"
@@ -107,7 +110,7 @@ class _Room:
         free = free_bytes(function, slots, self._context)
         spread = interleaved(function, variable, slots)
         packed = None if indexing.is_cast else contiguous(function, variable, slots)
-        if spread and packed and packed.size >= spread.size:
+        if spread and packed and not self._is_too_wide(spread.size, packed.size, slots):
             packed = None
         self.reason = "it does not fit" if spread or packed else "of how it is declared or used"
         fitting = [each for each in (spread, packed) if each and each.size <= free]
@@ -121,6 +124,17 @@ class _Room:
                 promise=promise * (0.5 if rank else 1.0),
                 bundles=(_SHARED,) * is_bundled,
             )
+
+    def _is_too_wide(self, spread: int, packed: int, slots: Slots) -> bool:
+        """Whether a bank for each small element costs room or occupancy that packing saves."""
+
+        def waves(each: Measurement, size: int) -> float:
+            shared = each.resources.shared_bytes + size * slots.count
+            return occupancy(replace(each.resources, shared_bytes=shared), slots.count).waves
+
+        measured = self._context.measurements
+        is_too_large = packed <= free_bytes(self.function, slots, self._context) < spread
+        return is_too_large or any(waves(each, spread) < waves(each, packed) for each in measured)
 
 
 def _dynamic(function: Function, variable: Variable, indexing: Indexing, room: _Room) -> Finding:

@@ -6,6 +6,7 @@ from pathlib import Path
 from regfix.analysis.function import Function, Role, per_function
 from regfix.analysis.program import Program
 from regfix.source.lexing import closing_bracket, lex
+from regfix.source.syntax import callee_name, find
 
 _CALL = re.compile(rb"\s*(?:<[^;{}()]*>\s*)?\(")
 _BODY = re.compile(rb"\s*(?:const\s*)?\{")
@@ -14,6 +15,8 @@ _BODY = re.compile(rb"\s*(?:const\s*)?\{")
 @per_function
 def is_recursive(function: Function) -> bool:
     """Whether it may call itself, directly or not. Overloads count as one function."""
+    if function.role is Role.KERNEL:
+        return False
     callees = (f for f in function.program.reach(function) if f is not function)
     return _calls(function, function.name) or any(_calls(f, function.name) for f in callees)
 
@@ -53,9 +56,11 @@ def is_used_elsewhere(function: Function) -> bool:
 
 def _calls(function: Function, name: str) -> bool:
     code = function.file.code[function.body.start_byte : function.body.end_byte]
-    macros = function.program.macros
+    macros, calls = function.program.macros, find(function.body, "call_expression")
     hidden = macros.names_behind(used for used in function.names_used if used in macros)
-    return name in hidden or re.search(rb"\b%s\b" % re.escape(name.encode()), code) is not None
+    is_named = re.search(rb"\b%s\b" % re.escape(name.encode()), code) is not None
+    is_local = bool(function.scopes.named(name)) and name not in map(callee_name, calls)
+    return name in hidden or (is_named and not is_local)
 
 
 def _is_only_called_by_name(function: Function) -> bool:

@@ -1,10 +1,11 @@
 """How a function's local arrays are indexed, also through pointers and helpers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
+from regfix.analysis.constants import current_value
 from regfix.analysis.function import Function, Role, per_function
 from regfix.analysis.loops import Bindings, Folding, Loop, Unrolling
 from regfix.analysis.scopes import Variable
@@ -65,6 +66,20 @@ def element_of(array: Node, rank: int) -> tuple[Node, list[Node]] | None:
             return None
         array, indices = parent, [*indices, listed.named_children[0]]
     return array, indices
+
+
+def sized_types(function: Function, variable: Variable) -> frozenset[Type]:
+    """Its types, with the lengths of this build where they can differ."""
+    return frozenset(_sized(function, t, variable.extents) for t in _types(function, variable))
+
+
+def _sized(function: Function, type_: Type, extents: list[Node | None]) -> Type:
+    if type_.size or type_.element is None or not extents or extents[0] is None:
+        return type_
+    element = _sized(function, type_.element, extents[1:])
+    length = type_.length or int(current_value(function, extents[0]) or 0)
+    size = length * (element.size or 0)
+    return replace(type_, element=element, length=length or None, size=size or None)
 
 
 def array_indexed_by(index: Node) -> Node | None:
