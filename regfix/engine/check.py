@@ -21,9 +21,13 @@ def check(
     paths: Iterable[Path],
     *,
     keep: Callable[[Span], bool] | None = None,
+    functions: Callable[[Span], bool] = lambda _: True,
     libclang: bool = True,
 ) -> Checked:
-    """By default only findings with a fix that can be made unmeasured; `--select` shows all."""
+    """By default only findings with a fix that can be made unmeasured; `--select` shows all.
+
+    `keep` chooses findings, and `functions` the functions to look at, by where they are.
+    """
     selected_rules(project.settings)
     checked = Checked()
     edits: list[Edit] = []
@@ -31,7 +35,7 @@ def check(
         try:
             found = [
                 each
-                for each in _findings(project, path, libclang)
+                for each in _findings(project, path, functions, libclang)
                 if not keep or keep(each[0].span)
             ]
         except RegfixError as error:
@@ -46,7 +50,7 @@ def check(
 
 
 def _findings(
-    project: Project, path: Path, libclang: bool
+    project: Project, path: Path, wanted: Callable[[Span], bool], libclang: bool
 ) -> Iterator[tuple[Diagnostic, Candidate | None]]:
     unit = project.unit(path)
     if unit is None:
@@ -58,6 +62,8 @@ def _findings(
     )
     rules, context = selected_rules(settings, quick=True), unmeasured_context(program)
     for function in device_functions(program, unit.path):
+        if not wanted(function.span):
+            continue
         if settings.kernel and not any(
             wants_kernel(project, (*kernel.qualifiers, kernel.name))
             for kernel in program.kernels_reaching(function)

@@ -43,14 +43,14 @@ class Actions:
     def at(
         self, findings: Findings, selection: types.Range, only: Sequence[str] | None
     ) -> Iterator[types.CodeAction]:
-        document, checked = findings.document, findings.checked
+        document = findings.document
         first, last = selection.start.line, selection.end.line
         start, end = document.positions.line(first)[0], document.positions.line(last)[1]
-        here = [d for d in checked.diagnostics if d.span.start <= end and start <= d.span.end]
+        here = [d for d in findings.diagnostics if d.span.start <= end and start <= d.span.end]
         if is_wanted(QUICK_FIX, only):
             yield from self._quick_fixes(document, here)
-        if checked.patch and is_wanted(FIX_ALL, only):
-            yield from self._editing("Apply all safe regfix fixes", FIX_ALL, checked.patch)
+        if findings.safe_fixes and is_wanted(FIX_ALL, only):
+            yield from self._editing("Apply all safe regfix fixes", FIX_ALL, findings.safe_fixes)
         kernel = findings.outline.kernel_at(document.positions.offset(selection.start))
         if kernel and is_wanted(OPTIMISE, only):
             yield self._search_action(document, kernel)

@@ -38,7 +38,7 @@ def hover(findings: Findings, figures: Figures | None, offset: int) -> types.Hov
             edited = figures.document.data != findings.document.data
             text = wording.kernel_hover(figures.of(kernel), figures.outcome, edited=edited)
             return shown(kernel.name_span, text) if text else None
-    under = [d for d in findings.checked.diagnostics if d.span.start <= offset < d.span.end]
+    under = [d for d in findings.diagnostics if d.span.start <= offset < d.span.end]
     if not under:
         return None
     innermost = min(under, key=lambda each: each.span.end - each.span.start)

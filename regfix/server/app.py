@@ -129,12 +129,12 @@ def did_close(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 )
 async def code_action(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     only = params.context.only
-    # An editor asks by itself whenever the cursor moves; that must not wait for libclang.
+    # An editor asks by itself whenever the cursor moves; that can wait for a pause in typing.
     asked_by_itself = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
     fixes_all = bool(only) and actions.is_wanted(actions.FIX_ALL, only)
     uri = params.text_document.uri
     document = ls.started.workspace.documents.get(uri)
-    findings = await ls.started.checker.findings(uri, complete=fixes_all or not asked_by_itself)
+    findings = await ls.started.checker.full_findings(uri, hurry=fixes_all or not asked_by_itself)
     if findings is None or findings.document is not document:
         return []
     return list(ls.started.actions.at(findings, params.range, only))

@@ -1,17 +1,23 @@
-"""Diagnostics: from the syntax at once, then with libclang when the typing pauses."""
+"""Diagnostics, in two passes.
+
+The quick pass looks, without libclang, at the functions that an edit touched; what was found
+elsewhere moves with the text. When the typing pauses, the full pass looks at everything.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lsprotocol import types
 
 from regfix.engine.check import check
-from regfix.engine.results import Checked, Diagnostic
+from regfix.engine.results import Diagnostic, Progress
 from regfix.errors import RegfixError
+from regfix.plan.patch import Patch
 from regfix.project.project import Project
 from regfix.server.background import Lane, Tasks
+from regfix.server.difference import difference
 from regfix.server.editor import Editor
 from regfix.server.outline import Outline, outline
 from regfix.server.workspace import Document, Snapshot, Workspace
@@ -24,7 +30,10 @@ PAUSE_SECONDS = 0.4
 class Findings:
     document: Document
     outline: Outline
-    checked: Checked
+    # Their patches are for this text only after a full pass.
+    diagnostics: tuple[Diagnostic, ...] = ()
+    is_full: bool = False
+    safe_fixes: Patch = ()
 
 
 class Checker:
@@ -35,20 +44,18 @@ class Checker:
         self._quick = Tasks(editor.report_failure)
         self._full = Tasks(editor.report_failure)
         self._findings: dict[str, Findings] = {}
-        # What only libclang could find. It stays on show until libclang has looked again.
-        self._kept: dict[str, list[Diagnostic]] = {}
-        self._awaited: dict[str, asyncio.Event] = {}
+        self._hurry: dict[str, asyncio.Event] = {}
 
     def check(self, document: Document) -> None:
         self._full.cancel(document.uri)
-        self._awaited[document.uri] = asyncio.Event()
+        self._hurry[document.uri] = asyncio.Event()
         self._quick.start(document.uri, self._quick_pass(document))
 
     def forget(self, uri: str) -> None:
         self._quick.cancel(uri)
         self._full.cancel(uri)
-        for table in (self._findings, self._kept, self._awaited):
-            table.pop(uri, None)
+        self._findings.pop(uri, None)
+        self._hurry.pop(uri, None)
         self._editor.server.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(uri, [])
         )
@@ -61,53 +68,51 @@ class Checker:
             if uri != document.uri and document.path in findings.outline.headers
         ]
 
-    async def findings(self, uri: str, *, complete: bool = False) -> Findings | None:
+    async def findings(self, uri: str) -> Findings | None:
         """For the text as it now stands; None if it could not be checked."""
-        while uri in self._quick or (complete and uri in self._full):
-            await self._quick.wait(uri)
-            if complete and uri in self._full:
-                self._awaited[uri].set()
-                await self._full.wait(uri)
+        await self._quick.wait(uri)
         return self._findings.get(uri)
 
+    async def full_findings(self, uri: str, *, hurry: bool) -> Findings | None:
+        """With `hurry`, the full pass does not wait for a pause."""
+        while uri in self._quick or uri in self._full:
+            if hurry:
+                self._hurry[uri].set()
+            await self._quick.wait(uri)
+            await self._full.wait(uri)
+        findings = self._findings.get(uri)
+        return findings if findings and findings.is_full else None
+
     async def _quick_pass(self, document: Document) -> None:
-        snapshot = self._workspace.snapshot(document)
+        snapshot, earlier = self._workspace.snapshot(document), self._findings.get(document.uri)
         try:
-            findings = await self._quick_lane.run(lambda: _find(snapshot, complete=False))
+            findings = await self._quick_lane.run(lambda: _look_quickly(snapshot, earlier))
         except Exception:
             self._findings.pop(document.uri, None)
-            self._publish(document, [])
+            self._publish(document, ())
             raise
-        if earlier := self._findings.get(document.uri):
-            kept = self._kept.get(document.uri, [])
-            self._kept[document.uri] = list(_moved(kept, earlier.document.data, document.data))
         self._show(findings)
         self._full.start(document.uri, self._full_pass(snapshot, findings))
 
     async def _full_pass(self, snapshot: Snapshot, quick: Findings) -> None:
-        uri = snapshot.document.uri
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._awaited[uri].wait(), PAUSE_SECONDS)
-        findings = await self._full_lane.run(lambda: _find(snapshot, complete=True))
-        found_quickly = set(map(_identity, quick.checked.diagnostics))
-        self._kept[uri] = [
-            each for each in findings.checked.diagnostics if _identity(each) not in found_quickly
-        ]
-        for error in findings.checked.errors:
+            async with asyncio.timeout(PAUSE_SECONDS):
+                await self._hurry[snapshot.document.uri].wait()
+        findings, errors = await self._full_lane.run_stoppable(
+            lambda progress: _look_fully(snapshot, quick, progress)
+        )
+        for error in errors:
             self._editor.log(error)
         self._show(findings)
 
     def _show(self, findings: Findings) -> None:
-        uri = findings.document.uri
-        self._findings[uri] = findings
-        shown = [*self._kept.get(uri, []), *findings.checked.diagnostics]
-        self._publish(findings.document, list({_identity(each): each for each in shown}.values()))
+        self._findings[findings.document.uri] = findings
+        self._publish(findings.document, findings.diagnostics)
 
-    def _publish(self, document: Document, diagnostics: list[Diagnostic]) -> None:
-        in_order = sorted(diagnostics, key=_identity)
+    def _publish(self, document: Document, diagnostics: Iterable[Diagnostic]) -> None:
         self._editor.server.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(
-                document.uri, [describe(document, each) for each in in_order], document.version
+                document.uri, [describe(document, each) for each in diagnostics], document.version
             )
         )
 
@@ -123,34 +128,43 @@ def describe(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
     )
 
 
-def _find(snapshot: Snapshot, *, complete: bool) -> Findings:
-    document, project = snapshot.document, snapshot.project()
-    # Editors fix all on save, unseen, so no setting may let an unsafe fix into that patch.
-    project.settings = replace(project.settings, unsafe_fixes=False)
+def _look_quickly(snapshot: Snapshot, earlier: Findings | None) -> Findings:
+    document, project = snapshot.document, _project(snapshot)
     if project.excluded(document.path):
-        return Findings(document, Outline(), Checked())
-    checked = check(project, [document.path], libclang=complete)
-    checked.diagnostics = [each for each in checked.diagnostics if each.span.path == document.path]
-    return Findings(document, _outline_if_readable(project, document), checked)
-
-
-def _outline_if_readable(project: Project, document: Document) -> Outline:
+        return Findings(document, Outline())
     try:
-        return outline(project, document.path)
-    except RegfixError:  # `check` has the same error
-        return Outline()
+        kernels = outline(project, document.path)
+    except RegfixError:  # past a limit; the full pass logs which
+        return Findings(document, Outline())
+    edit = difference(earlier.document.data if earlier else b"", document.data)
+    carried = [
+        replace(diagnostic, span=span)
+        for diagnostic in (earlier.diagnostics if earlier else ())
+        if (span := edit.moved(diagnostic.span))
+    ]
+    fresh = check(project, [document.path], functions=edit.touches, libclang=False).diagnostics
+    return Findings(document, kernels, _distinct(document, [*carried, *fresh]))
 
 
-def _identity(diagnostic: Diagnostic) -> tuple[Span, str]:
-    return diagnostic.span, diagnostic.change.rule
+def _look_fully(
+    snapshot: Snapshot, quick: Findings, progress: Progress
+) -> tuple[Findings, list[str]]:
+    def still_wanted(_function: Span) -> bool:
+        progress("Checking", 0, 1)  # raises once there is newer text
+        return True
+
+    document, project = snapshot.document, _project(snapshot)
+    paths = [] if project.excluded(document.path) else [document.path]
+    checked = check(project, paths, functions=still_wanted)
+    diagnostics = _distinct(document, checked.diagnostics)
+    return Findings(document, quick.outline, diagnostics, True, checked.patch), checked.errors
 
 
-def _moved(diagnostics: list[Diagnostic], old: bytes, new: bytes) -> Iterator[Diagnostic]:
-    """Those that lie wholly before or after the edit, at their new places."""
-    growth = len(new) - len(old)
-    for diagnostic in diagnostics:
-        span = diagnostic.span
-        if new.startswith(old[: span.end + 1]):
-            yield diagnostic
-        elif new.endswith(old[max(span.start - 1, 0) :]):
-            yield replace(diagnostic, span=Span(span.path, span.start + growth, span.end + growth))
+def _project(snapshot: Snapshot) -> Project:
+    # Editors fix all on save, unseen, so no setting may let an unsafe fix into that patch.
+    return snapshot.project(unsafe_fixes=False)
+
+
+def _distinct(document: Document, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    own = {(d.span, d.change.rule): d for d in diagnostics if d.span.path == document.path}
+    return tuple(own[key] for key in sorted(own))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lsprotocol import types
 
@@ -116,8 +116,7 @@ class Optimiser:
 def _suggest(snapshot: Snapshot, kernel: str, progress: Progress) -> Proposal:
     if not snapshot.document.path.exists():
         raise RegfixError("a compiler needs the file to exist; save it, then try again")
-    project = snapshot.project()
-    project.settings = replace(project.settings, kernel=(kernel,), verify=True)
+    project = snapshot.project(kernel=(kernel,), verify=True)
     outcome = suggest(project, [snapshot.document.path], progress)
     return Proposal(snapshot.document, project, outcome)
 

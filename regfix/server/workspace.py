@@ -2,9 +2,10 @@
 
 import codecs
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from lsprotocol import types
 from pygls.uris import to_fs_path
@@ -46,10 +47,11 @@ class Snapshot:
     buffers: Mapping[Path, bytes]
     trusted_folders: tuple[Path, ...]
 
-    def project(self) -> Project:
+    def project(self, **overrides: Any) -> Project:
+        """`overrides` are fields of `Settings`."""
         root = find_root(self.document.path)
         kind = Project if is_trusted(root, self.trusted_folders) else UntrustedProject
-        return kind(root, load_settings(root), self.buffers)
+        return kind(root, replace(load_settings(root), **overrides), self.buffers)
 
 
 @dataclass
