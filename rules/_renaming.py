@@ -53,13 +53,13 @@ class Renaming:
                 self._versions[variable] = list(self._split(variable, setters[variable]))
         self.variables = frozenset(self._versions)
 
-    def edges(self, *, renames: bool) -> Iterator[tuple[int, int]]:
+    def edges(self) -> Iterator[tuple[int, int]]:
         """The pairs of places that keep their order even so."""
         for versions in self._versions.values():
             for version in versions:
                 if version.definer is not None:
                     yield from ((version.definer, reader) for reader in version.readers)
-            yield from _separating([v for v in versions if not (renames and v.is_free)])
+            yield from _separating([v for v in versions if not v.is_free])
 
     def needed(self, order: Sequence[int]) -> list[Version]:
         """The values that cannot keep their variable's name in this order."""

@@ -1,6 +1,6 @@
 """The values of one block and the statements that hold each alive, in whatever order they run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ from regfix.source.syntax import LOOPS, enclosing, holds
 class Lifetime:
     """Live from the first of its statements to run until the last."""
 
-    # None for a load that the compiler makes once for all of them.
+    # None for a load or an address that the compiler makes once for all of them.
     variable: Variable | None
     words: int
     # Live before the block, and after it.
@@ -53,28 +53,44 @@ def variable_lifetimes(function: Function, block: Block) -> list[Lifetime]:
     return found
 
 
-def load_lifetimes(
+def memory_lifetimes(
     function: Function, statements: Sequence[Statement], restricted: frozenset[Variable]
 ) -> list[Lifetime]:
-    """A repeated load is made once, unless a store in between may change it."""
-    current: dict[Region, dict[Access, Lifetime]] = defaultdict(dict)
+    """What the compiler keeps rather than repeats.
+
+    A load that is written twice is made once, unless a store in between may change it. Then, as
+    for a load and a store of one element, it is the address that stays live.
+    """
+    loads: dict[Region, dict[Hashable, Lifetime]] = defaultdict(dict)
+    addresses: dict[Hashable, Lifetime] = {}
     found: list[Lifetime] = []
+    settings: Counter[Variable] = Counter()
+
+    def kept(known: dict[Hashable, Lifetime], key: Hashable, words: int) -> Lifetime:
+        if key not in known:
+            known[key] = Lifetime(None, words)
+            found.append(known[key])
+        return known[key]
+
     for statement in statements:
         effects = statement.effects
-        for access in effects.accesses if statement.is_simple else ():
-            if access.address and not access.stores and access.region in effects.loads:
-                if access not in current[access.region]:
-                    found.append(Lifetime(None, access.words))
-                    current[access.region][access] = found[-1]
-                current[access.region][access].touch(statement)
-        for region, loads in list(current.items()):
+        for region, stores, address, words in effects.accesses if statement.is_simple else ():
+            if not address or not address.steps or region.space in (Space.LOCAL, Space.CONSTANT):
+                continue
+            version = sum(settings[variable] for variable in address.inputs)
+            if stores or (address, version) not in loads[region]:
+                # A constant offset is part of the instruction.
+                base = address.root, address.steps[:-1], address.steps[-1].terms, version
+                size = 1 if region.space is Space.SHARED else 2
+                kept(addresses, base, size if address.steps[-1].terms else 0).touch(statement)
+            if not stores:
+                kept(loads[region], (address, version), words).touch(statement)
+        settings.update(effects.writes)
+        for region in list(loads):
             needs = (overlap_need(function, region, stored) for stored in effects.stores)
             if effects.synchronizes or any(n is not None and not n & restricted for n in needs):
-                del current[region]
-                continue
-            for access in [a for a in loads if a.address and a.address.inputs & effects.writes]:
-                del loads[access]
-    return [lifetime for lifetime in found if len(lifetime.statements) > 1]
+                del loads[region]
+    return [lifetime for lifetime in found if lifetime.words and len(lifetime.statements) > 1]
 
 
 def _local_accesses(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nsmallest
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 Order = tuple[int, ...]
@@ -113,23 +113,29 @@ def bottom_up(graph: Graph, width: int) -> Order:
     return tuple(len(graph) - 1 - node for node in reversed(top_down(graph.reversed(), width)))
 
 
-def tidied(graph: Graph, order: Order, limit: float) -> Order:
-    """As near to the nodes' own order as a peak of `limit` allows, starting from one within it."""
+def tidied(graph: Graph, order: Order, slack: float) -> Order:
+    """Undoes each move that does not lower the peak, and saves at most `slack` over its length."""
+    limit = graph.peak(order)
     rest, result = list(order), []
     done, live = 0, graph.live_on_entry
     while rest:
+        chosen = rest[0]
         for node in islice(graph.ready(done), _BRANCHING):
-            place = rest.index(node)
-            if not place or all(
-                x <= limit for x in graph.profile([node, *rest[:place]], done, live)
-            ):
+            if node >= rest[0]:
                 break
-        else:
-            node = rest[0]
-        rest.remove(node)
-        result.append(node)
-        live += graph.growth(done, node)
-        done |= 1 << node
+            passed = rest[: rest.index(node)]
+            sooner = list(
+                takewhile(lambda x: x <= limit, graph.profile([node, *passed], done, live))
+            )
+            if len(sooner) > len(passed) and sum(sooner) <= slack + sum(
+                graph.profile([*passed, node], done, live)
+            ):
+                chosen = node
+                break
+        rest.remove(chosen)
+        result.append(chosen)
+        live += graph.growth(done, chosen)
+        done |= 1 << chosen
     return tuple(result)
 
 

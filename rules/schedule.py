@@ -1,0 +1,143 @@
+"""A stretch of straight-line code could run in an order that keeps fewer values live.
+
+Long bodies, as in stencil and lattice codes, are often written stage by stage: every load, then
+every sum, then every store. Finishing one result before starting the next frees registers sooner.
+
+```cuda
+double a = x[i] * w, b = y[i] * w;
+double p = sin(a);
+double q = sin(b);
+u[i] = p * a;
+v[i] = q * b;
+```
+
+becomes
+
+```cuda
+double a = x[i] * w, b = y[i] * w;
+double p = sin(a);
+u[i] = p * a;
+double q = sin(b);
+v[i] = q * b;
+```
+
+A beam search orders the statements by an estimate of their live registers, which counts types,
+uniform values, and the loads and addresses that the compiler keeps for reuse. Moves that save
+nothing are undone, and a few different orders go to the compiler to be judged. Loops and branches
+move whole, and their bodies are ordered by themselves. A reused temporary gets a second name where
+two of its values would overlap. No expression changes, so no arithmetic is reassociated.
+
+**Safe** and **unsafe** on the same terms as `early-definition`: an order that needs pointers not to
+overlap carries the `__restrict__` that says so.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+from regfix.analysis.function import Function
+from regfix.analysis.liveness import liveness_of
+from regfix.analysis.ordering import Graph, Order, bottom_up, moved_in, tidied, top_down
+from regfix.analysis.restrictions import restricted_in
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.rules._motion import edits_for, landings, lines_of
+from regfix.rules._pressure import wants_registers
+from regfix.rules._promises import Promises, listed
+from regfix.rules._windows import Window, windows_of
+from regfix.source.edit import Span
+
+# The beam narrows as a function grows, which keeps the time near linear.
+_WIDEST_BEAM, _BEAM_BUDGET = 16, 4000
+# A window matters if it holds this share of the function's peak.
+_HOT = 0.6
+# Estimated registers from which a window is likely to be what limits a kernel.
+_PRESSURED = 24
+# In registers times statements: what a move must save to be worth its lines of the diff.
+_LEAST_SAVING = 3.0
+# Compilers reorder again from the order that they are given, so an equal peak is still a chance.
+_LEAST_AREA_GAIN = 0.02
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    # How it was found. Windows are first tried together by this.
+    method: str
+    order: Order
+    promises: Promises
+    # The share of the peak that it saves, by the estimate.
+    gain: float
+
+
+@rule("schedule", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if not wants_registers(context):
+        return
+    windows = list(windows_of(function))
+    windows = [w for w in windows if w.peak >= _HOT * liveness_of(function).peak]
+    length = sum(len(window.statements) for window in windows)
+    width = max(min(_BEAM_BUDGET // max(length, 1), _WIDEST_BEAM), 1)
+    for window in windows:
+        proposals = {p.order: p for p in reversed(list(_proposals(window, width)))}
+        if proposals:
+            first, last = window.statements[0], window.statements[-1]
+            end = function.file.line(last.span.end - 1)
+            message = f"lines {first.line} to {end} keep more values live than they need to"
+            fixes = [_fix(window, proposal) for proposal in reversed(proposals.values())]
+            fixes.sort(key=lambda fix: (bool(fix.assumption), -fix.promise))
+            yield Finding(first.span, message, tuple(fixes))
+
+
+def _proposals(window: Window, width: int) -> Iterator[_Proposal]:
+    function = window.function
+    declared = restricted_in(function)
+    proven, assumed = Promises(function), Promises(function, assume=True)
+    graphs: list[Graph] = []
+    for name, promises in (("safe", proven), ("unsafe", assumed)):
+        # The `restrict` rule may add qualifiers, and then the compiler keeps other things live.
+        for model, restricted in (
+            ("", declared),
+            (", restricted", declared | set(promises.addable())),
+        ):
+            graph = window.graph(promises, restricted)
+            if graph not in graphs:
+                graphs.append(graph)
+                for method, order, gain in _orders(graph, width, varied=not model):
+                    yield _Proposal(f"{name}{model}, {method}", order, promises, gain)
+
+
+def _orders(graph: Graph, width: int, *, varied: bool) -> Iterator[tuple[str, Order, float]]:
+    written = list(graph.profile(range(len(graph))))
+    found = {"top down": top_down(graph, width), "bottom up": bottom_up(graph, width)}
+    best = min(found.values(), key=graph.peak)
+    orders = {name: tidied(graph, order, _LEAST_SAVING) for name, order in found.items()}
+    if varied:
+        orders["fewest moves"] = tidied(graph, best, inf)
+    for name, order in orders.items():
+        profile = list(graph.profile(order))
+        is_leaner = sum(profile) < sum(written) * (1 - _LEAST_AREA_GAIN)
+        if max(profile) < max(written) or (max(profile) == max(written) and is_leaner):
+            yield name, order, 1 - max(profile) / max(*written, 1)
+
+
+def _fix(window: Window, proposal: _Proposal) -> Fix:
+    statements, order, file = window.statements, proposal.order, window.function.file
+    # Loops stay where they can, since other rules put pragmas before them.
+    sizes = [1 if statement.is_simple else len(statements) for statement in statements]
+    moved = {statements[place] for place in moved_in(order, sizes)}
+    edits = edits_for(file, list(landings([statements[place] for place in order], moved)))
+    summary = (
+        f"reorder {len(moved)} of the {len(statements)} statements from line {statements[0].line}"
+    )
+    if renamed := window.renaming.needed(order):
+        edits += tuple(edit for version in renamed for edit in window.renaming.edits(version))
+        summary += f", renaming {listed(version.variable.name for version in renamed)}"
+    # The further an order strays from the written one, the less the estimate is to be trusted.
+    chance = min(0.3 + proposal.gain, 0.6) * (1 - len(moved) / len(statements))
+    fix = Fix(
+        summary,
+        edits,
+        claims=(Span(file.path, lines_of(statements[0]).start, lines_of(statements[-1]).end),),
+        promise=chance * min(window.peak / _PRESSURED, 1.0),
+        bundles=(proposal.method,),
+    )
+    return proposal.promises.carried_by(fix, proposal.promises.cover(window.needs_of(order)))
