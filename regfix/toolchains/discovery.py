@@ -7,9 +7,8 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from regfix.errors import MissingCompilerError
 from regfix.project.unit import Unit
@@ -43,6 +42,23 @@ class _UnfitError(Exception):
     """Why a candidate cannot build for a target."""
 
 
+@dataclass
+class _Probe:
+    """What was learnt of a candidate, as far as it got."""
+
+    made_at: float
+    family: Family = Family.CLANG
+    version: str = ""
+    parts: list[str] = field(default_factory=list)
+    identity: str = ""
+    # Why it is unfit.
+    reason: str = ""
+
+    def compiler(self, candidate: Candidate) -> Compiler:
+        family, parts = Family(self.family), tuple(self.parts)
+        return Compiler(candidate, family, self.version, parts, self.identity)
+
+
 def find_compiler(
     dialect: Dialect,
     target: Target,
@@ -54,21 +70,22 @@ def find_compiler(
 ) -> tuple[Compiler, list[str]]:
     """The compiler, and why each one that would have come before it was passed over."""
     reasons: dict[tuple[str, ...], str] = {}
+    unproven = None
     for candidate in candidates(dialect, target.vendor, given):
         program = (cache.stamp(candidate.command[0]), shutil.which("gcc"), shutil.which("ocloc"))
-        key = cache.key("probe", candidate, dialect, target, toolchain_flags, program)
-        entry = None if afresh else cache.load(key)
-        if entry is None or not _is_current(entry):
-            entry = _probe(candidate, dialect, target, toolchain_flags, runner)
-            cache.store(key, entry)
-        if "reason" not in entry:
-            parts = tuple(entry["parts"])
-            found = Compiler(
-                candidate, Family(entry["family"]), entry["version"], parts, entry["id"]
-            )
+        key = cache.key("compiler", candidate, dialect, target, toolchain_flags, program)
+        probe = None if afresh else _load(key)
+        if probe is None:
+            probe = _probe(candidate, dialect, target, toolchain_flags, runner)
+            cache.store(key, asdict(probe))
+        if not probe.reason:
             reasons.pop(candidate.command, None)
-            return found, list(reasons.values())
-        reasons.setdefault(candidate.command, f"{shlex.join(candidate.command)}: {entry['reason']}")
+            return probe.compiler(candidate), list(reasons.values())
+        reasons.setdefault(candidate.command, f"{shlex.join(candidate.command)}: {probe.reason}")
+        unproven = unproven or (probe.compiler(candidate) if probe.parts else None)
+    # The user's own flags may supply what the probe lacked; if not, their file's error will say.
+    if given and unproven and not afresh:
+        return unproven, []
     job = f"{dialect.value.upper()} for {target.name}"
     if given:
         raise MissingCompilerError(f"cannot build {job} with {next(iter(reasons.values()))}")
@@ -76,32 +93,40 @@ def find_compiler(
     raise MissingCompilerError("\n  tried ".join([advice, *reasons.values()]))
 
 
-def _is_current(entry: dict[str, Any]) -> bool:
-    if "reason" in entry:
-        return bool(0 <= time.time() - entry["time"] < _FAILURE_LASTS_SECONDS)
-    return bool(entry["id"] == _identity(entry["version"], entry["parts"]))
+def _load(key: str) -> _Probe | None:
+    if (entry := cache.load(key)) is None:
+        return None
+    probe = _Probe(**entry)
+    expired = probe.reason and not 0 <= time.time() - probe.made_at < _FAILURE_LASTS_SECONDS
+    return None if expired or probe.identity != _identity(probe) else probe
 
 
-def _identity(version: str, parts: list[str]) -> str:
-    return cache.digest(ascii([version, [(part, cache.stamp(part)) for part in parts]]).encode())
+def _identity(probe: _Probe) -> str:
+    stamps = [(part, cache.stamp(part)) for part in probe.parts]
+    return cache.digest(ascii([probe.version, stamps]).encode())
 
 
 def _probe(
     candidate: Candidate, dialect: Dialect, target: Target, given: tuple[str, ...], runner: Runner
-) -> dict[str, Any]:
+) -> _Probe:
+    probe = _Probe(time.time())
     with tempfile.TemporaryDirectory(prefix="regfix-") as folder:
         source = Path(folder, "probe.cpp")
         source.write_text(_probe_source(dialect, target))
         unit = Unit(source, dialect, source.parent)
         try:
-            compiler = _identify(candidate, unit, target, runner)
-            view = View(str(source), tuple(flags.for_family(given, compiler.family)))
+            probe.family, probe.version = _identify(candidate, unit, target, runner)
+            view = View(str(source), tuple(flags.for_family(given, probe.family)))
+            compiler = probe.compiler(candidate)
             job = Job(compiler, unit, target, view, source.parent, runner, launched=False)
-            parts = _try(job)
+            probe.parts = _dry_run(job)
+            _prove(replace(job, compiler=probe.compiler(candidate)))
         except _UnfitError as error:
-            return {"reason": str(error), "time": time.time()}
-    identity = _identity(compiler.version, parts)
-    return {"family": compiler.family, "version": compiler.version, "parts": parts, "id": identity}
+            probe.reason = str(error)
+        except RefusedError as error:
+            probe.reason = str(error).splitlines()[1].strip()
+    probe.identity = _identity(probe)
+    return probe
 
 
 def _probe_source(dialect: Dialect, target: Target) -> str:
@@ -110,7 +135,9 @@ def _probe_source(dialect: Dialect, target: Target) -> str:
     return f"#include <hip/hip_runtime.h>\n{_KERNEL}" if target.vendor is Vendor.AMD else _KERNEL
 
 
-def _identify(candidate: Candidate, unit: Unit, target: Target, runner: Runner) -> Compiler:
+def _identify(
+    candidate: Candidate, unit: Unit, target: Target, runner: Runner
+) -> tuple[Family, str]:
     variables = environment(candidate, target, unit.directory)
     said = runner.run([*candidate.command, "--version"], unit.directory, variables).output
     for pattern, family, name in _VERSIONS:
@@ -120,34 +147,30 @@ def _identify(candidate: Candidate, unit: Unit, target: Target, runner: Runner) 
             target.vendor is not Vendor.NVIDIA or unit.dialect is Dialect.SYCL
         ):
             raise _UnfitError("it is nvcc")
-        return Compiler(candidate, family, f"{name} {found[1]}")
+        return family, f"{name} {found[1]}"
     first_line = next(iter(said.strip().splitlines()), "nothing")
     raise _UnfitError(f"it is neither nvcc nor a clang; to --version it says: {first_line}")
 
 
-def _try(job: Job) -> list[str]:
-    """The compiler's parts, from a dry run; one of unknown make must also build a kernel."""
+def _dry_run(job: Job) -> list[str]:
+    """The compiler's parts. A dry run also shows an unknown target or missing device libraries."""
     vendor = backend(job.unit.dialect, job.target)
     dry_run = "--dryrun" if job.compiler.family is Family.NVCC else "-###"
-    try:
-        plan = job.run(vendor.command(job, *vendor.WHOLE_BUILD, "-o", job.file("probe.o"), dry_run))
-        # Before clang 16 or so, a dry run reports errors and still succeeds.
-        if error := re.search(r"^\S+: error: .*", plan, re.MULTILINE):
-            raise _UnfitError(error[0])
-        parts = list(dict.fromkeys(_parts(job, plan)))
-        job.compiler = replace(job.compiler, parts=tuple(parts))
-        if _needs_proof(job) and not vendor.build(job):
-            raise _UnfitError("it reports no kernel for a probe")
-    except RefusedError as error:
-        raise _UnfitError(str(error).splitlines()[1].strip()) from None
-    return parts
+    plan = job.run(vendor.command(job, *vendor.WHOLE_BUILD, "-o", job.file("probe.o"), dry_run))
+    # An older clang's dry run reports errors and still succeeds.
+    if error := re.search(r"^\S+: error: .*", plan, re.MULTILINE):
+        raise _UnfitError(error[0])
+    return list(dict.fromkeys(_parts(job, plan)))
 
 
-def _needs_proof(job: Job) -> bool:
+def _prove(job: Job) -> None:
+    """Builds a kernel, where a failure would lead to another candidate."""
     origin = job.compiler.candidate.origin
-    return origin is Origin.SYSTEM or (
-        origin is Origin.GIVEN and job.compiler.family is Family.CLANG
-    )
+    may_borrow = origin is Origin.GIVEN and job.compiler.family is Family.CLANG
+    if (origin is Origin.SYSTEM or may_borrow) and not backend(job.unit.dialect, job.target).build(
+        job
+    ):
+        raise _UnfitError("it reports no kernel for a probe")
 
 
 def _parts(job: Job, plan: str) -> Iterator[str]:

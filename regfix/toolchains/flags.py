@@ -17,7 +17,7 @@ _TOOLCHAIN = re.compile(
 _HINDERING = re.compile(
     r"-Werror|-pedantic-errors|-Wfatal-errors|-f(no-)?(color-diagnostics|diagnostics-color)"
     r"|--?save-temps|-f(offload-)?lto|--?dlto|--dlink-time-opt|-emit-llvm|-fsyntax-only"
-    r"|--hip-link|--(cuda|offload)-host-only|-[lL].|-Wl,|-Xlinker|-shared$|-Rpass|--offload-compress"
+    r"|--hip-link|--(cuda|offload)-host-only|-l(?!ineinfo)|-L|-Wl,|-Xlinker|-shared$|-Rpass|--offload-compress"
 )
 _SEPARATE_VALUE = {"-Werror", "--Werror", "-D", "-U", "-rdc", "-maxrregcount", "--maxrregcount"}
 _SEPARATE_VALUE |= {"--relocatable-device-code", "-std", "--std", "-l", "-L"}

@@ -91,11 +91,10 @@ def _amd_limits(resources: Resources, block_size: int | None) -> Limits:
     gpu = AMD[chip(resources.target.name)]
     waves = _waves_per_block(resources, block_size)
     limits: Limits = {Limiter.NONE: gpu.max_waves}
-    if block_size:
-        # A block of several waves holds one of a fixed number of barriers.
-        barriers = math.inf if waves == 1 else 32 if gpu.rdna else 16
-        fitting = _in_whole_blocks(resources, gpu.max_waves, block_size)
-        limits[Limiter.BLOCK_SIZE] = min(fitting, barriers * waves / _PARTITIONS)
+    # A block of several waves holds one of a fixed number of barriers.
+    barriers = math.inf if waves == 1 else 32 if gpu.rdna else 16
+    fitting = _in_whole_blocks(resources, gpu.max_waves, block_size or _AMD_LARGEST_BLOCK)
+    limits[Limiter.BLOCK_SIZE] = min(fitting, barriers * waves / _PARTITIONS)
     if resources.shared_bytes:
         blocks = gpu.shared_bytes // resources.shared_bytes
         limits[Limiter.SHARED] = blocks * waves / _PARTITIONS
