@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.declarations import Site, lookup_name
+from regfix.analysis.declarations import Declared, Entity, Site, is_in_reach, lookup_name
 from regfix.analysis.function import Function
 from regfix.analysis.mathlib import library_call
+from regfix.analysis.precision import number_types
 from regfix.analysis.usage import in_macro_argument
-from regfix.source.syntax import arguments, callee_name, enclosing, find
+from regfix.source.datatypes import builtin
+from regfix.source.syntax import arguments, callee_name, enclosing, field, find, text
 from regfix.targets import Dialect
 
 _UNEVALUATED = frozenset({"decltype", "sizeof_expression", "static_assert_declaration"})
@@ -28,11 +30,34 @@ def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]
         return
     for call in find(function.body, "call_expression"):
         name = callee_name(call)
-        if name not in names or not library_call(Site.of(function), call):
+        if name not in names or not _reaches_library(function, call):
             continue
         is_hidden = enclosing(call, _UNEVALUATED) or in_macro_argument(function, call)
         if not is_hidden and not _is_imported(function, name):
             yield MathCall(call, name, tuple(arguments(call)))
+
+
+def _reaches_library(function: Function, call: Node) -> bool:
+    """Also where the project has a function of that name, if a number can never reach it."""
+    site, name, given = Site.of(function), callee_name(call), arguments(call)
+    if library_call(site, call):
+        return True
+    if text(field(call, "function")) != name or name in function.program.macros:
+        return False
+    own = lookup_name(site, name, call)
+    if not all(
+        d.scope is None and (not is_in_reach(site, call, d) or _takes_vector(d)) for d in own
+    ):
+        return False
+    return all(number_types(function, argument) for argument in given)
+
+
+def _takes_vector(declared: Declared) -> bool:
+    """Whether it is a global overload for a type such as `float3`."""
+    first = next(find(declared.declarator, "parameter_declaration"), None)
+    type_ = builtin(text(field(first, "type")))
+    is_global = declared.entity is Entity.FUNCTION and not declared.owners
+    return is_global and type_ is not None and type_.length is not None
 
 
 def _is_imported(function: Function, name: str) -> bool:

@@ -181,7 +181,7 @@ def _held(
     part = next(node for node in (call.node, *around) if node.parent == statement)
     until = part.end_byte if field(statement, "condition") else statement.end_byte - 1
     edits = hoisting.put_before(function, statement, [line], braced=braced, until=until)
-    return edits and (name, edits)
+    return (name, edits) if edits else None
 
 
 def _name_for(base: Node) -> str:

@@ -149,14 +149,16 @@ def _fits(function: Function, node: Node, limit: int) -> bool:
 
 def _is_wide(function: Function, node: Node, narrowed: dict[Variable, Type]) -> bool:
     """Whether its type stays as it is: an address, or an unsigned 64-bit operand that remains."""
-    if node.type == "parenthesized_expression" or operator(node) in _ARITHMETIC:
-        return any(_is_wide(function, part, narrowed) for part in node.named_children)
+    node = unparenthesized(node)
     type_ = type_of(function, node)
-    if type_ is None or node.type not in ("identifier", "field_expression"):
-        return False
-    is_unsigned = type_.kind is Kind.INT and type_.bits == 64 and not type_.signed
-    is_kept = function.scopes.resolve(node) not in narrowed
-    return type_.kind in (Kind.POINTER, Kind.ARRAY) or (is_unsigned and is_kept)
+    if type_ is None or type_.kind is not Kind.INT:
+        return type_ is not None and type_.kind in (Kind.POINTER, Kind.ARRAY)
+    if node.type == "binary_expression" and operator(node) in _ARITHMETIC:
+        parts = (part for part in node.named_children if not _is_address(function, part))
+        return any(_is_wide(function, part, narrowed) for part in parts)
+    is_name = node.type in ("identifier", "field_expression")
+    is_kept = is_name and function.scopes.resolve(node) not in narrowed
+    return is_kept and type_.bits == 64 and not type_.signed
 
 
 def _quoted(variables: dict[Variable, Type]) -> str:

@@ -13,6 +13,7 @@ from regfix.analysis.function import CLASSES, Function
 from regfix.analysis.program import Program, per_program
 from regfix.analysis.scopes import Variable
 from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers, lex
 from regfix.source.syntax import (
     CONDITIONAL_DIRECTIVES,
     ancestors,
@@ -144,7 +145,34 @@ def lookup_name(site: Site, name: str, at: Node) -> list[Declared]:
         return found
     # A member may be inherited, or belong to a class that is defined elsewhere.
     in_class = bool(enclosing(at, CLASSES)) or (function is not None and _is_qualified(function))
-    return found + [d for d in everywhere if d.scope is None or (in_class and d.is_member)]
+    outer = [d for d in everywhere if d.scope is None or (in_class and d.is_member)]
+    # A function may also be found through the types of its arguments.
+    near = [d for d in outer if d.entity is Entity.FUNCTION or is_in_reach(site, at, d)]
+    return found + (near or outer)
+
+
+def is_in_reach(site: Site, at: Node, declared: Declared) -> bool:
+    """False if it lies in a namespace that a bare name at `at` is never looked up in."""
+    home = enclosing(declared.declaration, ("namespace_definition",))
+    name = compact(field(home, "name")).rpartition("::")[2].strip()
+    opened = _opened_namespaces(site.program)
+    if not name or opened is None or name in opened or text(home).startswith("inline"):
+        return True
+    function = site.program.function_at(site.file, at.start_byte, outermost=True)
+    here = Declared(Entity.VARIABLE, site, at, at, None).owners
+    return name in here or (function is not None and name in function.qualifiers)
+
+
+@per_program
+def _opened_namespaces(program: Program) -> set[str] | None:
+    """The names in every `using` and namespace alias; None if a macro opens a namespace."""
+    if "namespace" in program.macros.names_behind(program.macros):
+        return None
+    pattern = re.compile(rb"\b(?:using\b[^;=]*|namespace\s+\w+\s*=[^;]*);")
+    codes = (lex(program.project.read(path)).code for path in program.paths)
+    return {
+        name for code in codes for found in pattern.findall(code) for name in identifiers(found)
+    }
 
 
 def members(record: Declared) -> list[Declared]:

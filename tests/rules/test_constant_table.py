@@ -1,0 +1,112 @@
+import pytest
+from support.expressions import Rewrite
+from support.rules import run_rule
+
+PREAMBLE = """
+#define STEPS 11
+#ifndef GAIN
+#define GAIN 3
+#endif
+#define RESET t[1] = 0
+struct Tap { int offset; float weight[2]; };
+struct Counter { int hits; __device__ int hit() { return ++hits; } };
+__device__ double pick(const double *v, int i) { return v[i]; }
+__device__ double borrow(double *v, int i) { return v[i]; }
+__device__ void clear(double *v) { v[0] = 0; }
+__device__ void bump(double &v) { v++; }
+__device__ void set(int rows[][2], int a, int b, int k) { rows[k][0] = a; rows[k][1] = b; }
+"""
+TABLE = "double t[6] = {1, -2, 1.0 / 3, M_PI, GAIN, 6};"
+MADE_CONST = [
+    f"{TABLE} return t[n % 6];",
+    f"{TABLE} return pick(t + 1, n % 5) + sizeof t;",
+    f"{TABLE} const double *q = &t[1]; for (double v : t) y += v; return y + q[n % 5];",
+    "Tap t[4] = {{1, {2, 3}}, {4, {5, 6}}}; Tap c = t[1]; return t[n % 2].weight[1] + c.offset;",
+    "double a[] = {1, 2, 3, 4, 5}, b[] = {6, 7, 8, 9, 0}; return a[n % 5] * b[n % 4];",
+]
+MADE_STATIC = [f"const {TABLE} return t[n % 6];", f"{TABLE} return borrow(t, n % 6);"]
+FILLED = {
+    "int t[12]; for (int i = 0; i < 12; i++) t[i] = 99 * i / STEPS; return t[n % 12];": (
+        "static const int t[12] = {0, 9, 18, 27, 36, 45, 54, 63, 72, 81, 90, 99};\n"
+        '  static_assert(STEPS == 11, "t was computed for these values"); return t[n % 12];'
+    ),
+    "double t[5];\n  t[0] = 1.0 / 3;\n  y++;\n  t[1] = STEPS;\n  return y * t[n % 2];": (
+        "static const double t[5] = {1.0 / 3, STEPS, 0, 0, 0};\n  y++;\n  return y * t[n % 2];"
+    ),
+    "int k = 0; int t[5][2]; while (k < 5) { set(t, k, -k, k); k++; } return t[n % k][1];": (
+        "int k = 0; static const int t[5][2] = {{0, 0}, {1, -1}, {2, -2}, {3, -3}, {4, -4}};"
+        " k = 5; return t[n % k][1];"
+    ),
+    "float t[10]; int i; for (i = 0; i < 10; ++i) t[i] = i % 2 ? i / 10.0 : 1; return t[n % 10];": (
+        "static const float t[10] = {1.0f, 0.1f, 1.0f, 0.3f, 1.0f, 0.5f, 1.0f, 0.7f, 1.0f, 0.9f};"
+        " return t[n % 10];"
+    ),
+}
+FILL = "double t[6]; for (int i = 0; i < 6; i++) t[i] = %s; return t[n %% 6];"
+LEFT_ALONE = [
+    *(f"{TABLE} {write}; return t[n % 6];" for write in (
+        "t[n % 3] += 1", "clear(t)", "bump(t[1])", "RESET", "double *q = t; q[1] = x",
+        "for (double &v : t) v = x", "(n ? t[0] : t[1]) = x", "auto g = [&] { t[1]++; }; g()",
+        "memcpy(t, p, 16)",
+    )),
+    *(FILL % value for value in ("x", "i * GAIN", "sqrt(1.0 * i)", "0.1 * i - 0.3", "n + i")),
+    "double t[6]; for (int i = 0; i < 6; i++) t[i] = i; if (n) t[1] = 9; return t[n % 6];",
+    "double t[6] = {1, 2, x}; return t[n % 6];",
+    "Counter t[12] = {{1}, {2}}; return t[n % 2].hit();",
+    f"{TABLE} for (int i = 0; i < 6; i++) y += t[i]; return y;",
+    "int t[3] = {4, 2, 7}; return t[n % 3];",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def cuda(tmp_path_factory):
+    bodies = [*MADE_CONST, *MADE_STATIC, *FILLED, *LEFT_ALONE]
+    return Rewrite("constant-table", tmp_path_factory.mktemp("cuda"), PREAMBLE, bodies)
+
+
+@pytest.mark.parametrize("body", MADE_CONST)
+def test_a_table_that_is_only_read_becomes_static_const(cuda, body):
+    assert cuda.bodies[body] == "static const " + body
+
+
+@pytest.mark.parametrize("body", MADE_STATIC)
+def test_const_is_not_added_twice_or_where_it_would_not_compile(cuda, body):
+    assert cuda.bodies[body] == "static " + body
+
+
+@pytest.mark.parametrize("body", FILLED)
+def test_a_fill_becomes_the_initializer(cuda, body):
+    assert cuda.bodies[body] == FILLED[body]
+
+
+@pytest.mark.parametrize("body", LEFT_ALONE)
+def test_leaves_look_alikes_alone(cuda, body):
+    assert cuda.bodies[body] == body
+
+
+def test_results_are_equal(cuda):
+    before, after = cuda.results()
+    assert before == after
+
+
+@pytest.mark.parametrize("hip", [False, True])
+def test_every_form_builds(tmp_path, hip):
+    bodies = [*MADE_CONST, *MADE_STATIC, *FILLED]
+    options = {"hip": hip, "select": ("constant-table",)}
+    rewrite = Rewrite("constant-table", tmp_path, PREAMBLE, bodies, **options)
+    assert len(rewrite.found.safe_fixes) == len(bodies)
+    assert rewrite.measured().scratch_bytes <= 64
+
+
+@pytest.mark.parametrize(
+    ("head", "count"),
+    [("__host__ __device__", 1), ("template <int N> __device__", 1), ("__device__ constexpr", 0)],
+)
+def test_kinds_of_function(tmp_path, head, count):
+    source = f"{head} int f(int i) {{ long t[5] = {{1, 2, 3, 4, 5}}; return t[i]; }}"
+    assert len(run_rule("constant-table", tmp_path, source).fixes) == count
+
+
+def test_an_endless_fill_is_given_up(tmp_path):
+    source = "__device__ int f(int i) { int t[20]; while (true) t[0] = 1; return t[i]; }"
+    assert not run_rule("constant-table", tmp_path, source).findings

@@ -1,0 +1,47 @@
+import pytest
+from support.expressions import Rewrite
+
+PROVEN = {
+    "for (size_t i = 0; i < 4; i++) y += p[2 * i + 1]; return y;": "unsigned i",
+    "const long k = n & 3; return *(p + k);": "const int k",
+    "size_t t = threadIdx.x; size_t k = t * 4 + 1; return p[k % 8];": "unsigned t",
+    "size_t all = n; size_t t = threadIdx.x; return all + p[(t * all) % 8];": "unsigned t",
+}
+UNPROVEN = [
+    "size_t k = n; return p[k % 8];",
+    "size_t t = threadIdx.x + 5; return p[t * 1000000000 % 7];",
+    "size_t t = threadIdx.x; return p[(t - 1) % 7];",
+    "size_t t = threadIdx.x; t -= 1; return p[t % 7];",
+    "for (long i = 0; i < 4; i++) { y += p[i % 8]; i += 3000000000L * n; } return y;",
+    "size_t t = threadIdx.x; return t > n - 1 ? p[t] : 0;",
+]
+NOT_INDICES = [
+    "unsigned long h = 5; h *= n; return h;",
+    "size_t k = 1; return p[(k << 40) % 7];",
+    "long k = 1; long *q = &k; *q = 2; return p[k];",
+    "size_t k = 1, bytes = 8; return p[k] * bytes;",
+]
+
+
+@pytest.fixture(scope="module")
+def cuda(tmp_path_factory):
+    return Rewrite("narrow-index", tmp_path_factory.mktemp("cuda"), "", [*PROVEN, *UNPROVEN])
+
+
+@pytest.mark.parametrize("body", PROVEN)
+def test_narrows_what_is_proven_to_fit(cuda, body):
+    assert PROVEN[body] in cuda.bodies[body]
+
+
+def test_the_rest_is_unsafe(cuda):
+    assert [cuda.bodies[body] for body in UNPROVEN] == UNPROVEN
+    assert sum(bool(fix.assumption) for fix in cuda.found.fixes) == len(UNPROVEN)
+
+
+def test_results_are_equal(cuda):
+    before, after = cuda.results()
+    assert before == after
+
+
+def test_leaves_other_numbers_alone(tmp_path):
+    assert not Rewrite("narrow-index", tmp_path, "", NOT_INDICES).found.findings

@@ -1,0 +1,179 @@
+import pytest
+from support.expressions import Rewrite
+from support.rules import run_rule
+
+PREAMBLE = """
+#ifndef REAL
+#define REAL double
+#endif
+#ifndef ORDER
+#define ORDER 2
+#endif
+#define LOOSE x + 1
+#define AT(i) p[i]
+#define TWICE(e) ((e) + (e))
+constexpr int kCube = 3;
+__device__ double next(double &state) { return state += 1.5; }
+__device__ double square(double v) { return pow(v, 2); }
+__device__ void square_into(double v, double *out) { *out = pow(v, 2); }
+__device__ double root(double v) { return sqrt(v); }
+template <class T> __device__ T same(T v) { return pow(v, T(2)); }
+template <class T> __device__ double mixed(T v) { return pow(v, 2); }
+namespace own {
+__device__ int powf(int b, int e) { return b + e; }
+__device__ int use(int b) { return powf(b, 2); }
+}
+"""
+REWRITES = {
+    "return pow(x, 2) + pow(y, 2.0);": "return x * x + y * y;",
+    "return y / std::pow(x, kCube);": "return y / (x * x * x);",
+    "return -pow(x, 4) * y;": "return -((x * x) * (x * x)) * y;",
+    "return y * pow(x, -1);": "return y * (1 / x);",
+    "return pow(n, 2);": "return double(n) * n;",
+    "return pow(f, 2.0);": "return double(f) * f;",
+    "return pow(f, 2.0f);": "return f * f;",
+    "return powf(x, 2);": "return float(x) * float(x);",
+    "float s = pow(f, 2); return s;": "float s = f * f; return s;",
+    "REAL r = f; return pow(r, 2);": "REAL r = f; return double(r) * r;",
+    "return pow(AT(1), 2);": "return AT(1) * AT(1);",
+    "return pow(LOOSE, 2);": "const double base = LOOSE;\n  return base * base;",
+    "return pow(next(x), 2);": "const double base = next(x);\n  return base * base;",
+    "return pow(pow(x + 1, 2), 2);": (
+        "const double base = (x + 1) * (x + 1);\n  return base * base;"
+    ),
+    "return n ? pow(x - y, 2) : 0;": "return n ? (x - y) * (x - y) : 0;",
+    "while (pow(x - y, 2) < 50) x++; return x;": "while ((x - y) * (x - y) < 50) x++; return x;",
+    "double a = x, b = pow(a + y, 2); return b;": "double a = x, b = (a + y) * (a + y); return b;",
+    "return x++, pow(x + y, 2);": "return x++, (x + y) * (x + y);",
+    "if (n) y = pow(*p++, 2); else y = 1; return y + *p;": (
+        "if (n) { const double base = *p++; y = base * base; } else y = 1; return y + *p;"
+    ),
+    "if (n)\n    y = pow(x / y, 2); // why\n  return y;": (
+        "if (n) {\n    const double x_over_y = x / y;\n    y = x_over_y * x_over_y; // why\n  }\n"
+        "  return y;"
+    ),
+    "switch (n) { case 1: y = pow(x++, 2); case 3: y += x; } return y;": (
+        "switch (n) { case 1: { const double base = x++; y = base * base; } case 3: y += x; }"
+        " return y;"
+    ),
+    "if (n) goto end; y = pow(x++, 2); end: return y;": (
+        "if (n) goto end; { const double base = x++; y = base * base; } end: return y;"
+    ),
+    "return pow(x, 2) - pow(y, 2);": "return x * x - y * y;",
+    "return sqrt(pow(x, 2) + pow(y, 2));": "return sqrt(x * x + y * y);",
+    "double s = 0; while (n-- % 4) s += pow(x, 2); return sqrt(s);": (
+        "double s = 0; while (n-- % 4) s += x * x; return sqrt(s);"
+    ),
+}
+LEFT_ALONE = [
+    "return pow(x, 2.5) + pow(x, 3 / 2) + pow(x, n % 3) + pow(2.0, 3);",
+    "return pow(x, ORDER);",
+    "return pow(x, 5) + pow(x, -2);",
+    "return TWICE(pow(x, 2));",
+    "return own::use(n);",
+    "return sizeof(pow(f, 2.0));",
+    "return n && pow(next(x), 2) > 9 ? x : -x;",
+    "return pow(next(x), 2) + pow(next(x), 2);",
+    "for (; pow(next(y), 2) < 90;) n++; return n;",
+    "return same(x) + same(f) + mixed(f) + mixed(n);",
+]
+# Each is zero for n = 1, unless a product is fused.
+CANCELLING = [
+    "return sqrt(fabs(pow(x, 2) - pow(y, 2)));",
+    "double a = pow(x, 2), b = pow(y, 2); a -= b; return a == 0;",
+    "return 1 / (1e-30 + 2 * (pow(x, 3) - pow(y, 3)));",
+    "return root(fabs(square(x) - square(y)));",
+    "square_into(x, p); square_into(y, p + 1); return p[0] - p[1] == 0;",
+    "return root(fabs(pow(x, 2) + pow(p[1], 2) - (pow(p[1], 2) + pow(y, 2))));",
+    "double m = -pow(y, 2); return pow(x, 2) + m == 0;",
+]
+BODIES = [*REWRITES, *LEFT_ALONE, *CANCELLING]
+
+
+@pytest.fixture(scope="module")
+def cuda(tmp_path_factory):
+    return Rewrite("pow-integer", tmp_path_factory.mktemp("cuda"), PREAMBLE, BODIES)
+
+
+@pytest.fixture(scope="module")
+def hip(tmp_path_factory):
+    return Rewrite("pow-integer", tmp_path_factory.mktemp("hip"), PREAMBLE, BODIES, hip=True)
+
+
+@pytest.mark.parametrize("body", REWRITES)
+def test_writes_the_product(cuda, body):
+    assert cuda.bodies[body] == REWRITES[body]
+
+
+@pytest.mark.parametrize("body", LEFT_ALONE)
+def test_makes_no_safe_fix_for_look_alikes(cuda, body):
+    assert cuda.bodies[body] == body
+
+
+@pytest.mark.parametrize("body", CANCELLING)
+def test_keeps_sensitive_differences_from_fusing(cuda, hip, body):
+    assert "pow(" not in cuda.bodies[body]
+    assert cuda.bodies[body].count("__dmul_rn(") == body.count("pow(")
+    assert hip.bodies[body].count("fma(") == body.count("pow(")
+
+
+def test_follows_products_out_of_helpers(cuda):
+    assert "{ return __dmul_rn(v, v); }" in cuda.after
+    assert "{ *out = __dmul_rn(v, v); }" in cuda.after
+
+
+def test_templates_keep_the_type_of_the_call(cuda, hip):
+    assert "T same(T v) { return v * v; }" in cuda.after
+    assert "mixed(T v) { return double(v) * v; }" in cuda.after
+    assert "mixed(T v) { return decltype(pow(v, 2))(v) * v; }" in hip.after
+
+
+@pytest.mark.parametrize("dialect", ["cuda", "hip"])
+def test_results_are_equal_when_products_fuse(request, dialect):
+    rewrite = request.getfixturevalue(dialect)
+    before, after = rewrite.results("-ffp-contract=fast", "-march=native", "-fno-builtin-pow")
+    # The one difference that goes straight to memory may keep a residue.
+    assert [float(v) for v in after.split()] == pytest.approx(
+        [float(v) for v in before.split()], 1e-12, 1e-15
+    )
+    assert rewrite.measured().registers
+
+
+def test_other_exponents_are_unsafe_and_side_effects_are_advice(tmp_path):
+    source = """__global__ void k(double *p, int n) {
+        p[0] = pow(p[1], 6); p[2] = pow(p[1], -2); p[3] = n ? pow(p[n++], 2) : 0; }"""
+    found = run_rule("pow-integer", tmp_path, source)
+    assert [bool(fix.assumption) for fix in found.fixes] == [True, True]
+    assert "p[2] = 1 / (p[1] * p[1]);" in found.rewritten(*found.fixes)
+    assert "side effect" in found.findings[2].message
+
+
+def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):
+    kernel = "__global__ void k(%s *p) { p[0] = pow(p[1], 2); }"
+    assert not run_rule("pow-integer", tmp_path, kernel % "thrust::complex<float>").fixes
+    macro = "#define pow(a, b) (a)\n"
+    assert not run_rule("pow-integer", tmp_path, macro + kernel % "double").findings
+
+
+@pytest.mark.parametrize(
+    ("declared", "is_library"),
+    [
+        ("namespace own { __device__ int pow(int, int); }", True),
+        ("__device__ float3 pow(float3, float);", True),
+        ("namespace own { __device__ int pow(int, int); } using namespace own;", False),
+        ("namespace { __device__ int pow(int, int); }", False),
+        ("__device__ int pow(int, int);", False),
+        ("using vendor::pow;", False),
+    ],
+)
+def test_tells_the_library_from_a_namesake(tmp_path, declared, is_library):
+    source = declared + "\n__global__ void k(int *p) { p[0] = pow(p[1], 2); }"
+    assert bool(run_rule("pow-integer", tmp_path, source).findings) == is_library
+
+
+def test_keeps_line_ends(tmp_path):
+    source = "__global__ void k(double *p, double x) {\r\n\tp[0] = pow(x + 1, 2);\r\n}"
+    assert run_rule("pow-integer", tmp_path, source).rewritten() == (
+        "__global__ void k(double *p, double x) {\r\n"
+        "\tconst double total = x + 1;\r\n\tp[0] = total * total;\r\n}"
+    )

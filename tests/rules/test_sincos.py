@@ -1,0 +1,104 @@
+import pytest
+from support.cpu import run_many_on_cpu
+from support.expressions import Rewrite, program
+
+from regfix.engine.check import check
+from regfix.project.project import Project
+from regfix.project.settings import Settings
+
+PREAMBLE = """
+#define SHIFT x += 1
+#define BOTH(a, b) ((a) + (b))
+__device__ void turn(double &angle) { angle += 1; }
+template <class T> __host__ __device__ T generic(T phi) { return sin(phi) * cos(phi); }
+double on_host(float f) { return generic(f) + generic(1.0); }
+"""
+BOTH = "double sin_x, cos_x;\n  sincos(x, &sin_x, &cos_x);\n  "
+REWRITES = {
+    "return y * cos(x) - std::sin(x);": BOTH + "return y * cos_x - sin_x;",
+    "double s = sin(x);\n  double c = cos(x);\n  return s - c;": (
+        "double s, c;\n  sincos(x, &s, &c);\n  return s - c;"
+    ),
+    "float s, c; c = cosf(x); s = sinf(x); return s - c;": (
+        "float s, c; sincosf(x, &s, &c); return s - c;"
+    ),
+    "float2 v = make_float2(cos(f), sinf(f)); return v.x - v.y;": (
+        "float sin_f, cos_f;\n  sincosf(f, &sin_f, &cos_f);\n"
+        "  float2 v = make_float2(cos_f, sin_f); return v.x - v.y;"
+    ),
+    "y = sin(x); if (n) y *= sin(x); x = cos(x); return y + sin(x);": (
+        BOTH + "y = sin_x; if (n) y *= sin_x; x = cos_x; return y + sin(x);"
+    ),
+    "if (n) y = sinpi(x + 1) / cospi(x+1); return y;": (
+        "if (n) { double sin_angle, cos_angle; sincospi(x + 1, &sin_angle, &cos_angle);"
+        " y = sin_angle / cos_angle; } return y;"
+    ),
+}
+ONLY_RUN = [
+    "y = sin(x); x = cos(x); return x - y;",
+    "x = sin(x + y); f = cos(x + y); return x - f;",
+    "double s, c; s = x; s = sin(s*2); c = cos(s*2); return s - c;",
+    "double a = sin(x) * cos(y), b = cos(x) * sin(y); return a - b;",
+    "switch (n) { case 0: y = sin(x) + cos(x); case 1: y += cos(x); } return y;",
+    "return generic(x) + generic(f);",
+]
+LEFT_ALONE = [
+    "return sin(x) + cos(y) + sinf(y);",
+    "return n ? sin(x) : cos(x);",
+    "y = sin(x); turn(x); return y + cos(x);",
+    "y = sin(x); SHIFT; return y + cos(x);",
+    "y = sin(p[0]); p[n % 2] = 1; return y + cos(p[0]);",
+    "double *q = &x; y = sin(x); *q = 2; return y + cos(x);",
+    "y = sin(x); { double x = y; return cos(x); }",
+    "y = sin(x); again: y += cos(x); x++; if (n++ < 2) goto again; return y;",
+    "y = sin(x++); return y + cos(x++);",
+    "return BOTH(sin(x), cos(x));",
+    "return __sinf(f) + __cosf(f);",
+]
+BODIES = [*REWRITES, *ONLY_RUN, *LEFT_ALONE]
+
+
+@pytest.fixture(scope="module")
+def cuda(tmp_path_factory):
+    return Rewrite("sincos", tmp_path_factory.mktemp("cuda"), PREAMBLE, BODIES)
+
+
+@pytest.mark.parametrize("body", REWRITES)
+def test_shares_the_angle(cuda, body):
+    assert cuda.bodies[body] == REWRITES[body]
+
+
+@pytest.mark.parametrize("body", LEFT_ALONE)
+def test_leaves_look_alikes_alone(cuda, body):
+    assert cuda.bodies[body] == body
+
+
+def test_cuda_results_are_equal(cuda):
+    assert "T sin_phi, cos_phi; sincos(phi, &sin_phi, &cos_phi);" in cuda.after
+    before, after = cuda.results()
+    assert before == after
+    assert cuda.measured().registers
+
+
+def test_hip_picks_the_precision_by_size(tmp_path):
+    hip = Rewrite("sincos", tmp_path, PREAMBLE, BODIES, hip=True)
+    assert "if (sizeof(sin_phi) == sizeof(float)) sincosf(" in hip.after
+    before, after = hip.results()
+    assert before == after
+    assert hip.measured().registers
+
+
+def test_intrinsics_are_paired_when_selected(tmp_path):
+    rewrite = Rewrite("sincos", tmp_path, "", LEFT_ALONE[-1:], select=("sincos",))
+    assert "__sincosf(f, &sin_f, &cos_f);" in rewrite.after
+
+
+def test_combines_with_powers_of_its_results(tmp_path):
+    bodies = ["if (n)\n    y = pow(sin(x), 2) + 2 * pow(cos(x), 3);\n  return y;"]
+    source = program("", bodies)
+    (tmp_path / "kernel.cu").write_text(source)
+    (patch,) = check(Project(tmp_path, Settings()), [tmp_path]).patch
+    assert b"pow(" not in patch.after
+    assert b"sincos(" in patch.after
+    before, after = run_many_on_cpu([source, patch.after])
+    assert before == after
