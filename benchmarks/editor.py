@@ -19,9 +19,12 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
+from regfix.server.checking import PAUSE_SECONDS
+
 GOAL_MS = 200
 LINES = 2000
-TYPED = " float typed = 2.0f * threadIdx.x + 1.0f;"
+KEYSTROKES = 45
+PAUSES = 5
 
 STEP = """    const double a{n} = in[i + {n} * stride] * weight;
     const double b{n} = a{n} > 0.0 ? sqrt(a{n}) : clamped(a{n}, weight);  // never negative
@@ -77,22 +80,27 @@ async def type_into(path: Path, text: str) -> float:
 
     openings = list(re.finditer(r"__global__[^;{]*\{", text))
     at = openings[len(openings) // 2].end()
-    waits, cpu = [], cpu_seconds(client._server.pid)
-    for version in range(1, len(TYPED) + 1):
+
+    async def keystroke(version: int) -> float:
+        """Types a blank: the kernel still parses, so all of it is analysed."""
+        typed = types.TextDocumentContentChangeWholeDocument(text[:at] + " " * version + text[at:])
         start = time.perf_counter()
         client.text_document_did_change(
             types.DidChangeTextDocumentParams(
-                types.VersionedTextDocumentIdentifier(version=version, uri=uri),
-                [
-                    types.TextDocumentContentChangeWholeDocument(
-                        text[:at] + TYPED[:version] + text[at:]
-                    )
-                ],
+                types.VersionedTextDocumentIdentifier(version=version, uri=uri), [typed]
             )
         )
         await diagnostics_of(version)
-        waits.append(1000 * (time.perf_counter() - start))
+        return 1000 * (time.perf_counter() - start)
+
+    waits, cpu = [], cpu_seconds(client._server.pid)
+    for version in range(1, KEYSTROKES - PAUSES + 1):
+        waits.append(await keystroke(version))
     cpu = 1000 * (cpu_seconds(client._server.pid) - cpu) / len(waits)
+    after_pauses = []
+    for version in range(len(waits) + 1, KEYSTROKES + 1):
+        await asyncio.sleep(PAUSE_SECONDS + 0.1)
+        after_pauses.append(await keystroke(version))
     await client.shutdown_async(None)
     client.exit(None)
     await client.stop()
@@ -100,6 +108,7 @@ async def type_into(path: Path, text: str) -> float:
     median = statistics.median(waits)
     print(f"{len(text.splitlines())} lines, {found} findings, {len(waits)} keystrokes")
     print(f"wait: median {median:.0f} ms, longest {max(waits):.0f} ms; the goal is {GOAL_MS} ms")
+    print(f"wait while the full pass runs: median {statistics.median(after_pauses):.0f} ms")
     print(f"server CPU: {cpu:.0f} ms a keystroke")
     return median
 

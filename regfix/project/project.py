@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -26,13 +26,17 @@ class Project:
     """A snapshot: each file is read once. Make a new one after files have changed."""
 
     def __init__(
-        self, root: Path, settings: Settings, buffers: Mapping[Path, bytes] = MappingProxyType({})
+        self,
+        root: Path,
+        settings: Settings,
+        buffers: Mapping[Path, bytes] = MappingProxyType({}),
+        open_database: Callable[[Path], Database] = Database,
     ) -> None:
         self.root = root.resolve()
         self.settings = settings
         # Unsaved text that stands in for files.
         self.buffers = {files.canonical(path): data for path, data in buffers.items()}
-        self._database = Database(settings.build_path) if settings.build_path else None
+        self._database = open_database(settings.build_path) if settings.build_path else None
         self._given = _given_command(settings, self.root)
         # Analyses that span translation units keep their results here.
         self.derived: dict[object, Any] = {}

@@ -1,5 +1,6 @@
 """Hands the protocol's messages to the parts of the server."""
 
+import gc
 import os
 import signal
 from types import FrameType
@@ -75,6 +76,7 @@ def serve() -> None:
     # The protocol gets the real stdout to itself; whatever a rule prints goes to stderr.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    gc.freeze()  # else each full collection walks the protocol's thousands of classes
     try:
         server.start_io(stdout=replies)
     finally:

@@ -1,13 +1,14 @@
 """Diagnostics, in two passes.
 
-The quick pass looks, without libclang, at the functions that an edit touched; what was found
-elsewhere moves with the text. When the typing pauses, the full pass looks at everything.
+The quick pass runs the quick rules, without libclang, on the functions that an edit touched; what
+was found on other lines moves with the text. When the typing pauses, the full pass does everything.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from lsprotocol import types
 
@@ -15,7 +16,8 @@ from regfix.engine.check import check
 from regfix.engine.results import Diagnostic, Progress
 from regfix.errors import RegfixError
 from regfix.plan.patch import Patch
-from regfix.project.project import Project
+from regfix.project.database import Database
+from regfix.registry import all_rules
 from regfix.server.background import Lane, Tasks
 from regfix.server.difference import difference
 from regfix.server.editor import Editor
@@ -24,6 +26,9 @@ from regfix.server.workspace import Document, Snapshot, Workspace
 from regfix.source.edit import Span
 
 PAUSE_SECONDS = 0.4
+
+# A large one takes seconds to read. The full pass reads it anew, and so corrects a stale one.
+_kept_database = lru_cache(maxsize=4)(Database)
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,10 @@ def describe(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
 
 
 def _look_quickly(snapshot: Snapshot, earlier: Findings | None) -> Findings:
-    document, project = snapshot.document, _project(snapshot)
+    document, project = snapshot.document, snapshot.project(_kept_database, unsafe_fixes=False)
+    # The others may have to read the whole project.
+    slow = tuple(rule.name for rule in all_rules() if not rule.quick)
+    project.settings = replace(project.settings, ignore=project.settings.ignore + slow)
     if project.excluded(document.path):
         return Findings(document, Outline())
     try:
@@ -153,16 +161,12 @@ def _look_fully(
         progress("Checking", 0, 1)  # raises once there is newer text
         return True
 
-    document, project = snapshot.document, _project(snapshot)
+    # Editors fix all on save, unseen, so no setting may let an unsafe fix into that patch.
+    document, project = snapshot.document, snapshot.project(unsafe_fixes=False)
     paths = [] if project.excluded(document.path) else [document.path]
     checked = check(project, paths, functions=still_wanted)
     diagnostics = _distinct(document, checked.diagnostics)
     return Findings(document, quick.outline, diagnostics, True, checked.patch), checked.errors
-
-
-def _project(snapshot: Snapshot) -> Project:
-    # Editors fix all on save, unseen, so no setting may let an unsafe fix into that patch.
-    return snapshot.project(unsafe_fixes=False)
 
 
 def _distinct(document: Document, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

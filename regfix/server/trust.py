@@ -1,12 +1,13 @@
 """Keeps a repository from choosing what runs, until the user has trusted its folder."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.project.command import options
+from regfix.project.database import Database
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.project.unit import Unit
@@ -35,9 +36,15 @@ def is_trusted(root: Path, trusted_folders: Sequence[Path]) -> bool:
 class UntrustedProject(Project):
     """Its units name no compiler, and have only flags that cannot load or start a program."""
 
-    def __init__(self, root: Path, settings: Settings, buffers: Mapping[Path, bytes]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        buffers: Mapping[Path, bytes],
+        open_database: Callable[[Path], Database],
+    ) -> None:
         # What the repository's commands say of dialects and targets still counts.
-        super().__init__(root, settings, buffers)
+        super().__init__(root, settings, buffers, open_database)
         # The programs and flags that were left out so far.
         self.withheld = {*settings.compiler[:1], *settings.launcher[:1]}
         self.settings = replace(settings, compiler=(), launcher=(), flags=())

@@ -1,7 +1,7 @@
 """The editor's open files, and the projects that they make with the files on disk."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from pygls.uris import to_fs_path
 from regfix.errors import RegfixError
 from regfix.plan.patch import FilePatch, Patch
 from regfix.project.config import find_root, load_settings
+from regfix.project.database import Database
 from regfix.project.files import canonical, display, read_bytes
 from regfix.project.project import Project
 from regfix.server.positions import Positions, decode, encode
@@ -47,11 +48,13 @@ class Snapshot:
     buffers: Mapping[Path, bytes]
     trusted_folders: tuple[Path, ...]
 
-    def project(self, **overrides: Any) -> Project:
+    def project(
+        self, open_database: Callable[[Path], Database] = Database, **overrides: Any
+    ) -> Project:
         """`overrides` are fields of `Settings`."""
         root = find_root(self.document.path)
         kind = Project if is_trusted(root, self.trusted_folders) else UntrustedProject
-        return kind(root, replace(load_settings(root), **overrides), self.buffers)
+        return kind(root, replace(load_settings(root), **overrides), self.buffers, open_database)
 
 
 @dataclass

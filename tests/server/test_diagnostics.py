@@ -170,3 +170,15 @@ def test_it_exits_when_told_to(tmp_path):
         client.request("shutdown")
         client.notify("exit")
         assert client.process.wait(60) == 0
+
+
+def test_what_only_libclang_finds_stays_on_show_while_typing(client, tmp_path):
+    start = "struct Cell { using Real = decltype(1.0f + 1.0); Real get() const; };\n"
+    text = start + KERNEL.replace("double x", "Cell x").replace("out[", "auto y = x.get();\nout[")
+    text = text.replace("pow(x", "pow(y")
+    client.open(path := tmp_path / "k.hip", text)
+    assert client.diagnostics(path) == []
+    assert len(client.diagnostics(path)) == 1
+    client.change(path, text := text.replace("auto y", "\nint unfinished = (;\nauto y"))
+    [found] = client.diagnostics(path)
+    assert text_in(text, found["range"]) == "pow(y, 2.0)"

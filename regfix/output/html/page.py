@@ -51,7 +51,7 @@ def _header(outcome: Outcome, command: str) -> Element:
     kernels = outcome.kernels
     measured = ", ".join(f"{target} with {name}" for target, name in outcome.compilers.items())
     totals = {
-        "kernels": len(kernels),
+        "kernel" if len(kernels) == 1 else "kernels": len(kernels),
         "under pressure": sum(any(map(words.is_pressured, k.before)) for k in kernels),
         "spilling": sum(any(each.resources.spill_bytes for each in k.before) for k in kernels),
         "patched": sum(bool(k.changes) for k in kernels) if command == "suggest" else None,
