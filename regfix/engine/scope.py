@@ -1,13 +1,18 @@
 """Which units, kernels and files the paths that the user gave stand for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from regfix.analysis.function import Function
 from regfix.errors import RegfixError
+from regfix.project.config import CONFIG_NAME
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+
+if TYPE_CHECKING:
+    from regfix.analysis.function import Function
 
 
 class Scope:
@@ -15,6 +20,7 @@ class Scope:
         self._project = project
         self.files = project.expand(paths)
         self.errors: list[str] = []
+        self._borrowed = set(project.expand(_borrowed_headers(project, self.files)))
         units: list[Unit] = []
         for path in self.files:
             try:
@@ -25,7 +31,7 @@ class Scope:
         self._named = set(self.files)
         self._folders = {project.root, *(path.parent for path in self.files)}
 
-    def covers(self, kernel: Function, reached: Iterable[Function]) -> bool:
+    def covers(self, kernel: "Function", reached: Iterable["Function"]) -> bool:
         """A source stands for every kernel that it compiles; a header, for those that use it."""
         if not wants_kernel(self._project, (*kernel.qualifiers, kernel.name)):
             return False
@@ -39,7 +45,21 @@ class Scope:
     def may_edit(self, path: Path) -> bool:
         if self.names(path):
             return True
-        return not self._project.excluded(path) and not self._folders.isdisjoint(path.parents)
+        is_near = path in self._borrowed or not self._folders.isdisjoint(path.parents)
+        return is_near and not self._project.excluded(path)
+
+
+def _borrowed_headers(project: Project, files: Iterable[Path]) -> Iterator[Path]:
+    """Where nothing marks the project's edge, a header in the folder next door is the user's."""
+    root = project.root
+    if (root / CONFIG_NAME).exists() or (root / ".git").exists():
+        return
+    for path in files:
+        with suppress(RegfixError):
+            unit = project.unit(path)
+            for header in unit.headers if unit else ():
+                if root.parent in header.parents[:2] and root not in header.parents:
+                    yield header
 
 
 def wants_kernel(project: Project, qualified: tuple[str, ...]) -> bool:

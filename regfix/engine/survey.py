@@ -41,12 +41,16 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, toolbox: Toolbox | None = None) -> None:
         self.project = project
-        self.toolbox = Toolbox(project)
+        self.toolbox = toolbox or Toolbox(project)
         # The compiler and its version, by target name.
         self.compilers: dict[str, str] = {}
         self._surveys: dict[Unit, Survey | RegfixError] = {}
+
+    @property
+    def units(self) -> list[Unit]:
+        return sorted(self._surveys, key=repr)
 
     def survey(self, unit: Unit) -> Survey | RegfixError:
         """The fault is returned, not raised, since one unit must not stop the others."""

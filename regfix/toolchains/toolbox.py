@@ -38,6 +38,8 @@ class Toolbox:
     def __init__(self, project: Project) -> None:
         settings = project.settings
         self.notes: list[str] = []
+        # A compile failed in a way that might not come again, such as by running out of time.
+        self.had_passing_fault = False
         self._project = project
         self._runner = Runner(settings.timeout, settings.launcher)
         self._slots = threading.Semaphore(settings.jobs or len(os.sched_getaffinity(0)))
@@ -76,6 +78,16 @@ class Toolbox:
                 return profiles(job)
 
         return self._profiles.get((compiler, unit, target), produce).get(symbol)
+
+    def fingerprint(self, unit: Unit) -> str:
+        """Changes with the unit's targets and compilers, and with any file that those read."""
+        return cache.key(
+            *(
+                (target, self._compiler(unit, target), cache.contents_digest(report.files))
+                for target in self.targets(unit)
+                for report in [self._report(unit, target, {})]
+            )
+        )
 
     def cancel(self) -> None:
         """Ends every running compiler and its children. Later calls raise CancelledError."""
@@ -116,7 +128,11 @@ class Toolbox:
             if cached and (report := load_report(key, target)):
                 return report
             started = time.time_ns()
-            report, lasting = self._build(unit, target, edits)
+            lasting = False
+            try:
+                report, lasting = self._build(unit, target, edits)
+            finally:
+                self.had_passing_fault |= not lasting
             if cached and lasting:
                 store_report(key, report, started)
             return report
