@@ -41,6 +41,12 @@ class Comparison:
     differences: tuple[Difference, ...]
     unchanged: int
     notes: tuple[str, ...]
+    # False if a file could not be measured.
+    complete: bool = True
+
+    @property
+    def passed(self) -> bool:
+        return self.complete and not self.failures
 
     @property
     def failures(self) -> int:

@@ -58,8 +58,8 @@ def report(
     if from_log:
         from regfix.cli.logs import report_from_log
 
-        if baseline or write_baseline or shard:
-            raise RegfixError("--from-log goes with neither a baseline nor --shard")
+        if baseline or write_baseline or shard or output_format is ReportFormat.HTML:
+            raise RegfixError("--from-log goes with no baseline, --shard or html output")
         return report_from_log(run, from_log, Format(output_format))
     if output_format is ReportFormat.HTML and baseline:
         raise RegfixError("--output-format html does not show changes; markdown does")
@@ -104,7 +104,7 @@ def _compare(
         path = run.root / file
         return whole and (path in seen or not path.exists())
 
-    return compare(stored, current, is_gone)
+    return replace(compare(stored, current, is_gone), complete=not outcome.errors)
 
 
 def _print_report(outcome: "Outcome", root: Path, form: ReportFormat) -> None:

@@ -35,7 +35,7 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
 
 
 def comparison_markdown(comparison: Comparison) -> Iterator[str]:
-    yield from (f"### Register budget: {'failed' if comparison.failures else 'passed'}", "")
+    yield from (f"### Register budget: {'passed' if comparison.passed else 'failed'}", "")
     yield _summary(comparison)
     if comparison.differences:
         yield from ("", "| Kernel | File | Target | Figures | Result |", "|---|---|---|---|---|")
@@ -56,7 +56,7 @@ def comparison_markdown(comparison: Comparison) -> Iterator[str]:
 
 def comparison_record(comparison: Comparison) -> Record:
     return {
-        "passed": not comparison.failures,
+        "passed": comparison.passed,
         "unchanged": comparison.unchanged,
         "differences": [
             {
@@ -74,6 +74,8 @@ def _summary(comparison: Comparison) -> str:
     counts = {"worse than the baseline": failures, "changed within it": others}
     told = [f"{amount} {what}" for what, amount in counts.items() if amount]
     verdict = "Over budget" if failures else "Within budget"
+    if not comparison.complete:
+        verdict = "Some files could not be measured. Of the rest"
     return f"{verdict}: {', '.join([*told, f'{comparison.unchanged} unchanged'])}."
 
 

@@ -49,5 +49,5 @@ def _figures(kernel: KernelResult, after: tuple[Measurement, ...]) -> Iterator[s
 
 
 def _assumptions(*changes: Change) -> str:
-    assumed = dict.fromkeys(change.assumption for change in changes if change.assumption)
+    assumed = words.folded(change.assumption for change in changes if change.assumption)
     return f" (assumes: {'; '.join(assumed)})" if assumed else ""

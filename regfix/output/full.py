@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
 from regfix.output import words
@@ -102,7 +103,11 @@ def _show_heading(screen: Screen, kernel: KernelResult, status: Part) -> None:
 
 
 def _show_figures(
-    screen: Screen, kernel: KernelResult, after: tuple[Measurement, ...], indent: int
+    screen: Screen,
+    kernel: KernelResult,
+    after: tuple[Measurement, ...],
+    indent: int,
+    limits: bool = True,
 ) -> None:
     width = max((len(m.resources.target.name) for m in kernel.before), default=0) + 2
     instances: dict[str, list[tuple[Measurement, Measurement | None]]] = {}
@@ -114,9 +119,9 @@ def _show_figures(
         for old, new in dict.fromkeys(measured):
             phrases = [(figure.text(), _style(figure)) for figure in words.figures(old, new)]
             screen.phrases(phrases, old.resources.target.name.ljust(width), indent=indent)
-            if limit := _limit(old, new):
+            if limits and (limit := _limit(old, new)):
                 screen.paragraph(limit, indent=indent + width, style="dim")
-    _show_rest(screen, len(instances), "instantiation", indent)
+    _show_rest(screen, len(instances) - _MOST_OF_A_RULE, "instantiation", indent)
 
 
 def _limit(old: Measurement, new: Measurement | None) -> str | None:
@@ -135,15 +140,20 @@ def _show_changes(screen: Screen, kernel: KernelResult, changes: Iterable[Change
     ordered = sorted(changes, key=lambda change: (change.rule, change.path, change.line))
     for rule, group in groupby(ordered, lambda change: change.rule):
         same = list(group)
+        alike: dict[tuple[Path, str], list[Change]] = {}
+        for change in same:
+            alike.setdefault((change.path, words.pattern(change.summary)), []).append(change)
+        shown = list(alike.values())[:_MOST_OF_A_RULE]
         screen.gap()
         screen.line("  ", (rule, "magenta"))
-        shown = same[:_MOST_OF_A_RULE]
-        places = _places(kernel, shown)
-        for place, change, following in zip(places, shown, [*shown[1:], None], strict=True):
-            screen.paragraph(change.summary, (place, "dim"), indent=4)
-            if not following or following.reason != change.reason:
-                screen.paragraph(change.reason, indent=4 + len(place), style="dim")
-        _show_rest(screen, len(same), "edit", 4)
+        reasons = set()
+        for place, edits in zip(_places(kernel, shown), shown, strict=True):
+            [summary] = words.folded(edit.summary for edit in edits)
+            screen.paragraph(summary, (place, "dim"), indent=4)
+            if edits[0].reason not in reasons:
+                screen.paragraph(edits[0].reason, indent=4 + len(place), style="dim")
+            reasons.add(edits[0].reason)
+        _show_rest(screen, len(same) - sum(map(len, shown)), "edit", 4)
         _show_conditions(screen, same)
 
 
@@ -152,7 +162,7 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
     verdict = (offer.verdict.value, _VERDICT_STYLES[offer.verdict].removeprefix("bold "))
     screen.line("  with ", (" ".join(offer.options), "bold"), "  ", verdict)
     if offer.after:
-        _show_figures(screen, kernel, offer.after, 4)
+        _show_figures(screen, kernel, offer.after, 4, limits=False)
     if offer.cost:
         screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
     added = [change for change in offer.changes if change not in kernel.changes]
@@ -164,9 +174,9 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
 
 
 def _show_conditions(screen: Screen, changes: Sequence[Change]) -> None:
-    for assumption in dict.fromkeys(change.assumption for change in changes if change.assumption):
+    for assumption in words.folded(change.assumption for change in changes if change.assumption):
         screen.paragraph(assumption, ("assumes: ", "yellow"), indent=4)
-    for caveat in dict.fromkeys(change.caveat for change in changes if change.caveat):
+    for caveat in words.folded(change.caveat for change in changes if change.caveat):
         screen.paragraph(caveat, ("note: ", "dim"), indent=4, style="dim")
 
 
@@ -177,20 +187,21 @@ def _show_advice(screen: Screen, kernel: KernelResult) -> None:
         screen.gap()
         screen.line("  ", (rule, "magenta"), ("  no edit", "dim"))
         shown = same[:_MOST_OF_A_RULE]
-        for place, advice in zip(_places(kernel, shown), shown, strict=True):
+        for place, advice in zip(_places(kernel, [[a] for a in shown]), shown, strict=True):
             screen.paragraph(advice.message, (place, "dim"), indent=4)
-        _show_rest(screen, len(same), "place", 4)
+        _show_rest(screen, len(same) - len(shown), "place", 4)
 
 
-def _places(kernel: KernelResult, items: Sequence[Change | Advice]) -> list[str]:
-    places = [
-        f"line {item.line}" if item.path == kernel.path else f"{item.path.name}:{item.line}"
-        for item in items
-    ]
+def _places(kernel: KernelResult, groups: Sequence[Sequence[Change | Advice]]) -> list[str]:
+    """Where each group lies, all of one width."""
+    places = []
+    for first, last in ((group[0], group[-1]) for group in groups):
+        one = first.line == last.line
+        lead = f"{first.path.name}:" if first.path != kernel.path else "line " if one else "lines "
+        places.append(f"{lead}{first.line}" if one else f"{lead}{first.line}-{last.line}")
     return [place.ljust(max(map(len, places)) + 2) for place in places]
 
 
-def _show_rest(screen: Screen, total: int, noun: str, indent: int) -> None:
-    if total > _MOST_OF_A_RULE:
-        rest = words.count(total - _MOST_OF_A_RULE, f"more {noun}")
-        screen.line(" " * indent, (f"and {rest}", "dim"))
+def _show_rest(screen: Screen, rest: int, noun: str, indent: int) -> None:
+    if rest > 0:
+        screen.line(" " * indent, (f"and {words.count(rest, f'more {noun}')}", "dim"))

@@ -11,16 +11,14 @@ from regfix.search.verdict import Verdict
 def suggested(outcome: Outcome) -> str:
     if not outcome.patch:
         return _nothing(outcome)
-    step = "Run `regfix apply` to make it."
-    return _sentences(
-        f"A patch for {_size(outcome.patch)}", _measured(outcome), step, _more(outcome)
-    )
+    found = f"A patch for {_size(outcome.patch)}{_measured(outcome)}"
+    return "\n".join([found, _more(outcome), "Run `regfix apply` to make it."])
 
 
 def applied(outcome: Outcome) -> str:
     if not outcome.patch:
         return _nothing(outcome) if outcome.kernels or outcome.errors else "Nothing to apply."
-    return _sentences(f"Patched {_size(outcome.patch)}", _measured(outcome), _more(outcome))
+    return "\n".join([f"Patched {_size(outcome.patch)}{_measured(outcome)}", _more(outcome)])
 
 
 def checked(result: Checked, patch: Patch, fixed: int) -> str:
@@ -31,10 +29,6 @@ def checked(result: Checked, patch: Patch, fixed: int) -> str:
         )
     fixable = f"; `--fix` mends {len(result.fixed)}" if result.fixed else ""
     return f"{count(left, 'finding')}{fixable}. `regfix suggest` measures what they cost."
-
-
-def _sentences(opening: str, ending: str, *rest: str) -> str:
-    return " ".join(filter(None, [opening + ending, *rest]))
 
 
 def _size(patch: Patch) -> str:
@@ -56,13 +50,14 @@ def _measured(outcome: Outcome) -> str:
 
 def _more(outcome: Outcome) -> str:
     offered = [kernel for kernel in outcome.kernels if kernel.offers]
-    options = sorted({name for k in offered for offer in k.offers for name in offer.options})
+    options = {name for kernel in offered for offer in kernel.offers for name in offer.options}
     if not offered:
         return ""
-    return f"{' or '.join(reversed(options))} would change {count(len(offered), 'kernel')} further."
+    listed = " or ".join(sorted(options, reverse=True))
+    return f"There is more to gain for {count(len(offered), 'kernel')} with {listed}."
 
 
 def _nothing(outcome: Outcome) -> str:
     if not outcome.kernels:
         return "" if outcome.errors else "No kernels found."
-    return _sentences("No patch", ".", _more(outcome).replace(" further.", "."))
+    return f"No patch.\n{_more(outcome)}"

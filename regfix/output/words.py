@@ -1,12 +1,15 @@
 """Figures in each vendor's own words."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from regfix.engine.results import KernelResult, SpeedUp
 from regfix.search.signature import parse_signature
 from regfix.targets import Vendor
 from regfix.toolchains.resources import Limiter, Measurement, Resources
+
+_QUOTED = re.compile(r"`[^`]*`")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,23 @@ def speed_up(gain: SpeedUp) -> str:
     return f"--bench ran {gain.ratio:.3f} times as fast ({spread})"
 
 
+def pattern(sentence: str) -> str:
+    """The sentence without its first `quoted name`."""
+    return _QUOTED.sub("``", sentence, count=1)
+
+
+def folded(sentences: Iterable[str]) -> list[str]:
+    """Sentences that differ only in their first `quoted name` become one, with a list."""
+    names: dict[str, list[str]] = {}
+    for sentence in dict.fromkeys(sentences):
+        names.setdefault(pattern(sentence), []).extend(_QUOTED.findall(sentence)[:1])
+    return [form.replace("``", _listed(quoted), 1) for form, quoted in names.items()]
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def array_bytes(resources: Resources) -> int:
     """The scratch that is neither spills nor the math library's: local arrays and call frames."""
     return max(resources.scratch_bytes - resources.library_bytes - resources.spill_bytes, 0)
@@ -83,7 +103,10 @@ def figures(before: Measurement, after: Measurement | None = None) -> list[Figur
         Figure(old.library_bytes, new.library_bytes, "{} B for the math library"),
         Figure(old.shared_bytes, new.shared_bytes, "{} B " + terms.shared, 0),
     ]
-    if old.code_bytes != new.code_bytes and old.code_bytes and new.code_bytes:
+    # The size of the code matters where it is the whole gain, or has grown by much.
+    eased = after.occupancy.waves > before.occupancy.waves or new.scratch_bytes < old.scratch_bytes
+    grown = new.code_bytes > 1.1 * old.code_bytes
+    if old.code_bytes and 0 != new.code_bytes != old.code_bytes and (grown or not eased):
         found.append(Figure(old.code_bytes, new.code_bytes, "{} B of code"))
     return [figure for figure in found if figure.before or figure.after or figure.sense > 0]
 
