@@ -2,15 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.program import Program
 from regfix.search.signature import Signature, parse_signature
 from regfix.source.layout import line_start
-from regfix.source.syntax import compact, enclosing, field
+from regfix.source.syntax import ancestors, compact, enclosing, field
+from regfix.targets import Dialect
 from regfix.toolchains.resources import Resources
 
 _LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
+_PLAIN_TEST = re.compile(r"(?P<negated>! ?)?(?:defined ?\(? ?)?(?P<name>[A-Za-z_]\w*) ?\)?")
+_BUILT_IN_MACROS = {
+    Dialect.CUDA: {"__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "__cplusplus"},
+    Dialect.HIP: {"__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__cplusplus"},
+    Dialect.SYCL: {"SYCL_LANGUAGE_VERSION", "__cplusplus"},
+}
 _WORD = re.compile(r"\w+")
 
 
@@ -24,6 +32,18 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
         if owner := owner or next(iter(functors(program, name)), None):
             found[name] = owner
     return found
+
+
+def place_of_stray(program: Program, name: str) -> tuple[Path, int]:
+    """Where a kernel with no function is first named, else the first macro that makes kernels."""
+    macros = program.macros
+    makers = [macro for macro in macros if "__global__" in macros.names_behind([macro])]
+    for word in (name, *makers):
+        for file in map(program.file, program.paths_naming(word)):
+            for use in re.finditer(rb"\b%s\b" % re.escape(word.encode()), file.code):
+                if not any(start <= use.start() < end for start, end in file.lexed.directives):
+                    return file.path, file.line(use.start())
+    return program.unit.path, 1
 
 
 def functors(program: Program, name: str) -> list[Function]:
@@ -74,7 +94,25 @@ def _likeness(kernel: Function, signature: Signature) -> tuple[int, ...]:
         len(written) == len(compiled),
         is_this_one - bool(specialized and not is_this_one),
         agreeing,
+        _seems_compiled(kernel),
     )
+
+
+def _seems_compiled(kernel: Function) -> bool:
+    """Whether the plain `#if` tests around it hold, going by which names are defined anywhere."""
+    program, inner = kernel.program, kernel.node
+    built_in = _BUILT_IN_MACROS[program.dialect]
+    for outer in ancestors(kernel.node):
+        test = field(outer, "name") or field(outer, "condition")
+        plain = outer.type.startswith("preproc_") and _PLAIN_TEST.fullmatch(compact(test))
+        if plain:
+            values = [macro.body for macro in program.macros.definitions(plain["name"])]
+            holds = any(value != b"0" for value in values) or plain["name"] in built_in
+            negated = bool(plain["negated"]) or "ndef" in outer.children[0].type
+            if (holds != negated) == (inner == field(outer, "alternative")):
+                return False
+        inner = outer
+    return True
 
 
 def _missing_types(parameter: str) -> set[str]:

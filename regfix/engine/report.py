@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from regfix.analysis.function import Function
 from regfix.engine.describe import in_file_order, kernel_result
+from regfix.engine.owners import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope, wants_kernel
 from regfix.engine.survey import Survey, Surveyor
@@ -33,7 +35,7 @@ def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelR
             result = results.get(kernel.span) or kernel_result(kernel)
             before = tuple(dict.fromkeys((*result.before, *subject.before)))
             results[kernel.span] = replace(result, before=before)
-    for kernel in (kernel for survey in surveys for kernel in survey.program.kernels):
+    for kernel in (kernel for survey in surveys for kernel in _not_compiled(survey)):
         if (
             kernel.span not in results
             and scope.names(kernel.file.path)
@@ -43,6 +45,14 @@ def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelR
             skipped = f"the compiler made no code for it: {why}"
             results[kernel.span] = replace(kernel_result(kernel), skipped=skipped)
     return results
+
+
+def _not_compiled(survey: Survey) -> list[Function]:
+    """A kernel that only runs lambdas was compiled, though its figures are listed under those."""
+    compiled = {subject.kernel for subject in survey.subjects}
+    lambdas = (subject for subject in survey.subjects if subject.kernel.is_lambda)
+    runners = {parse_signature(m.resources.name).name for s in lambdas for m in s.before}
+    return [k for k in survey.program.kernels if k not in compiled and k.name not in runners]
 
 
 def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]:
@@ -55,8 +65,13 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
             if wants_kernel(survey.program.project, qualified):
                 name = "::".join(qualified)
                 skipped = "it is defined by a macro or in a system header"
-                result = results.get((path, name)) or KernelResult(name, path, 1, skipped=skipped)
-                results[path, name] = replace(result, before=(*result.before, stray))
+                file, line = place_of_stray(survey.program, signature.name)
+                result = results.get((file, name)) or KernelResult(
+                    name, file, line, skipped=skipped
+                )
+                results[file, name] = replace(
+                    result, before=tuple(dict.fromkeys((*result.before, stray)))
+                )
     return list(results.values())
 
 

@@ -131,10 +131,11 @@ class Suggestion:
     def _better_with_options(self) -> dict[Permission, dict[Subject, list[Entry]]]:
         better: dict[Permission, dict[Subject, list[Entry]]] = {}
         for subject in self.searched:
-            shown = list(self._first(subject, self.permission))
+            applied = self._first(subject, self.permission)
+            shown = list(applied)
             for permission in self.permission.widened():
                 for entry in self._first(subject, permission):
-                    beside = shown if permission.is_widest else shown[:1]
+                    beside = shown if permission.is_widest else applied
                     if all(entry.beats(other) for other in beside) and entry not in shown:
                         better.setdefault(permission, {})[subject] = [entry]
                         shown.append(entry)

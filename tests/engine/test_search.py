@@ -1,0 +1,146 @@
+"""The search against the real compiler, with rules whose effects are known."""
+
+import pytest
+from support.command import HIP, lay_out
+
+from regfix import registry
+from regfix.api import Edit, Finding, Fix, Span, rule
+from regfix.engine.report import report
+from regfix.engine.suggest import suggest
+from regfix.project.project import Project
+from regfix.project.settings import Settings
+from regfix.toolchains.process import Runner
+
+# Scratch grows with SIZE, so editing that word is a fix with a certain effect.
+BODY = """{
+  volatile float kept[SIZE];
+  for (int i = 0; i < n; ++i) kept[i] = x[i];
+  x[0] = kept[n / 2];
+}
+"""
+KERNEL = "__global__ void {}(float *x, int n) "
+SIZED = HIP + "#define SIZE 64\n"
+
+
+def replacing(name, old, *new, **options):
+    @rule(name, "Replaces a word.")
+    def find(function, context):
+        data, span = function.file.data, function.file.span(function.body)
+        start = data.find(old, span.start, span.end)
+        if start >= 0:
+            word = Span(span.path, start, start + len(old))
+            fixes = (Fix(text.decode(), (Edit.replace(word, text),), **options) for text in new)
+            yield Finding(word, "it is large", tuple(fixes))
+
+    return find
+
+
+SHRINK = replacing("shrink", b"SIZE", b"8")
+USELESS = replacing("useless", b"n / 2", b"n  / 2", promise=0.9)
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    def run(files, *rules, paths=(".",), **settings):
+        monkeypatch.setattr(registry, "all_rules", lambda: list(rules))
+        lay_out(tmp_path, {"regfix.toml": "", **files})
+        project = Project(tmp_path, Settings(arch=("gfx90a",), **settings))
+        outcome = suggest(project, [tmp_path / path for path in paths])
+        assert not outcome.errors
+        return outcome
+
+    return run
+
+
+def summaries(outcome):
+    return {k.name: [change.summary for change in k.changes] for k in outcome.kernels}
+
+
+def test_the_best_fix_wins_past_one_that_breaks_and_one_that_is_useless(search, monkeypatch):
+    runs, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *a, **k: runs.append(a) or run(*a, **k))
+    files = {"a.hip": SIZED + "".join(KERNEL.format(name) + BODY for name in "abcd")}
+    rules = replacing("shrink", b"SIZE", b"no such", b"32", b"8", b"16"), USELESS
+    outcome = search(files, *rules, jobs=1)
+    assert summaries(outcome) == {name: ["8"] for name in "abcd"}
+    assert len(runs) < 12
+    assert search(files, *rules, jobs=4, cache=False).patch == outcome.patch
+
+    runs.clear()
+    assert search(files, *rules) == outcome
+    assert not runs
+
+
+def test_unsafe_and_costly_fixes_are_offered_and_not_made(search):
+    files = {"a.hip": SIZED + KERNEL.format("a") + BODY}
+    rules = (
+        replacing("risky", b"SIZE", b"8", assumption="n is small"),
+        replacing("costly", b"SIZE", b"16", cost="it is slow"),
+    )
+    outcome = search(files, *rules)
+    offers = {offer.options: offer for offer in outcome.kernels[0].offers}
+    assert not outcome.patch
+    assert offers["--unsafe-fixes",].changes[0].assumption == "n is small"
+    assert offers["--accept-trades",].cost == "it is slow"
+    allowed = search(files, *rules, unsafe_fixes=True).kernels[0]
+    assert allowed.after == offers["--unsafe-fixes",].after
+
+
+def test_a_template_in_a_header_gets_one_edit_measured_in_every_unit(search):
+    header = SIZED + "template <int N>\n" + KERNEL.format("a") + BODY
+    units = {
+        f"{n}.hip": f'#include "a.h"\nvoid go{n}() {{ a<{n}><<<999, 64>>>(0, 1); }}\n'
+        for n in (1, 2)
+    }
+    outcome = search({"a.h": header, **units}, SHRINK, paths=["a.h"])
+    (kernel,) = outcome.kernels
+    assert [file.path.name for file in outcome.patch] == ["a.h"]
+    assert [m.resources.scratch_bytes < 64 for m in kernel.after] == [True, True]
+
+
+def test_a_helper_is_not_edited_if_another_units_kernel_would_pay(search):
+    header = HIP + "template <int SIZE>\n__device__ void help(float *x, int n) " + BODY
+    units = {
+        f"{name}.hip": f'#include "a.h"\n{KERNEL.format(name)}{{ help<{size}>(x, n); }}\n'
+        for name, size in (("large", 64), ("small", 4))
+    }
+    files = {"a.h": header, **units}
+    assert not search(files, SHRINK, paths=["large.hip"]).patch
+    gentle = replacing("gentle", b"SIZE", b"SIZE / 2")
+    assert summaries(search(files, gentle, paths=["large.hip"])) == {"large": ["SIZE / 2"]}
+
+
+def test_a_device_lambda_is_searched_in_place(search):
+    runner = "template <class F> __global__ void each(F f, float *x, int n) { f(x, n); }\n"
+    host = f"void go(int g) {{ each<<<g, 64>>>([] __device__(float *x, int n) {BODY}, 0, 1); }}\n"
+    outcome = search({"a.hip": SIZED + runner + host}, SHRINK)
+    assert summaries(outcome) == {"lambda in go": ["8"]}
+
+
+def test_nolint_and_a_failing_rule_leave_the_rest(search):
+    @rule("faulty", "Raises.")
+    def faulty(function, context):
+        raise KeyError(function.name)
+
+    silenced = BODY.replace("[SIZE];", "[SIZE];  // NOLINT(other, shrink)")
+    next_line = BODY.replace("{\n", "{\n  // NOLINTNEXTLINE(shrink)\n", 1)
+    other = BODY.replace("[SIZE];", "[SIZE];  // NOLINT(other)")
+    bodies = {"a": silenced, "b": next_line, "c": other}
+    source = SIZED + "".join(KERNEL.format(name) + body for name, body in bodies.items())
+    outcome = search({"a.hip": source}, SHRINK, faulty)
+    assert summaries(outcome) == {"a": [], "b": [], "c": ["8"]}
+    assert any("faulty could not analyse c" in note for note in outcome.notes)
+
+
+def test_overloads_alternatives_and_macro_kernels_are_placed(tmp_path):
+    source = HIP + (
+        "__global__ void k(float *x) { *x = 1; }\n"
+        "__global__ void k(double *x) { *x = 1; }\n"
+        "#ifdef OTHER\n__global__ void twin(int *x) { *x = 1; }\n"
+        "#else\n__global__ void twin(int *x) { *x = 2; }\n#endif\n"
+        "#define MAKE(n) __global__ void made##n(int *x) { *x = n; }\nMAKE(1)\n"
+    )
+    lay_out(tmp_path, {"a.hip": source})
+    outcome = report(Project(tmp_path, Settings(arch=("gfx90a",))), [tmp_path])
+    lines = {m.resources.name: k.line for k in outcome.kernels for m in k.before}
+    assert lines == {"k(float*)": 2, "k(double*)": 3, "twin(int*)": 7, "made1(int*)": 10}
