@@ -9,11 +9,12 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of
 from regfix.analysis.types import Kind, type_of
 from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, usage_of
-from regfix.rules._lines import is_listed
-from regfix.rules._pragmas import FULLY, hint_of, unroll_edit
-from regfix.rules._selects import MOST_ELEMENTS, Array
 from regfix.source.edit import Edit
 from regfix.source.syntax import ancestors, field, holds, operator, walk
+
+from ._lines import is_listed
+from ._pragmas import FULLY, hint_of, unroll_edit
+from ._selects import MOST_ELEMENTS, Array
 
 _SURE = frozenset(
     {

@@ -23,7 +23,7 @@ def force_inline_edit(function: Function) -> Edit | None:
     if words.isdisjoint(("inline", "__inline__", "__inline")):
         return _added(function, b"__forceinline__")
     inline = _written(function, rb"inline|__inline__|__inline")
-    return inline and Edit.replace(inline, b"__forceinline__")
+    return Edit.replace(inline, b"__forceinline__") if inline else None
 
 
 def no_inline_edit(function: Function) -> Edit | None:
@@ -33,7 +33,8 @@ def no_inline_edit(function: Function) -> Edit | None:
     if words.isdisjoint(_FORCED):
         return _added(function, b"__noinline__")
     forced = _written(function, rb"__forceinline__")
-    return forced and Edit.replace(forced, b"__noinline__" + b" inline" * ("inline" not in words))
+    word = b"__noinline__" + b" inline" * ("inline" not in words)
+    return Edit.replace(forced, word) if forced else None
 
 
 def _takes_specifiers(function: Function) -> bool:

@@ -12,10 +12,11 @@ from regfix.analysis.invariants import Place
 from regfix.analysis.scopes import Variable
 from regfix.analysis.types import Kind, possible_types
 from regfix.analysis.usage import receivers
-from regfix.rules._lines import lines_before
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, enclosing, field, find
 from regfix.targets import Vendor
+
+from ._lines import lines_before
 
 # True only while device code is compiled for that vendor.
 GUARDS = {
@@ -56,16 +57,19 @@ def hiding_edits(
     places: Sequence[Place] = (),
     *,
     memory: bool = False,
-    then: Sequence[bytes] = (),
+    then: Sequence[tuple[Place, Node]] = (),
 ) -> tuple[Edit, ...]:
-    """`then` are statements that follow the `asm`, under its guard."""
+    """`then` are places to assign after the `asm`, under its guard, with their values."""
+    data = function.file.data
+    stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
+    written = [*places, *(place for place, _ in then)]
     lines: list[bytes] = []
     for vendor in vendors:
         operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
         sections = f": {operands}" + ' :: "memory"' * memory if places else '::: "memory"'
         lines.append((b"#elif " if lines else b"#if ") + GUARDS[vendor])
-        lines += [f'asm volatile("" {sections});'.encode(), *then]
-    keywords = (_const_keyword(function, p) for p in places if _is_const(function, p))
+        lines += [f'asm volatile("" {sections});'.encode(), *stores]
+    keywords = (_const_keyword(function, p) for p in written if _is_const(function, p))
     removals = [Edit.replace(keyword) for keyword in keywords if keyword]
     return (*removals, lines_before(function.file, at, [*lines, b"#endif"]))
 

@@ -13,11 +13,12 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of, sized_types
 from regfix.analysis.types import Kind, Type, possible_types
 from regfix.analysis.usage import Usage, in_macro_argument, usage_of, with_parentheses
-from regfix.rules._lines import lines_before
-from regfix.rules._opaque import takes_asm
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, holds, operator, text
+
+from ._lines import lines_before
+from ._opaque import takes_asm
 
 MOST_ELEMENTS = 64
 Pieces = list[bytes | Span]
@@ -157,6 +158,7 @@ class _Writer:
         name = self._function.fresh_name
         wanted = [name("index")] if self._rank == 1 else [name("row"), name("column")]
         counters, value = [name("k"), name("m")][: self._rank], name("value")
+        candidate = name("element")
         step = layout.indent_step(self._function.file, self._function.body).decode()
         array, parameters = self._array.written, ", ".join(f"int {each}" for each in wanted)
         element = array + "".join(f"[{counter}]" for counter in counters)
@@ -173,7 +175,10 @@ class _Writer:
         if self._get in self._needed:
             lines += [f"const auto {self._get} = [&]({parameters}) {{"]
             lines += [f"{step}{self._element_type} {value} = {array}{'[0]' * self._rank};", *loops]
-            lines += [f"{inner}{value} = {test} ? {element} : {value};"]
+            # Loaded before it is chosen, or the compiler chooses between addresses instead.
+            lines[-1] += " {"
+            lines += [f"{inner}const {self._element_type} {candidate} = {element};"]
+            lines += [f"{inner}{value} = {test} ? {candidate} : {value};", step * self._rank + "}"]
             lines += [f"{step}return {value};", "};"]
         if self._set in self._needed:
             lines += [

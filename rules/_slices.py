@@ -18,14 +18,15 @@ from regfix.analysis.typenames import declared_types, records_of
 from regfix.analysis.types import Kind, Type, type_of
 from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, usage_of
 from regfix.rule import Context
-from regfix.rules._lines import is_listed, lines_before
-from regfix.rules._opaque import takes_asm
-from regfix.rules._pressure import vendors
-from regfix.rules._selects import Array
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, text, walk
 from regfix.targets import Vendor
+
+from ._lines import is_listed, lines_before
+from ._opaque import takes_asm
+from ._pressure import vendors
+from ._selects import Array
 
 BANK_BYTES = 4
 # Of a block, without asking for more at the launch.

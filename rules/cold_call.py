@@ -29,10 +29,11 @@ from regfix.analysis.function import Function, Role
 from regfix.analysis.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.rules._inlining import no_inline_edit
-from regfix.rules._pressure import has_scratch, wants_registers
 from regfix.source.syntax import ancestors, callee_name, field, holds, text
 from regfix.source.syntax import find as find_nodes
+
+from ._inlining import no_inline_edit
+from ._pressure import has_scratch, wants_registers
 
 # In operations.
 _LIGHTEST, _HEAVY = 40, 300

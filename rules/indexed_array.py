@@ -40,21 +40,22 @@ from regfix.analysis.host.view import Unproven
 from regfix.analysis.loops import Folding, Loop, loops_around, weight_of
 from regfix.analysis.scopes import Variable
 from regfix.analysis.shared_memory import Slots, slots_of
-from regfix.analysis.subscripts import Indexing, array_indexed_by, local_arrays
+from regfix.analysis.subscripts import Indexing, array_indexed_by, element_of, local_arrays
 from regfix.analysis.usage import Usage, usage_of
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.rules._capping import capping_edits
-from regfix.rules._inlining import force_inline_edit
-from regfix.rules._pragmas import FULLY, hint_of, unroll_edit
-from regfix.rules._pressure import has_scratch
-from regfix.rules._selects import MOST_ELEMENTS, Array, select_edits
-from regfix.rules._slices import contiguous, free_bytes, interleaved
-from regfix.source.edit import Edit
+from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field
 from regfix.source.syntax import find as find_nodes
 from regfix.toolchains.occupancy import occupancy
 from regfix.toolchains.resources import Measurement
+
+from ._capping import capping_edits
+from ._inlining import force_inline_edit
+from ._pragmas import FULLY, hint_of, unroll_edit
+from ._pressure import has_scratch
+from ._selects import MOST_ELEMENTS, Array, select_edits
+from ._slices import contiguous, free_bytes, interleaved
 
 _REGISTERS = "every array in registers"
 _SHARED = "every array in shared memory"
@@ -88,8 +89,8 @@ def _is_table(function: Function, variable: Variable) -> bool:
     value = variable.initializer
     if value is None or Folding(function).of(value) is None or not variable.is_array:
         return False
-    elements = (use.parent or use for use in function.scopes.uses(variable))
-    is_read = all(usage_of(function, element) is Usage.READ for element in elements)
+    elements = (element_of(use, len(variable.extents)) for use in function.scopes.uses(variable))
+    is_read = all(each and usage_of(function, each[0]) is Usage.READ for each in elements)
     return is_read or not variable.specifiers.isdisjoint(("const", "constexpr"))
 
 
@@ -166,6 +167,7 @@ def _in_registers(function: Function, variable: Variable, indexing: Indexing) ->
             f"keep `{variable.name}` in registers with {' and '.join(ways)}",
             (*dict.fromkeys(edits), *(edit for each in selects for edit in each)),
             cost=next(filter(None, map(_cost_of_selects, arrays)), None),
+            claims=(function.file.span(variable.identifier), *map(_first_use, arrays)),
             promise=0.35 if rank else 0.7,
             bundles=() if rank else (_REGISTERS,),
         )
@@ -199,6 +201,11 @@ def _root(function: Function, array: Node | None) -> Variable | None:
 def _selects(array: Array) -> tuple[Edit, ...]:
     is_small = array.elements is not None and array.elements <= MOST_ELEMENTS
     return (is_small and select_edits(array)) or ()
+
+
+def _first_use(array: Array) -> Span:
+    """The selects are defined just before it, so no statement may move across it."""
+    return min(map(array.function.file.span, array.uses))
 
 
 def _cost_of_selects(array: Array) -> str | None:
@@ -259,7 +266,8 @@ def _members(method: Function) -> Iterator[Finding]:
         if edits := _selects(array):
             summary = f"read `{written}` with selects"
             cost = _cost_of_selects(array)
-            fix = Fix(summary, edits, cost=cost, promise=0.55, bundles=(_REGISTERS,))
+            claims = (_first_use(array),)
+            fix = Fix(summary, edits, cost=cost, claims=claims, promise=0.55, bundles=(_REGISTERS,))
             message = f"a local object is in scratch memory while `{written}` has a variable index"
             yield Finding(method.file.span(array.uses[0]), message, (fix,))
 

@@ -14,8 +14,10 @@ for (int i = 0; i < terms; i++) {
 ```
 
 The `asm` goes at the top of a loop, or between statements that repeat a calculation or a load.
-It is guarded, so host compilers and other GPUs do not see it. A `const` on a hidden variable is
-dropped where nothing depends on it.
+Where a variable is used before and after the kernel's peak, and is a load of memory that no thread
+stores to or a little integer arithmetic, it is also assigned again just before its late use.
+All of this is guarded, so host compilers and other GPUs do not see it. A `const` on such a variable
+is dropped where nothing depends on it.
 
 The edit is always safe, though the compiler may then fuse other products with their additions. It
 is a trade where it makes every pass repeat calls, divisions or loads in a kernel with no spills.
@@ -28,12 +30,15 @@ from tree_sitter import Node
 
 from regfix.analysis.function import Function
 from regfix.analysis.invariants import Held, Place, hoistable, reused
-from regfix.analysis.loops import Loop, loops_of
+from regfix.analysis.loops import Folding, Loop, loops_of
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.rules._opaque import GUARDS, can_hide, hiding_edits, takes_asm
-from regfix.rules._pressure import has_spills, vendors, wants_registers
 from regfix.source.syntax import find as find_nodes
+from regfix.targets import Vendor
+
+from ._opaque import GUARDS, can_hide, hiding_edits, takes_asm
+from ._pressure import has_spills, vendors, wants_registers
+from ._reloading import revivals
 
 _MOST_SITES, _MOST_PLACES = 4, 10
 # In operations held. Less is not worth a compile; more is likely to be the kernel's peak.
@@ -63,6 +68,39 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
                 start = "before this loop" if site.is_loop else "earlier"
                 message = f"values that are computed {start} may be held in registers here"
                 yield Finding(function.file.span(site.at), message, fixes)
+    if context.measurements:
+        yield from _late_uses(function, context)
+
+
+def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
+    targeted = vendors(context, function)
+    for late, found in revivals(function).items():
+        usable = [
+            each
+            for each in found
+            if all(can_hide(function, p, late, targeted) for p in (each.target, each.hidden))
+        ]
+        if not usable or not takes_asm(function, late):
+            continue
+        hidden = list(dict.fromkeys(each.hidden for each in usable))
+        reloads = any(each.is_load for each in usable)
+        stores = [(each.target, each.value) for each in usable]
+        names = _listed([each.target for each in usable])
+        # NVIDIA's assembler sees through the `asm`, and often merges the two loads again.
+        share = 0.4 if reloads and targeted == [Vendor.NVIDIA] else 1.0
+        fix = Fix(
+            f"{'reload' if reloads else 'recompute'} {names} at line "
+            f"{function.file.line(late.start_byte)}",
+            hiding_edits(function, late, targeted, hidden, then=stores),
+            cost=_COST if reloads and not has_spills(context) else None,
+            promise=share * min(0.15 + 0.05 * len(usable), 0.45),
+            bundles=("late uses",),
+        )
+        yield Finding(function.file.span(late), f"{names} must be held through the peak", (fix,))
+
+
+def _listed(places: Sequence[Place]) -> str:
+    return ", ".join(f"`{place.written}`" for place in places[:4]) + ", ..." * (len(places) > 4)
 
 
 def _loop_sites(function: Function) -> Iterator[_Site]:
@@ -106,17 +144,20 @@ def _likelihood(held: Held) -> float:
 
 def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     targeted = vendors(context, function)
-    ranked = (place for place, _ in site.held.inputs.most_common())
+    # Hiding what unrolling would make a constant only keeps it from becoming one.
+    folding = Folding(function)
+    ranked = (p for p, _ in site.held.inputs.most_common() if folding.of(p.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS and not has_spills(context)
     line = function.file.line(site.at.start_byte)
     kind = "loops" if site.is_loop else "repeats"
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str, memory: bool = False) -> Fix:
-        names = ", ".join(f"`{place.written}`" for place in hidden[:4]) + ", ..." * (
-            len(hidden) > 4
+        what = (
+            f"recompute what follows from {_listed(hidden)}"
+            if hidden
+            else "reload values from memory"
         )
-        what = f"recompute what follows from {names}" if hidden else "reload values from memory"
         return Fix(
             f"{what} at line {line}",
             hiding_edits(function, site.at, targeted, hidden, memory=memory),

@@ -17,7 +17,8 @@ This needs a proven block size. From CUDA 13 on, the compiler can also put its o
 asm volatile(".pragma \\"enable_smem_spilling\\";");
 ```
 
-That line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
+In a kernel that does not spill, it comes with the register cap for the next occupancy step.
+The line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
 dynamic shared memory. It is unsafe where a launch may be out of sight.
 
 Both edits are trades: they seldom make a kernel much faster, and can make it far slower. Let
@@ -25,6 +26,7 @@ Both edits are trades: they seldom make a kernel much faster, and can make it fa
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from regfix.analysis.constants import is_constant_expression
 from regfix.analysis.function import Function, Role
@@ -36,10 +38,13 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.shared_memory import dynamic_shared_bytes, slots_of, uses_dynamic_shared
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.rules._lines import lines_before
-from regfix.rules._pressure import has_spills, vendors, wants_registers
-from regfix.rules._slices import Slice, free_bytes, interleaved, parked
+from regfix.source.syntax import enclosing
 from regfix.targets import Vendor
+
+from . import occupancy_target
+from ._lines import lines_before
+from ._pressure import has_spills, vendors, wants_registers
+from ._slices import Slice, free_bytes, interleaved, parked
 
 _PRAGMA = (
     b"#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && "
@@ -72,15 +77,32 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
     if uses_dynamic_shared(kernel) or dynamic_shared_bytes(kernel) != 0:
         return
     gap = launches_of(kernel).gap
-    fix = Fix(
+    alone = Fix(
         "let the compiler spill to shared memory",
         (lines_before(file, statements[0], _PRAGMA),),
-        assumption=gap and f"no launch asks for dynamic shared memory ({gap.reason})",
+        assumption=f"no launch asks for dynamic shared memory ({gap.reason})" if gap else None,
         cost=_COST,
-        # With no spills, it pays only beside a register cap.
-        promise=0.55 if has_spills(context) else 0.2,
+        promise=0.55,
     )
-    yield Finding(file.span(kernel.body.children[0]), "spills go to scratch memory", (fix,))
+    fixes = (alone,) if has_spills(context) else tuple(_under_caps(kernel, context, alone))
+    if fixes:
+        message = "what does not fit in registers goes to scratch memory"
+        yield Finding(file.span(kernel.body.children[0]), message, fixes)
+
+
+def _under_caps(kernel: Function, context: Context, pragma: Fix) -> Iterator[Fix]:
+    """Where nothing spills yet, the pragma pays only with a cap that would spill without it."""
+    own = tuple(m for m in context.measurements if m.resources.target.vendor is Vendor.NVIDIA)
+    found = occupancy_target.find.find(kernel, replace(context, measurements=own))
+    caps = [fix for finding in found for fix in finding.fixes if not fix.assumption]
+    for cap, promise in zip(caps, (0.4, 0.2), strict=False):
+        yield replace(
+            pragma,
+            summary=f"{cap.summary}, and {pragma.summary}",
+            edits=(*cap.edits, *pragma.edits),
+            claims=cap.claims,
+            promise=promise,
+        )
 
 
 def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
@@ -125,7 +147,9 @@ def _idle_at_peak(function: Function) -> list[Variable]:
         if not variable or variable.is_parameter or variable in counters or not value.registers:
             continue
         uses = function.scopes.uses(variable)
-        if uses and not is_constant_expression(function, uses[0]):
+        # An index that is read anew each time gives each element an address of its own.
+        is_index = sum(bool(enclosing(use, ("subscript_argument_list",))) for use in uses) > 2
+        if uses and not is_index and not is_constant_expression(function, uses[0]):
             count = sum(_TRIPS ** len(loops_around(function, use)) for use in uses)
             scores[variable] = count / (value.words * (value.last - value.first + 1))
     return sorted(scores, key=lambda variable: scores[variable])

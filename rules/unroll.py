@@ -27,8 +27,9 @@ from regfix.analysis.loops import Loop, loops_of
 from regfix.analysis.subscripts import local_arrays
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.rules._pragmas import FULLY, hint_of, unroll_edit
-from regfix.rules._pressure import has_spills, wants_registers
+
+from ._pragmas import FULLY, hint_of, unroll_edit
+from ._pressure import has_spills, wants_registers
 
 _MOST_LOOPS = 32
 # In operations, once unrolled: below the first nothing is held, above the second code explodes.
@@ -79,7 +80,7 @@ def _indexing_loops(function: Function) -> set[Loop]:
 def _downwards(loop: Loop, indexes_array: bool, spills: bool) -> Iterator[Fix]:
     if indexes_array and not spills:
         return
-    share = min(0.3 + _size(loop) / _HEAVY, 1.0) * (0.6 if indexes_array else 1.0)
+    share = min(0.3 + _size(loop) / _HEAVY, 1.0) * (0.9 if indexes_array else 1.0)
     for factor, promise in _PROMISES.items():
         is_useful = factor < _factor(loop) and (factor == 1 or not indexes_array)
         if is_useful and (edit := unroll_edit(loop, factor)):

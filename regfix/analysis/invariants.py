@@ -63,12 +63,12 @@ class Held:
 def hoistable(loop: Loop) -> Held:
     """What may be computed before the loop, with its inner loops unrolled."""
     function = loop.function
-    changed = effects_of(function, loop.node).writes
+    effects = effects_of(function, loop.node)
     inputs: dict[Node, frozenset[Place]] = {}
     held = Held()
     for node in _operands_first(loop.body):
         if place := place_at(function, node):
-            found = _invariant(loop, place, changed, inputs)
+            found = _invariant(loop, place, effects.writes, inputs)
             if found is not None:
                 inputs[node] = found
         elif _is_unchanging(node) or (
@@ -81,6 +81,7 @@ def hoistable(loop: Loop) -> Held:
             # An address is split into a part that stays and a part that steps.
             fixed = {place for part in walk(node) for place in inputs.get(part, ())}
             held.inputs.update(dict.fromkeys(fixed, 1))
+    held.loads *= not effects.synchronizes
     return held
 
 

@@ -56,7 +56,7 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
 
 def element_of(array: Node, rank: int) -> tuple[Node, list[Node]] | None:
     """The `a[i][j]` that starts with this `a`, and its indices, if it has `rank` of them."""
-    indices = []
+    indices: list[Node] = []
     for _ in range(rank):
         parent = array.parent
         listed = field(parent, "indices")

@@ -1,0 +1,93 @@
+import pytest
+from support.pressure import assert_equal_results, measure_all, program, run_pressured
+from support.toolbox import bench, write
+
+PEAK = """  float a[24];
+  for (int k = 0; k < 24; k++) a[k] = in[t + k];
+  for (int i = 0; i < n; i++) {
+    __syncthreads();
+    for (int k = 0; k < 24; k++) a[k] = a[k] * a[(k + 7) % 24] / 16 + 1;
+  }
+"""
+HELD = program(f"""  const double first = in[t] + 1.5, second = in[t + 1], third = in[t + 2];
+  double late;
+  late = first / 3 + t;
+{PEAK}  late += a[5];
+  out[t] = late * first + second * a[0] + third;""")
+SPILLS = {"spill_bytes": 16}
+
+
+def parking(found):
+    return [fix for fix in found.fixes if fix.summary.startswith("park")]
+
+
+def pragmas(found):
+    return [fix for fix in found.fixes if fix not in parking(found)]
+
+
+def test_parked_values_give_equal_results(tmp_path):
+    found = run_pressured("shared-spill", tmp_path, HELD, figures=SPILLS)
+    fixes = parking(found)
+    assert {"first", "second", "third", "late"} <= {fix.summary.split("`")[1] for fix in fixes}
+    assert all(fix.cost and not fix.assumption for fix in found.fixes)
+    assert_equal_results([[HELD, found.rewritten(*fixes), *map(found.rewritten, fixes)]])
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "gfx90a"])
+def test_parked_values_free_registers(tmp_path, arch):
+    early = "".join(f"  double v{k} = out[t + {k}] * 0.1;\n  out[t] = v{k};\n" for k in range(9))
+    late = " * ".join(f"v{k}" for k in range(9))
+    source = program(f"{early}{PEAK.replace('24', '80')}  out[t] = a[5] * {late};")
+    found = run_pressured("shared-spill", tmp_path, source, arch, figures={"spill_bytes": 64})
+    numbers = [fix for fix in parking(found) if "`v" in fix.summary]
+    before, after = measure_all(tmp_path, arch, [source, found.rewritten(*numbers)])
+    assert after.registers < before.registers
+    assert after.shared_bytes and not after.scratch_bytes
+
+
+def test_the_pragma_moves_spills_and_yields_to_separate_compilation(tmp_path):
+    source = HELD.replace("24", "60").replace(
+        "void kernel", "void __launch_bounds__(64, 20) kernel"
+    )
+    found = run_pressured("shared-spill", tmp_path, source, figures=SPILLS)
+    text = found.rewritten(*pragmas(found))
+    before, after = measure_all(tmp_path, "sm_90", [source, text])
+    assert after.spill_bytes < before.spill_bytes and after.shared_bytes
+    path = write(tmp_path / "debug" / "kernel.cu", text)
+    assert not bench(path, "sm_90", flags=("-G",)).measure()["kernel"].shared_bytes
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        HELD.replace("<<<1, 64", "<<<1, 64, 128"),
+        HELD.replace("  double late;", "  extern __shared__ int pool[];\n  double late;"),
+    ],
+)
+def test_no_pragma_beside_dynamic_shared_memory(tmp_path, source):
+    assert not pragmas(run_pressured("shared-spill", tmp_path, source))
+
+
+def test_the_pragma_brings_a_cap_where_nothing_spills(tmp_path):
+    found = run_pressured("shared-spill", tmp_path, HELD)
+    text = found.rewritten(pragmas(found)[0])
+    assert "__launch_bounds__(64, 10)" in text and "enable_smem_spilling" in text
+
+
+def test_no_pragma_for_amd(tmp_path):
+    assert not pragmas(run_pressured("shared-spill", tmp_path, HELD, "gfx90a"))
+
+
+def test_with_no_launch_in_sight_there_is_only_an_unsafe_pragma(tmp_path):
+    source = HELD.partition("int main")[0]
+    [fix] = run_pressured("shared-spill", tmp_path, source, figures=SPILLS).fixes
+    assert "dynamic shared memory" in fix.assumption
+
+
+@pytest.mark.parametrize(
+    "use", ["double *p = &late; *p = 1;", "[=] { out[t] = late; }();", "LATE;"]
+)
+def test_parks_nothing_that_has_another_name(tmp_path, use):
+    source = "#define LATE late++\n" + HELD.replace("late += a[5];", use)
+    fixes = parking(run_pressured("shared-spill", tmp_path, source, figures=SPILLS))
+    assert fixes and not any("`late`" in fix.summary for fix in fixes)
