@@ -1,6 +1,6 @@
 """Where a kernel's registers go: how many are live at each line, and what holds them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +16,14 @@ from regfix.engine.workers import Workers
 from regfix.errors import MissingCompilerError, RegfixError
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.source.syntax import find
 from regfix.targets import Target
+from regfix.toolchains.liveness import Profile
 from regfix.toolchains.resources import Measurement
 from regfix.toolchains.toolbox import Toolbox
+
+# The share of the peak from which a line counts as close to it.
+NEAR_PEAK = 0.9
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,10 @@ class Pressure:
     listings: tuple[tuple[Line, ...], ...]
     # The counts come from the source and not from compiled code.
     estimated: bool
-    # The kernel's own highest line, and what is live there by the source, longest-lived first.
-    kernel_peak: Line
+    peak: Line
+    # What the source holds at a line of the kernel, the peak if it can be; longest-lived first.
     values: tuple[LiveValue, ...]
-
-    @property
-    def peak(self) -> Line:
-        return _highest(line for listing in self.listings for line in listing)
+    values_line: Line
 
 
 def explain(
@@ -134,15 +136,9 @@ class _Profiler:
             return None
         compiled = measurement and measurement.resources
         counts = compiled and self._toolbox.live_registers(unit, compiled.target, compiled.symbol)
-        if not counts and kernel.fault:
-            raise RegfixError(kernel.fault)
-        if not counts:
-            return _estimate(result, measurement, kernel)
-        own, *callees = (_listing(each, counts) for each in kernel.program.reach(kernel))
-        listings = own, *(lines for lines in callees if any(line.live for line in lines))
-        highest = _highest(own)
-        values = () if kernel.fault else _live_across(kernel, highest.number)
-        return Pressure(result, measurement, listings, False, highest, _longest_first(values))
+        if counts:
+            return _from_compiled_code(result, measurement, kernel, counts)
+        return _estimate(result, measurement, kernel)
 
     def _units_with(self, result: KernelResult, measurement: Measurement | None) -> Iterator[Unit]:
         """Each file that includes a header may instantiate its kernel in another way."""
@@ -158,14 +154,38 @@ def _is(function: Function, result: KernelResult) -> bool:
     return function.line == result.line and kernel_result(function).name == result.name
 
 
+def _from_compiled_code(
+    result: KernelResult, measurement: Measurement | None, kernel: Function, counts: Profile
+) -> Pressure:
+    own, *callees = (_listing(each, counts) for each in kernel.program.reach(kernel))
+    listings = own, *(lines for lines in callees if any(line.live for line in lines))
+    by_source = {} if kernel.fault else liveness_of(kernel).by_line
+
+    def explained(line: Line) -> int:
+        return by_source.get(line.number, 0)
+
+    highest = _highest(sorted(own, key=explained, reverse=True))
+    peak = _highest([highest, *(line for lines in listings[1:] for line in lines)])
+    # Compilers interleave lines, so the peak can fall on one where the source holds little.
+    close = (line for line in own if (line.live or 0) >= NEAR_PEAK * (highest.live or 0))
+    telling = max(close, key=explained)
+    shown = highest if 2 * explained(highest) >= explained(telling) else telling
+    values = () if kernel.fault else _longest_first(_live_across(kernel, shown.number))
+    return Pressure(result, measurement, listings, False, peak, values, shown)
+
+
 def _estimate(result: KernelResult, measurement: Measurement | None, kernel: Function) -> Pressure:
+    if kernel.fault:
+        raise RegfixError(kernel.fault)
+    if any(find(kernel.body, "preproc_include")):
+        raise RegfixError("its body is in an #include, which the estimate does not follow")
     liveness = liveness_of(kernel)
     own = _listing(kernel, {(result.path, n): live for n, live in liveness.by_line.items()})
-    values = _longest_first(liveness.live_at_peak)
-    return Pressure(result, measurement, (own,), True, _highest(own), values)
+    peak, values = _highest(own), _longest_first(liveness.live_at_peak)
+    return Pressure(result, measurement, (own,), True, peak, values, peak)
 
 
-def _listing(function: Function, counts: Mapping[tuple[Path, int], int]) -> tuple[Line, ...]:
+def _listing(function: Function, counts: Profile) -> tuple[Line, ...]:
     file, span = function.file, function.span
     first, last = file.line(span.start), file.line(span.end - 1)
     texts = file.data.split(b"\n")[first - 1 : last]

@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from regfix.engine.explain import Line, Pressure
+from regfix.engine.explain import NEAR_PEAK, Line, Pressure
 from regfix.output import words
 from regfix.output.screen import Screen, source_text
 from regfix.project.files import display
-
-# The share of the peak from which a line is marked as close to it.
-NEAR_PEAK = 0.9
 
 _BAR_CELLS = 16
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -24,11 +21,11 @@ def caption(pressure: Pressure, compilers: Mapping[str, str]) -> str:
 
 
 def values_caption(pressure: Pressure) -> str:
-    which = "the peak" if pressure.kernel_peak is pressure.peak else "the kernel's own highest"
-    return (
-        f"Live at line {pressure.kernel_peak.number} ({which}), estimated from the source, "
-        "longest-lived first"
+    line = pressure.values_line
+    which = (
+        "the peak" if line is pressure.peak else f"{line.live} of the peak's {pressure.peak.live}"
     )
+    return f"Live at line {line.number} ({which}), estimated from the source, longest-lived first"
 
 
 def show_pressure(

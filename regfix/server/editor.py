@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lsprotocol import types
-from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 
 from regfix.errors import RegfixError
@@ -46,7 +45,11 @@ class Editor:
         self._said: set[str] = set()
 
     def can(self, capability: str) -> bool:
-        return bool(get_capability(self.server.client_capabilities, capability))
+        """Any part of the dotted path may be missing."""
+        found: object = self.server.client_capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return bool(found)
 
     @property
     def checks_versions(self) -> bool:

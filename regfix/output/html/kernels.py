@@ -57,7 +57,7 @@ def _row(row: Row, figures: Sequence[str], anchor: str | None, judged: bool) -> 
         "tr",
         tag("td", tag("a", name, href=f"#{anchor}") if anchor else name, title=name),
         tag("td.faint", f"{display(kernel.path)}:{kernel.line}"),
-        tag("td", before and before.resources.target.name),
+        tag("td", before.resources.target.name if before else None),
         *(_figure(before, after, *_FIGURES[title]) for title in figures),
         _occupancy(before, after),
         tag("td", _limit(now) if (now := after or before) else kernel.skipped or "not measured"),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
-from regfix.engine.explain import Line, Pressure
+from regfix.engine.explain import NEAR_PEAK, Line, Pressure
 from regfix.output import words
-from regfix.output.explain import NEAR_PEAK, caption, values_caption
+from regfix.output.explain import caption, values_caption
 from regfix.output.html.markup import tag
 from regfix.output.screen import source_text
 from regfix.plan.diff import hunks

@@ -49,7 +49,7 @@ def staircase_chart(before: Measurement, after: Measurement | None) -> Element |
         # A launch bound or shared memory can change the steps themselves.
         tag("path.steps.old", d=_path(_steps(before), scale)) if _steps(before) != steps else None,
         _mark(before, "before" if after else "now", scale, below=after is not None),
-        after and _mark(after, "after", scale, below=False),
+        _mark(after, "after", scale, below=False) if after else None,
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         role="img",
         aria_label=f"{waves} against registers on {before.resources.target.name}",
