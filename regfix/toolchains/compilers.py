@@ -17,8 +17,8 @@ _SYSTEM_GCC = "--gcc-toolchain=/usr"
 class Origin(StrEnum):
     GIVEN = "given"
     SYSTEM = "system"
-    WHEEL = "wheel"
-    CACHE = "cache"
+    # NVIDIA's wheels, or what the install script fetched.
+    PACKAGED = "packaged"
 
 
 class Family(StrEnum):
@@ -80,26 +80,27 @@ def how_to_get(dialect: Dialect, vendor: Vendor) -> str:
 
 def _own(dialect: Dialect, vendor: Vendor) -> list[Candidate]:
     if dialect is Dialect.SYCL:
-        programs = [root / "bin/icpx" for root in places.own_oneapi_roots()]
+        names, roots = ["icpx"], places.own_oneapi_roots()
     elif vendor is Vendor.AMD:
-        names = ("hipcc", "amdclang++")
-        programs = [root / "bin" / name for root in places.own_rocm_roots() for name in names]
+        names, roots = ["hipcc", "amdclang++"], places.own_rocm_roots()
     else:
-        programs = [root / "bin/nvcc" for root in places.own_cuda_roots()]
-    return [Candidate((str(program),), Origin.SYSTEM) for program in programs if program.exists()]
+        names, roots = ["nvcc"], places.own_cuda_roots()
+    searched = [None, *(root / "bin" for root in roots)]
+    found = (shutil.which(name, path=folder) for folder in searched for name in names)
+    programs = dict.fromkeys(str(Path(program).absolute()) for program in found if program)
+    return [Candidate((program,), Origin.SYSTEM) for program in programs]
 
 
 def _ours(dialect: Dialect, vendor: Vendor) -> Iterator[Candidate]:
     if dialect is not Dialect.SYCL and vendor is Vendor.NVIDIA:
         for root in places.wheel_cuda_roots():
-            cached = root.is_relative_to(places.toolchains_folder())
-            yield Candidate((str(root / "bin/nvcc"),), Origin.CACHE if cached else Origin.WHEEL)
+            yield Candidate((str(root / "bin/nvcc"),), Origin.PACKAGED)
     elif home := places.installed("intel" if dialect is Dialect.SYCL else "amd"):
         if dialect is Dialect.SYCL:
-            bare = Candidate((str(home / "conda/bin/icpx"),), Origin.CACHE, (_SYSTEM_GCC,))
+            bare = Candidate((str(home / "conda/bin/icpx"),), Origin.PACKAGED, (_SYSTEM_GCC,))
         else:
             flags = ("--no-default-config", _SYSTEM_GCC)
-            bare = Candidate((str(home / "conda/bin/clang++"),), Origin.CACHE, flags)
+            bare = Candidate((str(home / "conda/bin/clang++"),), Origin.PACKAGED, flags)
         yield from _lend(bare, dialect, vendor)
         yield bare
 

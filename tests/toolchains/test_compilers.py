@@ -85,14 +85,14 @@ def test_the_users_rocm_comes_first_if_it_builds(tmp_path, monkeypatch):
         f'--rocm-path={home}/debian/usr --rocm-device-lib-path={home}/conda/lib/amdgcn/bitcode "$@"'
     )
     version = 'if [ "$1" = --version ]; then echo AMD clang version 99.0; exit; fi'
-    monkeypatch.setenv("PATH", f"{tmp_path}/bin{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{tmp_path}/wrappers{os.pathsep}{os.environ['PATH']}")
     path = write(tmp_path / "a.cpp", HIP)
 
-    script(tmp_path / "bin/hipcc", f"{version}\n{real}")
+    script(tmp_path / "wrappers/hipcc", f"{version}\n{real}")
     hip = bench(path, "gfx90a")
     assert hip.toolbox.compiler(hip.unit, hip.target) == "AMD clang 99.0"
 
-    script(tmp_path / "bin/hipcc", f"{version}\necho error: no device library; exit 1")
+    script(tmp_path / "wrappers/hipcc", f"{version}\necho error: no device library; exit 1")
     hip = bench(path, "gfx90a")
     assert hip.toolbox.compiler(hip.unit, hip.target) != "AMD clang 99.0"
     assert any("hipcc: error: no device library" in note for note in hip.toolbox.notes)
