@@ -14,7 +14,7 @@ from support.random_kernels.program import make_case, make_program
 from support.rules import program_of
 
 from regfix.engine.candidates import Inspector, candidates_of, device_functions
-from regfix.registry import selected_rules
+from regfix.registry import all_rules, selected_rules
 from regfix.rule import Context
 from regfix.search.candidate import compatible, edits_of, in_order
 from regfix.source.edit import flatten, splice
@@ -23,6 +23,8 @@ from regfix.toolchains.occupancy import occupancy
 from regfix.toolchains.resources import Measurement, Resources
 
 COMBINATIONS = 2
+# Some rules speak only of a kernel that spills, so one kernel in this many is said to.
+SPILLING = 7
 RESTRICTED = re.compile(r"__restrict(?:__)?\s+(\w+)")
 
 
@@ -44,11 +46,13 @@ class Comparison:
 def compare(seeds, hip, select=()):
     """Compares the kernels of these seeds, as one file and in one compile."""
     comparison = Comparison()
+    # A rule that is named also reports what is too small to matter.
+    select = select or tuple(rule.name for rule in all_rules() if not rule.opt_in)
     cases = [make_case(seed, hip) for seed in seeds]
     text, starts = make_program(cases, hip)
     with tempfile.TemporaryDirectory() as folder:
         program = program_of(Path(folder).resolve(), text, select=select)
-        candidates = _safe_candidates(program, hip, starts, comparison.differences)
+        candidates = _safe_candidates(program, hip, cases, starts, comparison.differences)
         variants = {
             case: _variants(case, start, own, program, comparison.differences)
             for case, start, own in zip(cases, starts, candidates, strict=True)
@@ -62,22 +66,23 @@ def compare(seeds, hip, select=()):
     return comparison
 
 
-def _safe_candidates(program, hip, starts, faults):
+def _safe_candidates(program, hip, cases, starts, faults):
     inspector = Inspector(program.project, lambda _: True)
     rules = selected_rules(program.project.settings)
-    context = _pressured_context(program.project.settings, hip)
     by_case = [[] for _ in starts]
     for function in device_functions(program, program.unit.path):
+        index = bisect_right(starts, function.body.start_byte) - 1
+        context = _context(program.project.settings, hip, cases[index].seed % SPILLING == 0)
         found = candidates_of(function, inspector.findings(function, rules, context))
-        own = by_case[bisect_right(starts, function.body.start_byte) - 1]
-        own += [candidate for candidate in found if not candidate.fix.assumption]
+        by_case[index] += [candidate for candidate in found if not candidate.fix.assumption]
     faults += inspector.faults
     return by_case
 
 
-def _pressured_context(settings, hip):
-    """Some rules speak only of a kernel that spills, so every kernel is said to."""
+def _context(settings, hip, spilling):
     target = parse_target("gfx90a" if hip else "sm_90")
+    if not spilling:
+        return Context(settings, (target,))
     resources = Resources(
         target, "", "", 128, spill_bytes=96, scratch_bytes=256, simd_width=64 if hip else 32
     )

@@ -7,11 +7,19 @@ from support.cpu import CpuError, Run, parse_runs, run_on_cpu
 from support.random_kernels.program import PRELUDE
 
 HARNESS = Path(__file__).with_name("harness.h")
-FLAGS = ("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-DLATE_OPTION")
+FLAGS = (
+    *("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-DLATE_OPTION"),
+    *("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error"),
+)
 DOES_NOT_COMPILE = 125
 
 _ERROR = re.compile(r"^(version_\d+_\d+):\d+:\d+: error: (.*)", re.M)
-_HINT = re.compile(r"^ *#pragma unroll.*\n|\b__(?:restrict|noinline|grid_constant)__ ", re.M)
+_HINT = re.compile(
+    r"^ *#pragma unroll.*\n|\b__(?:restrict|noinline|grid_constant)__ "
+    r"|^#if(?:def | defined\()__(?:CUDA_ARCH|HIP_DEVICE_COMPILE|AMDGCN)__[^|\n]*\n[^#]*#endif\n"
+    r"|, \d+(?=\) kernel_)",
+    re.M,
+)
 
 
 def execute(versions, hip):

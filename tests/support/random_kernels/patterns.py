@@ -6,8 +6,19 @@ Whatever a pattern declares joins the scope, so later statements make further ne
 from support.random_kernels.body import LENGTH
 from support.random_kernels.statements import statement, write_statements
 
+# Each kernel has one of these by turns, so that even a short run meets them all.
+PATTERNS = []
 
-@statement(5)
+
+def pattern(weight):
+    def register(write):
+        PATTERNS.append(statement(weight)(write))
+        return write
+
+    return register
+
+
+@pattern(5)
 def power(body):
     name = body.pick("pow", "pow", "powf", "std::pow")
     if body.chance(0.6):
@@ -23,7 +34,7 @@ def power(body):
     body.define(body.pick(call, f"{other} - {call}", f"-{call} * 0.5", f"HALF({call})"))
 
 
-@statement(1.5)
+@pattern(1.5)
 def awkward_power(body):
     name, other = body.target(), body.element(("a", "b"))
     body.define(
@@ -37,7 +48,7 @@ def awkward_power(body):
     )
 
 
-@statement(4)
+@pattern(4)
 def table(body):
     name, values = body.fresh("table"), [body.literal() for _ in range(LENGTH)]
     if body.chance(0.2):
@@ -52,7 +63,7 @@ def table(body):
             body.emit(f"for (int k = 0; k < {LENGTH}; ++k) {name}[k] = k * {values[0]};")
         for at, value in enumerate(values if form == "stores" else ()):
             body.emit(f"{name}[{at}] = {value};")
-    body.add(name, "array", writable=form != "const")
+    body.add(name, "array", writable=form != "const" and body.chance(0.5))
     body.define(f"{name}[t & {LENGTH - 1}]")
     if form != "const" and body.chance(0.3):
         body.emit(
@@ -65,7 +76,7 @@ def table(body):
         body.define(f"{name}[(t + 1) & {LENGTH - 1}]")
 
 
-@statement(4)
+@pattern(4)
 def sine_and_cosine(body):
     suffix = body.pick("", "", "f")
     first, second = body.rng.sample([f"sin{suffix}", f"cos{suffix}"], 2)
@@ -83,7 +94,7 @@ def sine_and_cosine(body):
     body.emit(f"{guard}total += {second}({angle});")
 
 
-@statement(4)
+@pattern(4)
 def indexed_array(body):
     name = body.fresh("bins")
     if body.chance(0.5):
@@ -106,7 +117,7 @@ def indexed_array(body):
     )
 
 
-@statement(4)
+@pattern(4)
 def value_held_over_a_loop(body):
     operand = body.target()
     held = body.define(body.pick(f"{operand} * 3 + 1", body.element(), f"{operand} + p.scale"))
@@ -120,7 +131,7 @@ def value_held_over_a_loop(body):
     body.emit(f"{body.place()} -= {held};")
 
 
-@statement(2)
+@pattern(2)
 def stencil(body):
     """Many loads, then their uses in another order."""
     names = [body.define(f"{body.element()} * {body.literal()}") for _ in range(6)]
@@ -129,7 +140,7 @@ def stencil(body):
         body.emit(f"{body.element(('out', 'aux'))} {body.pick('=', '+=')} {left} - {right};")
 
 
-@statement(3)
+@pattern(3)
 def struct_argument(body):
     form = body.pick("weigh", "weigh", "lookup", "spoil", "race", "index", "write")
     index = f"{body.read('int', 't')} & 7"
@@ -142,7 +153,7 @@ def struct_argument(body):
         body.define(f"{body.helper(form)}(p, {index}{extra})")
 
 
-@statement(2)
+@pattern(2)
 def wide_index(body):
     name, spelling = body.fresh("wide"), body.pick("size_t", "long long", "int64_t")
     value = body.pick(
@@ -154,11 +165,15 @@ def wide_index(body):
         f"({spelling})n << 31",
     )
     body.emit(f"{spelling} {name} = {value};")
-    index = body.pick(f"{name} % 3 + 2", f"({name} * 2000000000 / 7 & 3)", f"({name} >> 31 & 3)")
-    body.define(f"a[base + {index}]" if body.chance(0.7) else f"b[base + ({name} & 3)]")
+    scaled = body.pick(name, name, f"{name} * 7", f"{name} * 2000000000 / 7", f"({name} - 5)")
+    body.define(body.pick(f"p.weights[{scaled} % 3 + 2]", f"a[base + {scaled} % 3 + 2]"))
+    if body.chance(0.5):
+        limit = body.pick("3", "n", f"{name} % 3 + 2", "3 + (n - 4)")
+        body.emit(f"for ({spelling} k = 0; k < {limit}; ++k) total += p.weights[k * 2 + 1];")
 
 
-@statement(1.5)
+@pattern(1.5)
 def cold_call(body):
     name = body.target()
-    body.emit(f"if ({body.pick('t == 3', 'n < 0')}) {name} = {body.helper('refine')}({name});")
+    rare = body.pick("t == 3", "__builtin_expect(t == 3, 0)")
+    body.emit(f"if ({rare}) {name} = {body.helper('refine')}({name});")

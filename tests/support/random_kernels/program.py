@@ -4,8 +4,8 @@ import random
 import re
 from dataclasses import dataclass
 
-from support.random_kernels import patterns  # noqa: F401 (registers its statements)
 from support.random_kernels.body import WRITABLE, Body
+from support.random_kernels.patterns import PATTERNS
 from support.random_kernels.statements import write_statements
 
 PRELUDE = """\
@@ -77,7 +77,7 @@ def make_case(seed, hip):
     template = rng.random() < 0.1
     body = Body(rng, "T" if template else real, suffix, hip)
     flat = body.chance(0.8)
-    _write_body(body, flat)
+    _write_body(body, flat, PATTERNS[seed % len(PATTERNS)])
     helpers = [f"__device__ {text}\n" for name, text in _HELPERS.items() if name in body.helpers]
     device = (
         _spell("".join(helpers), real, suffix)
@@ -109,12 +109,14 @@ def _spell(text, real, suffix):
     return re.sub(r"\bR\b", real, text).replace("@", suffix)
 
 
-def _write_body(body, flat):
+def _write_body(body, flat, feature):
     body.emit(f"const int t = threadIdx.x{'' if flat else ' + blockDim.x * threadIdx.y'};")
     body.emit("const int base = (blockIdx.x * 64 + t) * ROW;")
     body.emit(f"{body.real} total = 0;")
     body.define(body.element(("a",)))
-    write_statements(body, 3, 6)
+    write_statements(body, 1, 2)
+    feature(body)
+    write_statements(body, 1, 3)
     body.use_up()
     body.emit("out[base + 3] += total + b[base];")
     body.emit("aux[base + 3] += 1;")

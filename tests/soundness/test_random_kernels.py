@@ -1,0 +1,28 @@
+"""A quick run of what scripts/compare-random-kernels does at length."""
+
+import pytest
+from support.random_kernels.compare import compare
+
+from regfix.analysis import dependence
+from regfix.registry import all_rules
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    both = compare(range(40), hip=False)
+    both.add(compare(range(40, 80), hip=True))
+    return both
+
+
+def test_no_safe_fix_changes_a_result(comparison):
+    assert not comparison.differences, "\n".join(comparison.differences[:3])
+
+
+def test_every_safe_rule_is_exercised(comparison):
+    assert set(comparison.fixes) == {rule.name for rule in all_rules() if not rule.opt_in}
+
+
+def test_a_missing_dependence_check_is_caught(monkeypatch):
+    monkeypatch.setattr(dependence, "overlap_need", lambda *_: None)
+    differences = compare(range(40), hip=False, select=("early-definition",)).differences
+    assert any("the results differ" in difference for difference in differences)
