@@ -40,8 +40,8 @@ def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]
 def _reaches_library(function: Function, call: Node) -> bool:
     """Also where the project has a function of that name, if a number can never reach it."""
     site, name, given = Site.of(function), callee_name(call), arguments(call)
-    if library_call(site, call):
-        return True
+    if library := library_call(site, call):
+        return library[1] == name
     if text(field(call, "function")) != name or name in function.program.macros:
         return False
     own = lookup_name(site, name, call)

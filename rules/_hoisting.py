@@ -77,7 +77,9 @@ def _evaluated_beside(operand: Node, statement: Node) -> Iterator[Node]:
     node = operand
     while (parent := node.parent) and node != statement:
         is_ordered = parent == statement or parent.type in ("declaration", "comma_expression")
-        for other in parent.named_children:
+        # An assignment evaluates its right side first.
+        is_first = parent.type == "assignment_expression" and field(parent, "right") == node
+        for other in () if is_first else parent.named_children:
             if other == node or (is_ordered and other.start_byte > node.start_byte):
                 continue
             if other.type == "init_declarator":

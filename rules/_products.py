@@ -1,6 +1,6 @@
 """Spells a whole power as a product, in the type that the call had."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
@@ -61,44 +61,72 @@ class _Typing:
     is_exact: bool = False
 
 
-def product_edits(
-    function: Function, call: MathCall, exponent: int, names: Names
-) -> tuple[Edit, ...]:
-    base = unparenthesized(call.arguments[0])
+@dataclass(frozen=True)
+class Product:
+    call: MathCall
+    exponent: int
+    edits: tuple[Edit, ...]
+    # It is a term of a difference whose last bits matter, and is kept from fusing.
+    may_cancel: bool
+
+
+@dataclass(frozen=True)
+class _Factor:
+    """The base, in a form that may be repeated."""
+
+    pieces: Pieces
+    text: bytes
+    is_atomic: bool
+    # Those that declare a new variable for it.
+    edits: tuple[Edit, ...] = ()
+
+
+def product_for(function: Function, call: MathCall, exponent: int, names: Names) -> Product:
     typing = _typing(function, call, exponent)
-    factor: Pieces = (function.file.span(base),)
-    written, edits = _raw(function, base), tuple[Edit, ...]()
-    is_place = _is_place(function, base)
-    is_pure = effects_of(function, base).is_pure
-    is_short = is_place and len(written) <= _LONGEST_REPEATED_PLACE
-    is_once = exponent == -1
-    if (
-        not is_once
-        and not (is_pure and is_short)
-        and (held := _held(function, call, typing, names))
-    ):
-        written, edits = held
-        factor, is_place = (written,), True
-        typing = replace(typing, converts=False) if typing.result else typing
-    elif not is_once and not is_pure:
-        raise Declined("its base may have a side effect, and cannot be evaluated ahead of the rest")
+    factor = _factor(function, call, typing, names, is_repeated=exponent != -1)
     callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
-    result = (
-        typing.result.encode()
-        if typing.result
-        else b"decltype(%s(%s, %s))" % (callee, written, power)
+    result = (typing.result or "").encode() or b"decltype(%s(%s, %s))" % (
+        callee,
+        factor.text,
+        power,
     )
-    plain = factor if is_place else (b"(", *factor, b")")
-    first = (result + b"(", *factor, b")") if typing.converts else plain
-    later = first if typing.narrows else plain
-    if exponent > 0 and not typing.is_exact and fusing_may_harm(function, call.node):
+    first = later = factor.pieces if factor.is_atomic else _grouped(factor.pieces)
+    if typing.converts and not (factor.edits and typing.result):
+        first = (result, *_grouped(factor.pieces))
+        later = first if typing.narrows else later
+    may_cancel = exponent > 0 and not typing.is_exact and fusing_may_harm(function, call.node)
+    if may_cancel:
         pieces = _rounded(function, call, result, *_halves(first, first, exponent))
     else:
         pieces = _product(first, later, abs(exponent))
         if exponent < 0:
-            pieces = (b"1 / ", *(pieces if is_once else (b"(", *pieces, b")")))
-        pieces = (b"(", *pieces, b")") if _needs_parentheses(call.node) else pieces
-    return (*edits, Edit.replace(function.file.span(call.node), *pieces))
+            pieces = (b"1 / ", *(pieces if exponent == -1 else _grouped(pieces)))
+        pieces = _grouped(pieces) if _needs_parentheses(call.node) else pieces
+    edit = Edit.replace(function.file.span(call.node), *pieces)
+    return Product(call, exponent, (*factor.edits, edit), may_cancel)
+
+
+def _factor(
+    function: Function, call: MathCall, typing: _Typing, names: Names, *, is_repeated: bool
+) -> _Factor:
+    base = unparenthesized(call.arguments[0])
+    value = call.arguments[0] if base.type == "comma_expression" else base
+    as_written = _Factor(
+        (function.file.span(value),), _raw(function, value), _is_place(function, base)
+    )
+    is_pure = effects_of(function, base).is_pure
+    is_short = as_written.is_atomic and len(as_written.text) <= _LONGEST_REPEATED_PLACE
+    if not is_repeated or (is_pure and is_short):
+        return as_written
+    if held := _held(function, call, as_written, typing.result or "auto", names):
+        return held
+    if not is_pure:
+        raise Declined("its base may have a side effect, and cannot be evaluated ahead of the rest")
+    return as_written
+
+
+def _grouped(pieces: Pieces) -> Pieces:
+    return (b"(", *pieces, b")")
 
 
 def _is_place(function: Function, base: Node) -> bool:
@@ -126,7 +154,7 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
         return _Typing("float", converts, narrows=converts and (not bases or DOUBLE in bases))
     powers = number_types(function, power)
     if not bases or not powers:
-        raise Declined("its base is not known to be a float, a double or an integer")
+        raise Declined("its arguments are not known to be floats, doubles or integers")
     name = written_type(function, base)
     is_paired = name is not None and name == written_type(function, power)
     pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]
@@ -163,25 +191,28 @@ def _is_stored_as_float(function: Function, call: Node) -> bool:
 
 
 def _held(
-    function: Function, call: MathCall, typing: _Typing, names: Names
-) -> tuple[bytes, tuple[Edit, ...]] | None:
-    """A new variable that holds the base, and the edits that declare it."""
+    function: Function, call: MathCall, value: _Factor, type_: str, names: Names
+) -> _Factor | None:
+    """A new variable that holds the base."""
     base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(call.node)
     around = list(ancestors(call.node))
     # The outer power's variable might be declared first.
     is_nested = any(a.type == "call_expression" and callee_name(a) in POWERS for a in around)
     if not statement or is_nested or not hoisting.may_go_first(function, base, statement):
         return None
-    name = names.fresh(_name_for(base))
-    value = function.file.span(call.arguments[0] if base.type == "comma_expression" else base)
-    line = (b"const %s %s = " % ((typing.result or "auto").encode(), name), value, b";")
     braced = hoisting.is_unbraced_body(statement) or hoisting.may_be_jumped_over(
         function, statement
     )
+    has_header = field(statement, "condition") is not None
+    # Braces around a whole `else if` are not worth it.
+    if braced and has_header and effects_of(function, base).is_pure:
+        return None
+    name = names.fresh(_name_for(base))
+    line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
     part = next(node for node in (call.node, *around) if node.parent == statement)
-    until = part.end_byte if field(statement, "condition") else statement.end_byte - 1
+    until = part.end_byte if has_header else statement.end_byte - 1
     edits = hoisting.put_before(function, statement, [line], braced=braced, until=until)
-    return (name, edits) if edits else None
+    return _Factor((name,), name, True, edits) if edits else None
 
 
 def _name_for(base: Node) -> str:
@@ -198,7 +229,7 @@ def _product(first: Pieces, later: Pieces, count: int) -> Pieces:
         return first
     left, right = _halves(first, later, count)
     if count > 3:
-        left, right = (b"(", *left, b")"), (b"(", *right, b")")
+        left, right = _grouped(left), _grouped(right)
     return (*left, b" * ", *right)
 
 

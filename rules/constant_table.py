@@ -41,10 +41,10 @@ from regfix.analysis.function import Function
 from regfix.analysis.program import Program
 from regfix.analysis.readonly import Access, accesses
 from regfix.analysis.scopes import Variable
-from regfix.analysis.subscripts import local_arrays
+from regfix.analysis.subscripts import element_of, local_arrays
 from regfix.analysis.typenames import declared_types, records_of
 from regfix.analysis.types import Kind, Type, possible_types, syntactic_types
-from regfix.analysis.usage import is_behind_macro
+from regfix.analysis.usage import Usage, is_behind_macro, usage_of
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.source.edit import Edit, Span
 from regfix.targets import Dialect
@@ -63,11 +63,12 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     for table in function.scopes.variables:
         if not table.is_array or not table.is_automatic or not _looks_constant(function, table):
             continue
-        if not (fix := _fix(function, table)):
+        is_wanted = has_scratch(context) or "constant-table" in context.settings.select
+        if not (is_wanted or _may_be_costly(function, table)) or not (fix := _fix(function, table)):
             continue
         if any(_is_costly(function, each) for each in _declared_with(function, table)):
             fix = replace(fix, blind=True, promise=0.95)
-        elif not has_scratch(context) and "constant-table" not in context.settings.select:
+        elif not is_wanted:
             continue
         message = f"every thread builds its own copy of the constant table `{table.name}`"
         yield Finding(function.file.span(table.identifier), message, (fix,))
@@ -88,8 +89,18 @@ def _looks_constant(function: Function, table: Variable) -> bool:
         type_ = certain(syntactic_types(function, table))
         return siblings == [table] and type_ is not None and type_.innermost.is_arithmetic
     return siblings[0] is table and all(
-        v.is_array and v.initializer and _is_constant(function, v.initializer) for v in siblings
+        v.is_array
+        and v.initializer
+        and not _is_plainly_written(function, v)
+        and _is_constant(function, v.initializer)
+        for v in siblings
     )
+
+
+def _is_plainly_written(function: Function, table: Variable) -> bool:
+    """Rules out an accumulator with no need to know its type."""
+    elements = (element_of(use, len(table.extents)) for use in function.scopes.uses(table))
+    return any(usage_of(function, e[0]) in (Usage.WRITE, Usage.UPDATE) for e in elements if e)
 
 
 def _is_constant(function: Function, value: Node) -> bool:
@@ -105,14 +116,16 @@ def _is_constant(function: Function, value: Node) -> bool:
     return True
 
 
-def _is_costly(function: Function, table: Variable) -> bool:
+def _may_be_costly(function: Function, table: Variable) -> bool:
     if table.initializer and function.program.dialect is not Dialect.CUDA:
         return False
-    indexing = local_arrays(function).get(table)
-    if not indexing or not indexing.dynamic:
-        return False
-    sizes = [type_.size for type_ in possible_types(function, table) or ()]
-    return any(size is None or size >= _SMALLEST_COSTLY_BYTES for size in sizes)
+    type_ = certain(syntactic_types(function, table))
+    return type_ is None or type_.size is None or type_.size >= _SMALLEST_COSTLY_BYTES
+
+
+def _is_costly(function: Function, table: Variable) -> bool:
+    indexing = local_arrays(function).get(table) if _may_be_costly(function, table) else None
+    return indexing is not None and bool(indexing.dynamic)
 
 
 def _fix(function: Function, table: Variable) -> Fix | None:

@@ -22,10 +22,12 @@ last bits of the result can change.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for
   equal operands. Where such a difference can reach a root, a logarithm, a divisor or a
   comparison, the product is rounded first: by `__dmul_rn` in CUDA device code, and otherwise by
-  `fma(x, x, 0.0)`, since HIP's `__dmul_rn` does fuse.
+  `fma(x, x, 0.0)`, since HIP's `__dmul_rn` does fuse. A function's powers of this kind change
+  all together or not at all.
 
 **Unsafe** for the other exponents from -12 to 12: the rounding errors add up to more than the
-library's bound, and with a negative exponent the product can overflow where `pow` does not.
+library's bound, and with a negative exponent the product can overflow where `pow` does not. Also
+unsafe is a cube or fourth power in such a difference, if the function has a `pow` that must stay.
 
 **Advice** where the base has a side effect and cannot be evaluated ahead of its statement. Calls in
 the body or arguments of a macro are left alone.
@@ -40,12 +42,13 @@ from regfix.analysis.declarations import Site
 from regfix.analysis.function import Function
 from regfix.analysis.precision import number_types
 from regfix.analysis.types import as_cast
+from regfix.analysis.usage import is_behind_macro
 from regfix.rule import Context, Finding, Fix, Merit, rule
 from regfix.source.syntax import compact, unparenthesized
 
 from ._calls import MathCall, math_calls
 from ._hoisting import Names
-from ._products import POWERS, Declined, product_edits
+from ._products import POWERS, Declined, Product, product_for
 
 _SAFE_EXPONENTS = (2, 3, 4, -1)
 _LARGEST_EXPONENT = 12
@@ -55,16 +58,30 @@ _LONGEST_QUOTE = 48
 @rule("pow-integer", __doc__, quick=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     names = Names(function)
+    # Terms that must cancel do so only if all of them are computed alike.
+    cancelling: list[Product] = []
+    some_stay = any(is_behind_macro(function, name) for name in POWERS)
     for call in math_calls(function, POWERS):
         exponent = _whole_exponent(function, call.arguments[1]) if len(call.arguments) == 2 else 0
         if exponent in (0, 1) or constant_value(function, call.arguments[0]) is not None:
             continue
-        span = function.file.span(call.node)
-        message = f"`{_quoted(call)}` calls the general power function for a whole exponent"
         try:
-            yield Finding(span, message, (_fix(function, call, exponent, names),))
+            product = product_for(function, call, exponent, names)
         except Declined as reason:
-            yield Finding(span, f"{message}, but {reason}")
+            some_stay = True
+            yield Finding(function.file.span(call.node), f"{_message([call])}, but {reason}")
+            continue
+        if product.may_cancel:
+            cancelling.append(product)
+        else:
+            yield _finding(function, [product], _assumption(product))
+    for is_safe in (True, False):
+        if group := [each for each in cancelling if (each.exponent in _SAFE_EXPONENTS) == is_safe]:
+            differs = some_stay and any(each.exponent != 2 for each in group)
+            assumption = "these powers need not cancel exactly against a `pow` that stays"
+            yield _finding(
+                function, group, _assumption(group[0]) or (assumption if differs else None)
+            )
 
 
 def _whole_exponent(function: Function, node: Node) -> int:
@@ -79,16 +96,20 @@ def _whole_exponent(function: Function, node: Node) -> int:
     return int(value) if value and is_whole else 0
 
 
-def _fix(function: Function, call: MathCall, exponent: int, names: Names) -> Fix:
-    assumption = None
-    if exponent not in _SAFE_EXPONENTS:
-        assumption = (
-            f"`{_quoted(call)}` may be off by up to {abs(exponent)} units in the last place"
-        )
-        assumption += ", and its reciprocal neither overflows nor underflows" * (exponent < 0)
-    return Fix(
-        f"write `{_quoted(call)}` as a {'quotient' if exponent < 0 else 'product'}",
-        product_edits(function, call, exponent, names),
+def _assumption(product: Product) -> str | None:
+    if product.exponent in _SAFE_EXPONENTS:
+        return None
+    error = f"may be off by up to {abs(product.exponent)} units in the last place"
+    reciprocal = ", and its reciprocal neither overflows nor underflows" * (product.exponent < 0)
+    return f"{_quoted([product.call])} {error}{reciprocal}"
+
+
+def _finding(function: Function, products: list[Product], assumption: str | None) -> Finding:
+    calls = [product.call for product in products]
+    form = "a quotient" if products[0].exponent < 0 else "a product"
+    fix = Fix(
+        f"write {_quoted(calls)} as {form if len(calls) == 1 else 'products'}",
+        tuple(edit for product in products for edit in product.edits),
         assumption=assumption,
         caveat="the last bits of the result can change",
         blind=True,
@@ -96,8 +117,15 @@ def _fix(function: Function, call: MathCall, exponent: int, names: Names) -> Fix
         merit=Merit.CHEAPER_MATH,
         bundles=("all",),
     )
+    return Finding(function.file.span(calls[0].node), _message(calls), (fix,))
 
 
-def _quoted(call: MathCall) -> str:
-    base, exponent = map(compact, call.arguments)
-    return f"{call.name}({base if len(base) <= _LONGEST_QUOTE else '...'}, {exponent})"
+def _message(calls: list[MathCall]) -> str:
+    verb = "calls" if len(calls) == 1 else "call"
+    return f"{_quoted(calls)} {verb} the general power function for a whole exponent"
+
+
+def _quoted(calls: list[MathCall]) -> str:
+    base, exponent = map(compact, calls[0].arguments)
+    first = f"`{calls[0].name}({base if len(base) <= _LONGEST_QUOTE else '...'}, {exponent})`"
+    return first + f" and {len(calls) - 1} more" * (len(calls) > 1)

@@ -164,5 +164,4 @@ def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
         return None
     type_ = type_of(function, variable)
     fits = type_ is not None and type_.spelling == angle.precision and not type_.volatile
-    is_read = variable.name in compact(angle.value).replace("(", " ").replace(")", " ").split()
-    return target if fits and not is_read and variable.base_type != "auto" else None
+    return target if fits and variable.base_type != "auto" else None

@@ -143,7 +143,11 @@ def has_loose_macro(program: Program, node: Node) -> bool:
 def varies_between_builds(site: Site, node: Node, *, with_values: bool = False) -> bool:
     """Whether anything that its type, or also its value, rests on is chosen by the preprocessor."""
     program = site.program
-    pending = [(site, node, name) for name in identifiers(node.text or b"")]
+    code = node.text or b""
+    # An element's type does not depend on its index.
+    if not with_values and node.type.endswith("_expression"):
+        code = re.sub(rb"\[[^][]*\]", b"", code)
+    pending = [(site, node, name) for name in identifiers(code)]
     seen: set[object] = set()
     while pending:
         place, at, written = pending.pop()

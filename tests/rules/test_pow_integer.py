@@ -41,6 +41,9 @@ REWRITES = {
     "return pow(pow(x + 1, 2), 2);": (
         "const double base = (x + 1) * (x + 1);\n  return base * base;"
     ),
+    "*p = pow(next(p[1]), 2); return *p;": (
+        "const double base = next(p[1]);\n  *p = base * base; return *p;"
+    ),
     "return n ? pow(x - y, 2) : 0;": "return n ? (x - y) * (x - y) : 0;",
     "while (pow(x - y, 2) < 50) x++; return x;": "while ((x - y) * (x - y) < 50) x++; return x;",
     "double a = x, b = pow(a + y, 2); return b;": "double a = x, b = (a + y) * (a + y); return b;",
@@ -146,6 +149,14 @@ def test_other_exponents_are_unsafe_and_side_effects_are_advice(tmp_path):
     assert [bool(fix.assumption) for fix in found.fixes] == [True, True]
     assert "p[2] = 1 / (p[1] * p[1]);" in found.rewritten(*found.fixes)
     assert "side effect" in found.findings[2].message
+
+
+def test_terms_that_cancel_change_together(tmp_path):
+    kernel = "__global__ void k(double *p) { p[0] = sqrt(pow(p[1], 3) - %s(p[2], 3)); }"
+    (fix,) = run_rule("pow-integer", tmp_path, kernel % "pow").safe_fixes
+    assert len(fix.edits) == 2
+    hidden = run_rule("pow-integer", tmp_path, "#define POWER pow\n" + kernel % "POWER")
+    assert [bool(fix.assumption) for fix in hidden.fixes] == [True]
 
 
 def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):
