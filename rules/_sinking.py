@@ -89,16 +89,19 @@ class _Sinker:
     def _move(self, definition: Statement) -> bool:
         order = self.arrangement.order
         start = self.arrangement.index(definition)
+        made = (v for v in self.arrangement.held[definition] if v.variable in definition.defines)
+        users = (s for v in made if v.statements[0] is definition for s in v.statements[1:])
+        end = min(map(self.arrangement.index, users), default=start)
+        if not start < end < start + LONGEST_MOVE:
+            return False
+        if order[end].is_simple and sum(map(length_of, order[start + 1 : end])) < SHORTEST_MOVE:
+            return False
         needs: set[Need] = set()
-        for end in range(start + 1, min(start + LONGEST_MOVE, len(order))):
-            if not definition.defines.isdisjoint(order[end].effects.reads):
-                return self._enter(definition, order[end], needs) or self._approach(
-                    start, end, needs
-                )
-            if (more := self._passing(definition, order[end])) is None:
-                break
+        for other in order[start + 1 : end]:
+            if (more := self._passing(definition, other)) is None:
+                return False
             needs |= more
-        return False
+        return self._enter(definition, order[end], needs) or self._approach(start, end, needs)
 
     def _passing(self, definition: Statement, other: Statement) -> Needs | None:
         """A `return` ends every variable, but a `break` only this block's."""

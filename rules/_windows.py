@@ -21,6 +21,8 @@ from regfix.rules._renaming import Renaming
 
 # In statements. The work on a window grows with the square of its length.
 SHORTEST_WINDOW, LONGEST_WINDOW = 5, 96
+# A run of more than this gets windows of half the length.
+_LONG_RUN = 1000
 # NVIDIA keeps a uniform float in a vector register as often as not, and AMD always does.
 _UNIFORM_SHARE = 0.5
 
@@ -102,7 +104,7 @@ def _stretches(statements: Sequence[Statement]) -> Iterator[Sequence[Statement]]
     for is_border, group in groupby(statements, key=lambda s: s.effects.jumps or is_pinned(s)):
         run = list(group)
         if not is_border and len(run) >= SHORTEST_WINDOW:
-            count = -(-len(run) // LONGEST_WINDOW)
+            count = -(-len(run) // LONGEST_WINDOW) * (2 if len(run) > _LONG_RUN else 1)
             yield from (
                 run[n * len(run) // count : (n + 1) * len(run) // count] for n in range(count)
             )

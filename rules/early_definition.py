@@ -82,7 +82,7 @@ def _clusters(sunk: Sunk) -> Sequence[tuple[Span, list[Landing]]]:
     """Moves that cross each other were judged together, so they are made together."""
     clusters: list[tuple[Span, list[Landing]]] = []
     for landing in sorted(sunk.landings, key=lambda landing: landing.claim):
-        claim, moves = landing.claim, []
+        claim, moves = landing.claim, list[Landing]()
         if clusters and claim.start <= clusters[-1][0].end:
             earlier, moves = clusters.pop()
             claim = Span(claim.path, earlier.start, max(earlier.end, claim.end))

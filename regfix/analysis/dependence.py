@@ -1,6 +1,5 @@
 """Whether two statements may change places, and on which promise about pointers."""
 
-from collections.abc import Iterable
 from itertools import product
 
 from regfix.analysis.effects import Effects, escapes, form_of
@@ -76,7 +75,7 @@ def _is_visible(effects: Effects) -> bool:
 def _in_separate_elements(first: Statement, second: Statement, variable: Variable) -> bool:
     if form_of(first.function, variable).is_number and not form_of(first.function, variable).name:
         return False
-    if escapes(first.function, variable):
+    if escapes(first.function, variable) or first.is_wall or second.is_wall:
         return False
     return _all_apart(first, second, Region(Space.LOCAL, variable), constant_only=False)
 
@@ -91,12 +90,10 @@ def _at_separate_addresses(first: Statement, second: Statement, region: Region) 
 
 def _all_apart(first: Statement, second: Statement, region: Region, *, constant_only: bool) -> bool:
     steady = first.effects.reads & second.effects.reads
-    pairs = product(_accesses(first, region), _accesses(second, region))
+    pairs = product(
+        first.effects.by_region.get(region, ()), second.effects.by_region.get(region, ())
+    )
     return all(_apart(a, b, steady, constant_only) for a, b in pairs if a.stores or b.stores)
-
-
-def _accesses(statement: Statement, region: Region) -> Iterable[Access]:
-    return {access for access in statement.effects.accesses if access.region == region}
 
 
 def _apart(first: Access, second: Access, steady: frozenset[Variable], constant_only: bool) -> bool:

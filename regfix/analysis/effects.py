@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -50,12 +51,12 @@ class Effects:
             self.accesses + other.accesses,
         )
 
-    @property
+    @cached_property
     def opaque(self) -> bool:
         """An unknown call, `asm`, or an unreadable macro. It loads and stores UNKNOWN."""
         return Flag.OPAQUE in self.flags or Flag.UNREADABLE in self.flags
 
-    @property
+    @cached_property
     def synchronizes(self) -> bool:
         """A barrier, fence, atomic, volatile access, warp operation, clock or output."""
         return Flag.SYNCHRONIZES in self.flags
@@ -64,6 +65,13 @@ class Effects:
     def jumps(self) -> bool:
         """Control may leave it other than at its end, or enter other than at its start."""
         return not self.flags.isdisjoint(_JUMPS)
+
+    @cached_property
+    def by_region(self) -> dict[Region, set[Access]]:
+        grouped: dict[Region, set[Access]] = {}
+        for access in self.accesses:
+            grouped.setdefault(access.region, set()).add(access)
+        return grouped
 
     @property
     def is_pure(self) -> bool:

@@ -245,13 +245,13 @@ class Calls(Expressions):
                 self.store(argument, both)
             return CONSTANT
         results = [CONSTANT]
-        for argument in arguments:
-            if behaviour is Behaviour.PURE or argument.form.is_number:
+        for place, argument in enumerate(arguments):
+            if argument.form.is_number or not behaviour.takes_pointer_at(place):
                 results.append(self.load(argument))
                 continue
             pointee = Value(argument.form.element, self.pointed_to(argument))
             results.append(self.load(pointee._replace(form=NUMBER))._replace(form=pointee.form))
-            if behaviour in (Behaviour.STORES, Behaviour.ATOMIC):
+            if behaviour in (Behaviour.OUTPUTS, Behaviour.STORES, Behaviour.ATOMIC):
                 self.pointers.leak(self.pointers.held_in(pointee.places))
                 self.store(pointee, Value(GENERIC, NOWHERE, ANYWHERE))
             if pointee.form.volatile:

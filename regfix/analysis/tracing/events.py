@@ -1,6 +1,6 @@
 """The storage that code can touch, and the record of its doing so."""
 
-from enum import Enum, IntEnum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from regfix.analysis.scopes import Variable
@@ -60,7 +60,7 @@ class Access(NamedTuple):
     words: int = 1
 
 
-class Flag(Enum):
+class Flag(IntEnum):
     SYNCHRONIZES = auto()
     # It may touch any memory, synchronize, or never return.
     OPAQUE = auto()

@@ -60,6 +60,12 @@ class Expressions(Recorder):
             self.expanded(node, name) if name in self.macros else self.outside(name, qualified=True)
         )
 
+    def on_template_function(self, node: Node) -> Value:
+        """A variable template, unless it is comparisons that were misread."""
+        name = text(last_name(node))
+        is_misread = self.variables(name, node) or name in self.macros
+        return self.give_up(node) if is_misread else self.outside(name)
+
     def on_null(self, node: Node) -> Value:
         return Value(GENERIC.pointer)
 
@@ -116,9 +122,11 @@ class Expressions(Recorder):
         right = self.evaluate(field(node, "right"))
         left = self.evaluate(field(node, "left"))
         results = self.overloaded(operator(node), [left, right])
-        if operator(node) != "=":
+        if operator(node) == "=":
+            self.store(left, self.construct(left.form, [right]))
+        else:
             self.load(left)
-        self.store(left, self.construct(left.form, [right]))
+            self.store(left, self.load(right))
         return either([left, *results])
 
     def on_pointer_expression(self, node: Node) -> Value:

@@ -12,6 +12,8 @@ class Behaviour(Enum):
     SELECTS = auto()
     # Reads through its pointer arguments.
     LOADS = auto()
+    # Writes results through the arguments after its first.
+    OUTPUTS = auto()
     # Reads and writes through its pointer arguments.
     STORES = auto()
     # Writes arguments that it takes by reference.
@@ -21,6 +23,11 @@ class Behaviour(Enum):
     ATOMIC = auto()
     # May end the thread.
     HALTS = auto()
+
+    def takes_pointer_at(self, place: int) -> bool:
+        if self is Behaviour.ATOMIC:
+            return place == 0
+        return place > 0 if self is Behaviour.OUTPUTS else self is not Behaviour.PURE
 
 
 _MATH = """
@@ -41,12 +48,11 @@ _PATTERNS = {
         __v(abs|add|avg|cmp|max|min|neg|sad|set|sub)[a-z]*[24] __[a-z0-9]+_as_[a-z0-9]+
         __(float|double|half|bfloat16|u?int|u?ll|u?short|hiloint|low|high|halve)s?2\w+
         __h(add|sub|mul|div|fma|neg|abs|max|min|eq|ne|lt|le|gt|ge)2?(_rn|_sat)?
-        h2?(exp|log|r?sqrt|sin|cos|rcp) __lane_id
+        h2?(exp|log|r?sqrt|sin|cos|rcp) __lane_id U?INT\d+_C
     """,
     Behaviour.LOADS: r"__ldg r?normf? nanf? memcmp strlen tex(1D|2D|3D|Cubemap)\w*",
-    Behaviour.STORES: r"""
-        (__)?sincos(pi)?f? frexpf? modff? remquof? (__builtin_)?mem(cpy|set|move) (cu|hip)rand\w*
-    """,
+    Behaviour.OUTPUTS: "(__)?sincos(pi)?f? frexpf? modff? remquof?",
+    Behaviour.STORES: r"(__builtin_)?mem(cpy|set|move) (cu|hip)rand\w*",
     Behaviour.SWAPS: "swap",
     Behaviour.ORDERED: r"""
         __syncthreads\w* __syncwarp __threadfence\w* __shfl\w* __(ballot|any|all)(_sync)?

@@ -1,4 +1,4 @@
-"""Traces statements, macros and lambdas, and so whole functions."""
+"""Traces statements and lambdas, and so whole functions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,26 +6,23 @@ from contextlib import contextmanager
 from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function, per_function
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import Scopes, Variable
-from regfix.analysis.tracing.calls import Calls, Summaries
+from regfix.analysis.scopes import Variable
+from regfix.analysis.tracing.calls import Summaries
 from regfix.analysis.tracing.events import (
     ANYWHERE,
     NOWHERE,
     OBJECT,
     Access,
     Flag,
+    Mark,
     Region,
     Space,
     Value,
 )
+from regfix.analysis.tracing.expansions import Expansions
 from regfix.analysis.tracing.forms import GENERIC, Base
-from regfix.analysis.tracing.library import behaviour_of
-from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.recorder import ANYTHING, CONSTANT, either
-from regfix.source.file import parse_fragment
-from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, text
 
 TYPE_DECLARATIONS = CLASSES | {
@@ -55,10 +52,9 @@ _JUMPS = {
     "case_statement": (Flag.ENTERED, frozenset({"switch_statement"})),
     "return_statement": (Flag.RETURNS, frozenset({"lambda_expression"})),
 }
-_DEEPEST_EXPANSION = 8
 
 
-class Tracer(Calls):
+class Tracer(Expansions):
     def __init__(self, function: Function, pointers: Pointers, summaries: Summaries) -> None:
         super().__init__(function, pointers, summaries)
         # For each statement by its node's id: its part of `events`, and its level.
@@ -93,8 +89,9 @@ class Tracer(Calls):
                 value = self.evaluate(node)
             except RecursionError:
                 value = self.give_up(node)
-            is_assignment = node.type in ("assignment_expression", "update_expression")
-            if not is_assignment and (value.form.volatile or not self._is_statement(node)):
+            last = self.events[-1] if len(self.events) > start else None
+            is_assignment = isinstance(last, Access) and last.stores and last.region in value.places
+            if not is_assignment:
                 self.load(value)
             if not self.fragments:
                 self.statements[node.id] = start, len(self.events), len(self._around)
@@ -118,10 +115,16 @@ class Tracer(Calls):
         return CONSTANT
 
     def on_lambda_expression(self, node: Node) -> Value:
-        start = len(self.events)
-        self.run_lambda(node, [])
-        body = self.events[start:]
-        del self.events[start:]
+        # Making a closure only captures; its body is traced aside, to see what.
+        aside = self.events, self.statements
+        self.events, self.statements = [], {}
+        try:
+            self.run_lambda(node, [])
+            body = self.events
+        finally:
+            self.events, self.statements = aside
+        if Mark(Flag.UNREADABLE) in body:
+            return self.give_up(node)
         outer = frozenset(
             event.region
             for event in body
@@ -153,67 +156,6 @@ class Tracer(Calls):
             if "&" in text(field(node, "declarator"))
             else Value(GENERIC, NOWHERE, ANYWHERE)
         )
-
-    def expanded(self, node: Node, name: str) -> Value:
-        is_call = node.type == "call_expression"
-        takes_arguments = all(m.parameters is not None for m in self.macros.definitions(name))
-        values = []
-        # A macro may be undefined in another build, or at this place.
-        if self._means_more(name, node) or (takes_arguments and not is_call):
-            values.append(self._unexpanded(node, name))
-        if not (self.fragments and values) and (is_call or not takes_arguments):
-            sources = self.macros.expansions(node.text or b"")
-            if sources is None:
-                return self.give_up(node)
-            values += [self.reread(node, source) for source in sources]
-        return either(values)
-
-    def reread(self, node: Node, source: bytes) -> Value:
-        parsed = _fragment(self.program, source)
-        if not parsed or len(self.fragments) > _DEEPEST_EXPANSION:
-            return self.give_up(node)
-        statements, scopes = parsed
-        if self.fragments and self.fragments[-1].variables:
-            own = {variable.name for variable in self.fragments[-1].variables}
-            if own & identifiers(source):
-                return self.give_up(node)
-        if not self.fragments:
-            self.site = node.start_byte
-        self.fragments.append(scopes)
-        try:
-            value = self._fragment_value(statements, scopes)
-        finally:
-            self.fragments.pop()
-        is_list = (
-            len(statements) == 1 and statements[0].child_count == 2 and _is_list(statements[0])
-        )
-        if value is None or (is_list and not self._is_statement(node)):
-            return self.give_up(node)
-        return value
-
-    def _fragment_value(self, statements: list[Node], scopes: Scopes) -> Value | None:
-        if len(statements) == 1 and statements[0].type == "expression_statement":
-            return self.evaluate(statements[0].named_children[0])
-        self.run(statements)
-        exposed = [v for v in scopes.variables if v.declaration in statements]
-        for variable in exposed:
-            self.pointers.leak(self.regions(variable))
-            self.pointers.hidden.add(variable.name)
-        return None if exposed else CONSTANT
-
-    def _means_more(self, name: str, node: Node) -> bool:
-        if node.type == "call_expression":
-            return bool(behaviour_of(name) or self.program.functions_named(name))
-        return bool(self.variables(name, node) or self.names.lookup(name, Sort.GLOBAL))
-
-    def _unexpanded(self, node: Node, name: str) -> Value:
-        if node.type == "call_expression":
-            return self.call(node)
-        return self.named(name, node) if node.type == "identifier" else self.give_up(node)
-
-    def _is_statement(self, node: Node) -> bool:
-        parent = node.parent if node.type == "call_expression" else None
-        return parent is not None and parent.type == "expression_statement"
 
     def _declared_by(self, declaration: Node) -> list[Variable]:
         if self.fragments:
@@ -324,32 +266,6 @@ def declarations_of(function: Function) -> dict[int, list[Variable]]:
     for variable in function.scopes.variables:
         declared.setdefault(variable.declaration.id, []).append(variable)
     return declared
-
-
-@per_program
-def _fragments(program: Program) -> dict[bytes, tuple[list[Node], Scopes] | None]:
-    return {}
-
-
-def _fragment(program: Program, source: bytes) -> tuple[list[Node], Scopes] | None:
-    """The statements of a text, and its own variables."""
-    known = _fragments(program)
-    if source not in known:
-        # In parentheses, `a * b` is no declaration.
-        is_expression = (
-            source.strip() and b";" not in source and not source.strip().startswith(b"{")
-        )
-        block = parse_fragment(b"(" + source + b")", program.dialect) if is_expression else None
-        block = block or parse_fragment(source, program.dialect)
-        statements = [s for s in block.named_children if s.text != b";"] if block else []
-        known[source] = (statements, Scopes(block)) if block else None
-    return known[source]
-
-
-def _is_list(statement: Node) -> bool:
-    """Whether an expansion is `a, b`, which may be several arguments."""
-    inner = statement.named_children[0].named_children
-    return len(inner) == 1 and inner[0].type == "comma_expression"
 
 
 def _declared_in(variable: Variable, node: Node) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from regfix.analysis.function import Function
 from regfix.analysis.program import Program, per_program
 from regfix.analysis.tracing.calls import Summary
-from regfix.analysis.tracing.events import NOWHERE, Access, Event, Flag, Mark, Space
+from regfix.analysis.tracing.events import NOWHERE, OBJECT, Access, Event, Flag, Mark, Region, Space
 from regfix.analysis.tracing.forms import GENERIC
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.tracer import Tracer
@@ -91,6 +91,8 @@ def _summarized(tracer: Tracer) -> Summary:
             events.add(event)
         elif event.flag is Flag.UNREADABLE:
             events.add(Mark(Flag.OPAQUE))
+            given = (Region(Space.POINTEE, v) for v in function.parameters if v)
+            pointers.leak(frozenset({OBJECT, *given}))
     result = tracer.forms.declared(function.node, field(function.node, "declarator"))
     if result.name == "auto":
         result = result._replace(name="", volatile="volatile" in function.names_used)

@@ -1,0 +1,187 @@
+import pytest
+from support.rules import program_of
+
+from regfix.analysis.effects import effects_of, escapes, summary_of
+
+PRELUDE = """
+#define BUMP(v) (++(v))
+#define BUMP_A a += 1
+#define AT(i) p[(i)]
+#define PASTED(n) b##n
+#define SKIP continue
+#define BAIL(c) if (c) return
+#define BARRIER __syncthreads()
+#define SWAP(x, y) do { float t = x; x = y; y = t; } while (0)
+#define DECLARE float made = 0
+#define TWO a, b
+#define ALONE if (threadIdx.x == 0)
+#ifdef CHECKED
+#define NOTE(v) q[0] = v
+#else
+#define NOTE(v)
+#endif
+typedef float *Row;
+typedef float &Alias;
+typedef volatile float Signal;
+typedef float real;
+__device__ float total;
+__device__ float *ledger;
+__constant__ float table[4];
+struct Pair { float first, *rest; volatile int flag; };
+struct Clock {
+  float now;
+  __device__ float read() const { return now; }
+  __device__ void advance(float dt) { now += dt; }
+  __device__ void operator+=(float dt) { total += dt; }
+};
+struct Guard { __device__ ~Guard() { total = 0; } };
+struct Ticket { int n; __device__ operator int() { return n++; } };
+struct View { float &to; };
+__device__ float twice(float v) { v *= 2; return v; }
+__device__ float2 twice(float2 v) { return make_float2(twice(v.x), twice(v.y)); }
+__device__ void set(float &to, const float &from) { to = from; }
+__device__ void copy(float *to, const float *from) { *to = *from; }
+__device__ void keep(float *address) { ledger = address; }
+__device__ float &pick(float &x, float &y) { return x > y ? x : y; }
+__device__ void odd(float *x, float *y, int n);
+__device__ void even(float *x, float *y, int n) { if (n) odd(y, x, n - 1); }
+__device__ void odd(float *x, float *y, int n) { *x = 1; even(x, y, n); }
+template <class F> __device__ void call(F f) { f(); }
+extern __device__ void unseen(float &v);
+"""
+
+
+def kernel_of(folder, body):
+    source = f"""{PRELUDE}
+__global__ void kernel(float *p, float *q, int n) {{
+  float a = 1, b = 2, b1 = 3;
+  __shared__ float tile[8];
+  {body}
+}}"""
+    kernel = program_of(folder, source).kernels[0]
+    assert not kernel.fault
+    return kernel
+
+
+def described(effects):
+    def regions(found):
+        return {r.variable.name if r.variable else r.name or r.space.name for r in found}
+
+    words = [f"r:{v.name}" for v in effects.reads] + [f"w:{v.name}" for v in effects.writes]
+    words += [f"l:{name}" for name in regions(effects.loads)]
+    words += [f"s:{name}" for name in regions(effects.stores)]
+    return {
+        *words,
+        *(name for name in ("synchronizes", "jumps", "opaque") if getattr(effects, name)),
+    }
+
+
+def of_last(folder, body):
+    kernel = kernel_of(folder, body)
+    return described(effects_of(kernel, kernel.body.named_children[-1]))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("a = b * p[n];", "w:a r:b r:p r:n l:p"),
+        ("q[n++] += table[0] + total;", "r:q r:n w:n l:q s:q l:total"),
+        ("a = sqrtf(b) + sizeof(b1++);", "w:a r:b"),
+        ("tile[0] = 0;", "s:tile"),
+        ("p += n; *p = 0;", "r:p s:p"),
+        ("Row row = p + 4; row[0] = 0;", "r:row s:p"),
+        ("auto r = n ? p : tile; r[0] = 0;", "r:r s:p s:tile"),
+        ("float *r = p; for (;;) { *r = 0; r = &a; } *r = 0;", "r:r s:p w:a"),
+        ("Alias r = a; r = 0;", "w:r w:a"),
+        ("Pair s{0, &a}; s.rest[0] = 0;", "r:s w:a"),
+        ("ledger[0] = 0;", "l:ledger s:UNKNOWN"),
+        ("a = (real) * p;", "w:a r:p l:p"),
+        ("*(float *)(size_t)&a = 0;", "s:UNKNOWN w:a"),
+        ("(n ? a : b) = 0;", "r:n w:a w:b"),
+        # Macros, in every branch.
+        ("b = BUMP(a);", "w:b r:a w:a"),
+        ("BUMP_A;", "r:a w:a"),
+        ("AT(n) = PASTED(1);", "r:p r:n s:p r:b1"),
+        ("NOTE(a);", "r:q s:q r:a"),
+        ("SWAP(a, b);", "r:a r:b w:a w:b"),
+        ("BAIL(n);", "r:n jumps"),
+        ("BARRIER;", "synchronizes"),
+        ("\n#ifdef X\na = 0;\n#else\nb = 0;\n#endif\n", "w:a w:b"),
+        # Calls.
+        ("a = twice(b);", "w:a r:b"),
+        ("set(a, p[0]);", "w:a r:p l:p"),
+        ("copy(&a, q);", "w:a r:q l:q"),
+        ("pick(a, b) = 0;", "r:a r:b w:a w:b"),
+        ("even(p, q, 3);", "r:p r:q s:p s:q"),
+        ("sincosf(b1, &a, &b);", "r:b1 r:a r:b w:a w:b"),
+        ("keep(&a); ledger[0] = 0;", "l:ledger s:UNKNOWN w:a"),
+        ("Clock c; a = c.read();", "w:a r:c"),
+        ("Clock c; c.advance(a);", "r:a r:c w:c"),
+        ("Clock c; c += a;", "r:a r:c w:c l:total s:total"),
+        ("Guard g;", "w:g s:total"),
+        ("Ticket t; a = t;", "w:a r:t w:t"),
+        ("auto f = [&](float v) { a = v; }; f(b);", "r:f r:b w:a r:v"),
+        # Order.
+        ("atomicAdd(p, a);", "r:p r:a l:p s:p synchronizes"),
+        ("a = __shfl_down_sync(~0u, b, 1);", "w:a r:b synchronizes"),
+        ("Signal *s = p; a = *s;", "w:a r:s l:p synchronizes"),
+        ("a = *(volatile float *)p;", "w:a r:p l:p synchronizes"),
+        ("Pair s; n = s.flag;", "w:n r:s synchronizes"),
+        ("for (;;) { if (n) break; else continue; }", "r:n"),
+        ("switch (n) { case 1: break; }", "r:n"),
+        ("while (n) return;", "r:n jumps"),
+        ("using T = float;", ""),
+    ],
+)
+def test_effects_are_exact(tmp_path, body, expected):
+    assert of_last(tmp_path, body) == set(expected.split())
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("unseen(a);", "opaque w:a s:UNKNOWN"),
+        ("unseen(a); ledger[0] = 0;", "w:a"),
+        ('asm("mov %0, %1" : "=f"(a) : "f"(b));', "opaque w:a r:b"),
+        ("call([&] { a = 0; });", "w:a"),
+        ("View v{a}; v.to = 0;", "w:a"),
+        ("float *r = &a; float **s = &r; **s = 0;", "w:a"),
+        ("Pair s{0, &a}; Pair t = s; *t.rest = 0;", "w:a"),
+        ("UNSEEN_MACRO(n);", "opaque jumps w:a"),
+        ("DECLARE;", "opaque jumps"),
+        ("set(TWO);", "w:a"),
+        ("ALONE a = 3; a = 4;", "s:UNKNOWN"),
+        ("cuda::atomic_ref<float> r(*p); r += 1;", "opaque"),
+        ("float c(b);", "r:b w:c"),
+        ("float v[2]; for (float &e : v) e = 0;", "w:v"),
+        ("a = " + " + ".join(["b"] * 3000) + ";", "r:b w:a"),
+        ("a = " + "n ? b : " * 1500 + "b1;", "r:b1 w:a"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_effects_cover_what_cannot_be_seen(tmp_path, body, expected):
+    assert of_last(tmp_path, body) >= set(expected.split())
+
+
+def test_a_jump_behind_a_macro_leaves_the_statement_but_not_the_loop(tmp_path):
+    kernel = kernel_of(tmp_path, "while (n) { if (a) SKIP; }")
+    loop = kernel.body.named_children[-1]
+    assert effects_of(kernel, loop.child_by_field_name("body").named_children[0]).jumps
+    assert not effects_of(kernel, loop).jumps
+
+
+def test_a_name_may_mean_the_declaration_of_either_branch(tmp_path):
+    kernel = kernel_of(tmp_path, "\n#ifdef X\nfloat c;\n#else\ndouble c;\n#endif\nc = 0;")
+    assert effects_of(kernel, kernel.body.named_children[-1]).writes == {*kernel.scopes.named("c")}
+
+
+def test_only_an_address_that_is_kept_escapes(tmp_path):
+    kernel = kernel_of(tmp_path, "copy(&a, p); keep(&b); float &r = b1;")
+    escaped = {v.name for v in kernel.scopes.variables if escapes(kernel, v)}
+    assert escaped == {"b", "b1"}
+
+
+def test_a_summary_speaks_of_parameters(tmp_path):
+    program = kernel_of(tmp_path, "").program
+    assert described(summary_of(program.functions_named("copy")[0])) == {"s:to", "l:from"}
+    assert all(summary_of(function).is_pure for function in program.functions_named("twice"))
