@@ -167,7 +167,7 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
         screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
     added = [change for change in offer.changes if change not in kernel.changes]
     for rule in dict.fromkeys(change.rule for change in added):
-        first, *more = [change.summary for change in added if change.rule == rule]
+        first, *more = words.folded(change.summary for change in added if change.rule == rule)
         text = first + (f", and {words.count(len(more), 'more edit')}" if more else "")
         screen.paragraph(text, (rule, "magenta"), ": ", indent=4)
     _show_conditions(screen, added)

@@ -24,7 +24,9 @@ def show_report(screen: Screen, outcome: Outcome) -> None:
     for target, rows in by_target.items():
         screen.gap()
         compiler = outcome.compilers.get(target.name)
-        screen.line((target.name, "bold"), (f"  {compiler}" if compiler else "", "dim"))
+        spills = any(measurement.resources.spill_bytes for _, measurement in rows)
+        remarks = ", ".join(filter(None, [compiler, None if spills else "no spills"]))
+        screen.line((target.name, "bold"), (f"  {remarks}".rstrip(), "dim"))
         _show_table(screen, target, rows)
     screen.gap()
     for kernel in outcome.kernels:
@@ -41,11 +43,15 @@ def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
     limits = [_limit(measurement) for _, measurement in rows]
     names = [words.instance_name(*row) for row in rows]
     digits = max(len(str(kernel.line)) for kernel, _ in rows) + 2
-    used = digits + 2 + sum(width + 2 for width in widths.values()) + 2 + max(map(len, limits))
-    room = min(max(map(len, names)), max(screen.width - used, _NARROWEST_NAMES))
+    spare = screen.width - (digits + 2) - sum(width + 2 for width in widths.values())
+    # Where the limiters do not fit beside the figures, they go under them.
+    beside = spare - 2 - max(map(len, limits)) >= min(max(map(len, names)), _NARROWEST_NAMES)
+    if beside:
+        spare -= 2 + max(map(len, limits))
+    room = min(max(map(len, names)), max(spare, 0))
     margin = " " * (digits + 2 + room)
     titles = "".join(f"  {title:>{width}}" for title, width in widths.items())
-    screen.line((margin + titles + "  limited by" * any(limits), "dim"))
+    screen.line((margin + titles + "  limited by" * (beside and any(limits)), "dim"))
     for path, indices in groupby(range(len(rows)), lambda index: rows[index][0].path):
         screen.line((display(path), "cyan"))
         for index in indices:
@@ -55,9 +61,10 @@ def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
                 screen.line(*lead)
                 lead = [margin]
             cells = [_cell(title, columns[title][index], widths[title]) for title in columns]
-            screen.line(*lead, *cells, f"  {limits[index]}".rstrip())
-            if causes := _scratch_causes(measurement.resources):
-                screen.phrases([(cause, "dim") for cause in causes], indent=digits + 4)
+            screen.line(*lead, *cells, f"  {limits[index]}".rstrip() * beside)
+            below = [f"limited by {limits[index]}"] if limits[index] and not beside else []
+            if below := below + _scratch_causes(measurement.resources):
+                screen.phrases([(remark, "dim") for remark in below], indent=digits + 4)
 
 
 def _columns(target: Target, measurements: Sequence[Measurement]) -> dict[str, list[str]]:
@@ -78,7 +85,7 @@ def _columns(target: Target, measurements: Sequence[Measurement]) -> dict[str, l
     for title, read in readers.items():
         values = [read(measurement.resources) for measurement in measurements]
         unit = " B" if title in ("spills", terms.scratch, terms.shared) else ""
-        if any(values) or title == "spills":
+        if any(values):
             columns[title] = [f"{value}{unit}" if value else "-" for value in values]
     occupancies = (measurement.occupancy for measurement in measurements)
     return columns | {terms.waves: [f"{words.number(o.waves)}/{o.max_waves}" for o in occupancies]}
@@ -92,8 +99,8 @@ def _cell(title: str, text: str, width: int) -> Part:
 def _limit(measurement: Measurement) -> str:
     if measurement.occupancy.limiter is Limiter.NONE:
         return ""
-    step = words.next_step(measurement)
-    return words.limiter(measurement) + (f": {step}" if step else "")
+    step = words.next_step(measurement, "→")
+    return words.limiter(measurement) + (f", {step}" if step else "")
 
 
 def _scratch_causes(resources: Resources) -> list[str]:

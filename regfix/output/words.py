@@ -121,11 +121,11 @@ def limiter(measurement: Measurement) -> str:
     return own.get(measurement.occupancy.limiter, measurement.occupancy.limiter.value)
 
 
-def next_step(measurement: Measurement) -> str | None:
+def next_step(measurement: Measurement, gives: str = "gives") -> str | None:
     occupancy = measurement.occupancy
     if occupancy.shed is None or occupancy.next_waves is None:
         return None
-    return f"{occupancy.shed} fewer gives {number(occupancy.next_waves)}"
+    return f"{occupancy.shed} fewer {gives} {number(occupancy.next_waves)}"
 
 
 def limit(measurement: Measurement) -> str | None:
