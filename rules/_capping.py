@@ -8,9 +8,9 @@ from regfix.analysis.loops import Folding, Loop, loops_around
 from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of
 from regfix.analysis.types import Kind, type_of
-from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, usage_of
+from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
 from regfix.source.edit import Edit
-from regfix.source.syntax import ancestors, field, holds, operator, walk
+from regfix.source.syntax import ancestors, field, holds, operator, text, walk
 
 from ._lines import is_listed
 from ._pragmas import FULLY, hint_of, unroll_edit
@@ -60,7 +60,7 @@ def _plain_counter(loop: Loop) -> Variable | None:
     type_, limit = type_of(function, counter), field(condition, "right")
     if not type_ or type_.kind is not Kind.INT or not limit or Folding(function).of(first) is None:
         return None
-    if function.scopes.resolve(field(update, "argument")) is not counter:
+    if function.scopes.resolve(field(update, "argument")) is not counter or "-" in text(first):
         return None
     body, bound = effects_of(function, loop.body), effects_of(function, limit)
     if not bound.is_pure or bound.loads or body.writes & {counter, *bound.reads}:
@@ -75,7 +75,7 @@ def _is_forgotten(loop: Loop, counter: Variable) -> bool:
     function = loop.function
     if holds(loop.node, counter.declaration):
         return True
-    if counter.shape or not counter.is_automatic or "goto" in function.names_used:
+    if counter.shape or not is_private(function, counter) or "goto" in function.names_used:
         return False
     if escapes(function, counter) or is_behind_macro(function, counter.name):
         return False

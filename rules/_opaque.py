@@ -11,7 +11,7 @@ from regfix.analysis.function import Function
 from regfix.analysis.invariants import Place
 from regfix.analysis.scopes import Variable
 from regfix.analysis.types import Kind, possible_types
-from regfix.analysis.usage import receivers
+from regfix.analysis.usage import is_private, receivers
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, enclosing, field, find
 from regfix.targets import Vendor
@@ -39,9 +39,11 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
     variable = place.variable
     if function.scopes.lookup(variable.name, at.start_byte - 1) is not variable:
         return False
-    if variable.conditional or not variable.is_automatic or set(variable.shape) - {"reference"}:
+    if variable.conditional or set(variable.shape) - {"reference"}:
         return False
-    if variable.name in function.program.macros or is_constant_expression(function, place.node):
+    if variable.name in function.program.macros or not is_private(function, variable):
+        return False
+    if is_constant_expression(function, place.node):
         return False
     if not all(_constraint(function, place, vendor) for vendor in vendors):
         return False

@@ -1,5 +1,7 @@
 """What the measurements say that a function's kernels suffer from."""
 
+from collections.abc import Sequence
+
 from regfix.analysis.function import Function
 from regfix.rule import Context
 from regfix.targets import Dialect, Vendor
@@ -27,3 +29,9 @@ def has_scratch(context: Context) -> bool:
 def vendors(context: Context, function: Function) -> list[Vendor]:
     usual = _USUAL_VENDOR[function.program.dialect]
     return sorted({target.vendor for target in context.targets} or {usual})
+
+
+def listed_names(names: Sequence[str]) -> str:
+    """For a summary, which has room for a few."""
+    shown = ", ".join(f"`{name}`" for name in names[:4])
+    return f"{shown} and {len(names) - 4} more" if len(names) > 4 else shown

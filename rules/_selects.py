@@ -70,11 +70,18 @@ def select_edits(array: Array) -> tuple[Edit, ...] | None:
     elements = [element_of(use, rank) for use in array.uses]
     if not 1 <= rank <= 2 or anchor is None or not (spelling := _element_spelling(array)):
         return None
+    if array.elements == 1 or any(each and _may_overrun(each[1]) for each in elements):
+        return None
     writer = _Writer(array, rank, spelling)
     edits = [element and writer.rewrite(*element) for element in elements]
     if not all(edits):
         return None
     return (lines_before(function.file, anchor, writer.definitions()), *filter(None, edits))
+
+
+def _may_overrun(indices: Sequence[Node]) -> bool:
+    """`a[0][i]` is a common way to walk all rows, as a member `a[1]` is to walk what follows."""
+    return len(indices) > 1 and text(indices[0]) == "0"
 
 
 def _means_the_same_throughout(function: Function, extent: Node) -> bool:

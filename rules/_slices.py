@@ -16,7 +16,7 @@ from regfix.analysis.shared_memory import Slots
 from regfix.analysis.subscripts import element_of, sized_types
 from regfix.analysis.typenames import declared_types, records_of
 from regfix.analysis.types import Kind, Type, type_of
-from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, usage_of
+from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
 from regfix.rule import Context
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -54,7 +54,9 @@ def free_bytes(function: Function, slots: Slots, context: Context) -> int:
 def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | None:
     """Its largest type, if its declaration is plain enough to be moved."""
     declaration = variable.declaration
-    if not variable.is_automatic or declaration.type != "declaration" or not is_listed(declaration):
+    if declaration.type != "declaration" or not is_listed(declaration):
+        return None
+    if not is_private(function, variable):
         return None
     if variable.specifiers & _UNUSUAL or field(field(declaration, "type"), "body"):
         return None

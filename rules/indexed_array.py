@@ -238,7 +238,7 @@ def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Findin
         )
         if size > _UNASKED and helper.name_node and (edit := force_inline_edit(helper)):
             summary = f"inline `{helper.name}`, which gets `{variable.name}`"
-            fix = Fix(summary, (edit,), promise=0.2, bundles=(_REGISTERS,))
+            fix = Fix(summary, (edit,), promise=0.15, bundles=("inlining",))
             message = f"`{variable.name}` is in scratch memory unless `{helper.name}` is inlined"
             yield Finding(helper.file.span(helper.name_node), message, (fix,))
 

@@ -33,11 +33,12 @@ from regfix.analysis.invariants import Held, Place, hoistable, reused
 from regfix.analysis.loops import Folding, Loop, loops_of
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import find as find_nodes
 from regfix.targets import Vendor
 
 from ._opaque import GUARDS, can_hide, hiding_edits, takes_asm
-from ._pressure import has_spills, vendors, wants_registers
+from ._pressure import has_spills, listed_names, vendors, wants_registers
 from ._reloading import revivals
 
 _MOST_SITES, _MOST_PLACES = 4, 10
@@ -85,7 +86,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         hidden = list(dict.fromkeys(each.hidden for each in usable))
         reloads = any(each.is_load for each in usable)
         stores = [(each.target, each.value) for each in usable]
-        names = _listed([each.target for each in usable])
+        names = listed_names([each.target.written for each in usable])
         # NVIDIA's assembler sees through the `asm`, and often merges the two loads again.
         share = 0.4 if reloads and targeted == [Vendor.NVIDIA] else 1.0
         fix = Fix(
@@ -99,10 +100,6 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         yield Finding(function.file.span(late), f"{names} must be held through the peak", (fix,))
 
 
-def _listed(places: Sequence[Place]) -> str:
-    return ", ".join(f"`{place.written}`" for place in places[:4]) + ", ..." * (len(places) > 4)
-
-
 def _loop_sites(function: Function) -> Iterator[_Site]:
     for loop in loops_of(function):
         if loop.weight >= _LEAST and (first := _first_statement(loop)):
@@ -114,7 +111,11 @@ def _loop_sites(function: Function) -> Iterator[_Site]:
 
 def _first_statement(loop: Loop) -> Node | None:
     if loop.body.type != "compound_statement":
-        return None if loop.children else loop.body
+        # It gets braces, which would also take in the later statements of a macro.
+        words = identifiers(loop.body.text or b"")
+        macros = loop.function.program.macros
+        bodies = (m.body for name in macros.names_behind(words) for m in macros.definitions(name))
+        return None if loop.children or any(b";" in body for body in bodies) else loop.body
     return next(iter(loop.body.named_children), None)
 
 
@@ -146,7 +147,9 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     targeted = vendors(context, function)
     # Hiding what unrolling would make a constant only keeps it from becoming one.
     folding = Folding(function)
-    ranked = (p for p, _ in site.held.inputs.most_common() if folding.of(p.node) is None)
+    inputs = site.held.inputs
+    by_weight = sorted(inputs, key=lambda place: (-inputs[place], place.written))
+    ranked = (place for place in by_weight if folding.of(place.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS and not has_spills(context)
     line = function.file.line(site.at.start_byte)
@@ -154,7 +157,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str, memory: bool = False) -> Fix:
         what = (
-            f"recompute what follows from {_listed(hidden)}"
+            f"recompute what follows from {listed_names([p.written for p in hidden])}"
             if hidden
             else "reload values from memory"
         )

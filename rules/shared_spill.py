@@ -17,11 +17,13 @@ This needs a proven block size. From CUDA 13 on, the compiler can also put its o
 asm volatile(".pragma \\"enable_smem_spilling\\";");
 ```
 
-In a kernel that does not spill, it comes with the register cap for the next occupancy step.
 The line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
 dynamic shared memory. It is unsafe where a launch may be out of sight.
 
-Both edits are trades: they seldom make a kernel much faster, and can make it far slower. Let
+In a kernel that does not spill, either edit comes with the register cap for the next occupancy
+step, or the compiler would find another use for the registers.
+
+Both are trades: they seldom make a kernel much faster, and can make it far slower. Let
 `--bench` decide.
 """
 
@@ -35,7 +37,7 @@ from regfix.analysis.launches import launches_of
 from regfix.analysis.liveness import liveness_of
 from regfix.analysis.loops import loops_around, loops_of
 from regfix.analysis.scopes import Variable
-from regfix.analysis.shared_memory import dynamic_shared_bytes, slots_of, uses_dynamic_shared
+from regfix.analysis.shared_memory import Slots, dynamic_shared_bytes, slots_of, uses_dynamic_shared
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
 from regfix.source.syntax import enclosing
@@ -43,7 +45,7 @@ from regfix.targets import Vendor
 
 from . import occupancy_target
 from ._lines import lines_before
-from ._pressure import has_spills, vendors, wants_registers
+from ._pressure import has_spills, listed_names, vendors, wants_registers
 from ._slices import Slice, free_bytes, interleaved, parked
 
 _PRAGMA = (
@@ -84,24 +86,25 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
         cost=_COST,
         promise=0.55,
     )
-    fixes = (alone,) if has_spills(context) else tuple(_under_caps(kernel, context, alone))
+    own = tuple(m for m in context.measurements if m.resources.target.vendor is Vendor.NVIDIA)
+    measured = replace(context, measurements=own)
+    fixes = (alone,) if has_spills(measured) else tuple(_under_caps(kernel, measured, alone))
     if fixes:
         message = "what does not fit in registers goes to scratch memory"
         yield Finding(file.span(kernel.body.children[0]), message, fixes)
 
 
-def _under_caps(kernel: Function, context: Context, pragma: Fix) -> Iterator[Fix]:
-    """Where nothing spills yet, the pragma pays only with a cap that would spill without it."""
-    own = tuple(m for m in context.measurements if m.resources.target.vendor is Vendor.NVIDIA)
-    found = occupancy_target.find.find(kernel, replace(context, measurements=own))
+def _under_caps(kernel: Function, measured: Context, base: Fix) -> Iterator[Fix]:
+    """A compiler uses what registers its occupancy leaves it, so room that is made needs a cap."""
+    found = occupancy_target.find.find(kernel, measured)
     caps = [fix for finding in found for fix in finding.fixes if not fix.assumption]
-    for cap, promise in zip(caps, (0.4, 0.2), strict=False):
+    for cap, share in zip(caps, (0.75, 0.35), strict=False):
         yield replace(
-            pragma,
-            summary=f"{cap.summary}, and {pragma.summary}",
-            edits=(*cap.edits, *pragma.edits),
-            claims=cap.claims,
-            promise=promise,
+            base,
+            summary=f"{cap.summary}, and {base.summary}",
+            edits=(*cap.edits, *base.edits),
+            claims=(*cap.claims, *base.claims),
+            promise=base.promise * share,
         )
 
 
@@ -110,23 +113,42 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     slots = slots_of(function) if idle else None
     if slots is None or isinstance(slots, Unproven):
         return
-    wanted, free, taken = _bytes_to_shed(context), free_bytes(function, slots, context), 0
-    for variable in idle:
-        moved: Slice | None = (
-            interleaved(function, variable, slots, volatile=True)
-            if variable.is_array
-            else parked(function, variable, slots)
-        )
-        if taken >= 2 * wanted or moved is None or taken + moved.size > free:
-            continue
-        bundles = ("twice a step",) if taken >= wanted else ("a step", "twice a step")
-        taken += moved.size
-        summary = f"park `{variable.name}` in shared memory"
-        fix = Fix(
-            summary, moved.edits, cost=_COST, claims=moved.claims, promise=0.22, bundles=bundles
-        )
-        message = f"`{variable.name}` is held through the peak, and seldom used"
-        yield Finding(function.file.span(variable.identifier), message, (fix,))
+    slices = {v: moved for v in idle if (moved := _slice_for(function, v, slots))}
+    wanted, free = _bytes_to_shed(context), free_bytes(function, slots, context)
+    sets = dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted))
+    fixes = [_parking(chosen, slices) for chosen in sets if chosen]
+    if not has_spills(context) and len(slots.kernels) == 1:
+        capped = (next(_under_caps(slots.kernels[0], context, fix), fix) for fix in fixes)
+        fixes = list(capped)
+    if fixes:
+        first = next(iter(slices))
+        message = f"`{first.name}` and others are held through the peak, and seldom used"
+        yield Finding(function.file.span(first.identifier), message, tuple(fixes))
+
+
+def _slice_for(function: Function, variable: Variable, slots: Slots) -> Slice | None:
+    if variable.is_array:
+        return interleaved(function, variable, slots, volatile=True)
+    return parked(function, variable, slots)
+
+
+def _filling(slices: dict[Variable, Slice], wanted: int, free: int) -> tuple[Variable, ...]:
+    chosen, taken = [], 0
+    for variable, each in slices.items():
+        if taken < wanted and taken + each.size <= free:
+            chosen.append(variable)
+            taken += each.size
+    return tuple(chosen)
+
+
+def _parking(chosen: tuple[Variable, ...], slices: dict[Variable, Slice]) -> Fix:
+    return Fix(
+        f"park {listed_names([variable.name for variable in chosen])} in shared memory",
+        tuple(dict.fromkeys(edit for variable in chosen for edit in slices[variable].edits)),
+        cost=_COST,
+        claims=tuple(claim for variable in chosen for claim in slices[variable].claims),
+        promise=0.35,
+    )
 
 
 def _bytes_to_shed(context: Context) -> int:

@@ -24,7 +24,7 @@ from collections.abc import Iterator
 
 from regfix.analysis.function import Function
 from regfix.analysis.loops import Loop, loops_of
-from regfix.analysis.subscripts import local_arrays
+from regfix.analysis.subscripts import arrays_around
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
 
@@ -70,10 +70,7 @@ def _size(loop: Loop) -> int:
 
 def _indexing_loops(function: Function) -> set[Loop]:
     """Those that keep an array in registers, be it the function's own or a caller's."""
-    program = function.program
-    reached = (f for kernel in program.kernels_reaching(function) for f in program.reach(kernel))
-    owners = {function, *(owner for owner in reached if not owner.fault)}
-    arrays = (indexing for owner in owners for indexing in local_arrays(owner).values())
+    arrays = arrays_around(function)
     return {loop for indexing in arrays if not indexing.dynamic for loop in indexing.loops}
 
 

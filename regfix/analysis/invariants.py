@@ -12,9 +12,10 @@ from math import prod
 from tree_sitter import Node
 
 from regfix.analysis.effects import effects_of
-from regfix.analysis.function import Function
+from regfix.analysis.function import Function, per_function
 from regfix.analysis.loops import Loop, loops_around
 from regfix.analysis.scopes import Variable
+from regfix.analysis.subscripts import arrays_around
 from regfix.source import syntax
 from regfix.source.syntax import ancestors, compact, holds, operator, walk
 
@@ -89,7 +90,11 @@ def reused(function: Function, block: Node) -> list[Held]:
     """For each statement of a block, what earlier ones computed that it or a later one repeats."""
     statements = block.named_children
     seen: dict[str, list[tuple[int, Node]]] = defaultdict(list)
+    changed: dict[Variable, list[int]] = defaultdict(list)
     for position, statement in enumerate(statements):
+        effects = effects_of(function, statement)
+        for variable in () if effects.opaque else effects.writes:
+            changed[variable].append(position)
         for node in walk(statement):
             if _cost(node) and node.end_byte - node.start_byte < _LONGEST_REPEAT:
                 seen[compact(node)].append((position, node))
@@ -97,8 +102,10 @@ def reused(function: Function, block: Node) -> list[Held]:
     steps = [Held() for _ in range(len(statements) + 1)]
     for uses in seen.values():
         for (first, node), (second, _) in pairwise(uses):
-            if first < second:
-                _hold(function, node, steps[first + 1], steps[second + 1])
+            places = _places_in(function, node) if first < second else []
+            changes = (at for place in places for at in changed[place.variable])
+            if places and not any(first <= at < second for at in changes):
+                _hold(function, node, places, steps[first + 1], steps[second + 1])
     return list(accumulate(steps[:-1], _sum))
 
 
@@ -162,18 +169,27 @@ def _count(held: Held, node: Node, places: frozenset[Place], loop: Loop) -> None
 
 
 def _is_load(function: Function, node: Node) -> bool:
-    base = function.scopes.resolve(syntax.field(node, "argument"))
-    is_local = base is not None and base.is_array and base.is_automatic
-    return node.type == "subscript_expression" and not is_local
+    base: Node | None = node
+    while base and base.type == "subscript_expression":
+        base = syntax.field(base, "argument")
+    return base != node and function.scopes.resolve(base) not in _local_names(function)
 
 
-def _hold(function: Function, node: Node, start: Held, end: Held) -> None:
+@per_function
+def _local_names(function: Function) -> frozenset[Variable]:
+    return frozenset().union(*(indexing.names for indexing in arrays_around(function)))
+
+
+def _places_in(function: Function, node: Node) -> list[Place]:
     parts = walk(node, skip=("field_expression",))
-    places = {place for part in parts if (place := place_at(function, part))}
+    return list(dict.fromkeys(place for part in parts if (place := place_at(function, part))))
+
+
+def _hold(function: Function, node: Node, places: list[Place], start: Held, end: Held) -> None:
     for step, weight in ((start, _cost(node)), (end, -_cost(node))):
         step.inputs.update(dict.fromkeys(places, weight))
         step.loads += weight * _is_load(function, node)
-        step.repeated += weight * (_cost(node) > 1 and bool(places))
+        step.repeated += weight * (_cost(node) > 1)
 
 
 def _sum(total: Held, step: Held) -> Held:

@@ -10,7 +10,7 @@ from regfix.analysis.function import Function, Role, per_function
 from regfix.analysis.loops import Bindings, Folding, Loop, Unrolling
 from regfix.analysis.scopes import Variable
 from regfix.analysis.types import Kind, Type, possible_types
-from regfix.analysis.usage import receivers, with_parentheses
+from regfix.analysis.usage import is_private, receivers, with_parentheses
 from regfix.source.syntax import (
     ancestors,
     arguments,
@@ -35,6 +35,8 @@ class Indexing:
     dynamic: tuple[tuple[Function, Node], ...]
     # The functions that get its address.
     helpers: tuple[Function, ...]
+    # The array itself, and the pointers and references that lead to it.
+    names: frozenset[Variable]
     # Its address is cast, so it may be read in wider pieces than it is aligned for.
     is_cast: bool
 
@@ -45,13 +47,21 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
     found = {}
     for variable in function.scopes.variables:
         is_object = not variable.shape and not variable.is_parameter
-        if variable.is_automatic and (
-            variable.is_array or (is_object and _is_record(function, variable))
-        ):
+        is_indexable = variable.is_array or (is_object and _is_record(function, variable))
+        if is_indexable and is_private(function, variable):
             indexing = _Tracer().trace(function, variable)
             if variable.is_array or indexing.loops or indexing.dynamic:
                 found[variable] = indexing
     return found
+
+
+@per_function
+def arrays_around(function: Function) -> list[Indexing]:
+    """The local arrays that it may touch: its own, and those of the kernels that run it."""
+    program = function.program
+    reached = (f for kernel in program.kernels_reaching(function) for f in program.reach(kernel))
+    owners = dict.fromkeys([function, *(owner for owner in reached if not owner.fault)])
+    return [indexing for owner in owners for indexing in local_arrays(owner).values()]
 
 
 def element_of(array: Node, rank: int) -> tuple[Node, list[Node]] | None:
@@ -110,13 +120,13 @@ class _Tracer:
         self._loops: set[Loop] = set()
         self._dynamic: dict[tuple[Function, Node], None] = {}
         self._helpers: dict[Function, None] = {}
-        self._seen: set[object] = set()
+        self._seen: set[tuple[Variable, object]] = set()
         self._is_cast = False
 
     def trace(self, function: Function, variable: Variable) -> Indexing:
         self._follow(function, variable, {}, 0)
-        loops = frozenset(self._loops)
-        return Indexing(loops, tuple(self._dynamic), tuple(self._helpers), self._is_cast)
+        loops, names = frozenset(self._loops), frozenset(name for name, _ in self._seen)
+        return Indexing(loops, tuple(self._dynamic), tuple(self._helpers), names, self._is_cast)
 
     def _follow(self, function: Function, name: Variable, bindings: Bindings, depth: int) -> None:
         key = (name, tuple(bindings.items()))

@@ -6,8 +6,10 @@ from tree_sitter import Node
 
 from regfix.analysis import mathlib
 from regfix.analysis.declarations import Site
+from regfix.analysis.effects import form_of
 from regfix.analysis.function import Function
 from regfix.analysis.scopes import Variable
+from regfix.analysis.tracing.forms import Base, Form, forms_of
 from regfix.analysis.types import as_cast
 from regfix.source.syntax import (
     ancestors,
@@ -26,6 +28,7 @@ _READING = frozenset(
     }
 )  # fmt: skip
 _UNEVALUATED = frozenset({"decltype", "sizeof_expression", "alignof_expression"})
+_NOT_PRIVATE = ("static", "extern", "__shared__", "thread_local", "shared")
 _BY_VALUE = ("make_", "__shfl", "atomic", "printf", "__popc", "__clz", "__ffs", "__brev", "__mul")
 
 
@@ -71,6 +74,13 @@ def is_behind_macro(function: Function, name: str) -> bool:
     return name in macros.names_behind(used for used in function.names_used if used in macros)
 
 
+def is_private(function: Function, variable: Variable) -> bool:
+    """Whether each thread has its own, even with the macros of its declaration opened."""
+    marks = function.file.decorations_before(variable.declaration)
+    words = variable.specifiers.union(*(mark.words for mark in marks))
+    return function.program.macros.names_behind(words).isdisjoint(_NOT_PRIVATE)
+
+
 def assignments(function: Function, variable: Variable) -> list[Node]:
     """The `=`, `+=` and `++` expressions that name it directly."""
     uses = (with_parentheses(use) for use in function.scopes.uses(variable))
@@ -97,7 +107,7 @@ def _is_read(function: Function, place: Node, parent: Node) -> bool:
             is_test = field(parent, "condition") == place
             return is_test or usage_of(function, parent) is Usage.READ
         case "init_declarator":
-            return all(node.type != "reference_declarator" for node in declarator_chain(parent))
+            return _holds_value(function, function.scopes.resolve(declarator_chain(parent)[-1]))
         case "cast_expression":
             return "&" not in text(field(parent, "type"))
         case "return_statement":
@@ -114,10 +124,20 @@ def _is_read(function: Function, place: Node, parent: Node) -> bool:
 def _returns_value(function: Function) -> bool:
     outer = field(function.node, "declarator")
     head = function.file.code[function.node.start_byte : function.body.start_byte]
-    is_plain = outer is not None and b"->" not in head and b"decltype" not in head
-    return is_plain and not any(
-        node.type == "reference_declarator" for node in declarator_chain(outer or function.node)
-    )
+    if outer is None or b"->" in head or b"decltype" in head:
+        return False
+    form = forms_of(function.program).declared(function.node, outer)
+    return _is_value(form, text(field(function.node, "type")))
+
+
+def _holds_value(function: Function, variable: Variable | None) -> bool:
+    return variable is not None and _is_value(form_of(function, variable), variable.base_type)
+
+
+def _is_value(form: Form, written: str) -> bool:
+    """A name such as `Traits::reference` may be anything."""
+    is_known = form.base is Base.NUMBER or (form.base is Base.GENERIC and "::" not in written)
+    return is_known and not form.reference
 
 
 def _is_passed_by_value(function: Function, argument: Node, listed: Node) -> bool:
@@ -130,8 +150,8 @@ def _is_passed_by_value(function: Function, argument: Node, listed: Node) -> boo
     if name in function.program.macros or function.scopes.named(name):
         return False
     if function.program.functions_named(name):
-        found = [parameter for _, parameter in receivers(function, argument)]
-        return bool(found) and all(each and not each.is_reference for each in found)
+        found = receivers(function, argument)
+        return bool(found) and all(_holds_value(*each) for each in found)
     if text(call).startswith("std::") and name in ("min", "max"):
         return usage_of(function, call) is Usage.READ
     is_math = mathlib.is_overloaded(name) or mathlib.fixed_result(name) is not None

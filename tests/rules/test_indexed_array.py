@@ -170,6 +170,7 @@ def test_one_slice_at_most_beside_dynamic_shared_memory(tmp_path):
     [
         "bump(a[in[t]]);",
         "int &kept = a[in[t]]; kept++;",
+        "Alias kept = a[in[t]]; a[0]++; out[t] = kept;",
         "out[t] = a[in[t]]++;",
         "a[n++] += 2;",
         "a[n++] = n;",
@@ -179,7 +180,7 @@ def test_one_slice_at_most_beside_dynamic_shared_memory(tmp_path):
     ],
 )
 def test_withholds_selects(tmp_path, use):
-    helpers = "#define TWICE(x) ((x) + (x))\n__device__ void bump(int &x) { x++; }"
+    helpers = "typedef const int &Alias;\n#define TWICE(x) ((x) + (x))\n__device__ void bump(int &x) { x++; }"
     source = program(f"  int a[8] = {{t}};\n  {use}\n{SUM}", helpers)
     found = run_pressured("indexed-array", tmp_path, source)
     assert found.findings and SELECTS not in ways(found)
@@ -209,12 +210,27 @@ def test_withholds_capping(tmp_path, loop):
     [
         f"  int a[8];\n  for (int i = 0; i < 4; i++) {{ int at = 2 * i; a[at] = a[at + 1] = t; }}\n{SUM}",
         "  __shared__ int a[8];\n  a[in[t]] = t;",
+        "#define KEPT static\n  KEPT int a[8];\n  a[in[t]] = t;",
         "  const int a[4] = {3, 1, 4, 1};\n  out[t] = a[in[t] % 4];",
         "  const int *a = in + t;\n  out[t] = a[n];",
     ],
 )  # fmt: skip
 def test_leaves_alone(tmp_path, body):
     assert not run_rule("indexed-array", tmp_path, program(body)).findings
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "int a[8];\n  typedef const int &Alias;\n  __device__ Alias at(int i) { return a[i]; }",
+        "int a[8];\n  __device__ void put(int i) { a[i] = 1; }",
+        "int a[1];\n  __device__ int at(int i) { return a[i]; }",
+        "int a[2][4];\n  __device__ int at(int i) { return a[0][i]; }",
+    ],
+)
+def test_withholds_selects_in_a_method(tmp_path, member):
+    source = program("", f"struct Ring {{\n  {member}\n}};")
+    assert not run_pressured("indexed-array", tmp_path, source).fixes
 
 
 def test_is_silent_where_there_is_no_scratch(tmp_path):

@@ -18,7 +18,7 @@ SPILLS = {"spill_bytes": 16}
 
 
 def parking(found):
-    return [fix for fix in found.fixes if fix.summary.startswith("park")]
+    return [fix for fix in found.fixes if "park" in fix.summary]
 
 
 def pragmas(found):
@@ -28,21 +28,22 @@ def pragmas(found):
 def test_parked_values_give_equal_results(tmp_path):
     found = run_pressured("shared-spill", tmp_path, HELD, figures=SPILLS)
     fixes = parking(found)
-    assert {"first", "second", "third", "late"} <= {fix.summary.split("`")[1] for fix in fixes}
+    text = found.rewritten(fixes[-1])
+    assert all(f"volatile &{name} =" in text for name in ("first", "second", "third", "late"))
     assert all(fix.cost and not fix.assumption for fix in found.fixes)
-    assert_equal_results([[HELD, found.rewritten(*fixes), *map(found.rewritten, fixes)]])
+    assert_equal_results([[HELD, *map(found.rewritten, fixes)]])
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "gfx90a"])
-def test_parked_values_free_registers(tmp_path, arch):
-    early = "".join(f"  double v{k} = out[t + {k}] * 0.1;\n  out[t] = v{k};\n" for k in range(9))
-    late = " * ".join(f"v{k}" for k in range(9))
-    source = program(f"{early}{PEAK.replace('24', '80')}  out[t] = a[5] * {late};")
+def test_parked_values_relieve_spills(tmp_path, arch):
+    early = "".join(f"  double v{k} = ((double *)out)[t + {k}];\n" for k in range(16))
+    late = " * ".join(f"v{k}" for k in range(16))
+    source = program(f"{early}{PEAK.replace('24', '76')}  out[t] = a[5] * {late};")
+    cap = {"sm_90": "__launch_bounds__(64, 10)", "gfx90a": "__launch_bounds__(256, 5)"}[arch]
+    source = source.replace("void kernel", f"void {cap} kernel")
     found = run_pressured("shared-spill", tmp_path, source, arch, figures={"spill_bytes": 64})
-    numbers = [fix for fix in parking(found) if "`v" in fix.summary]
-    before, after = measure_all(tmp_path, arch, [source, found.rewritten(*numbers)])
-    assert after.registers < before.registers
-    assert after.shared_bytes and not after.scratch_bytes
+    before, after = measure_all(tmp_path, arch, [source, found.rewritten(parking(found)[-1])])
+    assert after.shared_bytes and after.spill_bytes < before.spill_bytes / 2
 
 
 def test_the_pragma_moves_spills_and_yields_to_separate_compilation(tmp_path):
@@ -89,5 +90,6 @@ def test_with_no_launch_in_sight_there_is_only_an_unsafe_pragma(tmp_path):
 )
 def test_parks_nothing_that_has_another_name(tmp_path, use):
     source = "#define LATE late++\n" + HELD.replace("late += a[5];", use)
-    fixes = parking(run_pressured("shared-spill", tmp_path, source, figures=SPILLS))
-    assert fixes and not any("`late`" in fix.summary for fix in fixes)
+    found = run_pressured("shared-spill", tmp_path, source, figures=SPILLS)
+    fixes = parking(found)
+    assert fixes and not any("late_parked" in found.rewritten(fix) for fix in fixes)
