@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value
+from regfix.analysis.constants import is_runtime_value
 from regfix.analysis.effects import effects_of
 from regfix.analysis.function import Function
 from regfix.analysis.precision import number_types
@@ -76,7 +76,7 @@ def _is_repeatable(function: Function, value: Node) -> bool:
     """Whether it is worth sharing, does nothing, and holds no call that has a fix of its own."""
     if not _REWRITTEN.isdisjoint(identifiers(value.text or b"")):
         return False
-    return constant_value(function, value) is None and effects_of(function, value).is_pure
+    return is_runtime_value(function, value) and effects_of(function, value).is_pure
 
 
 def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:

@@ -1,25 +1,23 @@
 """Replaces the statements that fill a table with constants by its initializer."""
 
 from collections.abc import Iterator
-from ctypes import c_float
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value, is_constant_expression
+from regfix.analysis.constants import constant_value
 from regfix.analysis.effects import escapes
 from regfix.analysis.function import Function
-from regfix.analysis.interpreter import Interpreter, NotConstantError, Place, scalar_count
+from regfix.analysis.interpreter import Interpreter, NotConstantError, scalar_count
 from regfix.analysis.scopes import Variable
 from regfix.analysis.usage import is_behind_macro
 from regfix.source import layout
-from regfix.source.datatypes import FLOAT, Kind, integer_range
 from regfix.source.edit import Edit, Span
-from regfix.source.numbers import Number
 from regfix.source.syntax import field, find, holds, operator
 
+from ._initializer import initializer_edit, input_checks, line_comment, literal, written_items
+
 _MOST_SCALARS = 1024
-_LINE_WIDTH = 96
 
 
 @dataclass(frozen=True)
@@ -46,22 +44,14 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
         if not 0 < scalar_count(place.type) <= _MOST_SCALARS:
             return None
         _run(interpreter, filling, helpers)
-        removals = list(_removals(function, interpreter, filling, helpers, table))
+        items = written_items(function, table, place, filling)
+        removals = _removals(function, interpreter, filling, helpers, table, bool(items))
+        checks = b"" if items else input_checks(function, table, interpreter.inputs)
+        edits = (initializer_edit(function, table, place, items, checks), *removals)
     except (NotConstantError, RecursionError):
         return None
-    file = function.file
-    listed = _listed(place, _written_values(function, interpreter, table, filling))
-    initializer = _wrapped(function, table, listed)
-    checks = _checks(function, table, interpreter, filling)
-    if checks is None:
-        return None
-    end = table.declaration.end_byte
-    lines = layout.whole_lines(file, table.declaration)
-    comment = file.data[end : lines.end].rstrip(b"\r\n") if lines else b""
-    tail = Span(file.path, end - 1, end + len(comment))
-    ending = Edit.replace(tail, b" = ", initializer, tail, checks)
     start = min(table.declaration.start_byte, filling[0].start_byte)
-    return Fill((ending, *removals), Span(file.path, start, filling[-1].end_byte))
+    return Fill(edits, Span(function.file.path, start, filling[-1].end_byte))
 
 
 def _involved(
@@ -110,6 +100,7 @@ def _removals(
     filling: list[Node],
     helpers: set[Variable],
     table: Variable,
+    comments_move: bool,
 ) -> Iterator[Edit]:
     """Drops the fill. A counter that is read later still gets the value that it ended with."""
     last, block = filling[-1], table.scope
@@ -133,7 +124,9 @@ def _removals(
             span = Span(function.file.path, function.file.start_of(last), last.end_byte)
             yield Edit.replace(span, b" ".join(restored))
         else:
-            yield _removal(function, statement)
+            yield _removal(
+                function, statement, comments_move and bool(line_comment(function, statement))
+            )
 
 
 def _require_unchanged_inputs(function: Function, kept: Node, helpers: set[Variable]) -> None:
@@ -174,114 +167,14 @@ def _assignment(interpreter: Interpreter, variable: Variable) -> bytes:
     place = interpreter.place_of(variable)
     if not place.type.is_arithmetic or place.type.const or 0 not in place.cells:
         raise NotConstantError
-    return f"{variable.name} = {_literal(place.cells[0])};".encode()
+    return f"{variable.name} = {literal(place.cells[0])};".encode()
 
 
-def _removal(function: Function, statement: Node) -> Edit:
-    """Comments stay, since they explain the values."""
+def _removal(function: Function, statement: Node, with_comment: bool) -> Edit:
     file = function.file
-    start, end = file.start_of(statement), statement.end_byte
-    rest = layout.line_end(file, end - 1)
-    if layout.starts_line(file, start) and not file.data[end:rest].strip():
-        start, end = layout.line_start(file, start), rest
-    else:
-        end += len(file.data[end:rest]) - len(file.data[end:rest].lstrip(b" \t"))
-    return Edit.replace(Span(file.path, start, end))
-
-
-def _written_values(
-    function: Function, interpreter: Interpreter, table: Variable, filling: list[Node]
-) -> dict[int, bytes]:
-    """Where every statement is like `w[1] = 1.0 / 18`, the values keep their text."""
-    found = {}
-    for statement in filling:
-        assignment = statement.named_children[0]
-        target, value = field(assignment, "left"), field(assignment, "right")
-        if statement.type != "expression_statement" or operator(assignment) != "=":
-            return {}
-        if not target or not value or not is_constant_expression(function, value):
-            return {}
-        place, indices = interpreter.place_of(table), list(find(target, "subscript_argument_list"))
-        for listed in sorted(indices, key=lambda node: node.start_byte):
-            index = constant_value(function, listed.named_children[0])
-            if index is None:
-                return {}
-            place = place.element(int(index))
-        if not _fits_braces(function, table, value, place):
-            return {}
-        found[place.offset] = function.file.data[value.start_byte : value.end_byte]
-    return found
-
-
-def _fits_braces(function: Function, table: Variable, value: Node, place: Place) -> bool:
-    """An initializer may not narrow, nor name what is declared after it."""
-    named = (function.scopes.resolve(name) for name in find(value, "identifier"))
-    if any(v and v.identifier.start_byte > table.identifier.start_byte for v in named):
-        return False
-    amount = constant_value(function, value)
-    if isinstance(amount, float):
-        return place.type.kind is Kind.FLOAT
-    return place.offset in place.cells and place.cells[place.offset].amount == amount
-
-
-def _listed(place: Place, written: dict[int, bytes]) -> list[bytes]:
-    """The items of its initializer. Elements that were never set become zero."""
-    items = []
-    for index in range(place.type.length or 0):
-        element = place.element(index)
-        if element.type.kind is Kind.ARRAY:
-            items.append(b"{%s}" % b", ".join(_listed(element, written)))
-        else:
-            value = element.cells.get(element.offset)
-            items.append(
-                written.get(element.offset) or (_literal(value) if value else "0").encode()
-            )
-    return items
-
-
-def _literal(number: Number) -> str:
-    amount, type_ = number.amount, number.type
-    if type_.kind is Kind.BOOL:
-        return str(bool(amount)).lower()
-    if type_.kind is Kind.INT:
-        is_least = type_.bits == 64 and amount == integer_range(type_).start < 0
-        return f"{amount + 1} - 1" if is_least else f"{amount}{'u' * (amount >= 2**63)}"
-    if type_ != FLOAT:
-        return repr(amount)
-    candidates = (float(f"{amount:.{digits}g}") for digits in range(1, 10))
-    return f"{next(each for each in candidates if c_float(each).value == amount)!r}f"
-
-
-def _wrapped(function: Function, table: Variable, items: list[bytes]) -> bytes:
-    file, start = function.file, table.declaration.start_byte
-    single = b"{%s}" % b", ".join(items)
-    column = table.declaration.end_byte - layout.line_start(file, start)
-    if column + len(b"static const  = ") + len(single) <= _LINE_WIDTH:
-        return single
-    outer = layout.indent(file, start)
-    inner = outer + layout.indent_step(file, table.scope)
-    lines = [inner + items[0] + b","]
-    for item in items[1:]:
-        if len(lines[-1]) + len(item) + 2 > _LINE_WIDTH:
-            lines.append(inner + item + b",")
-        else:
-            lines[-1] += b" " + item + b","
-    return layout.newline(file, start).join([b"{", *lines, outer + b"}"])
-
-
-def _checks(
-    function: Function, table: Variable, interpreter: Interpreter, filling: list[Node]
-) -> bytes | None:
-    """Stops the build if someone changes a constant that the values were worked out from."""
-    file, start = function.file, table.declaration.start_byte
-    inputs = interpreter.inputs
-    if not inputs or _written_values(function, interpreter, table, filling):
-        return b""
-    tests = [f"{name} == {_literal(n)}" for name, n in inputs.items() if n.type.is_integer]
-    is_late = (function.scopes.named(name) for name in inputs)
-    if any(v.identifier.start_byte > start for named in is_late for v in named):
-        return None
-    if not tests:
-        return b""
-    check = f'static_assert({" && ".join(tests)}, "{table.name} was computed for these values");'
-    return layout.newline(file, start) + layout.indent(file, start) + check.encode()
+    start, rest = file.start_of(statement), layout.line_end(file, statement.end_byte - 1)
+    after = (file.code if with_comment else file.data)[statement.end_byte : rest]
+    left = after.lstrip(b" \t;")
+    if layout.starts_line(file, start) and not left.strip():
+        return Edit.replace(Span(file.path, layout.line_start(file, start), rest))
+    return Edit.replace(Span(file.path, start, rest - len(left)))

@@ -21,7 +21,7 @@ table becomes `static` alone.
 
 **Safe** for an array of up to 1024 numbers that its own block fills with constants, by assignments,
 loops and helpers. regfix runs that code and writes down the values. A `static_assert` guards the
-named integer constants that they came from. A fill that depends on a `-D` flag, a template
+named constants that they came from. A fill that depends on a `-D` flag, a template
 argument or the math library is left alone.
 
 With no compiler to measure, only tables that are sure to cost scratch are reported: those of at

@@ -37,7 +37,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value
+from regfix.analysis.constants import constant_value, is_runtime_value
 from regfix.analysis.declarations import Site
 from regfix.analysis.function import Function
 from regfix.analysis.precision import number_types
@@ -63,7 +63,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     some_stay = any(is_behind_macro(function, name) for name in POWERS)
     for call in math_calls(function, POWERS):
         exponent = _whole_exponent(function, call.arguments[1]) if len(call.arguments) == 2 else 0
-        if exponent in (0, 1) or constant_value(function, call.arguments[0]) is not None:
+        if exponent in (0, 1) or not is_runtime_value(function, call.arguments[0]):
             continue
         try:
             product = product_for(function, call, exponent, names)

@@ -59,6 +59,11 @@ def is_constant_expression(function: Function, node: Node) -> bool:
     return found.isdisjoint(UNKNOWN | RUNTIME) and all(n.is_constexpr for n in known(found))
 
 
+def is_runtime_value(function: Function, node: Node) -> bool:
+    """Whether it is known not to be a constant. A name that nothing declares may be one."""
+    return Gap.RUNTIME in _values(function, node)
+
+
 def _values(function: Function, node: Node) -> Values:
     try:
         return written_values(Site.of(function), node)
@@ -101,7 +106,7 @@ def _evaluate(site: Site, node: Node | None) -> Values:
         case "conditional_expression":
             parts = ("condition", "consequence", "alternative")
             return combine(_chosen, *(_evaluate(site, field(node, part)) for part in parts))
-        case "initializer_list" | "argument_list" if node.named_child_count == 1:
+        case kind if kind.endswith("_list") and node.named_child_count == 1:
             return _evaluate(site, node.named_children[0])
         case "sizeof_expression":
             return _size(site, node)
@@ -137,6 +142,8 @@ def _may_be_constexpr(site: Site, node: Node) -> bool:
         found = declarations_named(site.program, callee_name(node))
         return text(node).startswith("std::") or any("constexpr" in d.specifiers for d in found)
     while node.type in ("field_expression", "subscript_expression"):
+        if (index := field(node, "indices")) and _evaluate(site, index) == RUNTIME:
+            return False
         node = field(node, "argument") or node.named_children[0]
     is_name = node.type in ("identifier", "qualified_identifier")
     return is_name and any("constexpr" in declared.specifiers for declared in lookup(site, node))

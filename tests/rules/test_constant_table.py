@@ -33,6 +33,10 @@ FILLED = {
     "double t[5];\n  t[0] = 1.0 / 3;\n  y++;\n  t[1] = STEPS;\n  return y * t[n % 2];": (
         "static const double t[5] = {1.0 / 3, STEPS, 0, 0, 0};\n  y++;\n  return y * t[n % 2];"
     ),
+    "long t[5];\n  t[0] = 7;;\n  t[1] = 8; // eight\n  return t[n % 2];": (
+        "static const long t[5] = {\n    7,\n    8, // eight\n    0,\n    0,\n    0,\n  };\n"
+        "  return t[n % 2];"
+    ),
     "int k = 0; int t[5][2]; while (k < 5) { set(t, k, -k, k); k++; } return t[n % k][1];": (
         "int k = 0; static const int t[5][2] = {{0, 0}, {1, -1}, {2, -2}, {3, -3}, {4, -4}};"
         " k = 5; return t[n % k][1];"

@@ -41,8 +41,8 @@ REWRITES = {
     "return pow(pow(x + 1, 2), 2);": (
         "const double base = (x + 1) * (x + 1);\n  return base * base;"
     ),
-    "*p = pow(next(p[1]), 2); return *p;": (
-        "const double base = next(p[1]);\n  *p = base * base; return *p;"
+    "*p = pow(next(p[1]), 2) / 3; return *p;": (
+        "const double base = next(p[1]);\n  *p = base * base / 3; return *p;"
     ),
     "return n ? pow(x - y, 2) : 0;": "return n ? (x - y) * (x - y) : 0;",
     "while (pow(x - y, 2) < 50) x++; return x;": "while ((x - y) * (x - y) < 50) x++; return x;",

@@ -52,6 +52,7 @@ LEFT_ALONE = [
     "y = sin(x); { double x = y; return cos(x); }",
     "y = sin(x); again: y += cos(x); x++; if (n++ < 2) goto again; return y;",
     "y = sin(x++); return y + cos(x++);",
+    "const float a = 30; return sinf(a * M_PI) + cosf(a * M_PI);",
     "return BOTH(sin(x), cos(x));",
     "return __sinf(f) + __cosf(f);",
 ]
