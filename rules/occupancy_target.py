@@ -86,10 +86,11 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         own = [each for each in context.measurements if each.resources.target.vendor is vendor]
         steps = [step for start in _starts(own) for step in _steps(start)]
         steps.sort(key=lambda step: abs(step.shed))
-        fixes = {fix.edits: fix for step in reversed(steps) if (fix := build(function, step))}
+        fixes: dict[tuple[Edit, ...], Fix] = {}
+        for fix in filter(None, (build(function, step) for step in steps)):
+            fixes.setdefault(fix.edits, fix)
         if fixes:
-            best_first = sorted(fixes.values(), key=lambda fix: -fix.promise)
-            yield Finding(name_span(function), _message(steps[0]), tuple(best_first))
+            yield Finding(name_span(function), _message(steps[0]), tuple(fixes.values()))
 
 
 def _starts(measurements: list[Measurement]) -> list[Measurement]:

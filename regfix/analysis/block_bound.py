@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from regfix.analysis.extents import MOST_THREADS, blocks_of, known_blocks
+from regfix.analysis.extents import MOST_THREADS, Extent, blocks_of, known_blocks
 from regfix.analysis.function import Function, per_function
-from regfix.analysis.host.terms import (
-    Term,
-)
+from regfix.analysis.host.arithmetic import largest
+from regfix.analysis.host.declarations import template_parameters
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import launches_of, stated_facts
+from regfix.source.lexing import identifiers
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ def block_bound(kernel: Function) -> BlockBound | Unproven:
     if isinstance(proven, BlockBound) or not stated:
         return proven
     for launch, extent in known_blocks(kernel):
-        if extent.total.value > stated:
+        if extent.total.value > stated and (
+            extent.total.is_exact or extent.total.value <= MOST_THREADS
+        ):
             return Unproven(
-                f"the launch at {launch.site.where} has {extent.total.value} threads a block,"
+                f"the launch at {launch.site.where} may have {extent.total.value} threads a block,"
                 f" more than the stated {stated}"
             )
     return BlockBound(stated, str(stated), is_one_dimensional=False, is_stated=True)
@@ -61,35 +63,44 @@ def proven_bound(kernel: Function) -> BlockBound | Unproven:
 
 @per_function
 def _bound_in_sight(kernel: Function) -> BlockBound | Unproven:
-    plain = [blocks_of(kernel, launch, renaming=False) for launch in launches_of(kernel).seen]
-    if unknown := next((each for each in plain if isinstance(each, Unproven)), None):
-        return unknown
-    extents = [extent for each in plain if isinstance(each, list) for extent in each]
-    largest = _in_template_terms(kernel) or _largest([extent.total for extent in extents])
-    if not largest or not largest.value:
+    if bound := _in_template_terms(kernel):
+        return bound
+    extents = _all_blocks(kernel, renaming=False)
+    if isinstance(extents, Unproven):
+        return extents
+    top = largest(extent.total for extent in extents)
+    if not top or not top.value:
         return Unproven("its launches have no one largest block size")
-    if largest.value > MOST_THREADS:
-        return Unproven(f"its block size is only known to be at most {largest.value}")
-    is_flat = all(extent.is_one_dimensional for extent in extents)
-    return BlockBound(largest.value, largest.text, is_flat, largest.is_fixed)
+    if top.value > MOST_THREADS:
+        return Unproven(f"its block size is only known to be at most {top.value}")
+    return BlockBound(top.value, top.text, _are_flat(extents), top.is_fixed)
 
 
-def _in_template_terms(kernel: Function) -> Term | None:
+def _in_template_terms(kernel: Function) -> BlockBound | None:
     """One expression in the kernel's own template parameters that every launch agrees on."""
-    found = [blocks_of(kernel, launch, renaming=True) for launch in launches_of(kernel).seen]
-    if not kernel.template or any(isinstance(each, Unproven) for each in found):
+    extents = _all_blocks(kernel, renaming=True) if kernel.template else []
+    if isinstance(extents, Unproven) or len({extent.total.text for extent in extents}) != 1:
         return None
-    totals = [extent.total for each in found if isinstance(each, list) for extent in each]
-    return _largest(totals) if len({total.text for total in totals}) == 1 else None
+    totals = [extent.total for extent in extents]
+    own = {name for name, _ in template_parameters(kernel.template)}
+    if own.isdisjoint(identifiers(totals[0].text.encode())):
+        return None
+    value = max(total.value or MOST_THREADS for total in totals)
+    is_known = all(total.value for total in totals)
+    if value > MOST_THREADS or not (is_known or all(total.is_exact for total in totals)):
+        return None
+    return BlockBound(value, totals[0].text, _are_flat(extents), is_fixed=False)
 
 
-def _largest(totals: list[Term]) -> Term | None:
-    by_text = {term.text: term for term in sorted(totals, key=lambda term: term.value)}
-    open_ended = [term for term in by_text.values() if not term.is_fixed]
-    fixed = [term for term in by_text.values() if term.is_fixed and term.value > bool(open_ended)]
-    top = sorted(fixed, key=lambda term: (term.value, not term.text.isdigit()))[-1:]
-    if len(rivals := open_ended + top) != 2:
-        return rivals[0] if len(rivals) == 1 else None
-    a, b = (term.operand for term in rivals)
-    value = max(term.value for term in rivals)
-    return Term(value, f"{a} > {b} ? {a} : {b}", is_fixed=False, is_loose=True)
+def _all_blocks(kernel: Function, *, renaming: bool) -> list[Extent] | Unproven:
+    extents = []
+    for launch in launches_of(kernel).seen:
+        found = blocks_of(kernel, launch, renaming=renaming)
+        if isinstance(found, Unproven):
+            return found
+        extents += found
+    return extents
+
+
+def _are_flat(extents: list[Extent]) -> bool:
+    return all(extent.is_one_dimensional for extent in extents)

@@ -1,22 +1,18 @@
 """The sizes that one launch's blocks and grid may have."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
 from tree_sitter import Node
 
 from regfix.analysis.function import Function, per_function
+from regfix.analysis.host.arithmetic import Term, combined
 from regfix.analysis.host.declarations import template_parameters
-from regfix.analysis.host.terms import (
-    Evaluator,
-    Term,
-    UnknownError,
-    combined,
-    identity,
-    template_arguments,
-)
+from regfix.analysis.host.templates import identity, template_arguments
+from regfix.analysis.host.terms import Evaluator, UnknownError
+from regfix.analysis.host.trace import Tracer
 from regfix.analysis.host.values import AXES, Written
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import Launch, launches_of
@@ -55,15 +51,14 @@ def blocks_of(kernel: Function, launch: Launch, *, renaming: bool) -> list[Exten
 def extents_of(
     kernel: Function, launch: Launch, size: Node, renamed: dict[object, str]
 ) -> list[Extent]:
-    evaluator = _evaluator(kernel)
-    evaluator.renamed = renamed
+    evaluator = Evaluator(launches_of(kernel).kernel or kernel, _tracer(kernel), renamed)
     starts = evaluator.tracer.start(launch.site, [(size, (axis,)) for axis in AXES])
     found = []
     for leaves in evaluator.tracer.outcomes(starts):
         for axes in product(*map(evaluator.of, leaves)):
             total = reduce(lambda a, b: combined(a, "*", b), axes)
             is_flat = all(axis.value == 1 and axis.is_fixed for axis in axes[1:])
-            found.append(Extent(replace(total, is_exact=True), is_flat))
+            found.append(Extent(total, is_flat))
     return list(dict.fromkeys(found))
 
 
@@ -75,7 +70,7 @@ def _template_names(kernel: Function, launch: Launch) -> dict[object, str]:
     for (name, node), given in listed:
         if "variadic" in node.type:
             break
-        leaves = [] if "type_param" in node.type else _evaluator(kernel).tracer.sources(given)
+        leaves = [] if "type_param" in node.type else _tracer(kernel).sources(given)
         is_one = len(leaves) == 1 and compact(given.node) not in ("0", "1")
         if is_one and isinstance(leaves[0], Written):
             names.setdefault(identity(leaves[0]), name)
@@ -83,5 +78,5 @@ def _template_names(kernel: Function, launch: Launch) -> dict[object, str]:
 
 
 @per_function
-def _evaluator(kernel: Function) -> Evaluator:
-    return Evaluator(launches_of(kernel).kernel or kernel)
+def _tracer(kernel: Function) -> Tracer:
+    return Tracer(pointers=False)

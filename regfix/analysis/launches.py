@@ -1,7 +1,7 @@
 """Every launch of a kernel in the project, and what the user has stated about the kernel."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
@@ -10,7 +10,7 @@ from regfix.analysis.host.calls import LAUNCHERS, accepts, calls_of
 from regfix.analysis.host.view import Call, Site, Unproven, view_of
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
-from regfix.source.syntax import callee_name, field, operator, text, unparenthesized
+from regfix.source.syntax import callee_name, compact, field, operator, text, unparenthesized
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,12 @@ class Launch:
     # None where they cannot be matched to the parameters.
     arguments: tuple[Node, ...] | None
     is_cooperative: bool = False
+    # The call of a wrapper that forwards `arguments` as a pack.
+    forwarded_by: Site | None = None
+
+    @property
+    def passed_at(self) -> Site:
+        return self.forwarded_by or self.site
 
 
 @dataclass(frozen=True)
@@ -105,12 +111,12 @@ def _launch(call: Call) -> Launch | Unproven:
         if not syntax or len(shape := syntax.named_children) < 2 or not _is_plain(syntax, shape):
             return unread
         shared = shape[2] if len(shape) > 2 else None
-        return Launch(site, call.callee, shape[0], shape[1], shared, _matched(given))
+        return _given(Launch(site, call.callee, shape[0], shape[1], shared, None), given)
     if len(given) < 4 or not _is_plain(None, list(given[:4])):
         return unread
     if name.endswith("GGL"):
         rest = given[8 if "Ext" in name else 5 :]
-        return Launch(site, call.callee, given[1], given[2], given[3], _matched(rest))
+        return _given(Launch(site, call.callee, given[1], given[2], given[3], None), rest)
     shared = given[4] if len(given) > 4 else None
     packed = _packed(site.at(given[3]))
     return Launch(site, call.callee, given[1], given[2], shared, packed, "Cooperative" in name)
@@ -121,8 +127,18 @@ def _is_plain(holder: Node | None, nodes: list[Node]) -> bool:
     return not is_broken and not any(re.search(r"#|\.\.\.", text(node)) for node in nodes)
 
 
-def _matched(given: tuple[Node, ...]) -> tuple[Node, ...] | None:
-    return given if _is_plain(None, list(given)) else None
+def _given(launch: Launch, given: tuple[Node, ...]) -> Launch:
+    if _is_plain(None, list(given)):
+        return replace(launch, arguments=given)
+    wrapper, calls = launch.site.function, launch.site.calls
+    pack = re.fullmatch(r"(?:std::forward<\w+>\((\w+)\)|(\w+)) ?\.\.\.", compact(given[0]))
+    if len(given) > 1 or not (pack and wrapper and calls and (last := wrapper.parameters[-1])):
+        return launch
+    rest = calls[-1].arguments[len(wrapper.parameters) - 1 :]
+    is_forwarded = last.name in pack.groups() and len(wrapper.scopes.uses(last)) == 1
+    if not is_forwarded or not _is_plain(None, list(calls[-1].arguments)):
+        return launch
+    return replace(launch, arguments=rest, forwarded_by=calls[-1].site)
 
 
 def _packed(array: Site) -> tuple[Node, ...] | None:

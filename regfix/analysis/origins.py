@@ -6,13 +6,14 @@ from itertools import product
 
 from tree_sitter import Node
 
+from regfix.analysis.host.pairing import paired
 from regfix.analysis.host.trace import State, Tracer, is_last
 from regfix.analysis.host.values import Fresh, Held, Leaf, Shared, Value, Written
 from regfix.analysis.host.view import Site, Unproven
 from regfix.analysis.host.writes import ANY_INDEX
 from regfix.analysis.launches import Launch
 from regfix.analysis.proof import PROVEN, Overlap, Proof, weakest
-from regfix.source.syntax import callee_name, compact, field, text, unparenthesized
+from regfix.source.syntax import callee_name, compact, field, text
 
 _NULL = ("nullptr", "NULL", "0")
 _HOST_ALLOCATORS = ("malloc", "calloc", "aligned_alloc")
@@ -35,11 +36,9 @@ class Origins:
         pairs = product(self._of(first), self._of(second))
         if all(_are_distinct(a, b) for a, b in pairs):
             return PROVEN
-        starts = [
-            state
-            for pair in _chosen_together(first, second)
-            for state in self._tracer.start(self._launch.site, [(node, ()) for node in pair])
-        ]
+        site = self._launch.passed_at
+        pairs_at_launch = paired(site.at(first), site.at(second))
+        starts = [state for pair in pairs_at_launch for state in self._tracer.start(site, pair)]
         found = self._along(starts, first, second, trust_offsets)
         return weakest(found)
 
@@ -70,11 +69,15 @@ class Origins:
                         yield self._unknown(second, y)
                     elif not _are_distinct(x, y):
                         reason = f"the launch at {where} may pass the allocation at {x.site.where}"
-                        yield Overlap(Proof.UNKNOWN, reason)
+                        # Members of two objects, or elements, are allocated by one statement.
+                        is_sure = x == y and not (
+                            x.element or isinstance(a, Shared) or trust_offsets
+                        )
+                        yield Overlap(Proof.REFUTED if is_sure else Proof.UNKNOWN, reason)
 
     def _of(self, argument: Node) -> list[Fresh | Unproven]:
         if argument not in self._sources:
-            leaves = self._tracer.sources(self._launch.site.at(argument))
+            leaves = self._tracer.sources(self._launch.passed_at.at(argument))
             self._sources[argument] = [origin for leaf in leaves for origin in _origin(leaf)]
         return self._sources[argument]
 
@@ -95,7 +98,7 @@ def _origin(leaf: Leaf) -> Iterator[Fresh | Unproven]:
         is_new = node.type == "new_expression" and not field(node, "placement")
         if not leaf.path and (is_new or callee_name(node) in _HOST_ALLOCATORS):
             yield Fresh(leaf.site)
-        elif not (leaf.path and callee_name(node) in _HOST_ALLOCATORS):
+        else:
             yield Unproven(f"it comes from `{compact(node)[:40]}` at {leaf.site.where}")
 
 
@@ -104,17 +107,23 @@ def _are_distinct(first: Fresh | Unproven, second: Fresh | Unproven) -> bool:
         return False
     # A chain of calls that is cut short stands for every way to go on.
     chains = zip(_chain(first.site), _chain(second.site), strict=False)
-    if any(a != b for a, b in chains):
+    if any(_differ(a, b) for a, b in chains):
         return True
     is_comparable = len(first.element) == len(second.element)
     elements = zip(first.element, second.element, strict=False)
     return is_comparable and any(a != b and ANY_INDEX not in (a, b) for a, b in elements)
 
 
-def _chain(site: Site) -> list[tuple[object, int, str]]:
-    """The allocating statement and the calls to it, innermost first, alike in every unit."""
-    sites = (site, *(call.site for call in reversed(site.calls)))
-    return [(s.file.path, s.line, compact(s.node)) for s in sites]
+def _chain(site: Site) -> list[Site]:
+    """The allocating statement and the calls that lead to it, innermost first."""
+    return [site, *(call.site for call in reversed(site.calls))]
+
+
+def _differ(first: Site, second: Site) -> bool:
+    """Two units may open the macros of one file differently, but agree on its lines."""
+    if first.file is second.file:
+        return first.node != second.node
+    return (first.file.path, first.line) != (second.file.path, second.line)
 
 
 def _are_one(first: Value, second: Value) -> bool:
@@ -128,17 +137,3 @@ def _are_one(first: Value, second: Value) -> bool:
 
 def _spelling(name: Node) -> str:
     return compact(name.parent if name.type == "field_identifier" else name)
-
-
-def _chosen_together(first: Node, second: Node) -> list[tuple[Node, Node]]:
-    """In `(odd ? a : b, odd ? b : a)`, one test picks both arguments."""
-    nodes = unparenthesized(first), unparenthesized(second)
-    tests = {compact(field(node, "condition")) for node in nodes}
-    if len(tests) > 1 or not re.fullmatch(r"[\w\s%&=!<>()]+", test := tests.pop()):
-        return [(first, second)]
-    if re.search(r"\w\s*\(|(?<![=!<>])=(?!=)", test):
-        return [(first, second)]
-    sides = (
-        [field(node, side) or node for node in nodes] for side in ("consequence", "alternative")
-    )
-    return [(a, b) for a, b in sides]

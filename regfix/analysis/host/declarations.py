@@ -98,7 +98,7 @@ def templates_around(node: Node) -> Iterator[Node]:
 
 def _template_name(parameter: Node) -> str:
     named = field(parameter, "declarator") or field(parameter, "name")
-    return text(named or (parameter.named_children or [None])[-1])
+    return text(named or next(reversed(parameter.named_children), None))
 
 
 def _list_of(parameter: Node) -> Node | None:

@@ -107,8 +107,8 @@ def _precedes(view: View, kernel: Function, path: Path, line: int) -> bool:
 def _position(view: View, path: Path) -> tuple[int, ...] | None:
     """The lines of the `#include`s by which the unit first reaches a file."""
     if _position not in view.derived:
-        view.derived[_position] = found = {view.unit.path: ()}
-        _enter(view, view.unit.path, found)
+        view.derived[_position] = {view.unit.path: ()}
+        _enter(view, view.unit.path, view.derived[_position])
     positions: dict[Path, tuple[int, ...]] = view.derived[_position]
     return positions.get(path)
 

@@ -84,8 +84,7 @@ def _is_internal(definition: Site) -> bool:
 def _roots(project: Project, paths: list[Path]) -> list[Path]:
     """The files that a compiler would be given, to see these."""
     found = {file for path in paths for file in (path, *project.includers(path))}
-    included = {file for file in found if project.includers(file)}
-    return sorted(file for file in found if file not in included or not is_header(file))
+    return sorted(file for file in found if not project.includers(file))
 
 
 def _views(project: Project, roots: list[Path]) -> tuple[list[View], Unproven | None]:

@@ -1,18 +1,18 @@
 """Upper bounds of host integers, as text that is valid where a kernel is defined."""
 
-import operator as arithmetic
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import product
 
 from regfix.analysis.function import Function
-from regfix.analysis.host.calls import calls_of
-from regfix.analysis.host.declarations import template_parameters
+from regfix.analysis.host.arithmetic import OPERATIONS, Term, combined
 from regfix.analysis.host.naming import can_name_constant, can_name_macro, is_overridable
+from regfix.analysis.host.templates import identity, template_values
 from regfix.analysis.host.trace import Tracer
 from regfix.analysis.host.values import (
     AXES,
+    AtMost,
     Leaf,
     Unset,
     Written,
@@ -21,7 +21,7 @@ from regfix.analysis.host.values import (
     template_parameter,
 )
 from regfix.analysis.host.view import Site, Unproven
-from regfix.analysis.host.writes import Path
+from regfix.source.datatypes import builtin
 from regfix.source.decorations import BUILT_IN_DISGUISES
 from regfix.source.file import SourceFile
 from regfix.source.macros import Macro
@@ -37,102 +37,71 @@ from regfix.source.syntax import (
     text,
 )
 
-_OPERATIONS: dict[str, Callable[[int, int], int]] = {
-    "*": arithmetic.mul,
-    "+": arithmetic.add,
-    "<<": lambda a, b: a << min(b, 64),
-    "/": arithmetic.floordiv,
-    "%": arithmetic.mod,
-    "-": arithmetic.sub,
-    ">>": arithmetic.rshift,
-    "&": arithmetic.and_,
-}
 # A larger right operand gives no smaller result.
 _GROWING = ("*", "+", "<<")
 _LITERAL = re.compile(r"(0[xX][\da-fA-F]+|0[bB][01]+|0|[1-9]\d*)[uUlL]*")
 _MOST_TERMS = 64
+_DEEPEST = 40
 
 
 class UnknownError(Exception):
     """Its message is a reason, as `Unproven` holds one."""
 
 
-@dataclass(frozen=True)
-class Term:
-    # In this build.
-    value: int
-    text: str
-    # False where another build or instantiation may give the text another value.
-    is_fixed: bool = True
-    # False where the value itself may be smaller.
-    is_exact: bool = True
-    # Whether the text needs parentheses as an operand.
-    is_loose: bool = False
-
-    @classmethod
-    def number(cls, value: int) -> "Term":
-        return cls(value, str(value))
-
-    @property
-    def operand(self) -> str:
-        return f"({self.text})" if self.is_loose else self.text
-
-
-def combined(left: Term, sign: str, right: Term) -> Term:
-    if sign == "*" and "1" in (left.text, right.text):
-        kept = right if left.text == "1" else left
-        return replace(kept, is_exact=left.is_exact and right.is_exact)
-    value = _OPERATIONS[sign](left.value, right.value)
-    is_product = sign == "*" and all(re.fullmatch(r"[\w:* ]+", t.text) for t in (left, right))
-    sides = [t.text if is_product and "*" in t.text else t.operand for t in (left, right)]
-    is_number = left.text.isdigit() and right.text.isdigit()
-    return Term(
-        value,
-        str(value) if is_number else f" {sign} ".join(sides),
-        is_fixed=left.is_fixed and right.is_fixed,
-        is_exact=left.is_exact and right.is_exact,
-        is_loose=not is_number,
-    )
-
-
 class Evaluator:
     """Gives every value that an expression may have, or raises `UnknownError`."""
 
-    def __init__(self, kernel: Function) -> None:
-        self.tracer = Tracer(pointers=False)
+    def __init__(self, kernel: Function, tracer: Tracer, renamed: Mapping[object, str]) -> None:
+        """`renamed` has the kernel's template parameters, by the argument that a launch gives."""
+        self.tracer = tracer
         self._kernel = kernel
-        self._active: set[tuple[Site, Path]] = set()
-        # Template parameters of the kernel, by the argument that a launch gives them.
-        self.renamed: Mapping[object, str] = {}
+        self._renamed = renamed
+        self._known: dict[Site, list[Term] | Unproven] = {}
+        self._depth = 0
 
-    def terms(self, site: Site, path: Path = ()) -> list[Term]:
-        if (site, path) in self._active or len(self._active) > _MOST_TERMS:
-            raise UnknownError(f"the value at {site.where} depends on itself")
-        self._active.add((site, path))
-        try:
-            return _distinct(t for leaf in self.tracer.sources(site, path) for t in self.of(leaf))
-        finally:
-            self._active.remove((site, path))
+    def terms(self, site: Site) -> list[Term]:
+        if site not in self._known:
+            self._known[site] = Unproven(f"the value at {site.where} depends on itself")
+            self._depth += 1
+            try:
+                if self._depth > _DEEPEST:
+                    raise _unknown(site)
+                leaves = self.tracer.sources(site)
+                self._known[site] = _distinct(term for leaf in leaves for term in self.of(leaf))
+            except UnknownError as error:
+                self._known[site] = Unproven(str(error))
+            self._depth -= 1
+        if isinstance(found := self._known[site], Unproven):
+            raise UnknownError(found.reason)
+        return found
 
     def of(self, leaf: Leaf) -> list[Term]:
         if isinstance(leaf, Unproven):
             raise UnknownError(leaf.reason)
         if isinstance(leaf, Unset):
             return [Term.number(1 if leaf.path and leaf.path[-1] in AXES else 0)]
+        if isinstance(leaf, AtMost):
+            return _inexact(self.terms(leaf.site))
         if not isinstance(leaf, Written) or not set(leaf.path) <= set(AXES):
             raise _unknown(leaf.site)
-        found = self._written(leaf.site)
+        name = self._renamed.get(identity(leaf))
+        try:
+            found = self._written(leaf.site)
+        except UnknownError:
+            if not name:
+                raise
+            found = [Term.number(0)]
         if set(leaf.path) - {"x"}:
             return [Term.number(1)]  # a number is a `dim3` with one axis
-        if name := self.renamed.get(identity(leaf)):
-            return [Term(term.value, name, is_fixed=False) for term in found]
+        if name:
+            return [Term(t.value * t.is_exact, name, is_fixed=False, is_open=True) for t in found]
         return found
 
     def _written(self, site: Site) -> list[Term]:
         node = site.node
         if match := _LITERAL.fullmatch(text(node).replace("'", "")):
             return [Term.number(int(match[1], 0))]
-        if node.type == "binary_expression" and operator(node) in _OPERATIONS:
+        if node.type == "binary_expression" and operator(node) in OPERATIONS:
             return self._binary(site)
         if node.type == "conditional_expression":
             sides = [site.at(field(node, name) or node) for name in ("consequence", "alternative")]
@@ -145,6 +114,10 @@ class Evaluator:
                 return self._smallest(sides)
             if callee_name(node) == "max":
                 return _inexact(term for side in sides for term in self.terms(side))
+        if node.type == "sizeof_expression":
+            kind = builtin(compact(node).removeprefix("sizeof").strip("( )"))
+            if kind and kind.size:
+                return [Term.number(kind.size)]
         if node.type in ("identifier", "type_identifier", "qualified_identifier"):
             return self._named(site)
         raise _unknown(site)
@@ -154,11 +127,14 @@ class Evaluator:
         sides = [site.at(field(site.node, name) or site.node) for name in ("left", "right")]
         if any(_splits_up(side, sign) for side in sides):
             raise UnknownError(f"a macro at {site.where} has no parentheses around its value")
-        right = self.terms(sides[1])
-        if sign not in _GROWING and not all(term.is_exact for term in right):
-            raise _unknown(site)
-        if sign in ("/", "%") and not all(term.value for term in right):
-            raise _unknown(site)
+        try:
+            right = self.terms(sides[1])
+            if sign not in _GROWING and not all(term.is_exact and term.value for term in right):
+                raise _unknown(site)
+        except UnknownError:
+            if sign not in ("/", ">>"):
+                raise
+            return _inexact(self.terms(sides[0]))
         left = self.terms(sides[0])
         if sign in ("%", "&") and not all(term.is_exact for term in left):
             return _inexact(right)
@@ -187,7 +163,7 @@ class Evaluator:
         if name in site.view.macros:
             return self._macro(site, name)
         if template_parameter(site):
-            return _distinct(t for given in _template_arguments(site) for t in self.terms(given))
+            return _distinct(t for given in template_values(site) for t in self._given(given))
         found = declared_as(site)
         given = [d.name.at(d.initializer) for d in found if d.initializer and d.is_constant]
         if not found or len(given) < len(found):
@@ -197,7 +173,10 @@ class Evaluator:
             return terms
         is_optional = any(enclosing(d.declaration, CONDITIONAL_DIRECTIVES) for d in found)
         is_fixed = len(terms) == 1 and terms[0].is_fixed and (len(found) == 1 or not is_optional)
-        return [Term(t.value, name, is_fixed, t.is_exact) for t in terms]
+        return [Term(t.value, name, is_fixed, t.is_exact, is_open=t.is_open) for t in terms]
+
+    def _given(self, argument: Site | Unproven) -> list[Term]:
+        return self.terms(argument) if isinstance(argument, Site) else self.of(argument)
 
     def _macro(self, site: Site, name: str) -> list[Term]:
         definitions = site.view.macros.definitions(name)
@@ -209,53 +188,21 @@ class Evaluator:
                 )
             return _distinct(t for m in definitions for t in self.terms(_body(site, m)))
         given = [macro for macro in definitions if macro.span is None] or definitions
-        terms, error = [], _unknown(site)
+        terms: list[Term] = []
+        error = _unknown(site)
         for macro in given:
             try:
                 terms += self.terms(_body(site, macro))
             except UnknownError as unknown:
-                error = unknown  # such as a body that only a `-D` flag gives a value
+                error, is_open = unknown, True  # only a `-D` flag may give that body a value
         if not terms:
             raise error
         is_fixed = len(definitions) == len(terms) == 1 and terms[0].is_fixed and not is_open
         is_loose = any(_is_loose(macro) for macro in definitions)
-        return _distinct(Term(t.value, name, is_fixed, t.is_exact, is_loose) for t in terms)
-
-
-def identity(leaf: Written) -> object:
-    """The same for two constant expressions that are sure to be equal."""
-    site = leaf.site
-    is_word = re.fullmatch(r"\w+", text(site.node))
-    return (site.function, site.calls, text(site.node)) if is_word else site
-
-
-def template_arguments(callee: Site) -> list[Site]:
-    listed = next(find(callee.node, "template_argument_list"), None)
-    is_last = listed is not None and listed.end_byte == callee.node.end_byte
-    return [callee.at(node) for node in listed.named_children] if listed and is_last else []
-
-
-def _template_arguments(site: Site) -> Iterator[Site]:
-    template, position = template_parameter(site) or (None, 0)
-    function = site.function
-    if not function or function.template != template:
-        raise UnknownError(f"`{text(site.node)}` at {site.where} is a class's template parameter")
-    calls = calls_of(function)
-    if calls.gap and not site.calls:
-        raise UnknownError(calls.gap.reason)
-    default = field(template_parameters(template)[position][1], "default_value")
-    is_deducible = any(
-        re.search(rf"\b{text(site.node)}\b", text(node)) for node in function.parameter_nodes
-    )
-    for call in site.calls[-1:] or calls.seen:
-        callee = call.site.at(field(call.site.node, "function") or call.site.node)
-        given = template_arguments(callee if call.callee == call.site else call.callee)
-        if position < len(given):
-            yield given[position]
-        elif default and not is_deducible:
-            yield site.at(default)
-        else:
-            raise UnknownError(f"`{text(site.node)}` is deduced at {call.site.where}")
+        is_open = is_open or any(term.is_open for term in terms)
+        return _distinct(
+            Term(t.value, name, is_fixed, t.is_exact, is_loose, is_open) for t in terms
+        )
 
 
 def _body(use: Site, macro: Macro) -> Site:

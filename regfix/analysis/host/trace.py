@@ -4,33 +4,32 @@ Several values are followed together, so that what they are at one time stays pa
 of a block, or two pointers that a loop swaps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function, Role
-from regfix.analysis.host.calls import Calls, callees, calls_of, calls_of_lambda
-from regfix.analysis.host.declarations import declarations, declared_function, parameters_of
+from regfix.analysis.function import Function
+from regfix.analysis.host.arguments import callers, entered, given_for
+from regfix.analysis.host.calls import Calls, callees, calls_of_lambda
+from regfix.analysis.host.declarations import parameters_of
 from regfix.analysis.host.flow import last_before
-from regfix.analysis.host.sight import sight
+from regfix.analysis.host.limits import limit_at
+from regfix.analysis.host.pairing import Choice, paired, twins
+from regfix.analysis.host.storage import initial_values, stored_in
 from regfix.analysis.host.values import (
-    STORAGE,
+    AtMost,
     Fresh,
     Held,
     Leaf,
     Shared,
-    Unset,
     Value,
     Written,
-    declared_as,
-    is_guarded,
-    is_integer_type,
     shifted,
     values_of,
 )
-from regfix.analysis.host.view import Call, Site, Unproven, View
+from regfix.analysis.host.view import Site, Unproven
 from regfix.analysis.host.writes import (
     Allocation,
     Copy,
@@ -40,15 +39,12 @@ from regfix.analysis.host.writes import (
     Step,
     Write,
     is_index,
-    variables_at,
-    writes_at,
     writes_to,
 )
-from regfix.analysis.scopes import Variable
-from regfix.source.syntax import arguments, enclosing, field, holds, last_name, text, walk
+from regfix.analysis.scopes import PARAMETERS, Variable
+from regfix.source.syntax import enclosing, field, holds, text, walk
 
 _MOST_STATES = 2000
-_DEEPEST_CALLS = 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,7 @@ class State:
 
 class Tracer:
     def __init__(self, *, pointers: bool) -> None:
-        self._pointers = pointers
+        self.pointers = pointers
         self._leaves: dict[Value, list[Leaf] | None] = {}
 
     def start(self, point: Site, wanted: Sequence[tuple[Node, Path]]) -> list[State]:
@@ -93,17 +89,27 @@ class Tracer:
     def leaves(self, value: Value) -> list[Leaf]:
         """Of a value that no local holds."""
         assert not isinstance(value, Held)
-        if isinstance(value, Fresh | Unset | Unproven):
+        if not isinstance(value, Shared | Written):
             return [value]
         site = value.name if isinstance(value, Shared) else value.site
         if value not in self._leaves:
             self._leaves[value] = None
-            found = self._stored(value) if isinstance(value, Shared) else self._returned(value)
+            found = stored_in(value, self) if isinstance(value, Shared) else self._returned(value)
             self._leaves[value] = list(dict.fromkeys(found))
         return self._leaves[value] or [Unproven(f"the value at {site.where} depends on itself")]
 
+    def left_by(self, call: Site, place: Place, shared: Shared) -> list[Leaf]:
+        """What a callee writes through a parameter that stands for `shared`, bar its old value."""
+        end = entered(call, place.function)
+        if isinstance(end, Unproven):
+            return [end]
+        last = (s.values[0] for s in self.states([State(end, (Held(place),))]) if is_last(s))
+        name = text(shared.name.node)
+        new = (v for v in last if not isinstance(v, Shared) or text(v.name.node) != name)
+        return [leaf for value in new for leaf in self.leaves(value)]
+
     def _values(self, site: Site, path: Path) -> list[Value]:
-        return values_of(site, path, pointers=self._pointers)
+        return values_of(site, path, pointers=self.pointers)
 
     def _step(self, state: State) -> Iterator[State]:
         point, function = state.point, state.point.function
@@ -112,26 +118,60 @@ class Tracer:
             for index, value in enumerate(state.values)
             if isinstance(value, Held) and value.place.function is function
         }
-        if not function or not own:
-            yield from self._to_callers(state, {})
-            return
         writes: dict[int, list[Write]] = {}
         for index, place in own.items():
             found = self._writes(point, place)
-            if isinstance(found, Unproven):
-                yield from _replaced(state, point, {index: [found]})
+            settled = [found] if isinstance(found, Unproven) else self._settled(state, index, found)
+            if settled is not None or isinstance(found, Unproven):
+                yield from _replaced(state, point, {index: list(settled or ())})
                 return
             writes[index] = found
+        assert function
         events = {write.site.node for found in writes.values() for write in found}
-        if any(_runs_at_any_time(own[index], found) for index, found in writes.items()):
-            last, may_pass = events, True
-        else:
-            last, may_pass = last_before(point.node, events, function.node)
+        is_ordered = not any(_runs_at_any_time(own[i], found) for i, found in writes.items())
+        last, may_pass = (
+            last_before(point.node, events, function.node) if is_ordered else (events, True)
+        )
         for event in sorted(last, key=lambda node: node.byte_range):
-            made = {i: [w for w in found if w.site.node == event] for i, found in writes.items()}
-            yield from self._undo(state, point.at(event), {i: w for i, w in made.items() if w})
+            if self.pointers and is_ordered and (sides := twins(event, own, writes)):
+                first = min(sides.values(), key=lambda node: node.start_byte).parent or event
+                given = {index: [point.at(node)] for index, node in sides.items()}
+                yield from self._taking(state, point.at(first), given)
+            elif event.parent and event.parent.type in PARAMETERS:
+                yield from self._to_lambda_calls(state, event, own)
+            else:
+                made = {
+                    i: [w for w in found if w.site.node == event] for i, found in writes.items()
+                }
+                yield from self._undo(state, point.at(event), {i: w for i, w in made.items() if w})
         if may_pass:
             yield from self._to_callers(state, own)
+
+    def _settled(self, state: State, index: int, writes: list[Write]) -> Sequence[Value] | None:
+        """What a local holds, where the writes before this point are not what decides it."""
+        point, held = state.point, state.values[index]
+        assert isinstance(held, Held)
+        if point.calls and not all(variable.is_automatic for variable in held.place.variables):
+            # A static keeps what any earlier call left in it.
+            return [leaf for (leaf,) in self.outcomes([State(replace(point, calls=()), (held,))])]
+        if self.pointers or held.place.path:
+            return None
+        limit = limit_at(point.node, held.place, [write.site.node for write in writes])
+        return [AtMost(point.at(limit))] if limit else None
+
+    def _to_lambda_calls(
+        self, state: State, parameter: Node, own: dict[int, Place]
+    ) -> Iterator[State]:
+        """A captured variable may have been copied at any time, so it is followed by itself."""
+        point = state.point.at(enclosing(parameter, ("lambda_expression",)) or parameter)
+        inner = {i: place for i, place in own.items() if place.variables[0].scope == point.node}
+        if captured := {i: State(state.point, (state.values[i],)) for i in own if i not in inner}:
+            leaves = {i: [leaf for (leaf,) in self.outcomes([s])] for i, s in captured.items()}
+            yield from _replaced(state, state.point, leaves)
+        else:
+            yield from self._through(
+                state, calls_of_lambda(point), field(point.node, "declarator"), inner
+            )
 
     def _writes(self, point: Site, place: Place) -> list[Write] | Unproven:
         found = writes_to(place)
@@ -143,20 +183,20 @@ class Tracer:
     def _undo(self, state: State, point: Site, writes: dict[int, list[Write]]) -> Iterator[State]:
         """The states before the statement at `point`, which makes these writes."""
         choices: dict[int, list[Value]] = {}
-        entered: dict[Function, dict[int, list[Value]]] = {}
+        inside: dict[Function, dict[int, list[Value]]] = {}
         for index, made in writes.items():
             held = state.values[index]
             assert isinstance(held, Held)
             choices[index] = [] if all(write.is_certain for write in made) else [held]
             for write in made:
                 if isinstance(inner := write.source, Inside):
-                    into = entered.setdefault(inner.place.function, {})
+                    into = inside.setdefault(inner.place.function, {})
                     into.setdefault(index, []).append(replace(held, place=inner.place))
                 else:
                     choices[index] += self._before(held, point, write)
-        for function, inner_values in entered.items():
+        for function, inner_values in inside.items():
             yield from self._into(state, point, function, inner_values, choices)
-        if not entered or all(choices.values()):
+        if not inside or all(choices.values()):
             yield from _replaced(state, point, choices)
 
     def _before(self, held: Held, point: Site, write: Write) -> list[Value]:
@@ -165,37 +205,16 @@ class Tracer:
             return [Fresh(point, tuple(filter(is_index, place.path)))]
         if isinstance(source, Step):
             changed = Unproven(f"`{place.name}` changes at {point.where}")
-            return [shifted(held) if self._pointers else changed]
+            return [shifted(held) if self.pointers else changed]
         if not isinstance(source, Copy):
             assert isinstance(source, Unproven)
             return [source]
         declared = next((v for v in place.variables if v.declarator == source.node), None)
-        if declared and declared.is_parameter and declared.scope.type == "lambda_expression":
-            found = self._from_lambda_calls(held, point, declared)
-        elif declared:
-            found = self._initial(point, declared, place.path)
+        if declared:
+            found = initial_values(point, declared, place.path, pointers=self.pointers)
         else:
             found = self._values(point.at(source.node), source.path)
         return [shifted(value) for value in found] if held.is_shifted else found
-
-    def _initial(self, point: Site, variable: Variable, path: Path) -> list[Value]:
-        kind, owner = variable.base_type, variable.declaration
-        if "device_vector" in kind and not variable.shape and path in ((), STORAGE):
-            return [Fresh(point)]
-        if owner.type == "for_range_loop" and (listed := field(owner, "right")):
-            return self._values(point.at(listed), ("?", *path))
-        unknown = Unproven(f"the value of `{variable.name}` at {point.where} is not known")
-        is_address = variable.is_array and not path
-        if is_address or "extern" in variable.specifiers or owner.type != "declaration":
-            return [unknown]
-        if "structured_binding" in variable.shape:
-            return [unknown]
-        if variable.initializer:
-            return self._values(point.at(variable.initializer), path)
-        is_plain = kind == "dim3" or is_integer_type(kind) or "pointer" in variable.shape
-        if is_plain or _is_struct(point, path):
-            return [Unset(path)]
-        return [unknown]
 
     def _into(
         self,
@@ -206,7 +225,7 @@ class Tracer:
         others: dict[int, list[Value]],
     ) -> Iterator[State]:
         """From a call to the end of the function that it runs."""
-        end = _entered(point, function)
+        end = entered(point, function)
         if isinstance(end, Unproven):
             yield from _replaced(state, point, {index: [end] for index in others})
         else:
@@ -219,100 +238,40 @@ class Tracer:
         assert function
         if not all(_is_argument(place.variables[-1], place) for place in own.values()):
             return  # no local has a value before its declaration
-        calls = Calls(point.calls[-1:], None) if point.calls else _calls(function)
+        calls = Calls(point.calls[-1:], None) if point.calls else callers(function)
+        yield from self._through(state, calls, function.declarator, own)
+
+    def _through(
+        self, state: State, calls: Calls, declarator: Node | None, own: dict[int, Place]
+    ) -> Iterator[State]:
+        point, listed = state.point, parameters_of(declarator)
         if calls.gap:
             yield from _replaced(state, point, {index: [calls.gap] for index in own})
         for call in calls.seen:
-            choices = {i: self._argument(state, i, function.declarator, call) for i in own}
-            yield from _replaced(state, call.site, choices)
+            given = {index: given_for(point, call, listed, place) for index, place in own.items()}
+            yield from self._taking(state, call.site, given)
 
-    def _from_lambda_calls(self, held: Held, point: Site, variable: Variable) -> list[Value]:
-        calls = calls_of_lambda(point.at(variable.scope))
-        listed = parameters_of(field(variable.scope, "declarator"))
-        position = listed.index(variable.declaration)
-        found: list[Value] = [calls.gap] if calls.gap else []
-        for call in calls.seen:
-            for site in _given(point, call, listed, position):
-                found += self.sources(site, held.place.path) if isinstance(site, Site) else [site]
-        return found
-
-    def _argument(
-        self, state: State, index: int, declarator: Node | None, call: Call
-    ) -> list[Value]:
-        held = state.values[index]
-        assert isinstance(held, Held)
-        listed = parameters_of(declarator)
-        found: list[Value] = []
-        for variable in held.place.variables:
-            if variable.declaration not in listed or variable.conditional:
-                return [Unproven(f"the parameter `{variable.name}` depends on the build")]
-            for site in _given(state.point, call, listed, listed.index(variable.declaration)):
-                found += self._values(site, held.place.path) if isinstance(site, Site) else [site]
-        return [shifted(value) for value in found] if held.is_shifted else found
-
-    def _stored(self, shared: Shared) -> Iterator[Leaf]:
-        name = text(last_name(shared.name.node))
-        found = declared_as(shared.name)
-        views = [shared.name.view]
-        if not all(d.is_constant for d in found):
-            for declared in found:
-                seen = sight(declared.name)
-                views += [view for view in seen.views if view not in views]
-                yield from filter(None, [seen.gap])
-            found = [d for view in views for d in declarations(view, name)]
-        if all("extern" in d.words and not d.initializer for d in found):
-            yield Unproven(f"`{name}` is defined outside the project")
-        for declared in found:
-            kind = text(field(declared.declaration, "type"))
-            is_pointer = "*" in text(declared.declaration)
-            if declared.owner and not is_guarded(declared):
-                yield Unproven(f"`{name}` may be set by an initializer that does not name it")
-            elif not declared.is_plain and not is_pointer and not shared.path:
-                yield Unproven(f"`{name}` is no allocation")
-            elif declared.initializer:
-                yield from self.sources(declared.name.at(declared.initializer), shared.path)
-            elif (
-                is_pointer
-                or kind == "dim3"
-                or is_integer_type(kind)
-                or _is_struct(declared.name, shared.path)
-            ):
-                yield Unset(shared.path)
-            else:
-                yield Unproven(f"the value of `{name}` at {declared.name.where} is not known")
-        if not all(d.is_constant for d in found):
-            names = {d.name for d in found}
-            uses = [s for v in views for s in v.sites(name) if s not in names and _is_use(s)]
-            yield from self._assigned(shared, writes_at(uses, shared.path))
-
-    def _assigned(self, shared: Shared, writes: list[Write] | Unproven) -> Iterator[Leaf]:
-        if isinstance(writes, Unproven):
-            yield writes
-            return
-        for write in writes:
-            source, site = write.source, write.site
-            if isinstance(source, Allocation):
-                yield Fresh(site, tuple(filter(is_index, shared.path)))
-            elif isinstance(source, Copy):
-                yield from self.sources(site.at(source.node), source.path)
-            elif isinstance(source, Inside):
-                yield from self._left_by(site, source.place, shared)
-            elif isinstance(source, Unproven):
-                yield source
-            elif not self._pointers:
-                yield Unproven(f"`{text(shared.name.node)}` changes at {site.where}")
-
-    def _left_by(self, call: Site, place: Place, shared: Shared) -> Iterator[Leaf]:
-        """What a callee writes through a parameter; its old value is counted elsewhere."""
-        end = _entered(call, place.function)
-        if isinstance(end, Unproven):
-            yield end
-            return
-        for state in self.states([State(end, (Held(place),))]):
-            value = state.values[0]
-            is_old = isinstance(value, Shared) and text(value.name.node) == text(shared.name.node)
-            if is_last(state) and not is_old:
-                yield from self.leaves(value)
+    def _taking(
+        self, state: State, point: Site, given: Mapping[int, Sequence[Site | Unproven]]
+    ) -> Iterator[State]:
+        """The states in which some values are these expressions, evaluated at one time."""
+        for chosen in product(*given.values()):
+            sites = [each for each in chosen if isinstance(each, Site)]
+            combinations: Sequence[Sequence[Choice]] = [[(site.node, ()) for site in sites]]
+            if len(sites) == 2 and self.pointers:
+                combinations = paired(*sites)
+            for combination in combinations:
+                parts, choices = iter(combination), dict[int, list[Value]]()
+                for index, each in zip(given, chosen, strict=True):
+                    held = state.values[index]
+                    assert isinstance(held, Held)
+                    if isinstance(each, Unproven):
+                        choices[index] = [each]
+                        continue
+                    node, path = next(parts)
+                    found = self._values(each.at(node), path + held.place.path)
+                    choices[index] = [shifted(v) for v in found] if held.is_shifted else found
+                yield from _replaced(state, point, choices)
 
     def _returned(self, value: Written) -> Iterator[Leaf]:
         site = value.site
@@ -320,7 +279,7 @@ class Tracer:
         if not found:
             yield value
         for function in found:
-            end = _entered(site, function)
+            end = entered(site, function)
             if isinstance(end, Unproven):
                 yield end
                 continue
@@ -333,37 +292,9 @@ def is_last(state: State) -> bool:
     return not any(isinstance(value, Held) for value in state.values)
 
 
-def _replaced(state: State, point: Site, choices: dict[int, list[Value]]) -> Iterator[State]:
+def _replaced(state: State, point: Site, choices: Mapping[int, Sequence[Value]]) -> Iterator[State]:
     each = [choices.get(index, [value]) for index, value in enumerate(state.values)]
     return (State(point, values) for values in product(*each))
-
-
-def _entered(call: Site, function: Function) -> Site | Unproven:
-    view = function.program
-    assert isinstance(view, View)
-    if len(call.calls) >= _DEEPEST_CALLS or function is call.function:
-        return Unproven(f"the calls from {call.where} go too deep")
-    made = Call(call, tuple(arguments(call.node)), call)
-    return Site(view, function.file, function.node, (*call.calls, made))
-
-
-def _calls(function: Function) -> Calls:
-    if function.role is Role.KERNEL:
-        return Calls((), Unproven(f"the value is an argument of the kernel `{function.name}`"))
-    return calls_of(function)
-
-
-def _given(point: Site, call: Call, listed: list[Node], position: int) -> list[Site | Unproven]:
-    """The argument of a call, or else the default for it."""
-    if any("..." in text(node) or "#" in text(node) for node in call.arguments[: position + 1]):
-        return [Unproven(f"the arguments at {call.site.where} cannot be told apart")]
-    if position < len(call.arguments):
-        return [call.site.at(call.arguments[position])]
-    name = point.function.name if point.function else ""
-    declared = [(site, declared_function(site.node)) for site in call.site.view.sites(name)]
-    lists = [(point, listed), *((site, parameters_of(d)) for site, d in declared if d)]
-    same = ((site, nodes[position]) for site, nodes in lists if len(nodes) == len(listed))
-    return [site.at(value) for site, node in same if (value := field(node, "default_value"))]
 
 
 def _is_argument(variable: Variable, place: Place) -> bool:
@@ -376,17 +307,3 @@ def _runs_at_any_time(place: Place, writes: list[Write]) -> bool:
         return True
     lambdas = (enclosing(write.site.node, ("lambda_expression",)) for write in writes)
     return any(node and not holds(node, place.variables[-1].identifier) for node in lambdas)
-
-
-def _is_use(site: Site) -> bool:
-    variables = variables_at(site)
-    if declared_function(site.node) or (
-        not site.function and enclosing(site.node, ("parameter_list",))
-    ):
-        return False
-    return all(variable.conditional or "extern" in variable.specifiers for variable in variables)
-
-
-def _is_struct(name: Site, path: Path) -> bool:
-    members = [d for step in path for d in declarations(name.view, step) if d.owner]
-    return bool(members) and not any(is_guarded(d) or d.initializer for d in members)

@@ -21,6 +21,7 @@ from regfix.source.syntax import (
     callee_name,
     compact,
     declarator_chain,
+    enclosing,
     field,
     last_name,
     operator,
@@ -79,7 +80,14 @@ class Unset:
     path: Path
 
 
-Leaf = Written | Fresh | Unset | Unproven
+@dataclass(frozen=True)
+class AtMost:
+    """A number that a test has shown to be no more than this expression."""
+
+    site: Site
+
+
+Leaf = Written | Fresh | Unset | AtMost | Unproven
 Value = Held | Shared | Leaf
 
 
@@ -104,6 +112,8 @@ def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
             return of(field(node, "consequence")) + of(field(node, "alternative"))
     elif node.type == "field_expression":
         name = field(node, "field")
+        if any(_is_in_union(d) for d in declarations(site.view, text(name))):
+            return [Unproven(f"`{text(name)}` at {site.where} may be a member of a union")]
         if name and _is_guarded_member(site.at(name)):
             return [Shared(site.at(name), path)]
         return of(field(node, "argument"), ("0",) * (operator(node) == "->") + (text(name), *path))
@@ -216,6 +226,10 @@ def _named(site: Site, path: Path) -> Iterator[Value]:
         yield Shared(site, path)
 
 
+def _is_in_union(member: Declared) -> bool:
+    return enclosing(member.declaration, ("union_specifier",)) is not None
+
+
 def _is_guarded_member(name: Site) -> bool:
     """Whether only code that names the member can set it, as no aggregate initializer does."""
     found = [d for d in declarations(name.view, text(name.node)) if d.owner]
@@ -268,6 +282,9 @@ def _position(site: Site, member: str) -> int | None:
     typed = (
         node.parent.parent if node.parent and node.parent.type == "init_declarator" else node.parent
     )
+    if typed and typed.type == "field_initializer":
+        members = declarations(site.view, text(typed.named_children[0]))
+        typed = members[0].declaration if len(members) == 1 else None
     kind = callee_name(node) or compact(field(typed, "type"))
     if kind == "dim3" or is_integer_type(kind):
         return AXES.index(member) if member in AXES else None

@@ -72,7 +72,8 @@ class View(Program):
         super().__init__(project, unit, libclang=False)
         self._opened: dict[Path, SourceFile] = {}
         self._known = disguises(self.macros)
-        self._expander = Expander(self.macros, {disguise.name for disguise in self._known})
+        kept = {disguise.name for disguise in self._known if not disguise.is_statement}
+        self._expander = Expander(self.macros, kept)
         self._sites: dict[str, list[Site]] = {}
 
     def file(self, path: Path) -> SourceFile:

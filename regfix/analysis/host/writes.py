@@ -9,8 +9,15 @@ from dataclasses import dataclass, replace
 from tree_sitter import Node
 
 from regfix.analysis.function import Function
-from regfix.analysis.host.calls import CASTS, LAUNCHERS, accepts, callees
-from regfix.analysis.host.declarations import declared_function, full_name, parameters_of
+from regfix.analysis.host.bindings import (
+    BY_VALUE,
+    is_copied,
+    is_reference,
+    only_reads,
+    takes_reference,
+)
+from regfix.analysis.host.calls import CASTS, LAUNCHERS, callees
+from regfix.analysis.host.declarations import full_name
 from regfix.analysis.host.view import Site, Unproven, View
 from regfix.analysis.scopes import Variable
 from regfix.source.syntax import (
@@ -20,7 +27,6 @@ from regfix.source.syntax import (
     field,
     operator,
     text,
-    unparenthesized,
 )
 
 # The way from a variable to a part of it: member names, and indices with `*p` as "0".
@@ -29,13 +35,6 @@ ANY_INDEX = "?"
 ALLOCATORS = re.compile(
     r"(?:cuda|hip)(?:Malloc(?:Managed|Async|Pitch|Host|FromPoolAsync)?|Host(?:Alloc|Malloc))"
     r"|hipExtMallocWithFlags|cuMemAlloc(?:Managed)?|posix_memalign"
-)
-# Library functions that take nothing by reference.
-_BY_VALUE = re.compile(
-    r"(?:cuda|hip|cu|roc|nccl|nvtx|curand|cublas|cusparse|cufft|cusolver|cudnn)(?:[a-z]*[A-Z_]).*"
-    r"|MPI_\w+|\w*printf|assert|dim3|f?min|f?max|ceilf?|floorf?|sqrtf?|powf?|log2?f?|abs|free"
-    r"|[mc]alloc|mem(?:cpy|set|cmp)|to_string|raw_pointer_cast|device_pointer_cast|device_ptr"
-    r"|size_t|u?int\d*(?:_t)?|unsigned|long|float|double|vector|device_vector|fwrite|fread"
 )
 _READING_METHODS = frozenset({"data", "get", "size", "begin", "end", "empty", "resize"})
 _READS = frozenset(
@@ -236,23 +235,8 @@ def _writes_through(
     elif parent.type in _READS:
         if is_shared and operator(parent) in ("+", "-"):
             yield lost
-    elif not _is_launch_argument(node) and (is_shared or not _is_copied(site, parent)):
+    elif not _is_launch_argument(node) and (is_shared or not is_copied(site, parent)):
         yield lost
-
-
-def _is_copied(site: Site, parent: Node) -> bool:
-    """Whether the value is taken, and no reference is bound to it."""
-    while (
-        parent.type in ("initializer_list", "initializer_pair", "argument_list") and parent.parent
-    ):
-        parent = parent.parent
-    if parent.type == "init_declarator":
-        return "&" not in text(field(parent, "declarator"))
-    if parent.type == "return_statement":
-        function = site.function
-        return not function or "&" not in text(field(function.node, "declarator")).partition("(")[0]
-    kinds = ("assignment_expression", "compound_literal_expression", "field_declaration")
-    return parent.type in (*kinds, "call_expression", "kernel_call_syntax", "field_initializer")
 
 
 def _is_launch_argument(node: Node) -> bool:
@@ -272,10 +256,10 @@ def _writes_by_call(
     here, given = site.at(call), (site.node.parent or call).named_children
     position, is_shared = given.index(site.node), any(map(is_index, rest))
     if call.type != "call_expression":
-        kind = field(call, "type") or field(call.parent, "type")
-        name = re.sub(r"<.*|\w+::", "", compact(kind))
-        if is_shared or not _is_copied(site, call) or _by_reference(site, name, position, given):
-            yield lost
+        name = re.sub(r"<.*|\w+::", "", compact(field(call, "type") or field(call.parent, "type")))
+        is_member = call.type == "field_initializer"
+        is_bound = not is_member and takes_reference(site, name, position, len(given))
+        yield from [lost] * (is_shared or is_bound or not is_copied(site, call))
         return
     name = callee_name(call)
     if any(child.type == "kernel_call_syntax" for child in call.children):
@@ -289,44 +273,9 @@ def _writes_by_call(
         yield Write(here, Copy(given[1 - position], rest))
     elif is_shared:
         if not (re.search(r"Memcpy|^memcpy|Free$|^free$", name) and (position or "ree" in name)):
-            yield Write(here, lost) if _BY_VALUE.fullmatch(name) else lost
-    elif not _is_cast(call) and not _is_algorithm(call):
-        yield from [lost] * _by_reference(site, name, position, given, unknown=True)
-
-
-def _is_cast(call: Node) -> bool:
-    """`(T)(x)` reads as a call."""
-    callee = field(call, "function")
-    return (
-        callee is not None
-        and callee.type == "parenthesized_expression"
-        and (
-            unparenthesized(callee).type == "identifier"
-            and text(callee).rstrip(") ").endswith("_t")
-        )
-    )
-
-
-def _is_algorithm(call: Node) -> bool:
-    binding = ("tie", "ref", "exchange", "from_chars", "forward_as_tuple", "advance", "forward")
-    is_library = compact(field(call, "function")).startswith(("std::", "thrust::"))
-    return is_library and callee_name(call) not in binding
-
-
-def _by_reference(
-    site: Site, name: str, position: int, given: list[Node], *, unknown: bool = False
-) -> bool:
-    """Going by the declarations in sight; `unknown` is the answer where there are none."""
-    declarators = (declared_function(found.node) for found in site.view.sites(name))
-    listed = [parameters_of(d) for d in declarators if d and accepts(d, len(given))]
-    if not listed:
-        return unknown and not _BY_VALUE.fullmatch(name)
-    return any(_is_reference(each[min(position, len(each) - 1)]) for each in listed if each)
-
-
-def _is_reference(parameter: Node) -> bool:
-    written = compact(parameter)
-    return "&" in written and not (written.startswith("const ") and "*" not in written)
+            yield Write(here, lost) if BY_VALUE.fullmatch(name) else lost
+    elif not only_reads(call) and takes_reference(site, name, position, len(given)):
+        yield lost
 
 
 def _writes_by_callee(
@@ -334,10 +283,10 @@ def _writes_by_callee(
 ) -> Iterator[Write | Unproven]:
     is_shared, nodes = any(map(is_index, rest)), function.parameter_nodes
     if position >= len(nodes) or "..." in text(nodes[position]):
-        yield from [lost] * (is_shared or any(map(_is_reference, nodes[-1:])))
+        yield from [lost] * (is_shared or any(is_reference(call, node) for node in nodes[-1:]))
         return
     parameter = function.parameters[position]
-    if not parameter or not (is_shared or _is_reference(nodes[position])):
+    if not parameter or not (is_shared or is_reference(call, nodes[position])):
         return
     inner = Place(function, (parameter,), rest)
     found = writes_to(inner)

@@ -1,0 +1,145 @@
+import pytest
+from support.rules import program_of
+
+from regfix.analysis.aliasing import Proof, overlap, pointer_parameters
+from regfix.project.settings import KernelFacts
+
+COPY = "int t = threadIdx.x; out[t] = in[t];"
+ALLOCATE = "float *a, *b; cudaMalloc(&a, 4); cudaMalloc((void **)&b, 4);"
+GO = "k<<<1, 4>>>(a, b);"
+RUN = "void run(float *x, float *y) { k<<<1, 4>>>(x, y); }"
+PAIR = "struct Pair { float *a, *b; };"
+PROVEN, UNKNOWN, REFUTED = Proof
+
+
+def proofs(folder, host, helpers="", body=COPY, before="", **options):
+    kernel = f"__global__ void k(const float *in, float *out) {{ {body} }}"
+    text = f"{before}\n{kernel}\n{helpers}\nint main(int n, char **argv) {{\n{host}\n}}\n"
+    function = program_of(folder, text, **options).functions_named("k")[0]
+    return [overlap(function, pointer).proof for pointer in pointer_parameters(function)]
+
+
+HOSTS = [
+    (PROVEN, ALLOCATE + GO, ""),
+    (PROVEN, "float *a, *b; CHECK(cudaMalloc(&a, 4)); CHECK(cudaMalloc(&b, 4));" + GO,
+     "#ifdef NDEBUG\n#define CHECK(c) c\n#else\n#define CHECK(c) do { int e = (c); if (e) exit(e); } while (0)\n#endif"),
+    (PROVEN, "float *a, *b; if (hipMalloc(reinterpret_cast<void **>(&a), 4)) return 1; NEW(b);" + GO,
+     "#define NEW(p) hipMalloc(&p, 4)"),
+    (PROVEN, "float *a = make<float>(4), *b = make<float>(4);" + GO,
+     "template <class T> T *make(int n) { T *p = nullptr; cudaMalloc(&p, n); return p; }"),
+    (PROVEN, "float *a, *b; make(&a); make(&b);" + GO, "void make(float **p) { cudaMalloc(p, 4); }"),
+    (PROVEN, "float *a, *b; make(a); make(b);" + GO, "void make(float *&p) { cudaMalloc(&p, 4); }"),
+    (PROVEN, ALLOCATE + "for (;;) {" + GO + "std::swap(a, b); }", ""),
+    (PROVEN, ALLOCATE + "for (;;) {" + GO + "if (n) break; float *t = a; a = b; b = t; }" + GO, ""),
+    (PROVEN, ALLOCATE + "for (;;) {" + GO + "flip(&a, &b); }",
+     "void flip(float **x, float **y) { float *t = *x; *x = *y; *y = t; }"),
+    (PROVEN, ALLOCATE + "float *x, *y; if (n) { x = a; y = b; } else { x = b; y = a; } run(x, y);", RUN),
+    (PROVEN, ALLOCATE + "k<<<1, 4>>>(n % 2 ? a : b, n % 2 ? b : a);", ""),
+    (PROVEN, ALLOCATE + "float *x = n & 1 ? a : b; float *y = n & 1 ? b : a; run(x, y);", RUN),
+    (PROVEN, ALLOCATE + "run(a, b); run(b + 1, &a[2]);", RUN),
+    (PROVEN, ALLOCATE + "void *args[] = {&a, &b}; cudaLaunchKernel((void *)k, 1, 4, args, 0, 0);", ""),
+    (PROVEN, ALLOCATE + "go(k, a, b);", "template <class F, class... A> void go(F f, A... a) { f<<<1, 4>>>(a...); }"),
+    (PROVEN, "float *d[2]; for (int i = 0; i < 2; ++i) cudaMalloc(&d[i], 4); run(d[0], d[1]);", RUN),
+    (PROVEN, "float *d[2]; cudaMalloc(&d[0], 4); cudaMalloc(&d[1], 4); run(d[n % 2], d[(n + 1) % 2]);", RUN),
+    (PROVEN, "float *d[2]; for (int i = 0; i < 2; ++i) cudaMalloc(&d[i], 4); run(d[n], d[1 - n]);", RUN),
+    (PROVEN, "Pair p; fill(&p); step(p);", PAIR + "void fill(Pair *p) { cudaMalloc(&p->a, 4); cudaMalloc(&p->b, 4); }"
+     "void step(const Pair &p) { k<<<1, 4>>>(p.a, p.b); }"),
+    (PROVEN, "fill(); k<<<1, 4>>>(x, y);", "float *x, *y; void fill() { cudaMalloc(&x, 4); cudaMalloc(&y, 4); }"),
+    (PROVEN, "Job j; j.step();", "class Job { float *x, *y; public: Job() { cudaMalloc(&x, 4); cudaMalloc(&y, 4); }"
+     " void step() { k<<<1, 4>>>(x, y); } };"),
+    (PROVEN, "thrust::device_vector<float> v(4), w(n); run(thrust::raw_pointer_cast(v.data()), w.data().get());", RUN),
+    (PROVEN, "thrust::device_vector<float> v(4), w(4); run(thrust::raw_pointer_cast(&v[0]), thrust::raw_pointer_cast(&w[0]));", RUN),
+    (PROVEN, ALLOCATE + "auto go = [&](float *x, float *y) { k<<<1, 4>>>(x, y); }; go(a, b); go(b, a);", ""),
+    (REFUTED, ALLOCATE + "auto go = [=](float *x) { k<<<1, 4>>>(x, b); }; std::swap(a, b); go(a);", ""),
+    (REFUTED, ALLOCATE + GO + "k<<<1, 4>>>(a, a);", ""),
+    (REFUTED, ALLOCATE + "b = a + 1;" + GO, ""),
+    (REFUTED, ALLOCATE + "run(a, b); twice(b);", RUN + "void twice(float *x) { run(x, x); }"),
+    (REFUTED, ALLOCATE + "for (;;) {" + GO + "a = b; }", ""),
+    (REFUTED, ALLOCATE + "for (;;) {" + GO + "float *t = a; a = b; if (n) continue; b = t; }", ""),
+    (REFUTED, ALLOCATE + "\n#ifdef IN_PLACE\nb = a;\n#endif\n" + GO, ""),
+    (REFUTED, ALLOCATE + "SAME;" + GO, "#define SAME b = a"),
+    (REFUTED, ALLOCATE + "k<<<1, 4>>>(a, n ? a : b);", ""),
+    (REFUTED, ALLOCATE + "float *x = n ? a : b; ++n; float *y = n ? b : a; run(x, y);", RUN),
+    (REFUTED, ALLOCATE + "share(a, b);" + GO, "void share(float *x, float *&y) { y = x; }"),
+    (REFUTED, ALLOCATE + "b = same(a);" + GO, "float *same(float *x) { return x; }"),
+    (REFUTED, ALLOCATE + "Pair p{a, a}; run(p.a, p.b);", PAIR + RUN),
+    (REFUTED, ALLOCATE + "float *d[] = {a, a}; run(d[0], d[1]);", RUN),
+    (REFUTED, ALLOCATE + "void *args[] = {&a, &a}; cudaLaunchKernel((void *)k, 1, 4, args, 0, 0);", ""),
+    (REFUTED, ALLOCATE + "go(k, a, a);", "template <class F, class... A> void go(F f, A... a) { f<<<1, 4>>>(a...); }"),
+    (REFUTED, ALLOCATE + "auto go = [&](float *x, float *y) { k<<<1, 4>>>(x, y); }; go(a, a);", ""),
+    (REFUTED, "cudaMalloc(&x, 4); float *y = x; run(x, y);", "float *x;" + RUN),
+    (UNKNOWN, "float *a = find(1), *b = find(2);" + GO, ""),
+    (UNKNOWN, ALLOCATE + "float **q = &b; *q = a;" + GO, ""),
+    (UNKNOWN, ALLOCATE + "float *&r = b; r = a;" + GO, ""),
+    (UNKNOWN, ALLOCATE + "memcpy(&b, &a, sizeof a);" + GO, ""),
+    (UNKNOWN, ALLOCATE + "cudaHostGetDevicePointer(&b, a, 0);" + GO, ""),
+    (UNKNOWN, ALLOCATE + "void *args[] = {&a, &b}; args[1] = &a; cudaLaunchKernel((void *)k, 1, 4, args, 0, 0);", ""),
+    (UNKNOWN, "float *a = take(), *b = take();" + GO,
+     "float *take() { static float *pool; if (!pool) cudaMalloc(&pool, 8); return pool; }"),
+    (UNKNOWN, "float *a = take(), *b = take();" + GO,
+     "float *pool; float *take() { if (!pool) cudaMalloc(&pool, 8); return pool; }"),
+    (UNKNOWN, "float *a, *b; take(&a); take(&b);" + GO,
+     "void take(float **p) { static float *pool; if (!pool) cudaMalloc(&pool, 8); *p = pool; }"),
+    (UNKNOWN, "float *d[2]; cudaMalloc(&d[0], 4); cudaMalloc(&d[1], 4); run(d[n % 2], d[(n + 2) % 2]);", RUN),
+    (UNKNOWN, "Both u; cudaMalloc(&u.a, 4); run(u.a, u.b);", "union Both { float *a, *b; };" + RUN),
+    (UNKNOWN, "Pair p, *q = &p; cudaMalloc(&p.a, 4); cudaMalloc(&p.b, 4); q->b = p.a; run(p.a, p.b);", PAIR + RUN),
+    (UNKNOWN, "Job j; cudaMalloc(&j.a, 4); cudaMalloc(&j.b, 4); j.share(); run(j.a, j.b);",
+     "struct Job { float *a, *b; void share() { b = a; } };" + RUN),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("expected", "host", "helpers"), HOSTS, ids=range(len(HOSTS)))
+def test_origins_of_the_arguments(tmp_path, expected, host, helpers):
+    found = proofs(tmp_path, host, helpers)
+    # Seeing through a case that is listed as unknown would do no harm.
+    assert found == [expected] * 2 or (expected is UNKNOWN and found == [REFUTED] * 2)
+
+
+BODIES = [
+    ([PROVEN, PROVEN], "__shared__ float s[4]; s[0] = in[0]; __syncthreads(); out[0] += s[1];", ""),
+    ([PROVEN, PROVEN], 'out[0] = in[0]; printf("x"); out[0] += 1;', ""),
+    ([PROVEN, PROVEN], "out += 4; in = in + 1; *out = *in++;", ""),
+    ([PROVEN, PROVEN], "out[0] = in[0] + table[1];", "__device__ float table[4];"),
+    ([PROVEN, REFUTED], "out[threadIdx.x] = in[0]; __syncthreads(); out[4] = out[1];", ""),
+    ([PROVEN, REFUTED], "float *o = out; o[1] = in[0]; wait(); o[2] = o[0];", "__device__ void wait() { __syncthreads(); }"),
+    ([PROVEN, REFUTED], "out[1] = in[0]; SYNC; out[2] = out[0];", "#define SYNC __syncwarp()"),
+    ([PROVEN, REFUTED], "for (int i = 0; i < 4; ++i) { __syncthreads(); out[i] += in[0]; }", ""),
+    ([PROVEN, REFUTED], "pass(out, in[0]);", "__device__ void pass(float *o, float v) { o[0] = v; __syncthreads(); o[1] = o[2]; }"),
+    ([PROVEN, REFUTED], "atomicAdd(out, in[0]);", ""),
+    ([PROVEN, REFUTED], "volatile float *v = out; v[0] = v[1] + in[0];", ""),
+    ([UNKNOWN, REFUTED], "out[1] = in[0]; cg::this_grid().sync(); out[2] = out[0];", ""),
+    ([PROVEN, UNKNOWN], "out[0] = in[0]; __syncthreads(); out[0] = 1;", ""),
+    ([UNKNOWN, UNKNOWN], "out[0] = in[0]; __threadfence(); ready = 1;", "__device__ int ready;"),
+    ([REFUTED, REFUTED], "cudaGridDependencySynchronize(); out[0] = in[0];", ""),
+    ([REFUTED, REFUTED], 'asm volatile("griddepcontrol.wait;"); out[0] = in[0];', ""),
+    ([UNKNOWN, UNKNOWN], "other[0] = 1; out[0] = in[0];", "__device__ float *other;"),
+    ([PROVEN, UNKNOWN], "out[0] = in[0] + other[0];", "__device__ float *other;"),
+    ([REFUTED, PROVEN], "out[0] = in[0]; in = out; out[1] = in[0];", ""),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("expected", "body", "before"), BODIES, ids=range(len(BODIES)))
+def test_what_the_kernel_does_with_its_pointers(tmp_path, expected, body, before):
+    assert proofs(tmp_path, ALLOCATE + GO, body=body, before=before) == expected
+
+
+def test_data_that_is_only_read_may_be_shared(tmp_path):
+    body, before = "sum = in[0] + out[0];", "__device__ float sum;"
+    assert proofs(tmp_path, ALLOCATE + "k<<<1, 4>>>(a, a);", "", body, before) == [PROVEN] * 2
+
+
+def test_a_pointer_to_a_device_variable_is_not_an_allocation(tmp_path):
+    host = ALLOCATE + "cudaGetSymbolAddress((void **)&a, sum);" + GO
+    assert proofs(tmp_path, host, "", "sum = in[0];", "__device__ float sum;")[0] is UNKNOWN
+
+
+def test_the_users_word_replaces_a_proof_but_not_a_launch_in_place(tmp_path):
+    stated = {"kernels": {"k": KernelFacts(no_overlap=frozenset({"in", "out"}))}}
+    assert proofs(tmp_path, "k<<<1, 4>>>(f(), f());", **stated) == [PROVEN] * 2
+    assert proofs(tmp_path, ALLOCATE + "k<<<1, 4>>>(a, a + 4);", **stated) == [PROVEN] * 2
+    assert proofs(tmp_path, ALLOCATE + "k<<<1, 4>>>(a, a);", **stated) == [REFUTED] * 2
+
+
+def test_a_caller_in_another_file_can_refute(tmp_path):
+    others = {"user.cpp": "void run(float *, float *);\nvoid user(float *x) { run(x, x); }"}
+    assert proofs(tmp_path, ALLOCATE + "run(a, b);", RUN, others=others) == [REFUTED] * 2

@@ -1,0 +1,201 @@
+import pytest
+from support.rules import program_of
+
+from regfix.analysis.block_bound import BlockBound, block_bound
+from regfix.analysis.launch_shape import launch_shape
+from regfix.project.settings import KernelFacts
+
+KERNEL = "__global__ void k(int *p) { p[threadIdx.x] = 1; }"
+LAUNCH = "k<<<1, 64>>>(p);"
+
+
+def source(body, before="", after="", kernel=KERNEL):
+    return f"{before}\n{kernel}\n{after}\nint main(int argc, char **argv) {{\nint *p;\n{body}\n}}\n"
+
+
+def kernel_of(folder, text, **options):
+    return program_of(folder, text, **options).functions_named("k")[0]
+
+
+def outcome(folder, text, **options):
+    """The bound's text, or why there is none."""
+    bound = block_bound(kernel_of(folder, text, **options))
+    return bound.text if isinstance(bound, BlockBound) else f"none: {bound.reason}"
+
+
+OVERRIDABLE = "#ifndef B\n#define B 64\n#endif"
+TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] = N; }"
+
+PROVEN = [
+    ("64", source(LAUNCH)),
+    ("64", source("hipLaunchKernelGGL(HIP_KERNEL_NAME(k), 1, dim3(8, 8), 0, 0, p);")),
+    ("96", source("void *args[] = {&p}; cudaLaunchKernel((void *)k, 1, dim3{96}, args, 0, 0);")),
+    ("192", source("k<<<1, dim3(16, 8)>>>(p); k<<<1, dim3{4, 4, 12}>>>(p);")),
+    ("X * Y", source("dim3 g(X, X), b(X, Y); k<<<g, b>>>(p);", "#define X 16\n#define Y 8")),
+    ("(X) * Y", source("k<<<1, dim3(X, Y)>>>(p);", "#define X 8 + 8\n#define Y 8")),
+    ("B", source("const int t = B; k<<<1, t>>>(p);", OVERRIDABLE)),
+    ("B > 128 ? B : 128", source("k<<<1, B>>>(p); k<<<1, 128>>>(p);", OVERRIDABLE)),
+    ("B", source("k<<<1, B>>>(p);", "#ifdef BIG\n#define B 512\n#else\n#define B 64\n#endif")),
+    ("512", source("k<<<1, B>>>(p);", "", "#ifdef BIG\n#define B 512\n#else\n#define B 64\n#endif")),
+    ("512", source("k<<<1, B>>>(p);", "#define B 64", "#undef B\n#define B 512")),
+    ("kBlock", source("k<<<1, kBlock>>>(p);", "constexpr int kBlock = 2 * 64;")),
+    ("128", source("k<<<1, kBlock>>>(p);", "", "constexpr int kBlock = 2 * 64;")),
+    ("256", source("const int n = 256; k<<<1, n>>>(p);", "const int n = 32;")),
+    ("cfg::N", source("k<<<1, cfg::N>>>(p);", "namespace cfg { enum { N = 32 }; }")),
+    ("64", source("using namespace cfg; k<<<1, N>>>(p);", "namespace cfg { const int N = 64; }")),
+    ("256", source("dim3 b; b.x = 256; k<<<1, b>>>(p); b.x = 16; b.y = 8; k<<<1, b>>>(p);")),
+    ("512", source("dim3 b(64); for (;;) { k<<<1, b>>>(p); b.y = 8; }")),
+    ("128", source("int t = 512; t = 64; if (argc) t = 128; k<<<1, t>>>(p);")),
+    ("512", source("int t = 512;\n#ifdef SMALL\nt = 64;\n#endif\nk<<<1, t>>>(p);")),
+    ("512", source("int t = 64; for (;;) { t = 512; if (argc) break; t = 32; } k<<<1, t>>>(p);")),
+    ("512", source("int t = 512; switch (argc) { case 1: t = 64; case 2: k<<<1, t>>>(p); }")),
+    ("512", source("int t = 512; if (argc) goto go; t = 64; go: k<<<1, t>>>(p);")),
+    ("512", source("int t; auto big = [&] { t = 512; }; t = 64; big(); k<<<1, t>>>(p);")),
+    ("512", source("\n#if A\ndim3 b(512);\n#else\ndim3 b(64);\n#endif\nk<<<1, b>>>(p);")),
+    ("512", source("k<<<1, 64>>>(p);\n#ifdef WIDE\nk<<<1, 512>>>(p);\n#endif")),
+    ("256", source("k<<<1, std::min(atoi(argv[1]), 256)>>>(p);")),
+    ("256", source("k<<<1, MIN(argc, 256)>>>(p);", "#define MIN(a, b) ((a) < (b) ? (a) : (b))")),
+    ("256", source("int t = atoi(argv[1]); if (t > 256) t = 256; k<<<1, t>>>(p);")),
+    ("256", source("k<<<1, argc > 2 ? 256 : 32>>>(p);")),
+    ("256", source("k<<<1, 256 / sizeof(Cell)>>>(p);")),
+    ("512", source("for (int t = 32; t <= 512; t *= 2) k<<<1, t>>>(p);")),
+    ("512", source("int sizes[] = {64, 512}; k<<<1, sizes[argc]>>>(p);")),
+    ("512", source("for (int t : {64, 512}) k<<<1, t>>>(p);")),
+    ("256", source("run(p, {256}); run(p, dim3(16, 16));", "", "void run(int *p, dim3 b) { k<<<1, b>>>(p); }")),
+    ("512", source("run(p, 64); run(p);", "", "void run(int *p, int t = 512) { k<<<1, t>>>(p); }")),
+    ("512", source("int t = 64; grow(t); k<<<1, t>>>(p);", "void grow(int &t) { t = 512; }")),
+    ("512", source("dim3 b(64); grow(&b); k<<<1, b>>>(p);", "void grow(dim3 *b) { b->y = 8; }")),
+    ("512", source("int t = 64; GROW; k<<<1, t>>>(p);", "#define GROW t = 512")),
+    ("512", source("grow(); k<<<1, t>>>(p);", "int t = 64; void grow() { t = 512; }")),
+    ("128", source("k<<<1, pick()>>>(p);", "int pick() { return 128; }")),
+    ("96", source("Config c{512, 96}; k<<<1, c.threads>>>(p);", "struct Config { int n, threads; };")),
+    ("512", source("auto run = [&](int t) { k<<<1, t>>>(p); }; run(64); run(512);")),
+    ("512", source(LAUNCH + "GO(k, 512);", "#define GO(f, t) f<<<1, t>>>(p)")),
+    ("512", source(LAUNCH + "GO;", "#define GO k<<<1, 512>>>(p)")),
+    ("512", source("GO(k);", "#if A\n#define GO(f) f<<<1, 512>>>(p)\n#else\n#define GO(f) f<<<1, 8>>>(p)\n#endif")),
+    ("512", source(LAUNCH + "GO(k,);", "#define GO(a, b) a##b<<<1, 512>>>(p)")),
+    ("512", source(LAUNCH + "auto f = k; f<<<1, 512>>>(p);")),
+    ("512", source("run(k, 512, p);", "template <class F, class... A> void run(F f, int t, A... a) { f<<<1, t>>>(a...); }")),
+    ("64", source(LAUNCH + "cudaFuncSetAttribute(k, a, 1); cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, k, 9, 0);")),
+    ("64", source(LAUNCH + 'puts("k"); for (int k = 0; k < 3; ++k) f(k);', "__global__ void k(int *);")),
+    ("N", source("k<int, 64><<<1, 64>>>(p); k<int, 8><<<1, 8>>>(p);", kernel=TEMPLATE)),
+    ("N", source("run<8>(p);", "", "template <int B> void run(int *p) { k<int, B><<<1, B>>>(p); }", TEMPLATE)),
+    ("N", source("constexpr int b = sizeof(Cell); k<int, b><<<1, b>>>(p);", kernel=TEMPLATE)),
+    ("512", source("k<int, 64><<<1, 64>>>(p); k<int, 8><<<1, 512>>>(p);", kernel=TEMPLATE)),
+    ("128", source("run<8>(p); run<128>(p);", "", "template <int B> void run(int *p) { k<<<1, B>>>(p); }")),
+    ("64", source("k<int, 2><<<1, 64>>>(p);", "", "template __global__ void k<int, 2>(int *);", TEMPLATE)),
+    ("96", source("Job j; j.run(p);", "", "class Job { int t; public: Job() : t(96) {} void run(int *p) { k<<<1, t>>>(p); } };")),
+]  # fmt: skip
+
+UNPROVEN = [
+    ("atoi", source("int t = 32; if (argc > 1) t = atoi(argv[1]); k<<<1, t>>>(p);")),
+    ("changed", source('int t = 32; scanf("%d", &t); k<<<1, t>>>(p);')),
+    ("changed", source("int t = 32; std::cin >> t; k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; int &r = t; r = 512; k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; int *q = &t; *q = 512; k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32, u = 0; (argc ? t : u) = 512; k<<<1, t>>>(p);")),
+    ("changed", source('int t = 32; options.add("-t", t); k<<<1, t>>>(p);')),
+    ("changed", source("int t = 32, u; std::tie(t, u) = f(); k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; Tuner tuner(t); k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; Ref r{t}; r.t = 512; k<<<1, t>>>(p);", "struct Ref { int &t; };")),
+    ("changed", source("int t = 32, g; cudaOccupancyMaxPotentialBlockSize(&g, &t, k); k<<<g, t>>>(p);")),
+    ("changed", source("int s[] = {32}; for (int &t : s) t = 512; k<<<1, s[0]>>>(p);")),
+    ("changed", source("int t = 32; tune(t); k<<<1, t>>>(p);", "void tune(int &);")),
+    ("changed", source("int t = 32; tune(t); k<<<1, t>>>(p);", "using R = int &; void tune(R);")),
+    ("changed", source("int t = 32; auto tune = [](int &n) { n = 512; }; tune(t); k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; while (t < argc) t *= 2; k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; for (; t <= 512; t *= 2) f(); k<<<1, t>>>(p);")),
+    ("changed", source("for (int t = 32; t <= 256; t *= 2) { t *= 2; k<<<1, t>>>(p); }")),
+    ("atoi", source("int t = atoi(argv[1]); if (t > 256) t = 256; for (;;) { k<<<1, t>>>(p); t = atoi(s); }")),
+    ("constant", source("k<<<1, std::max(argc, 64)>>>(p);").replace("argc, 64", "f(), 64")),
+    ("callers", source("k<<<1, argc < 256 ? 256 : argc>>>(p);")),
+    ("constant", source("k<<<1, prop.maxThreadsPerBlock>>>(p);")),
+    ("parentheses", source("k<<<1, 256 / N>>>(p);", "#define N 8 + 8")),
+    ("cannot be named", source("k<<<1, B>>>(p);", "", OVERRIDABLE)),
+    ("cannot be named", source("k<<<1, B>>>(p);", OVERRIDABLE, "#undef B\n#define B 8")),
+    ("cannot be named", source("\n#ifdef A\nk<<<1, B>>>(p);\n#endif", "#ifdef A\n#define B 64\n#endif")),
+    ("address", source(LAUNCH + "void (*f)(int *) = k; f<<<1, 32>>>(p);")),
+    ("address", source(LAUNCH, "", "void (*table[])(int *) = {k};")),
+    ("address", source(LAUNCH + "node.func = (void *)k;")),
+    ("address", source("run(p, 64); keep(run);", "", "void run(int *p, int t) { k<<<1, t>>>(p); }")),
+    ("may stand for", source(LAUNCH + "K<<<1, 512>>>(p);", "#ifdef A\n#define K k\n#else\n#define K j\n#endif")),
+    ("paste", source(LAUNCH + "CAT(k, V)<<<1, 512>>>(p);", "#define C(a, b) a##b\n#define CAT(a, b) C(a, b)\n#define V")),
+    ("by its name", source(LAUNCH + 'hipModuleGetFunction(&f, module, "_Z1kPi");')),
+    ("not found", source(LAUNCH, '#include "absent.h"')),
+    ("no launch", source("")),
+    ("no `main`", f"{KERNEL}\nvoid run(int *p) {{ {LAUNCH} }}"),
+    ("no `main`", f"static {KERNEL}\nvoid run(int *p, int t) {{ k<<<1, t>>>(p); }}"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("expected", "text"), PROVEN, ids=range(len(PROVEN)))
+def test_a_bound_covers_every_launch(tmp_path, expected, text):
+    assert outcome(tmp_path, text) == expected
+
+
+@pytest.mark.parametrize(("cause", "text"), UNPROVEN, ids=range(len(UNPROVEN)))
+def test_a_failed_proof_names_its_cause(tmp_path, cause, text):
+    found = outcome(tmp_path, text)
+    assert found.startswith("none: ")
+    assert cause in found
+
+
+def test_a_private_kernel_needs_no_main(tmp_path):
+    assert outcome(tmp_path, f"static {KERNEL}\nvoid run(int *p) {{ {LAUNCH} }}") == "64"
+
+
+def test_launches_in_other_files_count(tmp_path):
+    others = {"more.cu": "__global__ void k(int *);\nvoid more(int *p) { k<<<1, 512>>>(p); }"}
+    assert outcome(tmp_path, source(LAUNCH), others=others) == "512"
+
+
+def test_a_wrapper_is_followed_into_plain_cpp(tmp_path):
+    others = {
+        "run.h": "void run(int *p, int threads);",
+        "main.cpp": '#include "run.h"\nint main() { const int t = 96; run(nullptr, t); }',
+    }
+    text = f'#include "run.h"\n{KERNEL}\nvoid run(int *p, int t) {{ k<<<1, t>>>(p); }}'
+    assert outcome(tmp_path, text, others=others) == "96"
+
+
+def test_a_header_may_name_only_what_every_includer_defines_first(tmp_path):
+    main = '#define B 64\n#include "k.cuh"\nint main() { k<<<1, B>>>(0); }'
+    assert outcome(tmp_path, main, others={"k.cuh": KERNEL}) == "B"
+    others = {"k.cuh": KERNEL, "other.cu": '#include "k.cuh"\nint main() { k<<<1, 32>>>(0); }'}
+    assert outcome(tmp_path, main, others=others) == "64"
+
+
+def test_another_program_with_its_own_kernel_is_not_ours(tmp_path):
+    others = {
+        "b/main.cu": source("k<<<1, argc>>>(p);"),
+        "c/main.cu": "__global__ void k(int *);\nint main(int n) { k<<<1, n>>>(0); }",
+        "c/kernel.cu": KERNEL,
+    }
+    assert outcome(tmp_path, source(LAUNCH), name="a/main.cu", others=others) == "64"
+
+
+def test_an_unrelated_main_proves_nothing(tmp_path):
+    text, others = f"{KERNEL}\nvoid run(int *p) {{ {LAUNCH} }}", {"tool.cpp": "int main() {}"}
+    assert "no `main`" in outcome(tmp_path, text, others=others)
+
+
+def test_a_stated_size_stands_in_for_a_proof_unless_a_launch_exceeds_it(tmp_path):
+    unknown = "k<<<1, atoi(argv[1])>>>(p);"
+    assert outcome(tmp_path, source(unknown), block_size=128) == "128"
+    assert "more than the stated 32" in outcome(tmp_path, source(unknown + LAUNCH), block_size=32)
+    inner = source(unknown.replace("k<", "ns::k<"), kernel=f"namespace ns {{ {KERNEL} }}")
+    facts = {"k": KernelFacts(block_size=32), "ns::k": KernelFacts(block_size=96)}
+    assert outcome(tmp_path, inner, block_size=128, kernels=facts) == "96"
+
+
+def test_the_shape_has_sizes_grid_and_shared_memory(tmp_path):
+    body = "k<<<dim3(4, 5), 64, 128>>>(p); k<<<(100 + 31) / 32, 32>>>(p);"
+    shape = launch_shape(kernel_of(tmp_path, source(body)))
+    assert (shape.block_sizes, shape.grid_blocks, shape.dynamic_shared) == ({32, 64}, 20, True)
+    assert launch_shape(kernel_of(tmp_path, source("k<<<f(), 64>>>(p);"))).grid_blocks is None
+
+
+def test_lines_survive_comments_macros_and_crlf(tmp_path):
+    before = "/* one\ntwo */\n#define GO(t) \\\n  k<<<1, t>>>(p)"
+    text = source("GO(\n64);\nGO(f());", before).replace("\n", "\r\n")
+    assert "kernel.cu:11 " in outcome(tmp_path, text)

@@ -1,0 +1,55 @@
+import pytest
+from support.cpu import run_on_cpu
+from support.rules import run_rule
+from support.toolbox import bench
+
+TABLE = "struct Table { float w[32]; };\n"
+PROGRAM = f"""#include <cstdio>
+{TABLE}__device__ __noinline__ float weigh(Table, int i);
+__device__ __noinline__ float weigh(Table table, int i) {{ return table.w[i] + table.w[i + 1]; }}
+__global__ void apply(Table table, float *out);
+__global__ void apply(Table table, float *out) {{ out[threadIdx.x] = weigh(table, threadIdx.x); }}
+int main() {{
+  Table table = {{{{1, 2, 4, 8, 16}}}};
+  float host[4], *out;
+  cudaMalloc(&out, sizeof host);
+  apply<<<1, 4>>>(table, out);
+  cudaMemcpy(host, out, sizeof host, cudaMemcpyDeviceToHost);
+  for (float value : host) printf("%g\\n", value);
+}}
+"""
+
+
+def test_the_copies_go_and_results_stay(tmp_path):
+    text = run_rule("large-argument", tmp_path, PROGRAM).rewritten()
+    assert text.count("apply(const __grid_constant__ Table table, float *out)") == 2
+    assert "weigh(const Table &, int i);" in text
+    assert "weigh(const Table &table, int i) {" in text
+    assert run_on_cpu(text) == run_on_cpu(PROGRAM)
+    measuring = bench(tmp_path / "kernel.cu", "sm_90")
+    assert measuring.measure()["apply"].scratch_bytes >= 128
+    assert measuring.measure({tmp_path / "kernel.cu": text.encode()})["apply"].scratch_bytes == 0
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "__global__ void k(Table t, float *p) { t.w[0] = 1; *p = t.w[threadIdx.x]; }",
+        "__global__ void k(const __grid_constant__ Table t, float *p) { *p = t.w[threadIdx.x]; }",
+        "struct Two { float w[2]; };\n__global__ void k(Two t, float *p) { *p = t.w[threadIdx.x]; }",
+        "#include <hip/hip_runtime.h>\n__global__ void k(Table t, float *p) { *p = t.w[threadIdx.x]; }",
+        "__device__ int f(Table &) { return 1; }\n__device__ int f(const Table &) { return 2; }\n"
+        "__global__ void k(Table t, float *p) { *p = f(t); }",
+        "__device__ float f(Table t) { t.w[0] = 2; return t.w[1]; }",
+        "__device__ float f(Table t, Table *p) { p->w[0] = 2; return t.w[0]; }\n"
+        "__global__ void k(Table *p, float *q) { *q = f(*p, p); }",
+        "__device__ float f(Table t, Table &r) { r.w[0] = 2; return t.w[0]; }\n"
+        "__global__ void k(float *q) { Table t{}; *q = f(t, t); }",
+        "__device__ float f(Table t) { return t.w[0]; }\n__device__ float (*g)(Table) = f;",
+        "struct Own { Table t; __device__ Own(const Own &o) { t.w[0] = 1; } };\n"
+        "__device__ float f(Own o) { return o.t.w[0]; }",
+    ],
+    ids=range(10),
+)
+def test_look_alikes_are_left_alone(tmp_path, source):
+    assert not run_rule("large-argument", tmp_path, TABLE + source).findings

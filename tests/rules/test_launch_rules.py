@@ -1,0 +1,205 @@
+"""The rules that rest on launch analysis: restrict, launch-bounds, occupancy-target."""
+
+import pytest
+from support.cpu import run_on_cpu
+from support.rules import run_rule
+from support.toolbox import bench
+
+from regfix.targets import Target, Vendor
+from regfix.toolchains.occupancy import occupancy
+from regfix.toolchains.resources import Measurement, Resources
+
+GFX90A, SM90 = Target("gfx90a", Vendor.AMD), Target("sm_90", Vendor.NVIDIA)
+HIP = "#include <hip/hip_runtime.h>\n"
+
+PROGRAM = """#include <cstdio>
+#ifndef BLOCK
+#define BLOCK 4
+#endif
+typedef const float *Input;
+template <class T> __global__ void blend(Input, const T *weights, T[]);
+template <class T>
+__global__ void blend(Input in, const T* const weights, T out[]) {
+  out[threadIdx.x] = weights[0] * in[threadIdx.x];
+  out[threadIdx.x] += in[threadIdx.x];
+}
+template __global__ void blend<float>(Input, const float *, float *);
+__global__ void twice(const float *in, float *out) {
+  out[threadIdx.x] = in[threadIdx.x];
+  out[threadIdx.x] += 2 * in[threadIdx.x];
+}
+int main() {
+  float host[BLOCK] = {1, 2, 3, 4}, *a, *b, *w;
+  cudaMalloc(&a, sizeof host), cudaMalloc(&b, sizeof host), cudaMalloc(&w, sizeof host);
+  cudaMemcpy(a, host, sizeof host, cudaMemcpyHostToDevice);
+  cudaMemcpy(w, host, sizeof host, cudaMemcpyHostToDevice);
+  for (int i = 0; i < 3; ++i) {
+    blend<float><<<1, BLOCK>>>(a, w, b);
+    float *last = a; a = b; b = last;
+  }
+  twice<<<1, 2>>>(a, a);
+  cudaMemcpy(host, a, sizeof host, cudaMemcpyDeviceToHost);
+  for (float value : host) printf("%g\\n", value);
+}
+"""
+
+
+def measured(target, registers, block_size=None, **figures):
+    width = 64 if target is GFX90A else 32
+    resources = Resources(target, "k", "k", registers, simd_width=width, **figures)
+    found = Measurement(resources, occupancy(resources, block_size), block_size)
+    return {"targets": [target], "measurements": [found]}
+
+
+def launched(head, block="256", before=""):
+    return f"{before}{head} k(int *p) {{ *p = 1; }}\nint main(int n) {{ k<<<1, {block}>>>(0); }}\n"
+
+
+def heads(found):
+    """What each fix makes of the text before the kernel's name."""
+    return [found.rewritten(fix).removeprefix(HIP).partition(" k(")[0] for fix in found.fixes]
+
+
+def test_restrict_and_bounds_keep_results_and_build_on_both_vendors(tmp_path):
+    restricted = run_rule("restrict", tmp_path, PROGRAM)
+    bounded = run_rule("launch-bounds", tmp_path, PROGRAM)
+    assert all(fix.blind for fix in restricted.fixes + bounded.fixes)
+    text = restricted.rewritten(*restricted.fixes, *bounded.fixes)
+    assert (
+        "void __launch_bounds__(BLOCK) blend(Input __restrict__ in,"
+        " const T* const __restrict__ weights, T *__restrict__ out) {"
+    ) in text
+    assert "blend(Input, const T *__restrict__ weights, T[]);" in text
+    assert "void __launch_bounds__(2) twice(const float *in, float *out)" in text
+    assert run_on_cpu(text, ["-DBLOCK=8"]) == run_on_cpu(PROGRAM, ["-DBLOCK=8"])
+    (tmp_path / "a.cu").write_text(text)
+    (tmp_path / "a.hip").write_text(HIP + text.replace("cuda", "hip"))
+    for name, arch in (("a.cu", "sm_90"), ("a.hip", "gfx90a")):
+        assert {r.max_threads for r in bench(tmp_path / name, arch).measure().values()} == {2, 4}
+
+
+def test_a_launch_in_place_gets_advice_that_names_it(tmp_path):
+    advice = [f.message for f in run_rule("restrict", tmp_path, PROGRAM).findings if not f.fixes]
+    assert len(advice) == 2
+    assert all("kernel.cu:26 passes one buffer as both" in message for message in advice)
+
+
+def test_restrict_without_a_proof_is_unsafe_and_comes_in_bundles(tmp_path):
+    source = (
+        "__global__ void k(const int *a, int *b, int *__restrict c, int *idle) { *b = *a + *c; }"
+    )
+    found = run_rule("restrict", tmp_path, source)
+    assert [fix.bundles for fix in found.fixes] == [("all", "read-only"), ("all", "written")]
+    assert all("no `main`" in fix.assumption and not fix.blind for fix in found.fixes)
+    assert "const int *__restrict a, int *__restrict b" in found.rewritten(*found.fixes)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "__global__ void __launch_bounds__(256)",
+        "#define BOUNDS __launch_bounds__(512)\n__global__ void BOUNDS",
+        "__global__ void __launch_bounds__(512) k(int *);\n__global__ void",
+        "#ifdef __maxnreg__\n__maxnreg__(64)\n#endif\n__global__ void",
+        "__global__ __attribute__((amdgpu_flat_work_group_size(1, 256))) void",
+    ],
+)
+def test_a_kernel_gets_no_second_bound(tmp_path, head):
+    assert not run_rule("launch-bounds", tmp_path, launched(head)).findings
+
+
+def test_a_bound_that_is_not_proven_is_unsafe_or_advice(tmp_path):
+    (finding,) = run_rule("launch-bounds", tmp_path, launched("__global__ void", "f()")).findings
+    assert not finding.fixes
+    assert "kernel.cu:2" in finding.message
+    library = launched("__global__ void").replace("main", "run")
+    (fix,) = run_rule("launch-bounds", tmp_path, library).fixes
+    assert "more than 256 threads" in fix.assumption
+    assert not fix.blind
+
+
+def test_a_cooperative_grid_may_stop_fitting(tmp_path):
+    launch = "cudaLaunchCooperativeKernel((void *)k, 512, 256, 0, 0, 0)"
+    source = launched("__global__ void").replace("k<<<1, 256>>>(0)", launch)
+    (fix,) = run_rule("launch-bounds", tmp_path, source).fixes
+    assert "cooperative" in fix.assumption
+
+
+def test_existing_bounds_are_repaired(tmp_path):
+    source = launched("__global__ void __launch_bounds__(1024, 8)", before=HIP)
+    found = run_rule("launch-bounds", tmp_path, source, **measured(GFX90A, 64, spill_bytes=80))
+    assert heads(found) == [
+        "__global__ void __launch_bounds__(256, 8)",
+        "__global__ void __launch_bounds__(1024)",
+    ]
+    assert "waves per SIMD" in found.findings[1].message
+    assert not any(fix.blind for fix in found.fixes)
+    sound = launched("__global__ void __launch_bounds__(256, 2)")
+    assert not run_rule("launch-bounds", tmp_path, sound, **measured(SM90, 64)).findings
+
+
+def amd(waves):
+    return f"#ifdef __AMDGCN__\n__attribute__((amdgpu_waves_per_eu({waves})))\n#endif\n"
+
+
+def capped(registers):
+    return f"#ifdef __maxnreg__\n__maxnreg__({registers})\n#endif\n"
+
+
+PLAIN = "__global__ void"
+TARGETS = [
+    ([amd(n) + PLAIN for n in (5, 6, 7)], launched(PLAIN, "n", HIP), measured(GFX90A, 104)),
+    ([amd(6) + PLAIN], launched(amd(5) + PLAIN, "512", HIP), measured(GFX90A, 96, 768)),
+    ([capped(n) + PLAIN for n in (96, 80, 72)], launched(PLAIN, "n"), measured(SM90, 112)),
+    ([f"{PLAIN} __launch_bounds__(256, 3)"], launched(PLAIN), measured(SM90, 112, 256)),
+    ([f"{PLAIN} __launch_bounds__(256, {n})" for n in (3, 2)],
+     launched(f"{PLAIN} __launch_bounds__(256, 4)"),
+     measured(SM90, 64, 256, spill_bytes=8, max_threads=256)),
+    ([f"{amd(n)}{PLAIN} __launch_bounds__(256)" for n in (3, 2)], launched(PLAIN, before=HIP),
+     measured(GFX90A, 128, 256, spill_bytes=8)),
+    ([], launched(PLAIN, "n", HIP), measured(GFX90A, 128, spill_bytes=8)),
+    ([], launched(PLAIN), measured(SM90, 32, 256)),
+    ([], launched(PLAIN), measured(SM90, 112, 256, shared_bytes=200_000)),
+    ([], launched(PLAIN), {}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("expected", "source", "context"), TARGETS, ids=range(len(TARGETS)))
+def test_occupancy_targets_follow_the_vendors_steps(tmp_path, expected, source, context):
+    assert heads(run_rule("occupancy-target", tmp_path, source, **context)) == expected
+
+
+def test_maxnreg_and_a_launch_bound_are_never_combined(tmp_path):
+    source = launched(PLAIN, "B", "#ifndef B\n#define B 128\n#endif\n")
+    cap = run_rule("occupancy-target", tmp_path, source, **measured(SM90, 112, 128)).fixes[0]
+    (bound,) = run_rule("launch-bounds", tmp_path, source).fixes
+    assert cap.claims[0].overlaps(bound.claims[0])
+
+
+HEAVY = """template <int N> __global__ void k(float *p) {
+  float v[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) v[i] = p[threadIdx.x + 64 * i];
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < N; ++i) p[threadIdx.x + 64 * i] = v[i] * v[N - 1 - i];
+}
+template __global__ void k<100>(float *);
+"""
+
+
+def test_both_guarded_caps_bind_and_build_on_both_vendors(tmp_path):
+    heavy = HEAVY.replace("\n", "\r\n")
+    fixes = [
+        run_rule("occupancy-target", tmp_path, heavy, **measured(target, 112)).fixes[0]
+        for target in (GFX90A, SM90)
+    ]
+    text = run_rule("occupancy-target", tmp_path, heavy).rewritten(*fixes)
+    assert text.count("\n") == text.count("\r\n")
+    (tmp_path / "a.hip").write_bytes((HIP + text).encode())
+    (tmp_path / "a.cu").write_bytes(text.encode())
+    for name, arch in (("a.cu", "sm_90"), ("a.hip", "gfx90a")):
+        (resources,) = bench(tmp_path / name, arch).measure().values()
+        assert 80 < resources.registers <= 96
+    again = run_rule("occupancy-target", tmp_path, text, **measured(SM90, 96))
+    assert "__maxnreg__(80)" in again.rewritten(again.fixes[0])
