@@ -10,7 +10,8 @@ from regfix.analysis.function import Function, Role
 from regfix.analysis.restrictions import restricted_in
 from regfix.analysis.scopes import Variable
 from regfix.fix import Fix
-from regfix.rules._restrict import restrict_edits
+
+from ._restrict import restrict_edits
 
 _MOST_NAMED = 4
 

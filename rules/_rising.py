@@ -11,8 +11,9 @@ from regfix.analysis.function import Function, per_function
 from regfix.analysis.lifetimes import Lifetime, variable_lifetimes
 from regfix.analysis.statements import Block, Statement, blocks_of
 from regfix.analysis.uniformity import origins_of
-from regfix.rules._motion import LONGEST_MOVE, SHORTEST_MOVE, Landing, is_pinned
-from regfix.rules._promises import Promises
+
+from ._motion import LONGEST_MOVE, SHORTEST_MOVE, Landing, is_pinned
+from ._promises import Promises
 
 _MOST_TRIED = 32
 

@@ -18,9 +18,10 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.statements import Block, Statement, blocks_of
 from regfix.analysis.tracing.events import Flag
 from regfix.analysis.uniformity import names_thread, origins_of
-from regfix.rules._motion import LONGEST_MOVE, SHORTEST_MOVE, Landing, is_pinned, landings, lines_of
-from regfix.rules._promises import Promises
 from regfix.source import layout, syntax
+
+from ._motion import LONGEST_MOVE, SHORTEST_MOVE, Landing, is_pinned, landings, lines_of
+from ._promises import Promises
 
 _LARGEST_SLICE = 12
 # Arithmetic that waits for no load gives way to loads, whose latency an early start hides.
@@ -234,10 +235,18 @@ def _is_definition(statement: Statement) -> bool:
 
 
 def _takes_register(statement: Statement, variable: Variable) -> bool:
-    """Constants, the thread's own index and uniform integers are not worth a line of a diff."""
+    """Constants, copies, the thread's own index and uniform integers are not worth a move."""
     effects, function = statement.effects, statement.function
     if effects.loads:
         return True
+    assignment = statement.nodes[0].named_children[0]
+    value = (
+        variable.initializer
+        if variable in statement.declares
+        else syntax.field(assignment, "right")
+    )
+    if value and value.type == "identifier" and function.scopes.resolve(value):
+        return False
     if variable.is_pointer or _INTEGER.search(variable.base_type):
         return bool(effects.reads) and variable in origins_of(function).varying
     return bool(effects.reads) or names_thread(function, statement.nodes[0])

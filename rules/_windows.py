@@ -15,9 +15,10 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.statements import Statement, blocks_of
 from regfix.analysis.tracing.events import Flag
 from regfix.analysis.uniformity import origins_of
-from regfix.rules._motion import is_pinned
-from regfix.rules._promises import Promises
-from regfix.rules._renaming import Renaming
+
+from ._motion import is_pinned
+from ._promises import Promises
+from ._renaming import Renaming
 
 # In statements. The work on a window grows with the square of its length.
 SHORTEST_WINDOW, LONGEST_WINDOW = 5, 96

@@ -36,12 +36,13 @@ from dataclasses import replace
 
 from regfix.analysis.function import Function
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._motion import Landing, edits_for
-from regfix.rules._pressure import wants_registers
-from regfix.rules._promises import Promises, listed
-from regfix.rules._rising import Rise, rises
-from regfix.rules._sinking import Sunk, sink
 from regfix.source.edit import Span
+
+from ._motion import Landing, edits_for
+from ._pressure import wants_registers
+from ._promises import Promises, listed
+from ._rising import Rise, rises
+from ._sinking import Sunk, sink
 
 _MOST_RISES = 3
 

@@ -40,11 +40,12 @@ from regfix.analysis.liveness import liveness_of
 from regfix.analysis.ordering import Graph, Order, bottom_up, moved_in, tidied, top_down
 from regfix.analysis.restrictions import restricted_in
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._motion import edits_for, landings, lines_of
-from regfix.rules._pressure import wants_registers
-from regfix.rules._promises import Promises, listed
-from regfix.rules._windows import Window, windows_of
 from regfix.source.edit import Span
+
+from ._motion import edits_for, landings, lines_of
+from ._pressure import wants_registers
+from ._promises import Promises, listed
+from ._windows import Window, windows_of
 
 # The beam narrows as a function grows, which keeps the time near linear.
 _WIDEST_BEAM, _BEAM_BUDGET = 16, 4000

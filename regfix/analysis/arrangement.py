@@ -13,7 +13,7 @@ _LOOP_LENGTH, _BRANCH_LENGTH = 4, 2
 def length_of(statement: Statement) -> int:
     """How long it keeps a value waiting, in plain statements."""
     if statement.is_simple:
-        return 1
+        return 0 if statement.is_trivial else 1
     return _LOOP_LENGTH if statement.has_loop else _BRANCH_LENGTH
 
 

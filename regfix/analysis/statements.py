@@ -16,18 +16,21 @@ from regfix.analysis.tracing.events import Flag
 from regfix.analysis.tracing.forms import Base
 from regfix.analysis.tracing.tracer import TYPE_DECLARATIONS, declarations_of
 from regfix.source import layout
+from regfix.source.decorations import Decoration
 from regfix.source.edit import Span
+from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, operator, text, walk
 
 SIMPLE = frozenset({"declaration", "expression_statement"})
 _LOOP_HINTS = frozenset({"unroll", "nounroll", "loop"})
+_DIRECTIVE_NEXT = re.compile(rb"\s*#(?![ \t]*pragma)")
 _GOTO = re.compile(rb"\bgoto\b")
 
 
 @dataclass(eq=False)
 class Statement:
-    """One statement, or several that share a line."""
+    """One statement, or several that share a line or a pragma."""
 
     function: Function
     nodes: tuple[Node, ...]
@@ -81,6 +84,14 @@ class Statement:
         return all(node.type in SIMPLE for node in self.nodes)
 
     @cached_property
+    def is_trivial(self) -> bool:
+        """Whether it only declares variables, or sets them to constants or indices."""
+        effects = self.effects
+        return self.is_simple and not (
+            effects.reads or effects.loads or effects.stores or effects.flags
+        )
+
+    @cached_property
     def has_loop(self) -> bool:
         nodes = () if self.is_simple else self.nodes
         return any(inner.type in LOOPS for node in nodes for inner in walk(node, skip=SIMPLE))
@@ -93,7 +104,8 @@ class Statement:
         nodes = [inner for node in self.nodes for inner in _at_this_level(node)]
         if any(_declares_type(node) for node in nodes):
             return True
-        before = self.function.file.decorations_before(self.nodes[0])
+        file = self.function.file
+        before = [d for n in self.nodes for d in (*file.decorations_before(n), *_dangling(file, n))]
         return any(d.is_pragma and d.words.isdisjoint(_LOOP_HINTS) for d in before)
 
 
@@ -143,12 +155,21 @@ def _statements(function: Function, block: Node) -> Iterator[Statement]:
     data = function.file.data
     group: list[Node] = []
     for node in block.named_children:
-        if group and b"\n" in data[group[-1].end_byte - 1 : node.start_byte]:
+        is_apart = bool(group) and b"\n" in data[group[-1].end_byte - 1 : node.start_byte]
+        if is_apart and not _dangling(function.file, group[-1]):
             yield Statement(function, tuple(group))
             group = []
         group.append(node)
     if group:
         yield Statement(function, tuple(group))
+
+
+def _dangling(file: SourceFile, node: Node) -> list[Decoration]:
+    """The pragmas that end a branch of an `#if`, and so belong to the statement after it."""
+    if node.type not in CONDITIONAL_DIRECTIVES:
+        return []
+    inside = file.decorations_in(file.start_of(node), node.end_byte)
+    return [each for each in inside if _DIRECTIVE_NEXT.match(file.code, each.end)]
 
 
 def _at_this_level(node: Node) -> Iterator[Node]:

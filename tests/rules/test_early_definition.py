@@ -37,6 +37,7 @@ def blindly(folder, source):
 
 
 LOOP = "#pragma unroll\n  for (int k = 0; k < n; ++k) out[t] += d * p3;\n"
+HINTED_LOOP = LOOP.replace("#pragma unroll", "#ifdef UNROLL\n#pragma unroll\n#endif")
 MOVES = {
     "with its comments": (
         f"  // Why.\n  float d = s * t;  // How.\n{WORK}  out[t] = p3 + d;\n",
@@ -53,6 +54,10 @@ MOVES = {
     "up to a loop, and above its pragma": (
         f"  float d = s * t;\n{WORK}{LOOP}",
         f"{WORK}  float d = s * t;\n{LOOP}",
+    ),
+    "above a pragma under an #if": (
+        f"  float d = s * t;\n{WORK}{HINTED_LOOP}",
+        f"{WORK}  float d = s * t;\n{HINTED_LOOP}",
     ),
     "past a barrier and a return": (
         "  float d = s * t;\n  __syncthreads();\n  if (t > n) return;\n  out[t] = d;\n",
@@ -167,6 +172,7 @@ LOOK_ALIKES = {
     "suppressed": between(f"{SCALED}  // NOLINT(early-definition)", ""),
     "a pragma that sets a mode": between(f"#pragma clang fp contract(off)\n  {SCALED}", ""),
     "a constant": between("float d = 2.5f;", ""),
+    "a copy": between("float d = s;", ""),
     "a short hop": f"  {SCALED}\n  float x = in[t];\n  out[t] = x + d;\n",
     "a loop": f"  {SCALED}\n  for (int k = 0; k < n; ++k) {{\n    out[k] = d;\n  }}\n",
     "both branches": f"  {SCALED}\n  if (n) {{\n  *out = d;\n  }} else {{\n  s = d;\n  }}\n",
