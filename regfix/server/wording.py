@@ -7,10 +7,12 @@ from regfix.engine.results import Change, Outcome
 from regfix.output import words
 from regfix.output.screen import one_line
 from regfix.rule import Rule
+from regfix.search.signature import parse_signature
 from regfix.toolchains.resources import Measurement
 
 _LONGEST_ERROR = 160
 _MOST_HOVERED = 12
+_MOST_GAINS = 3
 
 
 def fix_title(change: Change) -> str:
@@ -46,7 +48,9 @@ def first_error(outcome: Outcome) -> str:
 
 
 def gains(outcome: Outcome) -> str:
-    return "; ".join(dict.fromkeys(_gains(outcome)))
+    found = list(dict.fromkeys(_gains(outcome)))
+    rest = [f"and {len(found) - _MOST_GAINS} more"] if len(found) > _MOST_GAINS else []
+    return "; ".join(found[:_MOST_GAINS] + rest)
 
 
 def offer(outcome: Outcome) -> str:
@@ -82,9 +86,10 @@ def kernel_hover(measurements: Sequence[Measurement], outcome: Outcome, *, edite
         figures = ", ".join(figure.text() for figure in words.figures(measurement))
         blocks = measurement.block_size and f"at {measurement.block_size} threads a block"
         facts = "; ".join(filter(None, [figures, words.limit(measurement), blocks or None]))
-        line = f"- **{target}** ({_escaped(outcome.compilers[target])}): {facts}"
-        by_name.setdefault(measurement.resources.name, []).append(line)
-    parts = ["\n".join([_escaped(name), "", *lines]) for name, lines in by_name.items()]
+        line = f"- {target} ({_escaped(outcome.compilers[target])}): {facts}"
+        signature = parse_signature(measurement.resources.name)
+        by_name.setdefault(signature.name + signature.template_arguments, []).append(line)
+    parts = ["\n".join([f"**{_escaped(name)}**", "", *lines]) for name, lines in by_name.items()]
     if len(measurements) > _MOST_HOVERED:
         parts.append(f"`regfix report` shows all {len(measurements)}.")
     if parts and edited:

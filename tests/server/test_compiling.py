@@ -56,6 +56,7 @@ def test_lenses_follow_their_kernels_and_are_measured_again_on_saving(tmp_path):
         assert re.fullmatch(r"\d+ VGPRs, 8 of 8 waves", lenses[1])
         assert lenses[5].endswith("(worst of 2)")
         assert re.search(r"gfx90a.*clang.*SGPRs", client.hover(path, SOURCE, "square"))
+        assert r"fill\<2\>" in client.hover(path, SOURCE, "fill")
 
         client.change(path, text := "\n\n" + SOURCE.replace("pow(in[threadIdx.x], 2.0)", "0"))
         assert client.lenses(path)[3] == lenses[1] + " (before your edits)"

@@ -57,6 +57,7 @@ def _values(pressure: Pressure) -> Iterator[Element]:
     for value in pressure.values[:_MOST_VALUES]:
         held = f"{words.count(value.registers, 'register')}, lines {value.first} to {value.last}"
         span = tag("span.faint", f" {value.first}\N{EN DASH}{value.last}")
-        yield tag("li", tag("code", value.name), span, title=held)
+        bulk = tag("b", f" {value.registers} registers") if value.registers > 2 else None
+        yield tag("li", tag("code", value.name), bulk, span, title=held)
     if rest := pressure.values[_MOST_VALUES:]:
         yield tag("li.faint", f"and {len(rest)} more")
