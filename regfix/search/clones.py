@@ -52,6 +52,10 @@ def can_clone(subject: Subject, variant: Variant) -> bool:
         hidden = program.macros.names_behind(n for n in function.names_used if n in program.macros)
         if copied & hidden or _has_definitions(function.file.code[span.start : span.end]):
             return False
+        # A copy has no prototype, so it must come before its callers.
+        later = (f for f in functions if f.file is function.file and f.span.start >= span.end)
+        if any(f.name != function.name and f.name in function.names_used for f in later):
+            return False
     inside = list(map(_extent, functions))
     outside = [e for e in edits_of(variant) if not any(span.contains(e.span) for span in inside)]
     is_left_out = (_is_include(edit) or _is_in_prototype(edit, program) for edit in outside)
