@@ -15,6 +15,8 @@ from regfix.cli.streams import Status, print_lines, progress, tell
 from regfix.errors import RegfixError
 from regfix.output.screen import Screen
 from regfix.project.shards import Shard
+from regfix.targets import Vendor
+from regfix.toolchains.architectures import parse_target
 
 if TYPE_CHECKING:
     from regfix.budget.baseline import Baseline
@@ -87,7 +89,13 @@ def report(
 
 def _for_targets_of(stored: "Baseline", run: Run) -> Run:
     """A gate must not depend on the GPU of the machine that happens to run it."""
-    if run.settings.arch or run.settings.build_path:
+    vendors: dict[str, set[Vendor]] = {}
+    for entry in stored.entries:
+        vendors.setdefault(entry.file, set()).add(parse_target(entry.target).vendor)
+    everyone = set().union(*vendors.values())
+    # SYCL is built for every target given, also those that only the HIP or CUDA files had.
+    too_wide = any(Vendor.INTEL in own and own != everyone for own in vendors.values())
+    if run.settings.arch or run.settings.build_path or too_wide:
         return run
     return replace(run, overrides={**run.overrides, "arch": tuple(stored.compilers)})
 

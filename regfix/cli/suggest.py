@@ -39,19 +39,10 @@ def suggest(
     No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
     """
     from regfix.output.summary import suggested
-    from regfix.plan.store import discard_plan, make_plan, save_plan
 
     part = Shard.parse(shard) if shard else None
     outcome = search(run, part)
-    # Even an empty shard must be there to merge; a failed one must not pass for a finished one.
-    if (part and not outcome.errors) or (outcome.patch and not part):
-        plan = make_plan(run.home, outcome.patch, _evidence(run.project, outcome), part)
-        try:
-            save_plan(run.home, plan)
-        except RegfixError as error:
-            outcome.errors.append(f"the plan was not saved: {error}")
-    elif not outcome.errors:
-        discard_plan(run.home)
+    _save(run, outcome, part)
     if output_format is SuggestFormat.HTML:
         print_page(run, outcome, "suggest")
     else:
@@ -69,6 +60,21 @@ def search(run: Run, shard: Shard | None = None) -> "Outcome":
 
             return suggest_and_prove(run.project, paths, run.commands, show)
         return engine.suggest(run.project, paths, show)
+
+
+def _save(run: Run, outcome: "Outcome", shard: Shard | None) -> None:
+    from regfix.plan.store import make_plan, save_plan
+
+    # A shard that failed must not pass for a finished one.
+    if outcome.errors and (shard or not outcome.patch):
+        return
+    try:
+        save_plan(
+            run.home, make_plan(run.home, outcome.patch, _evidence(run.project, outcome), shard)
+        )
+    except RegfixError as error:
+        if shard or outcome.patch:
+            (outcome.errors if shard else outcome.notes).append(f"the plan was not saved: {error}")
 
 
 def _evidence(project: Project, outcome: "Outcome") -> dict[Path, bytes]:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from regfix.errors import RegfixError
@@ -54,6 +55,8 @@ _PROGRAMS = {
 }
 _LAUNCHERS = frozenset({"ccache", "sccache", "distcc", "icecc", "buildcache", "env"})
 _MAX_RESPONSE_DEPTH = 8
+_WORD = re.compile(r"""(?:[^\s\\"']+|\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)++""", re.DOTALL)
+_QUOTING = re.compile(r"""[\\"']""")
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,17 @@ def parse_flags(words: Sequence[str], directory: Path) -> Command:
     return Command(directory, (), tuple(flags), tuple(dict.fromkeys(arch)), dialect)
 
 
+def split_words(line: str) -> list[str]:
+    """As a shell would. `shlex` is slow, so it sees only the words that need it."""
+    return [shlex.split(word)[0] if _QUOTING.search(word) else word for word in _WORD.findall(line)]
+
+
+@lru_cache(maxsize=1 << 14)
+def resolved(directory: Path, name: str) -> Path:
+    """A build names the same few folders in every command."""
+    return (directory / name).resolve()
+
+
 def program_dialect(program: str) -> Dialect | None:
     return _PROGRAMS.get(Path(program).stem)
 
@@ -137,7 +151,7 @@ def _spell(option: str, value: str | None, directory: Path) -> list[str]:
     if value is None:
         return ["-rdc=true" if option in ("-dc", "--device-c") else option]
     if _is_path(option, value, directory):
-        value = str((directory / value).resolve())
+        value = str(resolved(directory, value))
     if option == "-I":
         return [f"-I{value}"]
     if option in _VALUE_OPTIONS and option.startswith(("--", "-fsycl")):
@@ -190,6 +204,6 @@ def _response(path: Path, depth: int) -> list[str]:
     if depth >= _MAX_RESPONSE_DEPTH:
         raise RegfixError(f"{display(path)}: response files name each other without end")
     try:
-        return shlex.split(read_bytes(path).decode("utf-8-sig", "surrogateescape"))
+        return split_words(read_bytes(path).decode("utf-8-sig", "surrogateescape"))
     except ValueError as error:
         raise RegfixError(f"{display(path)}: {str(error).lower()}") from error

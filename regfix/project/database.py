@@ -1,15 +1,13 @@
 """The build's own `compile_commands.json`."""
 
 import json
-import os
-import shlex
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
-from regfix.project.command import Command, parse_command
+from regfix.project.command import Command, parse_command, resolved, split_words
 from regfix.project.files import canonical, display, read_bytes
 
 NAME = "compile_commands.json"
@@ -19,10 +17,9 @@ class Database:
     """Commands are taken apart only when asked for, since a build can have thousands."""
 
     def __init__(self, build: Path) -> None:
-        self._path = build if build.is_file() else build / NAME
+        self._path = (build if build.is_file() else build / NAME).absolute()
         self._entries: dict[Path, list[dict[str, Any]]] = defaultdict(list)
         self._commands: dict[Path, list[Command]] = {}
-        self._nearest: dict[Path, Command | None] = {}
         for entry in self._load():
             self._entries[canonical(self._directory(entry) / entry["file"])].append(entry)
 
@@ -39,23 +36,22 @@ class Database:
 
     def nearest(self, folder: Path) -> Command | None:
         """The command of the closest GPU file, to lend to a file that the build does not list."""
-        if folder not in self._nearest:
-            self._nearest[folder] = max(
-                self._gpu_commands,
-                key=lambda pair: len(os.path.commonpath([folder, pair[0]])),
-                default=(folder, None),
-            )[1]
-        return self._nearest[folder]
+        return next(filter(None, map(self._first_under.get, [folder, *folder.parents])), None)
 
     @cached_property
-    def _gpu_commands(self) -> list[tuple[Path, Command | None]]:
-        found: list[tuple[Path, Command | None]] = []
-        for path in self.files():
-            try:
-                found += [(path, command) for command in self.commands(path) if command.dialect]
-            except RegfixError:  # told when that file itself is asked for
-                continue
+    def _first_under(self) -> dict[Path, Command]:
+        """A GPU file's command for each folder that holds one; its own files come first."""
+        found: dict[Path, Command] = {}
+        for path in sorted(self._entries, key=lambda path: (len(path.parts), path)):
+            if path.parent not in found and (command := self._gpu_command(path)):
+                found |= {folder: command for folder in path.parents if folder not in found}
         return found
+
+    def _gpu_command(self, path: Path) -> Command | None:
+        try:
+            return next((command for command in self.commands(path) if command.dialect), None)
+        except RegfixError:  # told when that file itself is asked for
+            return None
 
     def _load(self) -> list[dict[str, Any]]:
         if not self._path.exists():
@@ -75,11 +71,11 @@ class Database:
         return entries
 
     def _directory(self, entry: dict[str, Any]) -> Path:
-        return Path(self._path.parent, entry["directory"]).resolve()
+        return resolved(self._path.parent, entry["directory"])
 
     def _parse(self, entry: dict[str, Any], path: Path) -> Command:
         try:
-            words = entry.get("arguments") or shlex.split(entry["command"])
+            words = entry.get("arguments") or split_words(entry["command"])
         except ValueError as error:
             raise RegfixError(
                 f"{display(self._path)}: the command for {display(path)}: {str(error).lower()}"

@@ -1,6 +1,7 @@
 """Finds the source files under a folder, as git would list them."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -35,6 +36,19 @@ class Patterns:
 
 def git_root(start: Path) -> Path | None:
     return next((folder for folder in [start, *start.parents] if (folder / ".git").exists()), None)
+
+
+def tracked(root: Path) -> list[Path]:
+    """The sources that git holds, which may include some that `.gitignore` lists."""
+    if not (git_root(root) and shutil.which("git")):
+        return []
+    import subprocess
+
+    # A file-system monitor is a program that the repository names.
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
+    listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
+    paths = (root / os.fsdecode(name) for name in listed.split(b"\0"))
+    return [path for path in paths if is_source(path) and path.is_file()]
 
 
 def walk(folder: Path, root: Path) -> Iterator[Path]:

@@ -67,19 +67,23 @@ class Resolver:
         self._root = root
         self._scan = scan
         self._exists = exists
-        self._resolved: dict[tuple[Path, SearchPath], Resolved] = {}
+        self._resolved: dict[SearchPath, dict[Path, Resolved]] = defaultdict(dict)
         self._found: dict[tuple[Path, str], Path | None] = {}
+        # One object for each file, since equal paths are slow to compare.
+        self._names: dict[Path, Path] = {}
 
     def direct(self, path: Path, search: SearchPath) -> Resolved:
-        if (path, search) not in self._resolved:
-            self._resolved[path, search] = self._resolve(path, search)
-        return self._resolved[path, search]
+        known = self._resolved[search]
+        if path not in known:
+            known[path] = self._resolve(path, search)
+        return known[path]
 
     def closure(self, path: Path, search: SearchPath) -> Resolved:
+        known = self._resolved[search]
         files, seen = [path], {path}
         missing: list[str] = []
         for file in files:
-            direct = self.direct(file, search)
+            direct = known.get(file) or self.direct(file, search)
             missing += direct.missing
             files += [header for header in direct.headers if header not in seen]
             seen.update(direct.headers)
@@ -105,7 +109,8 @@ class Resolver:
         for folder in folders:
             if (folder, name) not in self._found:
                 path = folder / name
-                self._found[folder, name] = canonical(path) if self._exists(path) else None
+                found = canonical(path) if self._exists(path) else None
+                self._found[folder, name] = found and self._names.setdefault(found, found)
             if found := self._found[folder, name]:
                 return found
         return None

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import or_
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -14,7 +15,7 @@ from regfix.project import files
 from regfix.project.command import Command, parse_flags, program_dialect
 from regfix.project.database import Database
 from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
-from regfix.project.discovery import Patterns, walk
+from regfix.project.discovery import Patterns, tracked, walk
 from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
 from regfix.project.scan import Sign, scan, signs
 from regfix.project.settings import Settings
@@ -67,7 +68,8 @@ class Project:
         found: set[Path] = set()
         for path in map(files.canonical, paths):
             if path.is_dir():
-                found.update(file for file in walk(path, self.root) if not self.excluded(file))
+                walked = (file for file in walk(path, self.root) if not self.excluded(file))
+                found.update(file for file in walked if not self._is_data(file))
             else:
                 found.add(path)
         self._asked |= found
@@ -136,7 +138,12 @@ class Project:
     @cached_property
     def _graph(self) -> Graph:
         built = self._database.files() if self._database else []
-        seeds = {*walk(self.root, self.root), *filter(files.is_source, built), *self.buffers}
+        seeds = {
+            *walk(self.root, self.root),
+            *tracked(self.root),
+            *filter(files.is_source, built),
+            *self.buffers,
+        }
         # A file that is ignored or lies outside is still used by its neighbours.
         for folder in {path.parent for path in self._asked - seeds}:
             seeds.update(filter(files.is_source, folder.glob("*")))
@@ -151,6 +158,16 @@ class Project:
                 return files.read_bytes(path).replace(b"\0", b"") if path.is_file() else b""
             except RegfixError:
                 return b""
+
+    def _is_data(self, path: Path) -> bool:
+        """A header that would be refused, but has nothing for a GPU: a vast table, a resource."""
+        if not files.is_header(path) or path.suffix == ".cuh":
+            return False
+        try:
+            self.read(path)
+        except RegfixError:
+            return os.access(path, os.R_OK) and not self._signs(path)
+        return False
 
     def _exists(self, path: Path) -> bool:
         return os.path.isfile(path) or (  # noqa: PTH113 (Path.is_file raises for an overlong name)
@@ -177,12 +194,14 @@ class Project:
         return tuple(dict.fromkeys(unit for unit in units if unit))
 
     def _make_unit(self, path: Path, command: Command) -> Unit | None:
+        own, listed = self._signs(path), self._listed(path)
+        # The build gives the file to a host compiler, unless that is a wrapper around another.
+        if listed and command.dialect is None and not own & (Sign.KERNEL | Sign.SYCL):
+            return None
         closure = self._resolver.closure(path, self._search_path(command.flags))
-        included = Sign.NONE
-        for header in closure.headers:
-            included |= self._signs(header)
-        evidence = Evidence(path, self._signs(path), included)
-        if not self._holds_gpu_code(evidence, command):
+        included = reduce(or_, filter(None, map(self._signs, closure.headers)), Sign.NONE)
+        evidence = Evidence(path, own, included)
+        if not (is_gpu_code(evidence) or (listed and included)):
             return None
         dialect = choose_dialect(evidence, command.dialect, command.arch)
         return Unit(
@@ -195,13 +214,6 @@ class Project:
             headers=closure.headers,
             missing_headers=closure.missing,
         )
-
-    def _holds_gpu_code(self, evidence: Evidence, command: Command) -> bool:
-        if not self._listed(evidence.path):
-            return is_gpu_code(evidence)
-        if command.dialect is None:  # the build gives it to a host compiler, or to a wrapper
-            return bool(evidence.own & (Sign.KERNEL | Sign.SYCL))
-        return is_gpu_code(evidence) or bool(evidence.included)
 
 
 def _given_command(settings: Settings, root: Path) -> Command:

@@ -79,7 +79,7 @@ def test_the_hooks_through_pre_commit(repository, tmp_path):
         if not re.search("nvcc|hipcc|clang|icpx", tool.name):
             (tools / tool.name).symlink_to(tool)
     pre_commit = (sys.executable, "-m", "pre_commit")
-    # pip reads 0 as "do not compile"; else most of the install goes on compiling modules that never run.
+    # pip reads 0 as "do not compile", which saves most of the install's time.
     common = {"PRE_COMMIT_HOME": str(tmp_path / "hooks"), "PIP_NO_COMPILE": "0"}
     bare = common | {"PATH": str(tools), "REGFIX_TOOLCHAINS_DIR": str(tools)}
 

@@ -5,10 +5,9 @@ import pty
 import subprocess
 
 import pytest
-from support.command import CUBE, HIP, PROGRAM, git, lay_out, regfix, snapshot
+from support.command import CUBE, HIP, PROGRAM, Done, git, lay_out, regfix, snapshot
 
 POW = ("--select", "pow-integer")
-SM_80 = ("--arch", "sm_80", *POW)
 
 
 def measured(done, when):
@@ -34,8 +33,9 @@ def test_suggest_then_apply_gives_the_figures_shown(tmp_path, name, text, arch):
 
     reported = regfix(root, "report", *target, "--output-format", "json")
     assert measured(reported, "before") == measured(suggested, "after")
-    assert regfix(root, "suggest", *target, *POW).status == 0
     assert "no saved plan" in regfix(root, "apply").err
+    assert regfix(root, "suggest", *target, *POW).status == 0
+    assert regfix(root, "apply") == Done(0, b"Nothing to apply.\n", "")
 
 
 def test_a_plan_is_refused_once_a_launch_has_changed(tmp_path):

@@ -2,10 +2,12 @@ import json
 import shlex
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.command import CUBE, lay_out
 
 from regfix.errors import RegfixError
-from regfix.project.command import parse_command
+from regfix.project.command import parse_command, split_words
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 
@@ -59,6 +61,18 @@ def test_targets_and_language_are_taken_out_of_the_flags(tmp_path, line, dialect
     command = parse_command([*shlex.split(line), "k.cpp"], tmp_path, tmp_path / "k.cpp")
     assert (command.dialect, command.arch) == (dialect, tuple(arch.split()))
     assert command.flags == tuple(shlex.split(flags))
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.text("a \n\\\"'#", max_size=12))
+def test_words_are_split_as_by_a_shell(line):
+    try:
+        expected = shlex.split(line)
+    except ValueError:
+        with pytest.raises(ValueError, match="No "):
+            split_words(line)
+    else:
+        assert split_words(line) == expected
 
 
 def test_a_header_is_measured_in_each_configuration_that_builds_it_for_a_gpu(tmp_path):

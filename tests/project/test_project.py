@@ -64,6 +64,18 @@ def test_a_proof_sees_excluded_included_and_unreadable_files(tmp_path):
     assert names(found, tmp_path) == ["k.cu", "launches.def", "lib/use.cu", "wide.cu"]
 
 
+def test_a_proof_sees_a_tracked_file_that_is_ignored(tmp_path):
+    p = project(tmp_path, {".gitignore": "test*", "test_a.cu": KERNEL, "test_b.cu": KERNEL})
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", "-f", "test_a.cu")
+    assert names(p.mentions("k"), tmp_path) == ["test_a.cu"]
+
+
+def test_an_unreadable_header_in_a_folder_counts_only_if_it_has_gpu_code(tmp_path):
+    files = {"resource.h": "#define ICON 1".encode("utf-16"), "k.h": KERNEL.encode("utf-16")}
+    assert names(project(tmp_path, files).expand([tmp_path]), tmp_path) == ["k.h"]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
