@@ -44,7 +44,6 @@ _KEPT_UNITS = 2
 _FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR)
 _USES = (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR, CursorKind.CALL_EXPR)
 _CONVERSIONS = (CursorKind.CONSTRUCTOR, CursorKind.CONVERSION_FUNCTION)
-_ALIASES = (CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL)
 _INTEGER_RESULT, _FLOAT_RESULT = 1, 2
 
 # Libclang is not safe to share between threads.
@@ -221,29 +220,33 @@ def _is_implicit(cursor: Cursor) -> bool:
 
 
 def _type_of(cursor: Cursor) -> Type | None:
-    # After an error, clang carries on as if an unknown type were int.
-    for part in _descendants(cursor) if cursor.kind.is_expression() else [cursor]:
-        target = part.referenced
-        if target is not None and _library().clang_isInvalidDeclaration(target):
-            return None
-    if _library().clang_isInvalidDeclaration(cursor) or _rests_on_error(cursor.type):
-        return None
-    return _converted(cursor.type.get_canonical())
+    return None if _rests_on_error(cursor) else _converted(cursor.type.get_canonical())
 
 
-def _rests_on_error(written: cindex.Type) -> bool:
-    while True:
-        declaration = written.get_declaration()
-        if declaration is not None and _library().clang_isInvalidDeclaration(declaration):
+def _rests_on_error(start: Cursor) -> bool:
+    """After an error, clang carries on as if an unknown type were int."""
+    pending, seen = [start], {start}
+    while pending:
+        cursor = pending.pop()
+        if _library().clang_isInvalidDeclaration(cursor):
             return True
-        if declaration is not None and declaration.kind in _ALIASES:
-            written = declaration.underlying_typedef_type
-        elif (inner := written.get_pointee()).kind is not TypeKind.INVALID or (
-            inner := written.get_array_element_type()
-        ).kind is not TypeKind.INVALID:
-            written = inner
-        else:
-            return False
+        for basis in _bases(cursor):
+            if basis not in seen and not basis.location.is_in_system_header:
+                seen.add(basis)
+                pending.append(basis)
+    return False
+
+
+def _bases(cursor: Cursor) -> list[Cursor]:
+    """The code that its type comes from."""
+    if cursor.kind.is_declaration():
+        is_deduced = cursor.type.kind is TypeKind.AUTO
+        parts = cursor.get_children()
+        return [
+            p for p in parts if p.kind.is_reference() or (is_deduced and p.kind.is_expression())
+        ]
+    target = cursor.referenced
+    return [*cursor.get_children(), *([] if target is None else [target])]
 
 
 def _converted(found: cindex.Type) -> Type | None:

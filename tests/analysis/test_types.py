@@ -1,8 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support.rules import program_of
 
 from regfix.analysis.constants import constant_value, current_value, is_constant_expression
+from regfix.analysis.program import Program
 from regfix.analysis.types import possible_types, type_of
+from regfix.project.project import Project
+from regfix.project.settings import Settings
 from regfix.source.syntax import arguments, callee_name, find
 
 HEADER = """
@@ -123,3 +128,39 @@ def test_constant_expressions_need_no_known_value(tmp_path):
     cases = {"BLOCK * WIDTH": True, "sizeof(real)": True, "n": True, "half_turn": False, "u": False}
     kernel, nodes = asked(tmp_path, cases)
     assert {e: is_constant_expression(kernel, node) for e, node in nodes.items()} == cases
+
+
+BOXED = """#include <hip/hip_runtime.h>
+    // Größe
+    template <class T> struct Box { T item; };
+    __global__ void k(Box<%s> box) { ask(box.item); }"""
+
+
+def boxed_type(folder, name):
+    source = (BOXED % name).replace("\n", "\r\n").encode("latin-1")
+    (kernel,) = program_of(folder, source, name="mon noyau é.hip").kernels
+    return spelled(type_of(kernel, questions(kernel)[0]))
+
+
+def test_libclang_reads_odd_files_from_several_threads(tmp_path):
+    names = ["float", "short", "float2", "double"]
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert list(pool.map(boxed_type, (tmp_path / name for name in names), names)) == names
+
+
+def test_libclang_reads_unsaved_buffers(tmp_path):
+    path = tmp_path / "kernel.hip"
+    path.write_bytes((BOXED % "int").encode())
+    project = Project(tmp_path, Settings(), {path: (BOXED % "float").encode()})
+    (kernel,) = Program(project, project.unit(path)).kernels
+    assert spelled(type_of(kernel, questions(kernel)[0])) == "float"
+
+
+def test_libclang_does_not_take_a_missing_type_for_int(tmp_path):
+    source = """#include <absent.h>
+        typedef absent_t real;
+        struct Cell { real mass; };
+        __global__ void k(real r, real *p, Cell c) { auto a = r; ask(r * 2); ask(p[0] + 1);
+            ask(c.mass); ask(a); ask(absent(1)); ask((real)1); }"""
+    (kernel,) = program_of(tmp_path, source).kernels
+    assert [type_of(kernel, node) for node in questions(kernel)] == [None] * 6
