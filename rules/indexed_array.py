@@ -58,7 +58,6 @@ from ._selects import MOST_ELEMENTS, Array, select_edits
 from ._slices import contiguous, free_bytes, interleaved
 
 _REGISTERS = "every array in registers"
-_SHARED = "every array in shared memory"
 _CHEAP_SELECTS = 16
 # In operations. Compilers unroll and inline less than this unasked.
 _UNASKED = 60
@@ -123,7 +122,7 @@ class _Room:
                 each.edits,
                 claims=each.claims,
                 promise=promise * (0.5 if rank else 1.0),
-                bundles=(_SHARED,) * is_bundled,
+                bundles=(f"the slices of {function.name}",) * is_bundled,
             )
 
     def _is_too_wide(self, spread: int, packed: int, slots: Slots) -> bool:
@@ -227,7 +226,7 @@ def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Findin
     for loop, variable in loops.items():
         size = loop.weight * loop.copies
         if (size > _UNASKED or hint_of(loop)) and (edit := unroll_edit(loop, FULLY)):
-            summary = f"unroll the loop at line {loop.line}, which indexes `{variable.name}`"
+            summary = f"unroll the loop that indexes `{variable.name}`"
             promise = 0.3 + 0.4 * size / (size + 300)
             fix = Fix(summary, (edit,), promise=promise, bundles=(_REGISTERS, "unrolling"))
             message = f"`{variable.name}` is in scratch memory unless this loop is unrolled"

@@ -90,8 +90,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         # NVIDIA's assembler sees through the `asm`, and often merges the two loads again.
         share = 0.4 if reloads and targeted == [Vendor.NVIDIA] else 1.0
         fix = Fix(
-            f"{'reload' if reloads else 'recompute'} {names} at line "
-            f"{function.file.line(late.start_byte)}",
+            f"{'reload' if reloads else 'recompute'} {names} here",
             hiding_edits(function, late, targeted, hidden, then=stores),
             cost=_COST if reloads and not has_spills(context) else None,
             promise=share * min(0.15 + 0.05 * len(usable), 0.45),
@@ -152,7 +151,6 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     ranked = (place for place in by_weight if folding.of(place.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS and not has_spills(context)
-    line = function.file.line(site.at.start_byte)
     kind = "loops" if site.is_loop else "repeats"
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str, memory: bool = False) -> Fix:
@@ -162,7 +160,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
             else "reload values from memory"
         )
         return Fix(
-            f"{what} at line {line}",
+            what,
             hiding_edits(function, site.at, targeted, hidden, memory=memory),
             cost=_COST if is_costly or (memory and not has_spills(context)) else None,
             promise=site.promise * share,

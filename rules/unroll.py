@@ -53,7 +53,9 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         fixes = [*_downwards(loop, loop in indexing, has_spills(context)), *_upwards(loop)]
         if fixes:
             keyword = function.file.span(loop.node.children[0])
-            yield Finding(keyword, "how far this loop is unrolled decides what it holds", (*fixes,))
+            yield Finding(
+                keyword, "an unrolled loop holds the loads of many trips at once", (*fixes,)
+            )
 
 
 def _factor(loop: Loop) -> int:
@@ -81,9 +83,9 @@ def _downwards(loop: Loop, indexes_array: bool, spills: bool) -> Iterator[Fix]:
     for factor, promise in _PROMISES.items():
         is_useful = factor < _factor(loop) and (factor == 1 or not indexes_array)
         if is_useful and (edit := unroll_edit(loop, factor)):
-            summary = f"unroll the loop at line {loop.line} by {factor}"
+            summary = f"unroll the loop by {factor}"
             yield Fix(
-                summary if factor > 1 else f"keep the loop at line {loop.line} rolled",
+                summary if factor > 1 else "keep the loop rolled",
                 (edit,),
                 cost=_COST,
                 promise=promise * share,
@@ -105,5 +107,4 @@ def _bundles(loop: Loop, factor: int, indexes_array: bool, spills: bool) -> tupl
 def _upwards(loop: Loop) -> Iterator[Fix]:
     is_small = loop.is_fixed and (loop.trips or 0) <= 64 and _size(loop) <= _HEAVIEST
     if is_small and (edit := unroll_edit(loop, FULLY)):
-        summary = f"unroll the loop at line {loop.line} in full"
-        yield Fix(summary, (edit,), promise=0.1, bundles=("in full",))
+        yield Fix("unroll the loop in full", (edit,), promise=0.1, bundles=("in full",))

@@ -15,7 +15,7 @@ MACRO = '#define UNROLL _Pragma("unroll")'
 
 
 def factors(found):
-    return [fix.summary.partition("line ")[2].split(" ", 1)[1] for fix in found.fixes]
+    return [fix.summary.partition("loop ")[2] for fix in found.fixes]
 
 
 @pytest.fixture(scope="module")
