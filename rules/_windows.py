@@ -21,7 +21,7 @@ from ._promises import Promises
 from ._renaming import Renaming
 
 # In statements. The work on a window grows with the square of its length.
-SHORTEST_WINDOW, LONGEST_WINDOW = 5, 96
+SHORTEST_WINDOW, LONGEST_WINDOW = 4, 96
 # A run of more than this gets windows of half the length.
 _LONG_RUN = 1000
 # NVIDIA keeps a uniform float in a vector register as often as not, and AMD always does.

@@ -23,21 +23,25 @@ v[i] = q * b;
 
 A beam search orders the statements by an estimate of their live registers, which counts types,
 uniform values, and the loads and addresses that the compiler keeps for reuse. Moves that save
-nothing are undone, and a few different orders go to the compiler to be judged. Loops and branches
-move whole, and their bodies are ordered by themselves. A reused temporary gets a second name where
-two of its values would overlap. No expression changes, so no arithmetic is reassociated.
+nothing are undone. Those orders go to the compiler to be judged, with a few seeded samples of the
+orders that are as good by the estimate. Loops and branches move whole, and their bodies are ordered
+by themselves. A reused temporary gets a second name where two of its values would overlap. No
+expression changes, so no arithmetic is reassociated.
 
 **Safe** and **unsafe** on the same terms as `early-definition`: an order that needs pointers not to
 overlap carries the `__restrict__` that says so.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
 from math import inf
+from random import Random
 
 from regfix.analysis.function import Function
 from regfix.analysis.liveness import liveness_of
-from regfix.analysis.ordering import Graph, Order, bottom_up, moved_in, tidied, top_down
+from regfix.analysis.ordering import Graph, Order, bottom_up, moved_in, shaken, tidied, top_down
 from regfix.analysis.restrictions import restricted_in
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.source.edit import Span
@@ -57,6 +61,7 @@ _PRESSURED = 24
 _LEAST_SAVING = 3.0
 # Compilers reorder again from the order that they are given, so an equal peak is still a chance.
 _LEAST_AREA_GAIN = 0.02
+_SAMPLES, _SAMPLE_CHANCE = 6, 0.28
 
 
 @dataclass(frozen=True)
@@ -65,62 +70,79 @@ class _Proposal:
     method: str
     order: Order
     promises: Promises
-    # The share of the peak that it saves, by the estimate.
-    gain: float
+    # That it helps, if the window is what limits the kernel.
+    chance: float
 
 
 @rule("schedule", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if not wants_registers(context):
         return
-    windows = list(windows_of(function))
-    windows = [w for w in windows if w.peak >= _HOT * liveness_of(function).peak]
+    windows = [w for w in windows_of(function) if w.peak >= _HOT * liveness_of(function).peak]
     length = sum(len(window.statements) for window in windows)
     width = max(min(_BEAM_BUDGET // max(length, 1), _WIDEST_BEAM), 1)
     for window in windows:
-        proposals = {p.order: p for p in reversed(list(_proposals(window, width)))}
-        if proposals:
+        proposals = list(_leaner(window, width))
+        # A helper's own peak leaves out what its callers hold, so length counts too.
+        if context.measurements and max(window.peak, len(window.statements)) >= _PRESSURED / 2:
+            proposals += _equally_lean(window, width)
+        alike: dict[Order, list[_Proposal]] = defaultdict(list)
+        for proposal in proposals:
+            alike[proposal.order].append(proposal)
+        fixes = [_fix(window, each[0], [p.method for p in each]) for each in alike.values()]
+        if fixes:
             first, last = window.statements[0], window.statements[-1]
             end = function.file.line(last.span.end - 1)
-            message = f"lines {first.line} to {end} keep more values live than they need to"
-            fixes = [_fix(window, proposal) for proposal in reversed(proposals.values())]
+            message = (
+                f"the order of lines {first.line} to {end} may hold more registers than needed"
+            )
             fixes.sort(key=lambda fix: (bool(fix.assumption), -fix.promise))
             yield Finding(first.span, message, tuple(fixes))
 
 
-def _proposals(window: Window, width: int) -> Iterator[_Proposal]:
+def _leaner(window: Window, width: int) -> Iterator[_Proposal]:
+    """The orders that the estimate prefers to the written one."""
     function = window.function
     declared = restricted_in(function)
-    proven, assumed = Promises(function), Promises(function, assume=True)
     graphs: list[Graph] = []
-    for name, promises in (("safe", proven), ("unsafe", assumed)):
+    for safety, promises in (("safe", Promises(function)), ("unsafe", Promises(function, True))):
         # The `restrict` rule may add qualifiers, and then the compiler keeps other things live.
-        for model, restricted in (
-            ("", declared),
-            (", restricted", declared | set(promises.addable())),
-        ):
-            graph = window.graph(promises, restricted)
+        for model, added in (("as declared", []), ("restricted", promises.addable())):
+            graph = window.graph(promises, declared.union(added))
             if graph not in graphs:
                 graphs.append(graph)
-                for method, order, gain in _orders(graph, width, varied=not model):
-                    yield _Proposal(f"{name}{model}, {method}", order, promises, gain)
+                for method, order, chance in _searched(graph, width):
+                    yield _Proposal(f"{safety}, {model}, {method}", order, promises, chance)
 
 
-def _orders(graph: Graph, width: int, *, varied: bool) -> Iterator[tuple[str, Order, float]]:
+def _searched(graph: Graph, width: int) -> Iterator[tuple[str, Order, float]]:
     written = list(graph.profile(range(len(graph))))
     found = {"top down": top_down(graph, width), "bottom up": bottom_up(graph, width)}
-    best = min(found.values(), key=graph.peak)
     orders = {name: tidied(graph, order, _LEAST_SAVING) for name, order in found.items()}
-    if varied:
-        orders["fewest moves"] = tidied(graph, best, inf)
+    orders["fewest moves"] = tidied(graph, min(orders.values(), key=graph.peak), inf)
     for name, order in orders.items():
         profile = list(graph.profile(order))
         is_leaner = sum(profile) < sum(written) * (1 - _LEAST_AREA_GAIN)
         if max(profile) < max(written) or (max(profile) == max(written) and is_leaner):
-            yield name, order, 1 - max(profile) / max(*written, 1)
+            gain = 1 - max(profile) / max(*written, 1)
+            # The further an order strays from the written one, the less the estimate is trusted.
+            strayed = len(moved_in(order, [1] * len(order))) / len(order)
+            yield name, order, min(0.3 + gain, 0.6) * (1 - strayed)
 
 
-def _fix(window: Window, proposal: _Proposal) -> Fix:
+def _equally_lean(window: Window, width: int) -> Iterator[_Proposal]:
+    """Orders that the estimate cannot tell apart often compile an occupancy step apart."""
+    promises = Promises(window.function)
+    graph = window.graph(promises, restricted_in(window.function))
+    written = tuple(range(len(graph)))
+    starts = cycle((bottom_up(graph, width), top_down(graph, width)))
+    for seed in range(min(width, _SAMPLES)):
+        order = shaken(graph, next(starts), Random(seed))
+        if order != written:
+            yield _Proposal(f"sample {seed}", order, promises, _SAMPLE_CHANCE)
+
+
+def _fix(window: Window, proposal: _Proposal, methods: list[str]) -> Fix:
     statements, order, file = window.statements, proposal.order, window.function.file
     # Loops stay where they can, since other rules put pragmas before them.
     sizes = [1 if statement.is_simple else len(statements) for statement in statements]
@@ -132,13 +154,11 @@ def _fix(window: Window, proposal: _Proposal) -> Fix:
     if renamed := window.renaming.needed(order):
         edits += tuple(edit for version in renamed for edit in window.renaming.edits(version))
         summary += f", renaming {listed(version.variable.name for version in renamed)}"
-    # The further an order strays from the written one, the less the estimate is to be trusted.
-    chance = min(0.3 + proposal.gain, 0.6) * (1 - len(moved) / len(statements))
     fix = Fix(
         summary,
         edits,
         claims=(Span(file.path, lines_of(statements[0]).start, lines_of(statements[-1]).end),),
-        promise=chance * min(window.peak / _PRESSURED, 1.0),
-        bundles=(proposal.method,),
+        promise=proposal.chance * min(window.peak / _PRESSURED, 1.0),
+        bundles=tuple(methods),
     )
     return proposal.promises.carried_by(fix, proposal.promises.cover(window.needs_of(order)))

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from heapq import nsmallest
 from itertools import islice, takewhile
+from random import Random
 from typing import NamedTuple
 
 Order = tuple[int, ...]
 # How many of the nodes that are ready each partial order is extended by.
 _BRANCHING = 24
+_LONGEST_WALK = 40
 
 
 class Held(NamedTuple):
@@ -111,6 +113,19 @@ def top_down(graph: Graph, width: int) -> Order:
 
 def bottom_up(graph: Graph, width: int) -> Order:
     return tuple(len(graph) - 1 - node for node in reversed(top_down(graph.reversed(), width)))
+
+
+def shaken(graph: Graph, order: Order, draw: Random) -> Order:
+    """A random walk from `order` over the legal orders whose peak is no higher."""
+    current, limit = list(order), graph.peak(order)
+    for _ in range(min(2 * len(graph), _LONGEST_WALK)):
+        node = current.pop(was := draw.randrange(len(graph)))
+        after = (p + 1 for p, other in enumerate(current) if graph.before[node] >> other & 1)
+        until = (p for p, other in enumerate(current) if graph.before[other] >> node & 1)
+        place = draw.randint(max(after, default=0), min(until, default=len(current)))
+        is_low = place == was or graph.peak([*current[:place], node, *current[place:]]) <= limit
+        current.insert(place if is_low else was, node)
+    return tuple(current)
 
 
 def tidied(graph: Graph, order: Order, slack: float) -> Order:

@@ -5,6 +5,10 @@ import pytest
 from support.cpu import run_many_on_cpu
 from support.rules import run_rule
 
+from regfix.toolchains.architectures import parse_target
+from regfix.toolchains.occupancy import occupancy
+from regfix.toolchains.resources import Measurement, Resources
+
 MAIN = """
 int main() {
   double h[64];
@@ -105,11 +109,27 @@ def test_an_index_is_not_renamed(tmp_path):
     assert not run_rule("schedule", tmp_path, program(lines)).fixes
 
 
+def measured(registers):
+    resources = Resources(parse_target("sm_90"), "kernel", "kernel", registers)
+    return [Measurement(resources, occupancy(resources, None))]
+
+
+def test_only_a_kernel_that_is_short_of_registers_gets_samples_and_always_the_same(tmp_path):
+    def edits(**options):
+        return [
+            fix.edits for fix in run_rule("schedule", tmp_path, program(staged(8)), **options).fixes
+        ]
+
+    assert not edits(measurements=measured(16))
+    assert len(edits(measurements=measured(128))) > len(edits())
+    assert edits(measurements=measured(128)) == edits(measurements=measured(128))
+
+
 def test_every_order_keeps_the_results(tmp_path):
     loop = "for (int k = 0; k < 2; ++k) s += k;"
     pairs = []
     for lines in (staged(6), staged(4, loop), REUSED, ELEMENTS, staged(14) + ELEMENTS):
-        found = run_rule("schedule", tmp_path, program(lines))
+        found = run_rule("schedule", tmp_path, program(lines), measurements=measured(128))
         assert found.safe_fixes
         pairs += [(program(lines), found.rewritten(fix)) for fix in found.safe_fixes]
     outputs = run_many_on_cpu([text for pair in pairs for text in pair])
