@@ -53,7 +53,11 @@ def pair(old: Measurement, new: Resources) -> Pair:
     same = replace(
         new, name=was.name, symbol=was.symbol, file=was.file, line=was.line, column=was.column
     )
-    return old, measured(same, old.block_size)
+    after = measured(same, old.block_size)
+    if old.block_size and after.block_size != old.block_size:
+        # A new bound shows this instantiation's block size, which was the same before.
+        old = measured(was, after.block_size)
+    return old, after
 
 
 def _keys(resources: Resources) -> tuple[object, object]:
