@@ -37,12 +37,13 @@ from regfix.analysis.tracing.forms import Base
 from regfix.analysis.types import possible_types
 from regfix.analysis.usage import is_behind_macro
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._pressure import has_scratch, vendors
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import ancestors, arguments, callee_name, enclosing, field, text, walk
 from regfix.targets import Dialect, Vendor
+
+from ._pressure import has_scratch, vendors
 
 _SMALLEST_BYTES = 32
 _GRID_CONSTANT = b"__grid_constant__"

@@ -37,7 +37,10 @@ from regfix.analysis.function import Function, Role
 from regfix.analysis.launches import residency_assumption
 from regfix.fix import Merit
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._attributes import (
+from regfix.source.edit import Edit
+from regfix.targets import Vendor
+
+from ._attributes import (
     LAUNCH_BOUNDS,
     MAX_REGISTERS,
     WORK_GROUP_SIZE,
@@ -47,9 +50,7 @@ from regfix.rules._attributes import (
     has_attribute,
     name_span,
 )
-from regfix.rules._pressure import has_spills, vendors
-from regfix.source.edit import Edit
-from regfix.targets import Vendor
+from ._pressure import has_spills, vendors
 
 
 @rule("launch-bounds", __doc__)
@@ -100,21 +101,21 @@ def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterat
 def _too_demanding(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
     if len(written.arguments) != 2:
         return
-    least = written.text(1)
-    if Vendor.AMD in vendors(context, kernel):
-        is_suspect = has_spills(context) or (not context.measurements and least != "1")
+    least, span = written.text(1), written.arguments[1]
+    is_amd = Vendor.AMD in vendors(context, kernel)
+    drop = _repair(kernel, "drop the bound's second argument", written.with_one_argument(), context)
+    if is_amd and least != "1":
         message = f"in HIP, `{least}` asks for waves per SIMD, not for blocks as it does in CUDA"
-    else:
-        is_suspect = has_spills(context)
+        if context.measurements and not has_spills(context):
+            yield Finding(span, f"{message}; it causes no spills on these targets")
+        else:
+            yield Finding(span, message, (drop,))
+    elif has_spills(context) and least != "1":
+        # With one argument ptxas still aims for an occupancy of its own choice.
+        summary = "ask for just one block on a multiprocessor"
+        one = _repair(kernel, summary, written.with_argument(1, "1"), context)
         message = f"making room for `{least}` blocks on a multiprocessor forces spills"
-    if is_suspect:
-        summary = "drop the second argument of the launch bound"
-        fixes = [_repair(kernel, summary, written.with_one_argument(), context)]
-        if vendors(context, kernel) == [Vendor.NVIDIA] and least != "1":
-            # With one argument ptxas still aims for an occupancy of its own choice.
-            summary = "ask for just one block on a multiprocessor"
-            fixes.append(_repair(kernel, summary, written.with_argument(1, "1"), context))
-        yield Finding(written.arguments[1], message, tuple(fixes))
+        yield Finding(span, message, (drop, one))
 
 
 def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix:

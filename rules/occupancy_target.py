@@ -38,7 +38,12 @@ from regfix.analysis.function import Function, Role
 from regfix.analysis.launches import residency_assumption
 from regfix.fix import Merit
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._attributes import (
+from regfix.source.edit import Edit, Span
+from regfix.targets import Dialect, Vendor
+from regfix.toolchains.occupancy import counted_registers, staircase
+from regfix.toolchains.resources import Limiter, Measurement
+
+from ._attributes import (
     LAUNCH_BOUNDS,
     MAX_REGISTERS,
     WAVES,
@@ -49,10 +54,6 @@ from regfix.rules._attributes import (
     has_attribute,
     name_span,
 )
-from regfix.source.edit import Edit, Span
-from regfix.targets import Dialect, Vendor
-from regfix.toolchains.occupancy import counted_registers, staircase
-from regfix.toolchains.resources import Limiter, Measurement
 
 _STEPS_DOWN = 3
 _STEPS_UP = 2

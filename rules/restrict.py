@@ -31,7 +31,8 @@ from regfix.analysis.aliasing import is_restrict, is_used, is_written, overlap, 
 from regfix.analysis.function import Function, Role
 from regfix.analysis.scopes import Variable
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.rules._restrict import restrict_assumption, restrict_edits
+
+from ._restrict import restrict_assumption, restrict_edits
 
 
 @rule("restrict", __doc__)

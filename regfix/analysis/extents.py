@@ -73,6 +73,7 @@ def _template_names(kernel: Function, launch: Launch) -> dict[object, str]:
         leaves = [] if "type_param" in node.type else _tracer(kernel).sources(given)
         is_one = len(leaves) == 1 and compact(given.node) not in ("0", "1")
         if is_one and isinstance(leaves[0], Written):
+            names.setdefault(leaves[0].site, name)
             names.setdefault(identity(leaves[0]), name)
     return names
 

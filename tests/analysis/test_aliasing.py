@@ -1,3 +1,4 @@
+# ruff: noqa: E501 (a case reads best on one line)
 import pytest
 from support.rules import program_of
 

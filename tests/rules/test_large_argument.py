@@ -1,3 +1,4 @@
+# ruff: noqa: E501 (a case reads best on one line)
 import pytest
 from support.cpu import run_on_cpu
 from support.rules import run_rule

@@ -84,7 +84,7 @@ class Evaluator:
             return _inexact(self.terms(leaf.site))
         if not isinstance(leaf, Written) or not set(leaf.path) <= set(AXES):
             raise _unknown(leaf.site)
-        name = self._renamed.get(identity(leaf))
+        name = self._renamed.get(leaf.site) or self._renamed.get(identity(leaf))
         try:
             found = self._written(leaf.site)
         except UnknownError:

@@ -44,7 +44,8 @@ from regfix.analysis.host.writes import (
 from regfix.analysis.scopes import PARAMETERS, Variable
 from regfix.source.syntax import enclosing, field, holds, text, walk
 
-_MOST_STATES = 2000
+# Over all of a tracer's traces. It keeps the time for one kernel near a second.
+_MOST_STEPS = 4000
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class State:
 class Tracer:
     def __init__(self, *, pointers: bool) -> None:
         self.pointers = pointers
+        self._steps = 0
         self._leaves: dict[Value, list[Leaf] | None] = {}
 
     def start(self, point: Site, wanted: Sequence[tuple[Node, Path]]) -> list[State]:
@@ -69,7 +71,8 @@ class Tracer:
         pending, seen = list(starts), set(starts)
         for state in pending:
             yield state
-            if len(seen) > _MOST_STATES:
+            self._steps += not is_last(state)
+            if self._steps > _MOST_STEPS and not is_last(state):
                 lost = Unproven(f"too many assignments lead to {starts[0].point.where}")
                 yield State(state.point, (lost,) * len(state.values))
                 return

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,7 +41,7 @@ class Site:
     def at(self, node: Node) -> Site:
         return replace(self, node=node)
 
-    @property
+    @cached_property
     def function(self) -> Function | None:
         return self.view.function_around(self.file, self.node.start_byte)
 
@@ -71,10 +72,11 @@ class View(Program):
     def __init__(self, project: Project, unit: Unit) -> None:
         super().__init__(project, unit, libclang=False)
         self._opened: dict[Path, SourceFile] = {}
+        self._outermost: dict[SourceFile, list[Function]] = {}
         self._known = disguises(self.macros)
         kept = {disguise.name for disguise in self._known if not disguise.is_statement}
         self._expander = Expander(self.macros, kept)
-        self._sites: dict[str, list[Site]] = {}
+        self._sites: dict[tuple[str, Path], list[Site]] = {}
 
     def file(self, path: Path) -> SourceFile:
         if path not in self._opened:
@@ -90,20 +92,24 @@ class View(Program):
 
     def function_around(self, file: SourceFile, offset: int) -> Function | None:
         """The outermost one, counting its parameters and member initializers."""
-        functions = self.functions_in(file.path)
-        around = (f for f in functions if f.node.start_byte <= offset < f.node.end_byte)
-        return next((f for f in around if f.file is file), None)
+        if file not in self._outermost:
+            functions = self.functions_in(file.path)
+            self._outermost[file] = [f for f in functions if f.file is file and not f.is_lambda]
+        found = self._outermost[file]
+        index = bisect_right(found, offset, key=lambda function: function.node.start_byte)
+        return found[index - 1] if index and offset < found[index - 1].node.end_byte else None
 
-    def sites(self, name: str) -> list[Site]:
+    def sites(self, name: str, only: Path | None = None) -> list[Site]:
         """Every place outside directives where this identifier stands."""
-        if name not in self._sites:
-            files = [self.file(path) for path in self.paths_naming(name)]
-            self._sites[name] = [site for file in files for site in self._find(file, name)]
-        return self._sites[name]
+        paths = [path for path in self.paths_naming(name) if only in (None, path)]
+        for path in paths:
+            if (name, path) not in self._sites:
+                self._sites[name, path] = list(self._find(self.file(path), name))
+        return [site for path in paths for site in self._sites[name, path]]
 
-    def hidden_uses(self, name: str) -> list[Site]:
+    def hidden_uses(self, name: str, only: Path | None = None) -> list[Site]:
         """The uses of macros that could not be opened, and that may stand for this name."""
-        return [site for macro in self._hiders.get(name, ()) for site in self.sites(macro)]
+        return [site for macro in self._hiders.get(name, ()) for site in self.sites(macro, only)]
 
     def may_paste(self, name: str) -> bool:
         return bool(self._texts) and any(p.fullmatch(name) for p in self._expander.pasted)
@@ -113,11 +119,11 @@ class View(Program):
 
     def _find(self, file: SourceFile, name: str) -> Iterator[Site]:
         word = re.escape(name.encode())
+        hidden = file.lexed.directives, [(d.start, d.end) for d in file.decorations]
         for match in re.finditer(rb"%b(?!\w)(?<!\w%b)" % (word, word), file.code):
             start = match.start()
-            hidden = (*file.lexed.directives, *((d.start, d.end) for d in file.decorations))
             node = file.root.descendant_for_byte_range(*match.span())
-            if node and not any(first <= start < last for first, last in hidden):
+            if node and not any(_covers(ranges, start) for ranges in hidden):
                 yield Site(self, file, node)
 
     @cached_property
@@ -148,6 +154,11 @@ def view_of(project: Project, path: Path, unit: Unit | None = None) -> View:
     if unit not in views:
         views[unit] = View(project, unit)
     return views[unit]
+
+
+def _covers(ranges: Sequence[tuple[int, int]], offset: int) -> bool:
+    index = bisect_right(ranges, offset, key=lambda each: each[0])
+    return index > 0 and offset < ranges[index - 1][1]
 
 
 def _plain_unit(project: Project, path: Path) -> Unit:

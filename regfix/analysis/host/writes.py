@@ -128,15 +128,12 @@ def writes_to(place: Place) -> list[Write] | Unproven:
 def _writes_to(place: Place) -> list[Write] | Unproven:
     view = place.function.program
     assert isinstance(view, View)
-    for site in view.hidden_uses(place.name):
+    path = place.function.file.path
+    for site in view.hidden_uses(place.name, path):
         if site.function is place.function:
             return Unproven(f"the macro at {site.where} may change `{place.name}`")
     declared = {variable.identifier for variable in place.variables}
-    uses = (
-        site
-        for site in view.sites(place.name)
-        if site.file is place.function.file and site.node not in declared
-    )
+    uses = (site for site in view.sites(place.name, path) if site.node not in declared)
     own = (site for site in uses if not set(variables_at(site)).isdisjoint(place.variables))
     return writes_at(list(own), place.path)
 
