@@ -25,8 +25,9 @@ _HARMLESS_SWITCH = re.compile(
     """,
     re.VERBOSE,
 )
-# nvcc hands its arguments to a shell, between double quotes.
-_SHELL_SYNTAX = re.compile(r'[$`"\\\n]')
+# nvcc hands its arguments to a shell, between double quotes, and splits them at commas. A piece or
+# a file name that starts with `@` can reach a compiler as the name of a file of further options.
+_NOT_PLAIN = re.compile(r'[$`"\\\n]|,\s*[@-]|(^|/)@[^/]*$')
 
 
 def is_trusted(root: Path, trusted_folders: Sequence[Path]) -> bool:
@@ -56,7 +57,7 @@ class UntrustedProject(Project):
     def units(self, path: Path) -> list[Unit]:
         units = [self._disarmed(unit) for unit in super().units(path)]
         for unit in units:
-            if _SHELL_SYNTAX.search(str(unit.path)):
+            if _NOT_PLAIN.search(str(unit.path)):
                 raise RegfixError(
                     f"{self.display(unit.path)}: a compiler could take this name for a command, "
                     "so it is compiled only in a trusted folder"
@@ -79,7 +80,7 @@ class UntrustedProject(Project):
 
 
 def _is_harmless(option: str, value: str | None) -> bool:
-    if _SHELL_SYNTAX.search(option + (value or "")):
+    if _NOT_PLAIN.search(option + (value or "")):
         return False
     if value is None:
         return _HARMLESS_SWITCH.fullmatch(option) is not None
