@@ -157,12 +157,11 @@ def builds_of(folder: Path, options: argparse.Namespace) -> Iterator[tuple[Setti
 def measure(folder: Path, settings: Settings, paths: list[Path], tally: Tally) -> None:
     project = Project(folder, settings)
     outcome = report(project, paths)
+    targets = set(outcome.compilers)
     if any(pressured_kernels(folder.name, outcome)):
-        # A program may borrow its kernels from beside its folder; naming a header allows edits.
-        units = [unit for path in project.expand(paths) for unit in project.units(path)]
-        borrowed = {h for unit in units for h in unit.headers if not h.is_relative_to(folder)}
-        outcome = suggest(project, [*paths, *sorted(borrowed)])
-    tally.pressured += pressured_kernels(folder.name, outcome)
+        outcome = suggest(project, paths)
+    # A header that is shared with another program is also measured for that one's target.
+    tally.pressured += [p for p in pressured_kernels(folder.name, outcome) if p.target in targets]
     tally.errors += [f"{folder.name}: {error.splitlines()[0]}" for error in outcome.errors]
     if outcome.patch:
         tally.worsened += [
