@@ -12,9 +12,11 @@ from regfix.analysis.mathlib import library_call
 from regfix.analysis.precision import number_types
 from regfix.analysis.usage import in_macro_argument
 from regfix.source.datatypes import builtin
+from regfix.source.lexing import lex
 from regfix.source.syntax import arguments, callee_name, enclosing, field, find, text
 from regfix.targets import Dialect
 
+_CUDA_NAME = re.compile(rb"\bcuda")
 _UNEVALUATED = frozenset({"decltype", "sizeof_expression", "static_assert_declaration"})
 
 
@@ -73,9 +75,12 @@ def is_library_name(function: Function, name: str, at: Node) -> bool:
 
 
 def is_for_nvcc_alone(function: Function) -> bool:
-    """Whether nothing shows that clang builds it too, as CUDA or as HIP."""
+    """Whether something shows that it is CUDA, and nothing that clang builds it too."""
     program = function.program
     if program.dialect is not Dialect.CUDA or "clang" in " ".join(program.unit.compiler):
         return False
     marks = ("__HIPCC__", "__HIP__", "hip_runtime", "__HIP_PLATFORM_AMD__", "__clang__")
-    return not any(map(program.paths_naming, marks))
+    # A file of kernels alone passes for CUDA, though a HIP program may include it.
+    codes = (lex(program.project.read(path)).code for path in program.paths)
+    is_cuda = "nvcc" in " ".join(program.unit.compiler) or any(map(_CUDA_NAME.search, codes))
+    return is_cuda and not any(map(program.paths_naming, marks))

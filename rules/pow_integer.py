@@ -16,7 +16,7 @@ out[i] = x_minus_y * x_minus_y / (r * r * r);
 last bits of the result can change.
 
 - The product has the type that the call had: `pow(n, 2)` of an `int` becomes `double(n) * n`.
-  `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang builds,
+  `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang may build,
   and where a template or a flag chooses the type, the product is cast with `decltype`.
 - A base with a side effect is evaluated once, in a new variable.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for

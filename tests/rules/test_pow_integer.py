@@ -151,6 +151,11 @@ def test_other_exponents_are_unsafe_and_side_effects_are_advice(tmp_path):
     assert "side effect" in found.findings[2].message
 
 
+def test_kernels_that_hip_may_include_get_the_portable_form(tmp_path):
+    source = "__global__ void k(float *p) { p[0] = 1 / (powf(p[1], 2) - p[2]); }"
+    assert "fmaf(p[1], p[1], 0.0f)" in run_rule("pow-integer", tmp_path, source).rewritten()
+
+
 def test_terms_that_cancel_change_together(tmp_path):
     kernel = "__global__ void k(double *p) { p[0] = sqrt(pow(p[1], 3) - %s(p[2], 3)); }"
     (fix,) = run_rule("pow-integer", tmp_path, kernel % "pow").safe_fixes
