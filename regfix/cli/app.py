@@ -6,37 +6,21 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from regfix import __version__
-from regfix.cli.apply import apply
-from regfix.cli.check import check
-from regfix.cli.clean import clean
-from regfix.cli.doctor import doctor
-from regfix.cli.explain import explain
-from regfix.cli.merge import merge
-from regfix.cli.report import report
-from regfix.cli.rule import rule
-from regfix.cli.server import server
 from regfix.cli.streams import Status, tell
-from regfix.cli.suggest import suggest
 from regfix.errors import RegfixError
 
-# In the order of `--help`. Each returns its exit code, or None for 0.
-COMMANDS: list[Callable[..., Status | None]] = [
-    suggest,
-    apply,
-    report,
-    explain,
-    check,
-    rule,
-    doctor,
-    server,
-    merge,
-    clean,
-]
+# In the order of `--help`. Each is a function in the module of its name, and returns its exit
+# code, or None for 0.
+COMMANDS = (
+    *("suggest", "apply", "report", "explain", "check"),
+    *("rule", "doctor", "server", "merge", "clean"),
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -54,8 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_regfix)
-    for command in COMMANDS:
-        app.command()(_guarded(command))
+    # Setting a command up takes longer than a hook's whole work on a plain file.
+    for name in [word for word in words[:1] if word in COMMANDS] or COMMANDS:
+        app.command()(_guarded(getattr(import_module(f"regfix.cli.{name}"), name)))
     app(words[:split], prog_name="regfix", obj=words[split + 1 :])
 
 

@@ -76,7 +76,8 @@ def check(
     else:
         if fixed:
             _write(patch)
-        _print(project, checked, patch, fixed, output_format)
+        if fixed or checked.diagnostics or output_format in (CheckFormat.JSON, CheckFormat.SARIF):
+            _print(project, checked, patch, fixed, output_format)
     tell("error", *checked.errors)
     return Status.ERROR if checked.errors else Status.FOUND if checked.diagnostics else Status.OK
 
@@ -177,7 +178,7 @@ def _print(
         print_lines(diagnostics.github_lines(findings, project.root))
     elif form is CheckFormat.CONCISE:
         print_lines(diagnostics.concise_lines(findings))
-    elif findings or fixed:
+    else:
         screen = Screen()
         diagnostics.show_diagnostics(screen, findings)
         screen.paragraph(summary.checked(checked, patch, fixed))
