@@ -17,7 +17,7 @@ last bits of the result can change.
 
 - The product has the type that the call had: `pow(n, 2)` of an `int` becomes `double(n) * n`.
   `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang may build,
-  and where a template or a flag chooses the type, the product is cast with `decltype`.
+  and where a template or a flag decides what the call returns, the cast is a `decltype`.
 - A base with a side effect is evaluated once, in a new variable.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for
   equal operands. Where such a difference can reach a root, a logarithm, a divisor or a
