@@ -33,14 +33,23 @@ from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.host.declarations import declared_function, full_name
 from regfix.analysis.prototypes import prototypes_of
 from regfix.analysis.scopes import Variable
-from regfix.analysis.tracing.forms import Base
+from regfix.analysis.tracing.forms import GENERIC, Base, forms_of
 from regfix.analysis.types import possible_types
 from regfix.analysis.usage import is_behind_macro
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import ancestors, arguments, callee_name, enclosing, field, text, walk
+from regfix.source.syntax import (
+    ancestors,
+    arguments,
+    callee_name,
+    enclosing,
+    field,
+    operator,
+    text,
+    walk,
+)
 from regfix.targets import Dialect, Vendor
 
 from ._pressure import has_scratch, vendors
@@ -76,14 +85,19 @@ def _is_candidate(function: Function, parameter: Variable) -> bool:
     if _GRID_CONSTANT in function.file.code[function.file.start_of(node) : node.end_byte]:
         return False
     uses = function.scopes.uses(parameter)
-    if function.role is Role.KERNEL and not any(map(_may_need_address, uses)):
+    if function.role is Role.KERNEL and not any(_may_need_address(function, use) for use in uses):
         return False
     return bool(uses) and parameter not in effects_of(function, function.body).writes
 
 
-def _may_need_address(use: Node) -> bool:
+def _may_need_address(kernel: Function, use: Node) -> bool:
     while use.parent and use.parent.type == "field_expression":
         use = use.parent
+    member = forms_of(kernel.program).member(GENERIC, text(field(use, "field")))
+    if operator(use.parent or use) != "&" and (
+        member.is_number or member.levels[:1] == ("pointer",)
+    ):
+        return False
     kinds = ("argument_list", "subscript_expression", "pointer_expression", "call_expression")
     return use.parent is not None and use.parent.type in (*kinds, "init_declarator")
 
@@ -108,7 +122,9 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
         summary = f"pass `{parameter.name}` by `const` reference"
     else:
         return None
-    return Fix(summary, tuple(edits), promise=0.5, bundles=("all",))
+    # An inlined function's copy is nearly always optimised away.
+    is_copied = function.role is Role.KERNEL or any("noinline" in w for w in function.specifiers)
+    return Fix(summary, tuple(edits), promise=0.55 if is_copied else 0.1, bundles=("all",))
 
 
 def _can_be_const(function: Function, parameter: Variable) -> bool:

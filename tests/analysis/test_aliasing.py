@@ -10,6 +10,15 @@ ALLOCATE = "float *a, *b; cudaMalloc(&a, 4); cudaMalloc((void **)&b, 4);"
 GO = "k<<<1, 4>>>(a, b);"
 RUN = "void run(float *x, float *y) { k<<<1, 4>>>(x, y); }"
 PAIR = "struct Pair { float *a, *b; };"
+BUFFER = (
+    """template <class T> struct Buffer {
+  T *cells = nullptr;
+  explicit Buffer(int n) { cudaMalloc(&cells, n); }
+  T *get() const { return cells; }
+  void clear() { cudaMemset(cells, 0, 4); }
+};"""
+    + RUN
+)
 PROVEN, UNKNOWN, REFUTED = Proof
 
 
@@ -52,6 +61,10 @@ HOSTS = [
     (PROVEN, "thrust::device_vector<float> v(4), w(4); run(thrust::raw_pointer_cast(&v[0]), thrust::raw_pointer_cast(&w[0]));", RUN),
     (PROVEN, ALLOCATE + "auto go = [&](float *x, float *y) { k<<<1, 4>>>(x, y); }; go(a, b); go(b, a);", ""),
     (REFUTED, ALLOCATE + "auto go = [=](float *x) { k<<<1, 4>>>(x, b); }; std::swap(a, b); go(a);", ""),
+    (PROVEN, "Buffer<float> a(n), b(4); a.clear(); for (;;) { run(a.get(), b.cells); std::swap(a, b); }", BUFFER),
+    (UNKNOWN, "Buffer<float> a(n), b(a); run(a.get(), b.get());", BUFFER),
+    (UNKNOWN, "Buffer<float> a(n), b(n); b.cells = a.cells; run(a.get(), b.get());", BUFFER),
+    (REFUTED, "Buffer<float> a(n), b(n); b = a; run(a.get(), b.get());", BUFFER),
     (REFUTED, ALLOCATE + GO + "k<<<1, 4>>>(a, a);", ""),
     (REFUTED, ALLOCATE + "b = a + 1;" + GO, ""),
     (REFUTED, ALLOCATE + "run(a, b); twice(b);", RUN + "void twice(float *x) { run(x, x); }"),

@@ -1,5 +1,6 @@
 """What a name outside any function is declared as."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,9 @@ from regfix.analysis.host.view import Site, View
 from regfix.analysis.scopes import PARAMETERS
 from regfix.source.syntax import ancestors, compact, enclosing, field, find, inner_declarator, text
 
+_INTEGER = re.compile(
+    r"(?:(?:unsigned|signed|long|int|(?:std::)?(?:size|u?int(?:32|64))_t|uint) ?)+"
+)
 _NAMING = ("qualified_identifier", "template_function")
 
 
@@ -94,6 +98,22 @@ def template_parameters(template: Node | None) -> list[tuple[str, Node]]:
 
 def templates_around(node: Node) -> Iterator[Node]:
     return (a for a in ancestors(node) if a.type == "template_declaration")
+
+
+def is_guarded(member: Declared) -> bool:
+    name, body = text(field(member.owner, "name")), text(field(member.owner, "body"))
+    if not name or "static" in member.words or member.is_constant:
+        return bool(name)
+    if re.search(rf"(?<![~\w]){name}\s*\([^)]*\)\s*[:{{;]|\bprivate\s*:", body):
+        return True
+    has_methods = re.search(r"\w\s*\([^()]*\)\s*(?:const\s*)?[{;]", body)
+    filled = re.compile(rb"\s*(?:\w+\s*(?:\[\w*\]\s*)?=?\s*)?[{(]\s*[^\s})]")
+    others = (s for s in member.name.view.sites(name) if s.node.parent != member.owner)
+    return bool(has_methods) and not any(filled.match(s.file.code, s.node.end_byte) for s in others)
+
+
+def is_integer_type(written: str) -> bool:
+    return bool(_INTEGER.fullmatch(written.removeprefix("const ")))
 
 
 def _template_name(parameter: Node) -> str:

@@ -9,7 +9,10 @@ from regfix.analysis.host.declarations import (
     Declared,
     declarations,
     declared_function,
+    is_guarded,
+    is_integer_type,
 )
+from regfix.analysis.host.owners import is_constructed
 from regfix.analysis.host.sight import sight
 from regfix.analysis.host.values import (
     STORAGE,
@@ -19,13 +22,12 @@ from regfix.analysis.host.values import (
     Unset,
     Value,
     declared_as,
-    is_guarded,
-    is_integer_type,
     values_of,
 )
 from regfix.analysis.host.view import Site, Unproven
 from regfix.analysis.host.writes import (
     ANY_INDEX,
+    OWNED,
     Allocation,
     Copy,
     Inside,
@@ -45,6 +47,9 @@ if TYPE_CHECKING:
 def initial_values(point: Site, variable: Variable, path: Path, *, pointers: bool) -> list[Value]:
     kind, owner = variable.base_type, variable.declaration
     if "device_vector" in kind and not variable.shape and path in ((), STORAGE):
+        return [Fresh(point)]
+    is_object = path == OWNED and not variable.shape and owner.type == "declaration"
+    if is_object and is_constructed(point, variable):
         return [Fresh(point)]
     if owner.type == "for_range_loop" and (listed := field(owner, "right")):
         return values_of(point.at(listed), (ANY_INDEX, *path), pointers=pointers)

@@ -10,12 +10,23 @@ from regfix.analysis.host.calls import CASTS
 from regfix.analysis.host.declarations import (
     Declared,
     declarations,
+    is_guarded,
+    is_integer_type,
     template_parameters,
     templates_around,
     written_qualifier,
 )
+from regfix.analysis.host.owners import owning_object
 from regfix.analysis.host.view import Site, Unproven
-from regfix.analysis.host.writes import ANY_INDEX, Path, Place, index_of, is_index, variables_at
+from regfix.analysis.host.writes import (
+    ANY_INDEX,
+    OWNED,
+    Path,
+    Place,
+    index_of,
+    is_index,
+    variables_at,
+)
 from regfix.source.syntax import (
     arguments,
     callee_name,
@@ -33,9 +44,6 @@ AXES = ("x", "y", "z")
 STORAGE = ("data",)
 _NAMES = ("identifier", "type_identifier", "qualified_identifier", "field_identifier")
 _LISTS = ("initializer_list", "argument_list")
-_INTEGER = re.compile(
-    r"(?:(?:unsigned|signed|long|int|(?:std::)?(?:size|u?int(?:32|64))_t|uint) ?)+"
-)
 _UNWRAPPING = CASTS | {"raw_pointer_cast", "device_pointer_cast"}
 
 
@@ -102,6 +110,8 @@ def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
 
     if (inner := _unwrapped(node)) is not None:
         return of(inner)
+    if pointers and not path and (owner := owning_object(site)):
+        return of(owner, OWNED)
     if node.type in _NAMES:
         return list(_named(site, path))
     if node.type in _LISTS or (node.type == "call_expression" and callee_name(node) == "dim3"):
@@ -155,10 +165,6 @@ def is_clamp(node: Node) -> bool:
     compared = [_bare(field(test, "left")), _bare(field(test, "right"))]
     chosen = [_bare(field(node, "consequence")), _bare(field(node, "alternative"))]
     return chosen == (compared if "<" in operator(test) else compared[::-1])
-
-
-def is_integer_type(written: str) -> bool:
-    return bool(_INTEGER.fullmatch(written.removeprefix("const ")))
 
 
 def template_parameter(site: Site) -> tuple[Node, int] | None:
@@ -234,18 +240,6 @@ def _is_guarded_member(name: Site) -> bool:
     """Whether only code that names the member can set it, as no aggregate initializer does."""
     found = [d for d in declarations(name.view, text(name.node)) if d.owner]
     return bool(found) and text(name.node) not in AXES and all(map(is_guarded, found))
-
-
-def is_guarded(member: Declared) -> bool:
-    name, body = text(field(member.owner, "name")), text(field(member.owner, "body"))
-    if not name or "static" in member.words or member.is_constant:
-        return bool(name)
-    if re.search(rf"(?<![~\w]){name}\s*\([^)]*\)\s*[:{{;]|\bprivate\s*:", body):
-        return True
-    has_methods = re.search(r"\w\s*\([^()]*\)\s*(?:const\s*)?[{;]", body)
-    filled = re.compile(rb"\s*(?:\w+\s*(?:\[\w*\]\s*)?=?\s*)?[{(]\s*[^\s})]")
-    others = (s for s in member.name.view.sites(name) if s.node.parent != member.owner)
-    return bool(has_methods) and not any(filled.match(s.file.code, s.node.end_byte) for s in others)
 
 
 def _elements(site: Site, path: Path) -> list[tuple[Node, Path] | Value]:

@@ -32,6 +32,8 @@ from regfix.source.syntax import (
 # The way from a variable to a part of it: member names, and indices with `*p` as "0".
 Path = tuple[str, ...]
 ANY_INDEX = "?"
+# The path from an object to the buffer that its constructor allocated. No method changes that.
+OWNED = ("__owned",)
 ALLOCATORS = re.compile(
     r"(?:cuda|hip)(?:Malloc(?:Managed|Async|Pitch|Host|FromPoolAsync)?|Host(?:Alloc|Malloc))"
     r"|hipExtMallocWithFlags|cuMemAlloc(?:Managed)?|posix_memalign"
@@ -216,7 +218,8 @@ def _writes_through(
     elif parent.type == "argument_list" and parent.parent:
         yield from _writes_by_call(site, parent.parent, rest, lost)
     elif parent.type == "field_expression":
-        if text(field(parent, "field")) not in _READING_METHODS or rest not in ((), ("data",)):
+        is_read = text(field(parent, "field")) in _READING_METHODS and rest in ((), ("data",))
+        if not is_read and rest != OWNED:
             yield Write(here, lost)
     elif parent.type == "binary_expression" and operator(parent) in (">>", "&"):
         if field(parent, "right") == node and not compact(parent)[0].isdigit():
