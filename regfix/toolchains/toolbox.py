@@ -89,6 +89,13 @@ class Toolbox:
             )
         )
 
+    def plain_command(self, unit: Unit, target: Target, scratch: Path) -> list[str]:
+        """The command that builds the unit's device code and no more, to compare speeds with."""
+        vendor = backend(unit.dialect, target)
+        with self._job(unit, target, {}) as job:
+            whole = ("-cubin",) if job.compiler.family is Family.NVCC else vendor.WHOLE_BUILD
+            return vendor.command(job, *whole, "-o", str(scratch / "plain"))
+
     def cancel(self) -> None:
         """Ends every running compiler and its children. Later calls raise CancelledError."""
         self._runner.cancel()

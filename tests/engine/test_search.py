@@ -9,7 +9,6 @@ from regfix.engine.report import report
 from regfix.engine.suggest import suggest
 from regfix.project.project import Project
 from regfix.project.settings import Settings
-from regfix.toolchains.process import Runner
 
 # Scratch grows with SIZE, so editing that word is a fix with a certain effect.
 BODY = """{
@@ -56,19 +55,17 @@ def summaries(outcome):
     return {k.name: [change.summary for change in k.changes] for k in outcome.kernels}
 
 
-def test_the_best_fix_wins_past_one_that_breaks_and_one_that_is_useless(search, monkeypatch):
-    runs, run = [], Runner.run
-    monkeypatch.setattr(Runner, "run", lambda *a, **k: runs.append(a) or run(*a, **k))
+def test_the_best_fix_wins_past_one_that_breaks_and_one_that_is_useless(search, commands):
     files = {"a.hip": SIZED + "".join(KERNEL.format(name) + BODY for name in "abcd")}
     rules = replacing("shrink", b"SIZE", b"no such", b"32", b"8", b"16"), USELESS
     outcome = search(files, *rules, jobs=1)
     assert summaries(outcome) == {name: ["8"] for name in "abcd"}
-    assert len(runs) < 12
+    assert len(commands) < 12
     assert search(files, *rules, jobs=4, cache=False).patch == outcome.patch
 
-    runs.clear()
+    commands.clear()
     assert search(files, *rules) == outcome
-    assert not runs
+    assert not commands
 
 
 def test_unsafe_and_costly_fixes_are_offered_and_not_made(search):
