@@ -1,6 +1,7 @@
 """What counts as a source file, its one name, and reading it."""
 
 import codecs
+import os
 from pathlib import Path
 
 from regfix.errors import RegfixError
@@ -26,7 +27,12 @@ def canonical(path: Path) -> Path:
 
     A link to a file keeps its own name, since the compiler looks for its includes beside the link.
     """
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return real(path) if path.is_dir() else real(path.parent) / path.name
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this leaves a loop of links for the reader to report."""
+    return Path(os.path.realpath(path))
 
 
 def display(path: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from regfix.project.command import options
-from regfix.project.files import canonical
+from regfix.project.files import canonical, real
 from regfix.project.scan import Include, Scan
 
 _SYSTEM_FOLDER = re.compile(
@@ -149,7 +149,7 @@ class Graph:
 
 
 def _real(path: Path) -> Path:
-    return path.resolve() if path.is_symlink() else path
+    return real(path) if path.is_symlink() else path
 
 
 def _is_system(path: Path, root: Path) -> bool:

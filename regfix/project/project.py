@@ -73,7 +73,8 @@ class Project:
             else:
                 found.add(path)
         self._asked |= found
-        return sorted(f for f in found if not (f.is_symlink() and f.resolve() in found - {f}))
+        links = (path for path in found if path.is_symlink() and path.exists())
+        return sorted(found - {link for link in links if files.real(link) in found})
 
     def excluded(self, path: Path) -> bool:
         return bool(self.settings.exclude and self._exclusions.verdict(path))

@@ -91,6 +91,15 @@ def test_a_file_that_is_no_source_is_refused(tmp_path, data, cause):
         project(tmp_path, {"k.cu": data}).read(tmp_path / "k.cu")
 
 
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "k.cu").symlink_to("k.cu")
+    p = project(tmp_path, {})
+    [path] = p.expand([tmp_path / "k.cu"])
+    assert p.includers(path) == []
+    with pytest.raises(RegfixError, match="too many levels of symbolic links"):
+        p.units(path)
+
+
 def test_includes_are_followed_through_every_branch_and_folder(tmp_path):
     main = """
         #if A
