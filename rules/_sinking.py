@@ -25,7 +25,7 @@ from ._promises import Promises
 
 _LARGEST_SLICE = 12
 # Arithmetic that waits for no load gives way to loads, whose latency an early start hides.
-_UNLOADED_WEIGHT = 3
+_UNLOADED_WEIGHT = 2
 _INTEGER = re.compile(r"\b(?:u?int\w*|unsigned|long|short|char|size_t|bool)\b")
 
 
@@ -235,7 +235,7 @@ def _is_definition(statement: Statement) -> bool:
 
 
 def _takes_register(statement: Statement, variable: Variable) -> bool:
-    """Constants, copies, the thread's own index and uniform integers are not worth a move."""
+    """Constants, copies, the thread's own index and sizes from a struct are not worth a move."""
     effects, function = statement.effects, statement.function
     if effects.loads:
         return True
@@ -248,7 +248,7 @@ def _takes_register(statement: Statement, variable: Variable) -> bool:
     if value and value.type == "identifier" and function.scopes.resolve(value):
         return False
     if variable.is_pointer or _INTEGER.search(variable.base_type):
-        return bool(effects.reads) and variable in origins_of(function).varying
+        return bool(effects.reads) and not (value and value.type == "field_expression")
     return bool(effects.reads) or names_thread(function, statement.nodes[0])
 
 

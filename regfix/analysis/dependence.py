@@ -1,12 +1,13 @@
 """Whether two statements may change places, and on which promise about pointers."""
 
+from collections.abc import Iterator
 from itertools import product
 
 from regfix.analysis.effects import Effects, escapes, form_of
 from regfix.analysis.function import Function, Role
 from regfix.analysis.scopes import Variable
 from regfix.analysis.statements import Statement
-from regfix.analysis.tracing.events import Access, Region, Space
+from regfix.analysis.tracing.events import Access, Address, Region, Space
 
 # Pointer parameters, of which one being `__restrict__` is enough.
 Need = frozenset[Variable]
@@ -22,11 +23,13 @@ def needs_to_swap(
     Holds for neighbours, and so for any series of swaps: whatever changes an index between two
     accesses is itself tied to both. The caller orders the uses of `renamed` variables itself.
     """
+    if first.is_wall or second.is_wall:
+        return None
     a, b = first.effects, second.effects
     shared = (a.writes & b.reads | a.writes & b.writes | a.reads & b.writes) - renamed
     if shared and not all(_in_separate_elements(first, second, variable) for variable in shared):
         return None
-    if first.is_wall or second.is_wall or _captures(first, second) or _captures(second, first):
+    if _captures(first, second) or _captures(second, first):
         return None
     if (_is_fence(a) and _is_visible(b)) or (_is_fence(b) and _is_visible(a)):
         return None
@@ -73,38 +76,47 @@ def _is_visible(effects: Effects) -> bool:
 
 
 def _in_separate_elements(first: Statement, second: Statement, variable: Variable) -> bool:
-    if form_of(first.function, variable).is_number and not form_of(first.function, variable).name:
+    form = form_of(first.function, variable)
+    if (form.is_number and not form.name) or escapes(first.function, variable):
         return False
-    if escapes(first.function, variable) or first.is_wall or second.is_wall:
-        return False
-    return _all_apart(first, second, Region(Space.LOCAL, variable), constant_only=False)
+    pairs = _clashing(first, second, Region(Space.LOCAL, variable))
+    return all(_apart(first, second, a.address, b.address) for a, b in pairs)
 
 
 def _at_separate_addresses(first: Statement, second: Statement, region: Region) -> bool:
-    """Other lanes of a warp may count on the order of accesses to shared memory."""
+    """One lane's `p[t + 1]` is the next lane's `p[t]`, and a warp may count on their order."""
     if region.space not in (Space.POINTEE, Space.GLOBAL):
         return False
     may_be_shared = region.space is Space.POINTEE and first.function.role is not Role.KERNEL
-    return _all_apart(first, second, region, constant_only=may_be_shared)
-
-
-def _all_apart(first: Statement, second: Statement, region: Region, *, constant_only: bool) -> bool:
-    steady = first.effects.reads & second.effects.reads
-    pairs = product(
-        first.effects.by_region.get(region, ()), second.effects.by_region.get(region, ())
+    return all(
+        _apart(first, second, a.address, b.address)
+        and (_is_fixed(a) or (a.stores and b.stores and not may_be_shared))
+        for a, b in _clashing(first, second, region)
     )
-    return all(_apart(a, b, steady, constant_only) for a, b in pairs if a.stores or b.stores)
 
 
-def _apart(first: Access, second: Access, steady: frozenset[Variable], constant_only: bool) -> bool:
-    a, b = first.address, second.address
-    if a is None or b is None or a.root != b.root or a.inputs != b.inputs or a.inputs - steady:
+def _clashing(
+    first: Statement, second: Statement, region: Region
+) -> Iterator[tuple[Access, Access]]:
+    ours, theirs = (s.effects.by_region.get(region, ()) for s in (first, second))
+    return ((a, b) for a, b in product(ours, theirs) if a.stores or b.stores)
+
+
+def _is_fixed(access: Access) -> bool:
+    """Whether it is a parameter or global with constant subscripts."""
+    address = access.address
+    if address is None or address.root not in (access.region.variable, access.region.name):
         return False
-    if constant_only and (a.root is not first.region.variable or a.inputs != {a.root}):
+    return all(step.terms in ("", ".") for step in address.steps)
+
+
+def _apart(first: Statement, second: Statement, a: Address | None, b: Address | None) -> bool:
+    if a is None or b is None or a.root != b.root or a.inputs != b.inputs:
+        return False
+    # The variables inside a macro are not among the reads, and nothing ties down their values.
+    if not (a.inputs <= first.effects.reads and a.inputs <= second.effects.reads):
         return False
     for one, other in zip(a.steps, b.steps, strict=False):
-        if one.terms != other.terms or (constant_only and one.terms not in ("", ".")):
-            return False
-        if one.offset != other.offset:
-            return True
+        if one != other:
+            return one.terms == other.terms
     return False

@@ -161,7 +161,9 @@ LOOK_ALIKES = {
     "load past a store to it": between("float d = out[t + 1];", "out[n] = p3;"),
     "shared load past a store to another element": between(SHARED, "tile[t + 1] = p3;"),
     "shared load past a store to another array": between(SHARED, "other[t] = p3;"),
-    "index changed between": between("float d = out[n + 1];", "n--;\n  out[n + 2] = p3;"),
+    "load past a store to the next lane's": between("float d = out[t + 1];", "out[t] = p3;"),
+    "index changed between": "  float f[4] = {s};\n"
+    + between("float d = f[n + 1];", "n--;\n  f[n + 2] = p3;"),
     "member of a union": "  Bits u;\n" + between("float d = u.real * t;", "u.whole = n;"),
     "volatile": between("float d = *(volatile float *)out;", ""),
     "clock": between("float d = clock();", ""),
