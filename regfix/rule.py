@@ -46,6 +46,8 @@ class Rule:
     quick: bool = False
     # Changes results, so it runs only when `--select` names it.
     opt_in: bool = False
+    # None of its fixes is blind, so `--no-verify` need not run it.
+    measured_only: bool = False
 
     @property
     def summary(self) -> str:
@@ -53,7 +55,12 @@ class Rule:
 
 
 def rule(
-    name: str, doc: str | None, *, quick: bool = False, opt_in: bool = False
+    name: str,
+    doc: str | None,
+    *,
+    quick: bool = False,
+    opt_in: bool = False,
+    measured_only: bool = False,
 ) -> Callable[[Detector], Rule]:
     """Makes a rule of a detector. `doc` is usually the module's `__doc__`."""
-    return lambda find: Rule(name, cleandoc(doc or ""), find, quick, opt_in)
+    return lambda find: Rule(name, cleandoc(doc or ""), find, quick, opt_in, measured_only)

@@ -46,7 +46,7 @@ _ADVICE = {
 }
 
 
-@rule("cold-call", __doc__)
+@rule("cold-call", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if wants_registers(context) or has_scratch(context):
         yield from _diagnostics(function)

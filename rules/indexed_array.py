@@ -64,7 +64,7 @@ _UNASKED = 60
 _MOST_TRIPS, _MOST_OPERATIONS = 128, 60_000
 
 
-@rule("indexed-array", __doc__)
+@rule("indexed-array", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if context.measurements and not has_scratch(context):
         return

@@ -58,7 +58,7 @@ _SMALLEST_BYTES = 32
 _GRID_CONSTANT = b"__grid_constant__"
 
 
-@rule("large-argument", __doc__)
+@rule("large-argument", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if context.measurements and not has_scratch(context):
         return

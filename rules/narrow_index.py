@@ -42,7 +42,7 @@ from ._pressure import wants_registers
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 
 
-@rule("narrow-index", __doc__)
+@rule("narrow-index", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     indices = _indices(function) if wants_registers(context) else {}
     if not indices:

@@ -57,7 +57,7 @@ class _Site:
     promise: float
 
 
-@rule("rematerialize", __doc__)
+@rule("rematerialize", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if not wants_registers(context) or set(vendors(context, function)) - set(GUARDS):
         return

@@ -74,7 +74,7 @@ class _Proposal:
     chance: float
 
 
-@rule("schedule", __doc__)
+@rule("schedule", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if not wants_registers(context):
         return

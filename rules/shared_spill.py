@@ -62,7 +62,7 @@ _REGISTER_BYTES = 4
 _TRIPS = 8
 
 
-@rule("shared-spill", __doc__)
+@rule("shared-spill", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     most = max((each.resources.registers or 0 for each in context.measurements), default=0)
     if wants_registers(context) and (has_spills(context) or most > _CROWDED):

@@ -33,7 +33,7 @@ class Unmeasured:
         self._project = project
         self._scope = scope
         self._inspector = inspector
-        self._rules = selected_rules(project.settings)
+        self._rules = [rule for rule in selected_rules(project.settings) if not rule.measured_only]
         self._seen: dict[Span, tuple[list[Candidate], list[Advice]]] = {}
         self.results: dict[Span, KernelResult] = {}
 
