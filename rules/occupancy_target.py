@@ -193,5 +193,6 @@ def _fix(
         assumption=residency_assumption(kernel) if step.is_upwards else None,
         claims=(claim,) if claim else (),
         promise=0.4 if step.is_upwards else round(max(0.85 - 2 * step.shed, 0.15), 2),
+        cap=None if step.is_upwards else step.registers,
         merit=merit,
     )

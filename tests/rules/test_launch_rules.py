@@ -1,10 +1,13 @@
 """The rules that rest on launch analysis: restrict, launch-bounds, occupancy-target."""
 
+from dataclasses import replace
+
 import pytest
 from support.cpu import run_on_cpu
 from support.rules import run_rule
 from support.toolbox import bench
 
+from regfix.search.subject import pair
 from regfix.targets import Target, Vendor
 from regfix.toolchains.occupancy import occupancy
 from regfix.toolchains.resources import Measurement, Resources
@@ -203,3 +206,9 @@ def test_both_guarded_caps_bind_and_build_on_both_vendors(tmp_path):
         assert 80 < resources.registers <= 96
     again = run_rule("occupancy-target", tmp_path, text, **measured(SM90, 96))
     assert "__maxnreg__(80)" in again.rewritten(again.fixes[0])
+
+
+def test_a_bound_that_shows_a_smaller_block_is_no_gain_by_itself():
+    (at_largest_launch,) = measured(GFX90A, 70, 1024)["measurements"]
+    before, after = pair(at_largest_launch, replace(at_largest_launch.resources, max_threads=64))
+    assert before.occupancy.waves == after.occupancy.waves == 7

@@ -53,7 +53,7 @@ class Declared:
 def declarations(view: View, name: str) -> list[Declared]:
     key = (Declared, name)
     if key not in view.derived:
-        outside = (site for site in view.sites(name) if not site.function)
+        outside = (s for s in view.sites(name) if not s.function or _is_enumerator(s.node))
         view.derived[key] = [found for site in outside if (found := _declared(site))]
     result: list[Declared] = view.derived[key]
     return result
@@ -123,6 +123,10 @@ def _template_name(parameter: Node) -> str:
 
 def _list_of(parameter: Node) -> Node | None:
     return enclosing(parameter, ("parameter_list",))
+
+
+def _is_enumerator(name: Node) -> bool:
+    return name.parent is not None and name.parent.type == "enumerator"
 
 
 def _is_scoped_enum(node: Node) -> bool:

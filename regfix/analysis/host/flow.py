@@ -9,6 +9,7 @@ from regfix.source.syntax import (
     CONDITIONAL_DIRECTIVES,
     LOOPS,
     ancestors,
+    callee_name,
     field,
     holds,
     operator,
@@ -66,6 +67,8 @@ def _last_earlier(parent: Node, child: Node, events: Collection[Node]) -> Last:
 def _last_in(node: Node, events: Collection[Node]) -> Last:
     if node in events:
         return {node}, False
+    if node.type == "try_statement" or callee_name(node) == "assert":
+        return {event for event in events if holds(node, event)}, True
     parts = _parts(node, events)
     if node.type in _BRANCHING - {"preproc_else"}:
         return _either_branch(node, parts, events)

@@ -58,6 +58,8 @@ def can_name_constant(kernel: Function, use: Site, found: list[Declared]) -> boo
         return False
     if "<" in text(use.node) or any("template" in a.type for a in ancestors(found[0].declaration)):
         return False
+    if any(declared.name.function for declared in found):
+        return False
     scope = found[0].qualifiers[: -1 if written_qualifier(use.node) else None]
     if kernel.qualifiers[: len(scope)] != scope or not all(d.is_constant for d in found):
         return False

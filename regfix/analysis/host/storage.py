@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,12 @@ from regfix.source.syntax import enclosing, field, last_name, text
 
 if TYPE_CHECKING:
     from regfix.analysis.host.trace import Tracer
+
+
+_DECLARATOR = re.compile(rb"[\s&*]+(\w+)")
+_RAW_WRITE = re.compile(
+    rb"(?:read|recv|[mM]emcpy|MPI_)\w*\s*\(\s*(?:\([\w\s*]+\)|\w+_cast<[^>]*>\s*\()?\s*&?\s*(\w+)\s*[,)]"
+)
 
 
 def initial_values(point: Site, variable: Variable, path: Path, *, pointers: bool) -> list[Value]:
@@ -93,6 +100,8 @@ def _at_first(declared: Declared, path: Path, tracer: Tracer) -> list[Leaf]:
     is_pointer = "*" in text(declared.declaration)
     if declared.owner and not is_guarded(declared):
         return [Unproven(f"`{name}` may be set by an initializer that does not name it")]
+    if declared.owner and not declared.is_constant and _is_overwritten(declared):
+        return [Unproven(f"an object that holds `{name}` is overwritten as plain bytes")]
     if not (declared.is_plain or is_pointer or path):
         return [Unproven(f"`{name}` is no allocation")]
     if declared.initializer:
@@ -100,6 +109,16 @@ def _at_first(declared: Declared, path: Path, tracer: Tracer) -> list[Leaf]:
     if is_pointer or kind == "dim3" or is_integer_type(kind) or _is_struct(declared.name, path):
         return [Unset(path)]
     return [Unproven(f"the value of `{name}` at {declared.name.where} is not known")]
+
+
+def _is_overwritten(member: Declared) -> bool:
+    """Whether an object of its class goes to something like `fread` or `MPI_Bcast`."""
+    kind = text(field(member.owner, "name"))
+    sites = [site for view in sight(member.name).views for site in view.sites(kind)]
+    declarators = (_DECLARATOR.match(site.file.code, site.node.end_byte) for site in sites)
+    objects = {b"this", *(match[1] for match in declarators if match)}
+    files = {site.file for site in sites}
+    return any(not objects.isdisjoint(_RAW_WRITE.findall(file.code)) for file in files)
 
 
 def _assigned(shared: Shared, write: Write, tracer: Tracer) -> list[Leaf]:

@@ -44,6 +44,8 @@ AXES = ("x", "y", "z")
 STORAGE = ("data",)
 _NAMES = ("identifier", "type_identifier", "qualified_identifier", "field_identifier")
 _LISTS = ("initializer_list", "argument_list")
+# Arithmetic in these types is not that of whole numbers.
+_ROUNDING = re.compile(r"\b(?:float|double|real\w*|char|bool|u?int8_t)$", re.I)
 _UNWRAPPING = CASTS | {"raw_pointer_cast", "device_pointer_cast"}
 
 
@@ -113,6 +115,8 @@ def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
     if pointers and not path and (owner := owning_object(site)):
         return of(owner, OWNED)
     if node.type in _NAMES:
+        if not pointers and any(map(_ROUNDING.search, _declared_types(site))):
+            return [Unproven(f"`{text(node)}` at {site.where} is not a plain integer")]
         return list(_named(site, path))
     if node.type in _LISTS or (node.type == "call_expression" and callee_name(node) == "dim3"):
         chosen = _elements(site, path)
@@ -210,8 +214,16 @@ def _unwrapped(node: Node) -> Node | None:
     return given[0] if keeps or is_integer_type(kind) else None
 
 
+def _declared_types(name: Site) -> list[str]:
+    local = [variable.base_type for variable in variables_at(name)]
+    return local or [text(field(d.declaration, "type")) for d in declared_as(name)]
+
+
 def _named(site: Site, path: Path) -> Iterator[Value]:
     function, variables = site.function, variables_at(site)
+    if not function and enclosing(site.node, ("lambda_expression",)):
+        yield Unproven(f"`{text(site.node)}` at {site.where} is in a lambda outside any function")
+        return
     if function and variables:
         is_scalar = all(is_integer_type(v.base_type) and not v.shape for v in variables)
         if is_scalar and path and set(path) <= {"y", "z"}:
