@@ -6,8 +6,8 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from regfix.analysis import sycl
 from regfix.analysis.function import Function, Role
+from regfix.analysis.sycl import kernels as sycl
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.source.decorations import Disguise, disguises

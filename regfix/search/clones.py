@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.program import Program
-from regfix.analysis.sycl import launch_around
+from regfix.analysis.sycl.kernels import launch_around
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.signature import parse_signature
 from regfix.search.subject import Subject, pair, paired

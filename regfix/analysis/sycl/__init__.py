@@ -1,0 +1,1 @@
+"""What is particular to SYCL: its kernels, launches, work-groups and names."""
