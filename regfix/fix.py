@@ -37,6 +37,8 @@ class Fix:
     blind: bool = False
     # The chance, from 0 to 1, that it helps. Compiles are spent on the likeliest first.
     promise: float = 0.3
+    # The registers that it holds a kernel to, so that it is tried on variants that are close.
+    cap: int | None = None
     merit: Merit = Merit.RESOURCES
     # A rule's fixes that share a bundle are first tried all together, then pared down.
     bundles: tuple[str, ...] = ()

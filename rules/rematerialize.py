@@ -33,6 +33,7 @@ from regfix.analysis.invariants import Held, Place, hoistable, reused
 from regfix.analysis.loops import Folding, Loop, loops_of
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
+from regfix.source.edit import Span
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import find as find_nodes
 from regfix.targets import Vendor
@@ -86,6 +87,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         hidden = list(dict.fromkeys(each.hidden for each in usable))
         reloads = any(each.is_load for each in usable)
         stores = [(each.target, each.value) for each in usable]
+        first = min(each.value.start_byte for each in usable)
         names = listed_names([each.target.written for each in usable])
         # NVIDIA's assembler sees through the `asm`, and often merges the two loads again.
         share = 0.4 if reloads and targeted == [Vendor.NVIDIA] else 1.0
@@ -93,6 +95,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
             f"{'reload' if reloads else 'recompute'} {names} here",
             hiding_edits(function, late, targeted, hidden, then=stores),
             cost=_COST if reloads and not has_spills(context) else None,
+            claims=(Span(function.file.path, first, late.start_byte + 1),),
             promise=share * min(0.15 + 0.05 * len(usable), 0.45),
             bundles=("late uses",),
         )
@@ -163,6 +166,8 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
             what,
             hiding_edits(function, site.at, targeted, hidden, memory=memory),
             cost=_COST if is_costly or (memory and not has_spills(context)) else None,
+            # No definition may be moved across the `asm` that names it.
+            claims=(Span(function.file.path, site.at.start_byte, site.at.start_byte + 1),),
             promise=site.promise * share,
             bundles=bundles,
         )

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from regfix.project.settings import Effort
+from regfix.targets import Vendor
 
 # A small kernel costs little beside its headers, so it gets more variants than a large one.
-_CLONED_BYTES = 330_000
+# With clang, the headers are precompiled after the first round, which leaves time for more.
+_CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 330_000}
 _FEWEST_CLONES, _MOST_CLONES = 12, 72
 _UNCLONED_VARIANTS = 9
 _SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}
@@ -24,10 +26,12 @@ class Budget:
     uncloned: int
 
 
-def budget_for(effort: Effort, code_bytes: int, *, cloned: bool, pressured: bool) -> Budget:
+def budget_for(
+    effort: Effort, code_bytes: int, *, cloned: bool, pressured: bool, vendor: Vendor
+) -> Budget:
     variants: float = _UNCLONED_VARIANTS
     if cloned:
-        variants = min(_FEWEST_CLONES + _CLONED_BYTES / code_bytes, _MOST_CLONES)
+        variants = min(_FEWEST_CLONES + _CLONED_BYTES[vendor] / code_bytes, _MOST_CLONES)
     variants *= _SCALE[effort] * (1.0 if pressured else 0.4)
     rounds = tuple(max(round(variants * share), 2) for share in _ROUND_SHARES[effort])
     return Budget(rounds, max(round(2 * _SCALE[effort]), 1) if cloned else rounds[0])

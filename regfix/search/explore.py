@@ -12,7 +12,7 @@ from regfix.search.ledger import Entry, Ledger, Permission
 from regfix.search.paring import pare
 from regfix.search.proposals import Proposer
 from regfix.search.subject import Subject
-from regfix.search.trials import Trials, code_bytes
+from regfix.search.trials import Trials, code_bytes, sample
 from regfix.search.verdict import memory_cost
 
 log = logging.getLogger(__name__)
@@ -96,9 +96,12 @@ class _KernelSearch:
             yield from self._open()
 
     def _budget(self) -> Budget:
+        # Cheaper mathematics can leave a fraction of the code, and so of what a variant costs.
+        leading = [after for e in self.ledger.leaders(bool)[:1] for _, after in e.pairs]
         budget = budget_for(
             self.effort,
-            code_bytes(self.subject),
+            code_bytes(leading or sample(self.subject)),
+            vendor=self.subject.before[0].resources.target.vendor,
             cloned=self.trials.clones(self.subject),
             pressured=self.subject.is_pressured,
         )

@@ -56,7 +56,7 @@ class Proposer:
         scored: list[tuple[float, Variant, Variant]] = []
         for weight, leader in zip(_BEAM, leaders, strict=False):
             variant = leader.variant
-            scored += [(weight * ranked[move], variant, move.candidates) for move in ranked]
+            scored += [(weight * _fit(m, leader, ranked[m]), variant, m.candidates) for m in ranked]
             scored += [(weight * w, less, frozenset()) for w, less in self._reductions(leader)]
             scored += [(0.8 * weight, variant, other.variant) for other in leaders]
         if leaders:
@@ -83,6 +83,8 @@ class Proposer:
         if any(after.occupancy.waves > before.occupancy.waves for before, after in entry.pairs):
             # It reached a step at a price that other moves may pay.
             return 0.9 + 0.1 * progress
+        if base and entry.pairs == base.pairs:
+            return move.promise * 0.25
         return move.promise * (0.6 if progress > -0.1 else 0.3)
 
     def _reductions(self, leader: Entry) -> Iterator[tuple[float, Variant]]:
@@ -114,6 +116,15 @@ class Proposer:
             share = bundled.get(candidate, 1) ** -0.5
             promises.setdefault(frozenset([candidate]), candidate.fix.promise * share)
         return [Move(together, promise) for together, promise in promises.items() if together]
+
+
+def _fit(move: Move, leader: Entry, score: float) -> float:
+    """A register cap pays where few registers are left to shed, whatever it did by itself."""
+    caps = [candidate.fix.cap for candidate in move.candidates]
+    if len(caps) > 1 or not caps[0]:
+        return score
+    left = 1 - caps[0] / max(registers for registers, *_ in leader.figures)
+    return 0.0 if left <= 0 else max(1.5 - 5 * left, 0.1)
 
 
 def _spread(scored: Iterable[tuple[float, Move]]) -> dict[Move, float]:

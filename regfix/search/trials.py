@@ -33,9 +33,9 @@ def sample(subject: Subject) -> tuple[Measurement, ...]:
     return tuple(m for m in subject.before if m.resources.name in names)
 
 
-def code_bytes(subject: Subject) -> int:
+def code_bytes(sampled: Sequence[Measurement]) -> int:
     """The size of one clone on one target, which is what compiling it costs."""
-    sizes = [m.resources for m in sample(subject)]
+    sizes = [m.resources for m in sampled]
     return max(sum(r.code_bytes for r in sizes) // len({r.target for r in sizes}), 1000)
 
 
@@ -114,6 +114,6 @@ class Trials:
 
 
 def _batches(clones: Sequence[Clone]) -> list[Sequence[Clone]]:
-    total = sum(code_bytes(clone.subject) for clone in clones)
+    total = sum(code_bytes(clone.sample) for clone in clones)
     count = 1 if total < _WORTH_SPLITTING_BYTES else 2 * (1 + total // (2 * _BATCH_BYTES))
     return [clones[start::count] for start in range(min(count, len(clones)))]
