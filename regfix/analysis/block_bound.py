@@ -69,7 +69,9 @@ def _bound_in_sight(kernel: Function) -> BlockBound | Unproven:
     if isinstance(extents, Unproven):
         return extents
     top = largest(extent.total for extent in extents)
-    if not top or not top.value:
+    if not any(extent.total.value for extent in extents):
+        return Unproven("nothing in sight gives its block size a value")
+    if not top:
         return Unproven("its launches have no one largest block size")
     if top.value > MOST_THREADS:
         return Unproven(f"its block size is only known to be at most {top.value}")

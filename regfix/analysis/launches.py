@@ -94,7 +94,8 @@ def _may_be_ours(call: Call, kernel: Function) -> bool:
     launch = _launch(call)
     others = [f for f in call.site.view.functions_named(kernel.name) if f.line != kernel.line]
     if isinstance(launch, Unproven):
-        return not any(function.role is not Role.KERNEL for function in others)
+        is_launch = re.search(r"<<\s*<|Launch\w*Kernel", text(call.site.node))
+        return bool(is_launch) or all(function.role is Role.KERNEL for function in others)
     if launch.arguments is None:
         return True
     count = len(launch.arguments)
@@ -128,6 +129,8 @@ def _is_plain(holder: Node | None, nodes: list[Node]) -> bool:
 
 
 def _given(launch: Launch, given: tuple[Node, ...]) -> Launch:
+    if "#" in text(launch.site.node):
+        return launch
     if _is_plain(None, list(given)):
         return replace(launch, arguments=given)
     wrapper, calls = launch.site.function, launch.site.calls

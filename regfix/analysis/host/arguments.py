@@ -9,6 +9,7 @@ from regfix.analysis.host.view import Call, Site, Unproven, View
 from regfix.analysis.host.writes import (
     Place,
 )
+from regfix.source.lexing import lex
 from regfix.source.syntax import arguments, field, text
 
 _DEEPEST_CALLS = 8
@@ -39,7 +40,8 @@ def given_for(point: Site, call: Call, listed: list[Node], place: Place) -> list
 
 def _given(point: Site, call: Call, listed: list[Node], position: int) -> list[Site | Unproven]:
     """The argument of a call, or else the default for it."""
-    if any("..." in text(node) or "#" in text(node) for node in call.arguments[: position + 1]):
+    is_packed = any("..." in text(node) for node in call.arguments[: position + 1])
+    if is_packed or "#" in lex(call.site.node.text or b"").code.decode():
         return [Unproven(f"the arguments at {call.site.where} cannot be told apart")]
     if position < len(call.arguments):
         return [call.site.at(call.arguments[position])]

@@ -68,7 +68,7 @@ def callees(call: Site) -> list[Function]:
 
 def accepts(declarator: Node | None, count: int) -> bool:
     """A default may stand on a prototype alone, so only too many arguments rule a call out."""
-    return count <= len(parameters_of(declarator)) or "..." in text(declarator)
+    return count <= len(parameters_of(declarator)) or bool(re.search(r"#|\.\.\.", text(declarator)))
 
 
 def _sorted_out(found: list[Call | Unproven], declarator: Node | None) -> Calls:
@@ -77,6 +77,7 @@ def _sorted_out(found: list[Call | Unproven], declarator: Node | None) -> Calls:
         call
         for call in calls
         if LAUNCHERS.fullmatch(callee_name(call.site.node))
+        or call.site.node.has_error
         or accepts(declarator, len(call.arguments))
     )
     return Calls(tuple(fitting), next((use for use in found if isinstance(use, Unproven)), None))
@@ -84,7 +85,10 @@ def _sorted_out(found: list[Call | Unproven], declarator: Node | None) -> Calls:
 
 def _may_mean(site: Site, function: Function) -> bool:
     node, host = site.node, site.function
-    if declared_function(node) or any(d.name == site for d in declarations(site.view, text(node))):
+    if declarator := declared_function(node):
+        # Amid code that does not parse, a call can look like a declarator.
+        return declarator.parent is not None and declarator.parent.is_error
+    if any(declared.name == site for declared in declarations(site.view, text(node))):
         return False
     if node.type == "field_identifier":
         return bool(function.qualifiers or enclosing(function.node, CLASSES))
