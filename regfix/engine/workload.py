@@ -12,7 +12,8 @@ def workload_of(kernel: Function) -> Workload:
     settings = kernel.program.project.settings
     with suppress(RecursionError):
         shape, bound = launch_shape(kernel), block_bound(kernel)
-        proven = bound.value if isinstance(bound, BlockBound) else None
+        # A bound that another build can raise says nothing of that build's launches.
+        proven = bound.value if isinstance(bound, BlockBound) and bound.is_fixed else None
         block_size = max(shape.block_sizes, default=None) or proven or settings.block_size
         return Workload(block_size, proven, shape.grid_blocks, settings.multiprocessors)
     return Workload(settings.block_size, multiprocessors=settings.multiprocessors)
