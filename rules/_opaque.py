@@ -10,6 +10,7 @@ from regfix.analysis.effects import effects_of, escapes, form_of
 from regfix.analysis.function import Function
 from regfix.analysis.invariants import Place
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.types import Kind, possible_types
 from regfix.analysis.usage import is_private, receivers
 from regfix.source.edit import Edit, Span
@@ -22,6 +23,10 @@ from ._lines import lines_before
 GUARDS = {
     Vendor.NVIDIA: b"defined(__CUDA_ARCH__)",
     Vendor.AMD: b"defined(__HIP_DEVICE_COMPILE__) && defined(__AMDGCN__)",
+}
+_SYCL_GUARDS = {
+    Vendor.NVIDIA: b"defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)",
+    Vendor.AMD: b"defined(__SYCL_DEVICE_ONLY__) && defined(__AMDGCN__)",
 }
 _NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
 _CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
@@ -66,10 +71,11 @@ def hiding_edits(
     stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
     written = [*places, *(place for place, _ in then)]
     lines: list[bytes] = []
+    guards = _SYCL_GUARDS if is_sycl(function.program) else GUARDS
     for vendor in vendors:
         operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
         sections = f": {operands}" + ' :: "memory"' * memory if places else '::: "memory"'
-        lines.append((b"#elif " if lines else b"#if ") + GUARDS[vendor])
+        lines.append((b"#elif " if lines else b"#if ") + guards[vendor])
         lines += [f'asm volatile("" {sections});'.encode(), *stores]
     keywords = (_const_keyword(function, p) for p in written if _is_const(function, p))
     removals = [Edit.replace(keyword) for keyword in keywords if keyword]

@@ -7,6 +7,7 @@ from regfix.rule import Context
 from regfix.targets import Dialect, Vendor
 from regfix.toolchains.resources import Limiter
 
+_BY_REGISTERS = (Limiter.REGISTERS, Limiter.GRF_MODE)
 _USUAL_VENDOR = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
 
 
@@ -16,7 +17,7 @@ def has_spills(context: Context) -> bool:
 
 def wants_registers(context: Context) -> bool:
     """Whether fewer registers could help. With nothing measured, they could."""
-    limited = (each.occupancy.limiter is Limiter.REGISTERS for each in context.measurements)
+    limited = (each.occupancy.limiter in _BY_REGISTERS for each in context.measurements)
     return not context.measurements or has_spills(context) or any(limited)
 
 

@@ -14,6 +14,7 @@ from regfix.analysis.program import Program
 from regfix.analysis.scopes import Variable
 from regfix.analysis.shared_memory import Slots
 from regfix.analysis.subscripts import element_of, sized_types
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.typenames import declared_types, records_of
 from regfix.analysis.types import Kind, Type, type_of
 from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
@@ -27,10 +28,11 @@ from ._lines import is_listed, lines_before
 from ._opaque import takes_asm
 from ._pressure import vendors
 from ._selects import Array
+from ._sycl import in_local_memory
 
 BANK_BYTES = 4
 # Of a block, without asking for more at the launch.
-_LIMITS = {Vendor.NVIDIA: 48 * 1024, Vendor.AMD: 64 * 1024}
+_LIMITS = {Vendor.NVIDIA: 48 * 1024, Vendor.AMD: 64 * 1024, Vendor.INTEL: 64 * 1024}
 _UNUSUAL = frozenset({"volatile", "constexpr", "alignas", "auto", "register"})
 
 
@@ -83,9 +85,7 @@ def claims_of(function: Function, variable: Variable, slots: Slots) -> tuple[Spa
     return (function.file.span(variable.declarator), *(ends if slots.dynamic_bytes else ()))
 
 
-def interleaved(
-    function: Function, array: Variable, slots: Slots, *, volatile: bool = False
-) -> Slice | None:
+def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | None:
     """`a[i]` becomes `a[i][thread]`. A thread keeps to its own banks, whatever the indices."""
     type_, ends = stored_type(function, array, slots), _element_ends(function, array)
     is_alone = len(array.declaration.children_by_field_name("declarator")) == 1
@@ -105,14 +105,19 @@ def interleaved(
     shape, start = _bare_declarator(array), array.declaration.start_byte
     columns = slots.count_text if spread == 1 else f"{spread} * {slots.count_text}"
     gap = layout.newline(file, start) + layout.indent(file, start)
-    declared = Edit.replace(
-        file.span(array.declaration),
-        b"__shared__ " + b"volatile " * volatile,
-        Span(file.path, start, shape.end_byte),
-        gap.join(line.encode() for line in (f"[{columns}];", *lines)),
-    )
+    head: list[bytes | Span] = [b"__shared__ "]
+    head += [Span(file.path, start, shape.end_byte), f"[{columns}];".encode()]
+    needed: tuple[Edit, ...] = ()
+    if is_sycl(function.program):
+        extents = compact(shape).removeprefix(array.name)
+        stored = f"{array.base_type}{extents}[{columns}]".encode()
+        storage, needed = in_local_memory(function, stored)
+        head = [storage, f" {array.name};".encode()]
+    rest = (gap + line.encode() for line in lines)
+    declared = Edit.replace(file.span(array.declaration), *head, *rest)
     uses = (Edit.replace(file.span(end), f"][{thread}]".encode()) for end in ends)
-    return Slice((declared, *uses), claims_of(function, array, slots), (type_.size or 0) * spread)
+    claims = claims_of(function, array, slots)
+    return Slice((*needed, declared, *uses), claims, (type_.size or 0) * spread)
 
 
 def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | None:
@@ -132,6 +137,11 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     member = f"{variable.base_type} {compact(shape)};" + f" char padding[{unit}];" * bool(padding)
     own = f"{slices}[{slots.index_text}]"
     lines = [f"__shared__ struct {{ {member} }} {slices}[{slots.count_text}];".encode()]
+    needed: tuple[Edit, ...] = ()
+    if is_sycl(function.program):
+        one = function.fresh_name(f"{variable.name}_slice")
+        storage, needed = in_local_memory(function, f"{one}[{slots.count_text}]".encode())
+        lines = [f"struct {one} {{ {member} }};".encode(), storage + f" {slices};".encode()]
     if value := variable.initializer:
         lines.append(f"{own} = {{".encode() + file.data[value.start_byte : value.end_byte] + b"};")
     name, rest = variable.name, Span(file.path, variable.identifier.end_byte, shape.end_byte)
@@ -141,12 +151,12 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
         rest,
         f" = {own}.{name}".encode(),
     )
-    edits = (lines_before(file, variable.declaration, lines), bound)
+    edits = (*needed, lines_before(file, variable.declaration, lines), bound)
     return Slice(edits, claims_of(function, variable, slots), size + padding)
 
 
 def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
-    """The name becomes a volatile reference, so every use goes to shared memory."""
+    """The name becomes a reference. A volatile one would cost AMD a 64-bit address each."""
     type_, file = stored_type(function, number, slots), function.file
     value, declaration = number.initializer, number.declaration
     if not type_ or not type_.is_arithmetic or (type_.size or 0) < BANK_BYTES or number.shape:
@@ -155,22 +165,13 @@ def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
         return None
     if not _is_used_plainly(function, number):
         return None
-    store, start = function.fresh_name(f"{number.name}_parked"), declaration.start_byte
-    own, gap = (
-        f"{store}[{slots.index_text}]",
-        layout.newline(file, start) + layout.indent(file, start),
-    )
-    pieces: list[bytes | Span] = [f"volatile &{number.name} = {own}".encode()]
-    if value:
-        pieces += [b";" + gap + f"{own} = ".encode(), file.span(value)]
-    head = ("const " * ("const" in number.specifiers) + number.base_type).encode()
-    beside = (number.declarator.prev_sibling, number.declarator.next_sibling)
-    commas = (file.span(node) for node in beside if node and node.type == ",")
-    storage = f"__shared__ volatile {number.base_type} {store}[{slots.count_text}];"
+    store = function.fresh_name(f"{number.name}_parked")
+    storage = f"__shared__ {number.base_type} {store}[{slots.count_text}];"
+    pieces: list[bytes | Span] = [f"&{number.name} = {store}[{slots.index_text}]".encode()]
+    pieces += [b" = ", file.span(value)] if value else []
     edits = (
         lines_before(file, declaration, [storage.encode()]),
         Edit.replace(file.span(number.declarator), *pieces),
-        *(Edit.replace(comma, b";" + gap + head) for comma in commas),
     )
     return Slice(edits, claims_of(function, number, slots), type_.size or 0)
 

@@ -26,6 +26,9 @@ becomes a reference to a contiguous, padded slice instead.
 Every edit is safe. Shared memory is withheld from a recursive function, from one that a kernel
 out of sight may run, and beside dynamic shared memory of unknown size. Selects over more than 16
 elements are a trade, since each access then costs more than the load that it replaces.
+
+In SYCL the shared memory is a `work_group_static`, for kernels over an `nd_range` whose local
+accessors have known sizes. On an Intel GPU that is a trade. No helper is marked for inlining.
 """  # noqa: E501
 
 from collections import defaultdict
@@ -47,17 +50,19 @@ from regfix.rule import Context, Finding, rule
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field
 from regfix.source.syntax import find as find_nodes
+from regfix.targets import Vendor
 from regfix.toolchains.occupancy import occupancy
 from regfix.toolchains.resources import Measurement
 
 from ._capping import capping_edits
 from ._inlining import force_inline_edit
 from ._pragmas import FULLY, hint_of, unroll_edit
-from ._pressure import has_scratch
+from ._pressure import has_scratch, vendors
 from ._selects import MOST_ELEMENTS, Array, select_edits
 from ._slices import contiguous, free_bytes, interleaved
 
 _REGISTERS = "every array in registers"
+_UNSEEN_COST = "local memory limits how many work-groups run at once, which no report shows"
 _CHEAP_SELECTS = 16
 # In operations. Compilers unroll and inline less than this unasked.
 _UNASKED = 60
@@ -120,6 +125,7 @@ class _Room:
             yield Fix(
                 f"keep `{variable.name}` in shared memory" + ", packed" * rank,
                 each.edits,
+                cost=_UNSEEN_COST if Vendor.INTEL in vendors(self._context, function) else None,
                 claims=each.claims,
                 promise=promise * (0.5 if rank else 1.0),
                 bundles=(f"the slices of {function.name}",) * is_bundled,
@@ -257,9 +263,9 @@ def _members(method: Function) -> Iterator[Finding]:
     uses: dict[str, dict[Node, None]] = defaultdict(dict)
     folding = Folding(method)
     for listed in find_nodes(method.body, "subscript_argument_list") if method.qualifiers else ():
-        array = array_indexed_by(listed.named_children[0]) if listed.named_children else None
-        if array and _is_own_member(method, array) and folding.of(listed) is None:
-            uses[compact(array)][array] = None
+        member = array_indexed_by(listed.named_children[0]) if listed.named_children else None
+        if member and _is_own_member(method, member) and folding.of(listed) is None:
+            uses[compact(member)][member] = None
     for written, nodes in uses.items():
         array = Array(method, tuple(nodes), None)
         if edits := _selects(array):

@@ -6,12 +6,13 @@ of shared memory it holds none, and each use costs one load.
 ```cpp
 const double scale = expensive(x);                           // before
 
-__shared__ volatile double scale_parked[256];                // after
-const double volatile &scale = scale_parked[threadIdx.x];
-scale_parked[threadIdx.x] = expensive(x);
+__shared__ double scale_parked[256];                         // after
+const double &scale = scale_parked[threadIdx.x] = expensive(x);
 ```
 
-This needs a proven block size. From CUDA 13 on, the compiler can also put its own spills there:
+An empty `asm` at the peak makes the compiler forget what it stored. This needs a proven block size.
+
+From CUDA 13 on, the compiler can also put its own spills there:
 
 ```cpp
 asm volatile(".pragma \\"enable_smem_spilling\\";");
@@ -38,13 +39,16 @@ from regfix.analysis.liveness import liveness_of
 from regfix.analysis.loops import loops_around, loops_of
 from regfix.analysis.scopes import Variable
 from regfix.analysis.shared_memory import Slots, dynamic_shared_bytes, slots_of, uses_dynamic_shared
+from regfix.analysis.sycl.names import is_sycl
 from regfix.fix import Fix
 from regfix.rule import Context, Finding, rule
-from regfix.source.syntax import enclosing
+from regfix.source.edit import Edit
+from regfix.source.syntax import ancestors, enclosing
 from regfix.targets import Vendor
 
 from . import occupancy_target
-from ._lines import lines_before
+from ._lines import is_listed, lines_before
+from ._opaque import GUARDS, hiding_edits, takes_asm
 from ._pressure import has_spills, listed_names, vendors, wants_registers
 from ._slices import Slice, free_bytes, interleaved, parked
 
@@ -58,12 +62,16 @@ _COST = "shared memory is slower than registers"
 # Below this many registers, a kernel has little to gain from a further step.
 _CROWDED = 64
 _REGISTER_BYTES = 4
+# In lines.
+_SHORTEST_LIFE = 6
 # How often a loop is taken to repeat a use.
 _TRIPS = 8
 
 
 @rule("shared-spill", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
+    if is_sycl(function.program):
+        return
     most = max((each.resources.registers or 0 for each in context.measurements), default=0)
     if wants_registers(context) and (has_spills(context) or most > _CROWDED):
         yield from _compiler_spills(function, context)
@@ -110,13 +118,14 @@ def _under_caps(kernel: Function, measured: Context, base: Fix) -> Iterator[Fix]
 
 def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     idle = _idle_at_peak(function)
-    slots = slots_of(function) if idle else None
+    fence = _fence_at_peak(function, context) if idle else ()
+    slots = slots_of(function) if fence else None
     if slots is None or isinstance(slots, Unproven):
         return
     slices = {v: moved for v in idle if (moved := _slice_for(function, v, slots))}
     wanted, free = _bytes_to_shed(context), free_bytes(function, slots, context)
     sets = dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted))
-    fixes = [_parking(chosen, slices) for chosen in sets if chosen]
+    fixes = [_parking(chosen, slices, fence) for chosen in sets if chosen]
     if not has_spills(context) and len(slots.kernels) == 1:
         capped = (next(_under_caps(slots.kernels[0], context, fix), fix) for fix in fixes)
         fixes = list(capped)
@@ -126,9 +135,21 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
         yield Finding(function.file.span(first.identifier), message, tuple(fixes))
 
 
+def _fence_at_peak(function: Function, context: Context) -> tuple[Edit, ...]:
+    """Without it, the compiler would keep a copy of what it stored."""
+    liveness, targeted = liveness_of(function), vendors(context, function)
+    peak = next(node for node, live in liveness.points if live == liveness.peak)
+    statement = next((node for node in (peak, *ancestors(peak)) if is_listed(node)), None)
+    if statement is None or not takes_asm(function, statement) or set(targeted) - set(GUARDS):
+        return ()
+    is_plain = statement.parent is not None and statement.parent.type == "compound_statement"
+    following = statement.next_named_sibling if is_plain else None
+    return hiding_edits(function, following or statement, targeted, memory=True)
+
+
 def _slice_for(function: Function, variable: Variable, slots: Slots) -> Slice | None:
     if variable.is_array:
-        return interleaved(function, variable, slots, volatile=True)
+        return interleaved(function, variable, slots)
     return parked(function, variable, slots)
 
 
@@ -141,10 +162,12 @@ def _filling(slices: dict[Variable, Slice], wanted: int, free: int) -> tuple[Var
     return tuple(chosen)
 
 
-def _parking(chosen: tuple[Variable, ...], slices: dict[Variable, Slice]) -> Fix:
+def _parking(
+    chosen: tuple[Variable, ...], slices: dict[Variable, Slice], fence: tuple[Edit, ...]
+) -> Fix:
     return Fix(
         f"park {listed_names([variable.name for variable in chosen])} in shared memory",
-        tuple(dict.fromkeys(edit for variable in chosen for edit in slices[variable].edits)),
+        (*(edit for variable in chosen for edit in slices[variable].edits), *fence),
         cost=_COST,
         claims=tuple(claim for variable in chosen for claim in slices[variable].claims),
         promise=0.35,
@@ -167,6 +190,8 @@ def _idle_at_peak(function: Function) -> list[Variable]:
     for value in liveness_of(function).live_at_peak:
         variable = value.variable
         if not variable or variable.is_parameter or variable in counters or not value.registers:
+            continue
+        if value.last - value.first < _SHORTEST_LIFE:
             continue
         uses = function.scopes.uses(variable)
         # An index that is read anew each time gives each element an address of its own.

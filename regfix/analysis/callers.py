@@ -15,7 +15,7 @@ _BODY = re.compile(rb"\s*(?:const\s*)?\{")
 @per_function
 def is_recursive(function: Function) -> bool:
     """Whether it may call itself, directly or not. Overloads count as one function."""
-    if function.role is Role.KERNEL:
+    if function.is_launched:
         return False
     callees = (f for f in function.program.reach(function) if f is not function)
     return _calls(function, function.name) or any(_calls(f, function.name) for f in callees)
@@ -25,7 +25,7 @@ def is_recursive(function: Function) -> bool:
 def every_kernel_running(function: Function) -> list[Function] | None:
     """In the whole project; None where some caller may be out of sight."""
     if function.role is not Role.DEVICE:
-        return [function] if function.role is Role.KERNEL else None
+        return [function] if function.is_launched else None
     program = function.program
     callers, pending = {function: None}, [function]
     while pending:
@@ -36,8 +36,8 @@ def every_kernel_running(function: Function) -> list[Function] | None:
             is_new = caller not in callers and caller.role is not Role.HOST
             if is_new and callee.name in caller.names_used:
                 callers[caller] = None
-                pending += [caller] * (caller.role is not Role.KERNEL)
-    return [caller for caller in callers if caller.role is Role.KERNEL] or None
+                pending += [caller] * (not caller.is_launched)
+    return [caller for caller in callers if caller.is_launched] or None
 
 
 def is_used_elsewhere(function: Function) -> bool:

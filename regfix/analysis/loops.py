@@ -14,6 +14,7 @@ from tree_sitter import Node
 
 from regfix.analysis.constants import current_value, is_constant_expression
 from regfix.analysis.declarations import Site, lookup
+from regfix.analysis.effects import effects_of
 from regfix.analysis.function import Function, per_function
 from regfix.analysis.scopes import Variable
 from regfix.analysis.usage import assignments
@@ -207,7 +208,9 @@ class Folding:
 
     def _sources(self, variable: Variable) -> Iterator[Unrolling]:
         changes = assignments(self._function, variable)
-        if variable.is_parameter:
+        if variable in _changed_in_other_ways(self._function):
+            yield None
+        elif variable.is_parameter:
             yield self._bindings.get(variable)
         elif variable.initializer:
             yield self.of(variable.initializer)
@@ -228,6 +231,22 @@ class Folding:
                 yield self.of_loop(loop)
             elif condition := field(around, "condition"):
                 yield self.of(condition)
+
+
+@per_function
+def _changed_in_other_ways(function: Function) -> set[Variable]:
+    """Than by an assignment to their name: by element, by member, or in a call."""
+    found: set[Variable] = set()
+    for node in find(function.body, "call_expression"):
+        effects = effects_of(function, node)
+        found |= set() if effects.opaque else effects.writes
+    for node in find(function.body, "assignment_expression", "update_expression"):
+        target = root = field(node, "left") or field(node, "argument")
+        while root and root.type in ("subscript_expression", "field_expression"):
+            root = field(root, "argument")
+        if root != target and (variable := function.scopes.resolve(root)):
+            found.add(variable)
+    return found
 
 
 def _together(parts: Iterable[Unrolling]) -> Unrolling:

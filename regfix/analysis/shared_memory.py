@@ -9,6 +9,9 @@ from regfix.analysis.constants import constant_value
 from regfix.analysis.function import Function, per_function
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import launches_of
+from regfix.analysis.sycl.launches import local_linear_id
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.sycl.work_groups import local_bytes
 from regfix.source.lexing import identifiers
 
 _EXTERN_SHARED = re.compile(
@@ -53,13 +56,16 @@ def slots_of(function: Function) -> Slots | Unproven:
     if _is_shadowed(function, "threadIdx + blockDim"):
         return Unproven("a variable hides `threadIdx` or `blockDim`")
     index = "threadIdx.x" if all(bound.is_one_dimensional for bound in proven) else _FLAT_INDEX
-    return Slots(
-        (*kernels,), count, proven[0].operand if is_visible else str(count), index, dynamic
-    )
+    own = local_linear_id(function, kernels) if is_sycl(function.program) else index
+    if isinstance(own, Unproven):
+        return own
+    return Slots((*kernels,), count, proven[0].operand if is_visible else str(count), own, dynamic)
 
 
 def dynamic_shared_bytes(kernel: Function) -> int | Unproven:
     """Static shared memory that is added must leave a launch this much, and all of its blocks."""
+    if is_sycl(kernel.program):
+        return local_bytes(kernel)
     launches, sizes = launches_of(kernel), [0]
     if launches.gap and uses_dynamic_shared(kernel):
         return launches.gap

@@ -39,6 +39,10 @@ CASES = {
         program("  int a[8], top = 0;\n  for (int i = 0; i < n; i++) if (in[t + i] > 1) a[top++] = in[t + i];\n  __syncthreads();\n  while (top > 0 && a[top - 1] != 7) out[t] = out[t] * 2 + a[--top];"),
         {SHARED, SELECTS},
     ),
+    "indexed by another array": (
+        program(f"  int a[8] = {{}}, at[2] = {{0}};\n  at[1] = in[t];\n  for (int i = 0; i < 2; i++) a[at[i]] += i + 1;\n{SUM}"),
+        {SHARED, SELECTS},
+    ),
     "swap": (
         program(f"  int a[8] = {{1, 2, 3, 4, 5, 6, 7, 8}};\n  for (int i = 0; i < n; i++) a[in[t + i]] *= a[in[t + 2 * i]] % 3 + 1;\n{SUM}"),
         {SHARED, SELECTS},

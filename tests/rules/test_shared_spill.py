@@ -29,7 +29,7 @@ def test_parked_values_give_equal_results(tmp_path):
     found = run_pressured("shared-spill", tmp_path, HELD, figures=SPILLS)
     fixes = parking(found)
     text = found.rewritten(fixes[-1])
-    assert all(f"volatile &{name} =" in text for name in ("first", "second", "third", "late"))
+    assert all(f"&{name} =" in text for name in ("first", "second", "third", "late"))
     assert all(fix.cost and not fix.assumption for fix in found.fixes)
     assert_equal_results([[HELD, *map(found.rewritten, fixes)]])
 
@@ -38,7 +38,9 @@ def test_parked_values_give_equal_results(tmp_path):
 def test_parked_values_relieve_spills(tmp_path, arch):
     early = "".join(f"  double v{k} = ((double *)out)[t + {k}];\n" for k in range(16))
     late = " * ".join(f"v{k}" for k in range(16))
-    source = program(f"{early}{PEAK.replace('24', '76')}  out[t] = a[5] * {late};")
+    source = program(
+        f"{early}  __syncthreads();\n{PEAK.replace('24', '76')}  out[t] = a[5] * {late};"
+    )
     cap = {"sm_90": "__launch_bounds__(64, 10)", "gfx90a": "__launch_bounds__(256, 5)"}[arch]
     source = source.replace("void kernel", f"void {cap} kernel")
     found = run_pressured("shared-spill", tmp_path, source, arch, figures={"spill_bytes": 64})
