@@ -6,6 +6,9 @@ from support.random_kernels.compare import compare
 from regfix.analysis import dependence
 from regfix.registry import all_rules
 
+# The generator writes CUDA and HIP.
+SYCL_ONLY = {"grf-size", "sub-group-size"}
+
 
 @pytest.fixture(scope="module")
 def comparison():
@@ -19,7 +22,8 @@ def test_no_safe_fix_changes_a_result(comparison):
 
 
 def test_every_safe_rule_is_exercised(comparison):
-    assert set(comparison.fixes) == {rule.name for rule in all_rules() if not rule.opt_in}
+    safe_rules = {rule.name for rule in all_rules() if not rule.opt_in}
+    assert set(comparison.fixes) == safe_rules - SYCL_ONLY
 
 
 def test_a_missing_dependence_check_is_caught(monkeypatch):
