@@ -26,6 +26,7 @@ _PTX_FUNCTION = re.compile(
     r"^(?:\.\w+ +)*?\.(?:entry|func) +(?:\([^)]*\) *)?([\w$]+)", re.MULTILINE
 )
 _PTX_CALLEE = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$]+)")
+_PTX_LOAD = re.compile(r"\sld\.(?:\w+\.)*?global\b")
 _PTX_BOUND = re.compile(r"^\.(?:max|req)ntid ([\d, ]+)", re.MULTILINE)
 # The tables that sin, cos and tan read for huge arguments, and the stack that this path takes.
 _TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
@@ -108,6 +109,7 @@ def _kernel(job: Job, entry: Function, code: int, body: str, reached: list[str])
         library_bytes=min(entry.stack, sum(trig)),
         shared_bytes=entry.shared,
         code_bytes=code,
+        loads=sum(len(_PTX_LOAD.findall(text)) for text in reached),
         max_threads=math.prod(map(int, bound[1].split(","))) if bound else None,
     )
 

@@ -28,6 +28,8 @@ class Resources:
     shared_bytes: int = 0
     # Bytes of machine code, with the functions that it calls; 0 where the compiler does not say.
     code_bytes: int = 0
+    # Instructions that load global memory, with those of its callees. Only NVIDIA's are counted.
+    loads: int = 0
     # The block size that the compiled kernel is bounded to, if it is.
     max_threads: int | None = None
     # The compiler's own waves per SIMD on AMD, or threads per XVE on Intel.

@@ -26,6 +26,7 @@ def test_cuda(tmp_path):
     assert calls.spill_bytes > 100, "the callee's spills"
     assert calls.code_bytes > indexed.code_bytes > staged.code_bytes > 0
     assert sine.scratch_bytes == sine.library_bytes == 40
+    assert staged.loads == 2 and calls.loads > 72, "shared memory's are left out, a callee's count"
     assert (indexed.scratch_bytes, indexed.library_bytes, indexed.spill_bytes) == (400, 0, 0)
     assert staged.name == "void (anonymous namespace)::staged<128>(float*)"
     assert (staged.shared_bytes, staged.max_threads, sine.max_threads) == (16384, 128, None)
