@@ -19,8 +19,9 @@ stores to or a little integer arithmetic, it is also assigned again just before 
 All of this is guarded, so host compilers and other GPUs do not see it. A `const` on such a variable
 is dropped where nothing depends on it.
 
-The edit is always safe, though the compiler may then fuse other products with their additions. It
-is a trade where it makes every pass repeat calls, divisions or loads in a kernel with no spills.
+The edit is always safe, though the compiler may then fuse other products with their additions. In
+a kernel with no spills it is a trade on NVIDIA, where it was timed and mostly lost, and elsewhere
+if it makes every pass repeat calls, divisions or loads.
 """
 
 from collections.abc import Iterator, Sequence
@@ -94,12 +95,16 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         fix = Fix(
             f"{'reload' if reloads else 'recompute'} {names} here",
             hiding_edits(function, late, targeted, hidden, then=stores),
-            cost=_COST if reloads and not has_spills(context) else None,
+            cost=_cost(context, targeted, is_heavy=reloads),
             claims=(Span(function.file.path, first, late.start_byte + 1),),
             promise=share * min(0.15 + 0.05 * len(usable), 0.45),
             bundles=("late uses",),
         )
         yield Finding(function.file.span(late), f"{names} must be held through the peak", (fix,))
+
+
+def _cost(context: Context, targeted: Sequence[Vendor], *, is_heavy: bool) -> str | None:
+    return _COST if (is_heavy or Vendor.NVIDIA in targeted) and not has_spills(context) else None
 
 
 def _loop_sites(function: Function) -> Iterator[_Site]:
@@ -153,7 +158,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     by_weight = sorted(inputs, key=lambda place: (-inputs[place], place.written))
     ranked = (place for place in by_weight if folding.of(place.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
-    is_costly = site.held.repeated > _FEW_REPEATS and not has_spills(context)
+    is_costly = site.held.repeated > _FEW_REPEATS
     kind = "loops" if site.is_loop else "repeats"
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str, memory: bool = False) -> Fix:
@@ -165,7 +170,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
         return Fix(
             what,
             hiding_edits(function, site.at, targeted, hidden, memory=memory),
-            cost=_COST if is_costly or (memory and not has_spills(context)) else None,
+            cost=_cost(context, targeted, is_heavy=is_costly or memory),
             # No definition may be moved across the `asm` that names it.
             claims=(Span(function.file.path, site.at.start_byte, site.at.start_byte + 1),),
             promise=site.promise * share,

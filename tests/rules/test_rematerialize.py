@@ -67,8 +67,15 @@ def test_each_vendor_gets_its_constraint(tmp_path):
 
 
 def test_repeating_work_on_every_pass_is_a_trade(tmp_path):
-    assert not run_pressured("rematerialize", tmp_path, HOISTED).fixes[0].cost
-    assert all(fix.cost for fix in run_pressured("rematerialize", tmp_path, REPEATED).fixes)
+    assert not run_pressured("rematerialize", tmp_path, HOISTED, "gfx90a").fixes[0].cost
+    repeated = run_pressured("rematerialize", tmp_path, REPEATED, "gfx90a").fixes
+    assert {bool(fix.cost) for fix in repeated} == {True}
+
+
+@pytest.mark.parametrize(("spills", "is_trade"), [(0, True), (64, False)])
+def test_on_nvidia_only_spills_pay_for_repeated_work(tmp_path, spills, is_trade):
+    found = run_pressured("rematerialize", tmp_path, HOISTED, figures={"spill_bytes": spills})
+    assert bool(found.fixes[0].cost) is is_trade
 
 
 def with_x(declaration, helpers="", after=""):
