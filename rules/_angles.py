@@ -10,8 +10,11 @@ from tree_sitter import Node
 from regfix.analysis.constants import is_runtime_value
 from regfix.analysis.effects import effects_of
 from regfix.analysis.function import Function
+from regfix.analysis.mathlib import SYCL, sycl_result
 from regfix.analysis.precision import number_types
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.events import Flag
+from regfix.analysis.usage import in_macro_argument
 from regfix.source.datatypes import FLOAT
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, enclosing, holds, unparenthesized
@@ -25,7 +28,7 @@ _JOINT = {
     for name in ("sin", "cos")
     for form in ("{}", "{}f", "{}pi", "{}pif", "__{}f")
 }
-_REWRITTEN = frozenset({*_JOINT, "pow", "powf"})
+_REWRITTEN = frozenset({*_JOINT, "pow", "powf", "pown", "powr"})
 _REDEFINITION = re.compile(rb"#\s*(?:define|undef|include)\b")
 
 
@@ -47,7 +50,7 @@ def shared_angles(function: Function) -> list[Angle]:
     """In source order."""
     alike: dict[object, list[MathCall]] = defaultdict(list)
     for call in math_calls(function, _JOINT):
-        if len(call.arguments) == 1:
+        if len(call.arguments) == 1 and not in_macro_argument(function, call.node):
             alike[_identity(function, call)].append(call)
     found = []
     for calls in filter(_has_both, alike.values()):
@@ -81,6 +84,8 @@ def _is_repeatable(function: Function, value: Node) -> bool:
 
 def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
     """Its name and precision."""
+    if is_sycl(function.program):
+        return _sycl_function(function, call)
     name, precision = _JOINT[call.name], "float"
     if not name.endswith("f"):
         types = number_types(function, call.arguments[0])
@@ -95,6 +100,19 @@ def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None
         else:
             precision = "double"
     return (name, precision) if is_library_name(function, name, call.node) else None
+
+
+def _sycl_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
+    """It takes its precision from the angle. A file that never names SYCL may be built without."""
+    types = number_types(function, call.arguments[0])
+    if not types or any(t.is_integer for t in types) or call.name not in ("sin", "cos"):
+        return None
+    if any(sycl_result(call.qualifier, call.name, t) != t for t in types):
+        return None
+    if call.qualifier != SYCL and b"sycl::" not in function.file.code:
+        return None
+    precision = next(iter(types)).spelling if len(types) == 1 else None
+    return (SYCL + "sincos", precision) if "sincos" not in function.program.macros else None
 
 
 def _runs(

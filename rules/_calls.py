@@ -10,7 +10,7 @@ from regfix.analysis.declarations import Declared, Entity, Site, is_in_reach, lo
 from regfix.analysis.function import Function
 from regfix.analysis.mathlib import library_call
 from regfix.analysis.precision import number_types
-from regfix.analysis.usage import in_macro_argument
+from regfix.analysis.value_macros import is_in_opaque_macro
 from regfix.source.datatypes import builtin
 from regfix.source.lexing import lex
 from regfix.source.syntax import arguments, callee_name, enclosing, field, find, text
@@ -24,19 +24,22 @@ class MathCall(NamedTuple):
     node: Node
     name: str
     arguments: tuple[Node, ...]
+    # As `library_call` gives it.
+    qualifier: str = ""
 
 
 def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]:
-    """In source order. Those in a macro's arguments are left out, since it may print their text."""
+    """In source order. Those passed to a macro that does more than compute are left out."""
     if function.names_used.isdisjoint(names):
         return
     for call in find(function.body, "call_expression"):
         name = callee_name(call)
         if name not in names or not _reaches_library(function, call):
             continue
-        is_hidden = enclosing(call, _UNEVALUATED) or in_macro_argument(function, call)
+        is_hidden = enclosing(call, _UNEVALUATED) or is_in_opaque_macro(function.program, call)
         if not is_hidden and not _is_imported(function, name):
-            yield MathCall(call, name, tuple(arguments(call)))
+            qualifier, _ = library_call(Site.of(function), call) or ("", name)
+            yield MathCall(call, name, tuple(arguments(call)), qualifier)
 
 
 def _reaches_library(function: Function, call: Node) -> bool:
@@ -64,7 +67,9 @@ def _takes_vector(declared: Declared) -> bool:
 
 def _is_imported(function: Function, name: str) -> bool:
     """Whether `using other::name` brings in a function from outside the project."""
-    pattern = re.compile(rb"\busing\s+(?!(?:::)?std\s*::)[\w:]+::%s\b" % name.encode())
+    pattern = re.compile(
+        rb"\busing\s+(?!(?:::)?(?:std|(?:cl::)?sycl)\s*::)[\w:]+::%s\b" % name.encode()
+    )
     program = function.program
     return any(pattern.search(program.file(path).code) for path in program.paths_naming(name))
 

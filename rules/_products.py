@@ -1,17 +1,21 @@
 """Spells a whole power as a product, in the type that the call had."""
 
+import re
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import through_macros
+from regfix.analysis.alternatives import has_loose_macro, through_macros
+from regfix.analysis.constants import is_constant_expression
 from regfix.analysis.declarations import Site
 from regfix.analysis.effects import effects_of
 from regfix.analysis.function import Function
 from regfix.analysis.fusion import fusing_may_harm
-from regfix.analysis.mathlib import overloaded_result
+from regfix.analysis.mathlib import SYCL, overloaded_result, sycl_result
 from regfix.analysis.precision import number_types, written_type
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.types import COMPARISONS, type_of
+from regfix.analysis.usage import in_macro_argument
 from regfix.source.datatypes import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import (
@@ -29,9 +33,10 @@ from . import _hoisting as hoisting
 from ._calls import MathCall, is_for_nvcc_alone, is_library_name
 from ._hoisting import Names, Pieces
 
-POWERS = ("pow", "powf")
+POWERS = ("pow", "powf", "pown", "powr")
 _PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
 _LONGEST_REPEATED_PLACE = 32
+_SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
 _LOOSE_PARENTS = frozenset(
     {
         "init_declarator", "assignment_expression", "argument_list", "return_statement",
@@ -148,6 +153,8 @@ def _raw(function: Function, node: Node) -> bytes:
 
 def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     base, power = call.arguments
+    if call.name in ("pown", "powr") and not is_sycl(function.program):
+        raise Declined("it is not SYCL's")
     bases = number_types(function, base)
     if call.name == "powf":
         converts = bases != frozenset({FLOAT})
@@ -158,7 +165,7 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     name = written_type(function, base)
     is_paired = name is not None and name == written_type(function, power)
     pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]
-    results = [_result(function, *pair) for pair in pairs]
+    results = [_result(function, call, *pair) for pair in pairs]
     if all(result == base_type for result, (base_type, _) in zip(results, pairs, strict=True)):
         return _Typing(name or _only(results), converts=False)
     is_float_square = exponent == 2 and bases == {FLOAT}
@@ -168,7 +175,11 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     return _Typing(result, converts=True, is_exact=is_float_square and result == "double")
 
 
-def _result(function: Function, base: Type, power: Type) -> Type | None:
+def _result(function: Function, call: MathCall, base: Type, power: Type) -> Type | None:
+    if is_sycl(function.program):
+        # SYCL has no overload for two different real types.
+        is_matched = call.qualifier == SYCL and not base.is_integer
+        return base if is_matched else sycl_result(call.qualifier, call.name, base, power)
     agreed = overloaded_result("pow", base, power)
     return agreed or (DOUBLE if is_for_nvcc_alone(function) else None)
 
@@ -195,24 +206,46 @@ def _held(
 ) -> _Factor | None:
     """A new variable that holds the base."""
     base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(call.node)
-    around = list(ancestors(call.node))
+    around = ancestors(call.node)
     # The outer power's variable might be declared first.
     is_nested = any(a.type == "call_expression" and callee_name(a) in POWERS for a in around)
-    if not statement or is_nested or not hoisting.may_go_first(function, base, statement):
+    if not statement or is_nested or in_macro_argument(function, call.node):
+        return None
+    if not hoisting.may_go_first(function, base, statement):
         return None
     braced = hoisting.is_unbraced_body(statement) or hoisting.may_be_jumped_over(
         function, statement
     )
-    has_header = field(statement, "condition") is not None
     # Braces around a whole `else if` are not worth it.
-    if braced and has_header and effects_of(function, base).is_pure:
+    if braced and field(statement, "condition") and effects_of(function, base).is_pure:
+        return None
+    # They would hide a shared sine and cosine from the statements that follow.
+    if braced and not hoisting.is_unbraced_body(statement) and _SINE.search(text(statement)):
         return None
     name = names.fresh(_name_for(base))
     line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
-    part = next(node for node in (call.node, *around) if node.parent == statement)
-    until = part.end_byte if has_header else statement.end_byte - 1
-    edits = hoisting.put_before(function, statement, [line], braced=braced, until=until)
+    edits = _put_before(function, call, statement, line, braced=braced)
     return _Factor((name,), name, True, edits) if edits else None
+
+
+def exponent_check(function: Function, call: MathCall, exponent: int) -> tuple[Edit, ...]:
+    """Stops the build if someone changes a named exponent, and keeps that name in use."""
+    named, statement = unparenthesized(call.arguments[1]), hoisting.statement_of(call.node)
+    if not statement or hoisting.is_unbraced_body(statement) or "identifier" not in named.type:
+        return ()
+    if not is_constant_expression(function, named) or has_loose_macro(function.program, named):
+        return ()
+    check = b'static_assert(%s == %d, "this power is written out");'
+    line = (check % (_raw(function, named), exponent),)
+    return _put_before(function, call, statement, line, braced=False) or ()
+
+
+def _put_before(
+    function: Function, call: MathCall, statement: Node, line: Pieces, *, braced: bool
+) -> tuple[Edit, ...] | None:
+    part = next(node for node in (call.node, *ancestors(call.node)) if node.parent == statement)
+    until = part.end_byte if field(statement, "condition") else statement.end_byte - 1
+    return hoisting.put_before(function, statement, [line], braced=braced, until=until)
 
 
 def _name_for(base: Node) -> str:
@@ -244,6 +277,8 @@ def _rounded(
     function: Function, call: MathCall, result: bytes, left: Pieces, right: Pieces
 ) -> Pieces:
     """A product that is never fused. Adding a positive zero cannot be optimised away."""
+    if is_sycl(function.program):
+        raise Declined("the product must not be fused, and icpx's fast math would undo any guard")
     name, zero = {b"double": ("fma", b"0.0"), b"float": ("fmaf", b"0.0f")}.get(
         result, ("fma", result + b"(0)")
     )

@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-from regfix.analysis.aliasing import are_apart, overlap, pointer_parameters
+from regfix.analysis.aliasing import Overlap, are_apart, overlap, pointer_parameters
 from regfix.analysis.dependence import Need
 from regfix.analysis.function import Function, Role
 from regfix.analysis.restrictions import restricted_in
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.aliasing import data_captures, overlap_of_all
 from regfix.fix import Fix
+from regfix.source.edit import Edit
 
+from . import _sycl
 from ._restrict import restrict_edits
+from ._sycl_promises import restrict_all_edits
 
 _MOST_NAMED = 4
 
@@ -33,6 +37,8 @@ class Promises:
         return not all(self._met.values())
 
     def addable(self) -> list[Variable]:
+        if _sycl.is_kernel(self.function):
+            return list(filter(self._can_add, data_captures(self.function)))
         is_kernel = self.function.role is Role.KERNEL
         return list(filter(self._can_add, pointer_parameters(self.function))) if is_kernel else []
 
@@ -51,11 +57,13 @@ class Promises:
         """The fix, with the qualifiers that it relies on and the assumption behind them."""
         if not pointers:
             return fix
-        added = (edit for p in pointers for edit in restrict_edits(self.function, p) or ())
+        if _sycl.is_kernel(self.function):
+            pointers = data_captures(self.function)
+        added = (edit for p in pointers for edit in self._edits(p) or ())
         unproven = [pointer for pointer in pointers if not self._is_proven(pointer)]
         assumption = None
         if unproven:
-            reason = overlap(self.function, unproven[0]).reason
+            reason = self._overlap(unproven[0]).reason
             names = ", ".join(f"`{pointer.name}`" for pointer in unproven)
             assumption = f"nothing else reaches the data of {names} (not proven: {reason})"
         return replace(
@@ -76,12 +84,23 @@ class Promises:
         return self._met[need]
 
     def _can_add(self, pointer: Variable) -> bool:
-        if self.function.role is not Role.KERNEL or not (self.assume or self._is_proven(pointer)):
+        if not self.function.is_launched or not (self.assume or self._is_proven(pointer)):
             return False
-        return bool(restrict_edits(self.function, pointer))
+        return bool(self._edits(pointer))
+
+    def _edits(self, pointer: Variable) -> tuple[Edit, ...] | None:
+        if _sycl.is_kernel(self.function):
+            is_captured = pointer in data_captures(self.function)
+            return restrict_all_edits(self.function) if is_captured else None
+        return restrict_edits(self.function, pointer)
+
+    def _overlap(self, pointer: Variable) -> Overlap:
+        """SYCL's attribute speaks for all of a kernel's pointers at once."""
+        is_sycl = _sycl.is_kernel(self.function)
+        return overlap_of_all(self.function) if is_sycl else overlap(self.function, pointer)
 
     def _is_proven(self, pointer: Variable) -> bool:
-        return overlap(self.function, pointer).is_proven
+        return self._overlap(pointer).is_proven
 
 
 def listed(names: Iterable[str]) -> str:

@@ -1,14 +1,15 @@
 """Moves a thread's own variable into its slice of the block's shared memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import certain
+from regfix.analysis.alternatives import certain, varies_between_builds
 from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import Entity, members
-from regfix.analysis.effects import effects_of
+from regfix.analysis.declarations import Entity, Site, members
+from regfix.analysis.effects import effects_of, form_of
+from regfix.analysis.extents import MOST_THREADS
 from regfix.analysis.function import Function
 from regfix.analysis.program import Program
 from regfix.analysis.scopes import Variable
@@ -24,6 +25,7 @@ from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, text, walk
 from regfix.targets import Vendor
 
+from ._hoisting import block_of
 from ._lines import is_listed, lines_before
 from ._opaque import takes_asm
 from ._pressure import vendors
@@ -33,6 +35,8 @@ from ._sycl import in_local_memory
 BANK_BYTES = 4
 # Of a block, without asking for more at the launch.
 _LIMITS = {Vendor.NVIDIA: 48 * 1024, Vendor.AMD: 64 * 1024, Vendor.INTEL: 64 * 1024}
+# Dynamic shared memory starts at an aligned address.
+_ALIGNMENT_BYTES = 1024
 _UNUSUAL = frozenset({"volatile", "constexpr", "alignas", "auto", "register"})
 
 
@@ -50,7 +54,24 @@ def free_bytes(function: Function, slots: Slots, context: Context) -> int:
     used = max((each.resources.shared_bytes for each in context.measurements), default=None)
     if used is None and slots.dynamic_bytes:
         return 0
-    return (limit - (used or 0) - slots.dynamic_bytes) // slots.count
+    taken = (used or 0) + (slots.dynamic_bytes and slots.dynamic_bytes + _ALIGNMENT_BYTES)
+    if taken <= _LIMITS[Vendor.NVIDIA]:
+        # HIP and SYCL that fit an NVIDIA GPU must still do so.
+        limit = min(limit, _LIMITS[Vendor.NVIDIA])
+    return (limit - taken) // slots.count
+
+
+def fit_assumption(
+    function: Function, slots: Slots, slices: Mapping[Variable, Slice], context: Context
+) -> str | None:
+    """Too much static shared memory does not compile, and a flag may make the slices larger."""
+    extents = (extent for variable in slices for extent in variable.extents if extent)
+    may_grow = any(varies_between_builds(Site.of(function), e, with_values=True) for e in extents)
+    room = free_bytes(function, slots, context) * slots.count
+    most = sum(each.size for each in slices.values()) * MOST_THREADS
+    if may_grow or (slots.may_grow and most > room):
+        return "the slices also fit in shared memory in a build with larger sizes"
+    return None
 
 
 def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | None:
@@ -58,7 +79,9 @@ def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | 
     declaration = variable.declaration
     if declaration.type != "declaration" or not is_listed(declaration):
         return None
-    if not is_private(function, variable):
+    if not is_private(function, variable) or form_of(function, variable).reference:
+        return None
+    if not variable.initializer and _may_be_jumped_past(function, declaration):
         return None
     if variable.specifiers & _UNUSUAL or field(field(declaration, "type"), "body"):
         return None
@@ -174,6 +197,15 @@ def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
         Edit.replace(file.span(number.declarator), *pieces),
     )
     return Slice(edits, claims_of(function, number, slots), type_.size or 0)
+
+
+def _may_be_jumped_past(function: Function, declaration: Node) -> bool:
+    """A jump may pass a declaration only while that has no initializer."""
+    block = block_of(declaration) or function.body
+    if "case_statement" in (block.type, *(node.type for node in block.named_children)):
+        return True
+    labels = find(block, "labeled_statement")
+    return any(label.start_byte > declaration.start_byte for label in labels)
 
 
 def _needs_no_constructor(program: Program, type_: Type, depth: int = 0) -> bool:

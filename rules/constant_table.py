@@ -17,7 +17,7 @@ return levels[bin];
 
 **Safe** for an array of numbers or plain structs with a constant initializer that nothing writes
 to, also not through a helper. If a helper takes it as a pointer to non-const and only reads it, the
-table becomes `static` alone.
+table becomes `static` alone, which SYCL does not allow.
 
 **Safe** for an array of up to 1024 numbers that its own block fills with constants, by assignments,
 loops and helpers. regfix runs that code and writes down the values. A `static_assert` guards the
@@ -42,11 +42,13 @@ from regfix.analysis.program import Program
 from regfix.analysis.readonly import Access, accesses
 from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of, local_arrays
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.typenames import declared_types, records_of
 from regfix.analysis.types import Kind, Type, possible_types, syntactic_types
 from regfix.analysis.usage import Usage, is_behind_macro, usage_of
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.source.edit import Edit, Span
+from regfix.source.syntax import enclosing, text
 from regfix.targets import Dialect
 
 from ._pressure import has_scratch
@@ -54,6 +56,8 @@ from ._table_fill import constant_fill
 
 # nvcc keeps smaller tables in registers.
 _SMALLEST_COSTLY_BYTES = 40
+# These must stay in front of the specifiers.
+_ATTRIBUTES = ("[[", "alignas")
 
 
 @rule("constant-table", __doc__, quick=True)
@@ -135,6 +139,9 @@ def _fix(function: Function, table: Variable) -> Fix | None:
     is_const = not table.specifiers.isdisjoint(("const", "constexpr"))
     if not is_const and any(is_behind_macro(function, v.name) for v in siblings):
         return None
+    # A static variable cannot be named in a lambda's captures.
+    if any(enclosing(use, ("lambda_capture_specifier",)) for use in uses):
+        return None
     fill = None
     if table.initializer is None:
         fill = constant_fill(function, table, writes[-1]) if writes else None
@@ -144,8 +151,10 @@ def _fix(function: Function, table: Variable) -> Fix | None:
         return None
     file = function.file
     kept = [a for use, a in uses.items() if not fill or not fill.claim.contains(file.span(use))]
+    if is_sycl(function.program) and Access.BORROWS in kept and not is_const:
+        return None
     words = b"static " if is_const or Access.BORROWS in kept else b"static const "
-    first = table.declaration.named_children[0]
+    first = next(n for n in table.declaration.named_children if not text(n).startswith(_ATTRIBUTES))
     head = Span(file.path, first.start_byte, first.end_byte)
     return Fix(
         f"make `{table.name}` a static table" + ", with its values worked out" * bool(fill),

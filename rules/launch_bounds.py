@@ -27,6 +27,9 @@ in HIP, so a value that was carried over asks for something else.
 launch does not ask the runtime how many blocks fit.
 
 **Advice** when a block size is only known at run time.
+
+A SYCL kernel gets `[[sycl::reqd_work_group_size]]`, with the sizes in the order of its `nd_range`.
+That is no bound: every launch must be proven to have exactly this size.
 """
 
 from collections.abc import Iterator
@@ -40,6 +43,7 @@ from regfix.rule import Context, Finding, Fix, rule
 from regfix.source.edit import Edit
 from regfix.targets import Vendor
 
+from . import _sycl
 from ._attributes import (
     LAUNCH_BOUNDS,
     MAX_REGISTERS,
@@ -50,11 +54,14 @@ from ._attributes import (
     has_attribute,
     name_span,
 )
-from ._pressure import has_spills, vendors
+from ._pressure import has_spills, vendors, wants_registers
+from ._sycl_promises import required_size
 
 
 @rule("launch-bounds", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
+    if _sycl.is_kernel(function) and wants_registers(context):
+        yield from required_size(function, context)
     if function.role is not Role.KERNEL:
         return
     if not has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE):

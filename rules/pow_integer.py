@@ -19,21 +19,28 @@ last bits of the result can change.
   `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang may build,
   and where a template or a flag decides what the call returns, the cast is a `decltype`.
 - A base with a side effect is evaluated once, in a new variable.
+- An exponent that is a named constant gets a `static_assert`, as the product cannot follow it.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for
   equal operands. Where such a difference can reach a root, a logarithm, a divisor or a
   comparison, the product is rounded first: by `__dmul_rn` in CUDA device code, and otherwise by
   `fma(x, x, 0.0)`, since HIP's `__dmul_rn` does fuse. A function's powers of this kind change
-  all together or not at all.
+  all together or not at all. A difference of two powers that is only stored counts too, if the
+  program has a second kernel, or takes a root or logarithm on the host.
 
 **Unsafe** for the other exponents from -12 to 12: the rounding errors add up to more than the
 library's bound, and with a negative exponent the product can overflow where `pow` does not. Also
 unsafe is a cube or fourth power in such a difference, if the function has a `pow` that must stay.
 
 **Advice** where the base has a side effect and cannot be evaluated ahead of its statement. Calls in
-the body or arguments of a macro are left alone.
+the body of a macro are left alone, as are those in its arguments unless it only computes with them,
+as `MAX(a, b)` does.
+
+In SYCL it also reads `sycl::pow`, `sycl::pown` and `dpct::pow`. `sycl::powr` is unsafe, since it
+gives NaN for a negative base. A product that must not be fused is advice there.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -44,11 +51,12 @@ from regfix.analysis.precision import number_types
 from regfix.analysis.types import as_cast
 from regfix.analysis.usage import is_behind_macro
 from regfix.rule import Context, Finding, Fix, Merit, rule
-from regfix.source.syntax import compact, unparenthesized
+from regfix.source.syntax import arguments, callee_name, compact, unparenthesized
+from regfix.source.syntax import find as find_nodes
 
 from ._calls import MathCall, math_calls
 from ._hoisting import Names
-from ._products import POWERS, Declined, Product, product_for
+from ._products import POWERS, Declined, Product, exponent_check, product_for
 
 _SAFE_EXPONENTS = (2, 3, 4, -1)
 _LARGEST_EXPONENT = 12
@@ -60,7 +68,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     names = Names(function)
     # Terms that must cancel do so only if all of them are computed alike.
     cancelling: list[Product] = []
-    some_stay = any(is_behind_macro(function, name) for name in POWERS)
+    rewritten: set[Node] = set()
+    checked: set[str] = set()
     for call in math_calls(function, POWERS):
         exponent = _whole_exponent(function, call.arguments[1]) if len(call.arguments) == 2 else 0
         if exponent in (0, 1) or not is_runtime_value(function, call.arguments[0]):
@@ -68,20 +77,34 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         try:
             product = product_for(function, call, exponent, names)
         except Declined as reason:
-            some_stay = True
             yield Finding(function.file.span(call.node), f"{_message([call])}, but {reason}")
             continue
+        rewritten.add(call.node)
+        named = compact(call.arguments[1])
+        if named not in checked and (check := exponent_check(function, call, exponent)):
+            checked.add(named)
+            product = replace(product, edits=(*check, *product.edits))
         if product.may_cancel:
             cancelling.append(product)
         else:
             yield _finding(function, [product], _assumption(product))
     for is_safe in (True, False):
         if group := [each for each in cancelling if (each.exponent in _SAFE_EXPONENTS) == is_safe]:
-            differs = some_stay and any(each.exponent != 2 for each in group)
+            differs = _may_meet_library(function, {each.exponent for each in group}, rewritten)
             assumption = "these powers need not cancel exactly against a `pow` that stays"
             yield _finding(
                 function, group, _assumption(group[0]) or (assumption if differs else None)
             )
+
+
+def _may_meet_library(function: Function, exponents: set[int], rewritten: set[Node]) -> bool:
+    """Whether a call that stays may compute one of these powers, and round it in another way."""
+    if exponents == {2}:
+        return False
+    calls = (c for c in find_nodes(function.body, "call_expression") if callee_name(c) in POWERS)
+    staying = (node for call in calls if call not in rewritten for node in arguments(call)[1:])
+    is_hidden = any(is_behind_macro(function, name) for name in POWERS)
+    return is_hidden or any(constant_value(function, n) in (None, *exponents) for n in staying)
 
 
 def _whole_exponent(function: Function, node: Node) -> int:
@@ -97,6 +120,14 @@ def _whole_exponent(function: Function, node: Node) -> int:
 
 
 def _assumption(product: Product) -> str | None:
+    rounding = _rounding(product)
+    if product.call.name != "powr":
+        return rounding
+    sign = f"`{compact(product.call.arguments[0])}` is never negative, for which `powr` gives NaN"
+    return f"{sign}, and {rounding}" if rounding else sign
+
+
+def _rounding(product: Product) -> str | None:
     if product.exponent in _SAFE_EXPONENTS:
         return None
     error = f"may be off by up to {abs(product.exponent)} units in the last place"

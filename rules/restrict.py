@@ -23,6 +23,10 @@ may be shared. `no_overlap` in `regfix.toml` stands in for the proof.
 
 **Advice** when a launch passes one allocation twice, when threads may exchange data through the
 pointer by a barrier, fence, atomic or `volatile`, or when the kernel waits for an earlier grid.
+
+A SYCL lambda gets `[[intel::kernel_args_restrict]]`, which speaks for all that it captures. The
+proof needs distinct `sycl::malloc_*` calls or buffers, and no local accessor. Where it fails, an
+accessor whose type is deduced can get `no_alias` by itself. Functors are left alone.
 """
 
 from collections.abc import Iterator
@@ -32,11 +36,15 @@ from regfix.analysis.function import Function, Role
 from regfix.analysis.scopes import Variable
 from regfix.rule import Context, Finding, Fix, rule
 
+from . import _sycl
 from ._restrict import restrict_assumption, restrict_edits
+from ._sycl_promises import restrictions
 
 
 @rule("restrict", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
+    if _sycl.is_kernel(function):
+        yield from restrictions(function)
     if function.role is not Role.KERNEL:
         return
     pointers = pointer_parameters(function)

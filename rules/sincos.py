@@ -20,8 +20,11 @@ measures the change, or when `--select` names this rule.
 
 **Safe** where the functions are the library's, both work in the same precision, and nothing
 between them can change the angle. Host code gets the C library's `sincos`. HIP has no `sincos` for
-`float`, so where a typedef or a template chooses the precision, `sizeof` picks the function.
-Calls in the body or arguments of a macro are left alone.
+`float`, so where a typedef or a template chooses the precision, `sizeof` picks the function,
+unless nvcc alone builds the file and has measured it. Calls in the body or arguments of a macro are
+left alone.
+
+In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
 """
 
 from collections.abc import Iterator
@@ -29,12 +32,13 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from regfix.analysis.function import Function
+from regfix.analysis.mathlib import SYCL
 from regfix.analysis.precision import written_type
 from regfix.analysis.types import type_of
 from regfix.rule import Context, Finding, Fix, Merit, rule
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import compact, field, last_name, operator, text, unparenthesized
+from regfix.source.syntax import compact, field, holds, last_name, operator, text, unparenthesized
 
 from . import _hoisting as hoisting
 from ._angles import Angle, shared_angles
@@ -49,8 +53,11 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     is_wanted = bool(context.measurements) or "sincos" in context.settings.select
     angles = [a for a in shared_angles(function) if is_wanted or not a.joint.startswith("__")]
     names = Names(function)
+    # A header may be shared with a HIP build, and only a compiler shows that the overload is there.
+    is_own_file = function.file.path == function.program.unit.path
+    is_overloaded = bool(context.measurements) and is_own_file and is_for_nvcc_alone(function)
     for cluster in _clusters(function, angles):
-        edits = [_edits(function, angle, names) for angle in cluster]
+        edits = [_edits(function, angle, names, is_overloaded) for angle in cluster]
         if not all(edits):
             continue
         quoted = ", ".join(dict.fromkeys(f"`{compact(angle.value)}`" for angle in cluster))
@@ -89,7 +96,9 @@ def _clusters(function: Function, angles: list[Angle]) -> list[list[Angle]]:
     return clusters
 
 
-def _edits(function: Function, angle: Angle, names: Names) -> tuple[Edit, ...] | None:
+def _edits(
+    function: Function, angle: Angle, names: Names, is_overloaded: bool
+) -> tuple[Edit, ...] | None:
     if merged := _merged_statements(function, angle):
         return (merged,)
     file, statement = function.file, angle.statements[0]
@@ -98,7 +107,8 @@ def _edits(function: Function, angle: Angle, names: Names) -> tuple[Edit, ...] |
     sine, cosine = names.fresh(f"sin_{stem}"), names.fresh(f"cos_{stem}")
     deduced = f"decltype({compact(angle.calls[0].node)})"
     type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()
-    lines = [(b"%s %s, %s;" % (type_, sine, cosine),), *_call(function, angle, sine, cosine)]
+    call = _call(function, angle, sine, cosine, is_overloaded)
+    lines = [(b"%s %s, %s;" % (type_, sine, cosine),), *call]
     braced = hoisting.is_unbraced_body(statement)
     added = hoisting.put_before(function, statement, lines, braced=braced, until=statement.end_byte)
     uses = (
@@ -107,13 +117,15 @@ def _edits(function: Function, angle: Angle, names: Names) -> tuple[Edit, ...] |
     return added and (*added, *uses)
 
 
-def _call(function: Function, angle: Angle, sine: bytes, cosine: bytes) -> list[Pieces]:
+def _call(
+    function: Function, angle: Angle, sine: bytes, cosine: bytes, is_overloaded: bool = False
+) -> list[Pieces]:
     file, joint = function.file, angle.joint.encode()
     # As plain text, since the call that it stands in is replaced.
     node = angle.calls[0].arguments[0]
     value = file.data[node.start_byte : node.end_byte]
-    # A header may be shared with a HIP build.
-    is_overloaded = is_for_nvcc_alone(function) and file.path == function.program.unit.path
+    if angle.joint.startswith(SYCL):
+        return [(b"%s = %s(%s, &%s);" % (sine, joint, value, cosine),)]
     if angle.precision or is_overloaded:
         return [(b"%s(%s, &%s, &%s);" % (joint, value, sine, cosine),)]
     single, double = (
@@ -125,16 +137,17 @@ def _call(function: Function, angle: Angle, sine: bytes, cosine: bytes) -> list[
 
 
 def _merged_statements(function: Function, angle: Angle) -> Edit | None:
-    """Turns `s = sin(x); c = cos(x);`, or two such declarations, into a call that sets both."""
+    """Turns `s = sin(x); c = cos(x);`, or such declarations, into a call that sets both."""
     file, statements = function.file, angle.statements
-    if len(angle.calls) != 2 or len(statements) != 2 or not angle.precision:
+    first, second = statements[0], statements[-1]
+    if len(angle.calls) != 2 or not angle.precision or hoisting.is_unbraced_body(first):
         return None
-    first, second = statements
     targets = [_target(function, call, angle) for call in sorted(angle.calls, key=_is_cosine)]
     sine, cosine = (text(target).encode() for target in targets)
     whole = Span(file.path, first.start_byte, second.end_byte)
     written = file.data[whole.start : whole.end]
-    is_bare = written == file.code[whole.start : whole.end] and first.next_named_sibling == second
+    is_adjacent = second in (first, first.next_named_sibling)
+    is_bare = is_adjacent and written == file.code[whole.start : whole.end]
     if not all(targets) or sine == cosine or first.type != second.type or not is_bare:
         return None
     if file.decorations_in(file.start_of(first), whole.end):
@@ -144,7 +157,8 @@ def _merged_statements(function: Function, angle: Angle) -> Edit | None:
         return Edit.replace(whole, *call)
     gap = layout.newline(file, whole.start) + layout.indent(file, whole.start)
     declared = b"%s %s, %s;" % (compact(field(first, "type")).encode(), sine, cosine)
-    return Edit.replace(whole, declared, gap if b"\n" in written else b" ", *call)
+    has_line = b"\n" in written or (first == second and layout.whole_lines(file, first))
+    return Edit.replace(whole, declared, gap if has_line else b" ", *call)
 
 
 def _is_cosine(call: MathCall) -> bool:
@@ -157,7 +171,8 @@ def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
     statement = parent and parent.parent
     if parent is None or statement not in angle.statements or statement is None:
         return None
-    is_declared = parent.type == "init_declarator" and statement.named_child_count == 2
+    held = sum(holds(statement, each.node) for each in angle.calls)
+    is_declared = parent.type == "init_declarator" and statement.named_child_count == 1 + held
     target = field(parent, "declarator") if is_declared else field(parent, "left")
     variable = function.scopes.resolve(target and unparenthesized(target))
     if not variable or variable.shape or not (is_declared or operator(parent) == "="):

@@ -8,6 +8,8 @@ from regfix.analysis.host.arithmetic import largest
 from regfix.analysis.host.declarations import template_parameters
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import launches_of, stated_facts
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.sycl.work_groups import total, work_groups
 from regfix.source.lexing import identifiers
 
 
@@ -58,7 +60,19 @@ def likely_bound(kernel: Function) -> BlockBound | None:
 
 
 def proven_bound(kernel: Function) -> BlockBound | Unproven:
+    if is_sycl(kernel.program):
+        return _work_group_bound(kernel)
     return launches_of(kernel).gap or _bound_in_sight(kernel)
+
+
+def _work_group_bound(kernel: Function) -> BlockBound | Unproven:
+    shapes = work_groups(kernel)
+    if isinstance(shapes, Unproven):
+        return shapes
+    top = largest(map(total, shapes))
+    if not top or not 0 < top.value <= MOST_THREADS:
+        return Unproven("its launches have no one largest work-group size")
+    return BlockBound(top.value, top.text, all(len(shape) == 1 for shape in shapes), top.is_fixed)
 
 
 @per_function

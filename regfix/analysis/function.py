@@ -15,6 +15,7 @@ from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import ancestors, compact, declarator_chain, field, last_name, walk
+from regfix.targets import Dialect
 
 if TYPE_CHECKING:
     from regfix.analysis.program import Program
@@ -117,6 +118,12 @@ class Function:
     @cached_property
     def role(self) -> Role:
         return self.program.role_of(self)
+
+    @property
+    def is_launched(self) -> bool:
+        """Whether it is a kernel whose launches stand in the user's own code."""
+        is_sycl = self.program.dialect is Dialect.SYCL
+        return self.role is (Role.KERNEL_BODY if is_sycl else Role.KERNEL)
 
     @cached_property
     def scopes(self) -> Scopes:

@@ -5,6 +5,7 @@ import re
 from tree_sitter import Node
 
 from regfix.analysis.declarations import Site, lookup
+from regfix.analysis.sycl.names import names_sycl
 from regfix.source.datatypes import DOUBLE, FLOAT, INT, SCALARS, Type, builtin, common
 from regfix.source.syntax import compact, field
 
@@ -22,18 +23,34 @@ _FIXED = (
     (r"__(?:mul24|mulhi)|__\w+(?:2|_as_)int(?:_r.)?", INT),
     (r"__(?:umul24|umulhi|brev)|__\w+(?:2|_as_)uint(?:_r.)?", SCALARS["unsigned int"]),
 )
+SYCL = "sycl::"
 _NAMESPACES = ("", "::", "std::", "::std::")
 
 
 def library_call(site: Site, call: Node) -> tuple[str, str] | None:
-    """The qualifier and the name that `call` is written with, unless the project has its own."""
+    """The qualifier and the name that `call` is written with, unless the project has its own.
+
+    Every spelling of SYCL's namespace gives `SYCL`.
+    """
     callee = field(call, "function")
     if callee is None or callee.type not in ("identifier", "qualified_identifier"):
         return None
     head, colons, name = compact(callee).replace(" ", "").rpartition("::")
-    if head + colons not in _NAMESPACES or name in site.program.macros or lookup(site, callee):
+    qualifier = SYCL if head and names_sycl(site.program, head) else head + colons
+    is_known = qualifier in (*_NAMESPACES, SYCL) or (qualifier, name) == ("dpct::", "pow")
+    if not is_known or name in site.program.macros or lookup(site, callee):
         return None
-    return head + colons, name
+    return qualifier, name
+
+
+def sycl_result(qualifier: str, name: str, *arguments: Type) -> Type | None:
+    """What an overloaded function returns in SYCL, which lacks CUDA's global overloads."""
+    if "std" in qualifier:
+        return overloaded_result(name, *arguments)
+    reals = {argument.unqualified for argument in arguments if not argument.is_integer}
+    if qualifier == SYCL or (qualifier == "dpct::" and not arguments[0].is_integer):
+        return reals.pop() if reals in ({FLOAT}, {DOUBLE}) else None
+    return DOUBLE if reals == {DOUBLE} and name in _REAL else None
 
 
 def fixed_result(name: str) -> Type | None:
@@ -46,7 +63,7 @@ def fixed_result(name: str) -> Type | None:
 
 
 def is_overloaded(name: str) -> bool:
-    return name in _REAL or name in _VENDOR_REAL or name in ("min", "max", "abs")
+    return name in _REAL or name in _VENDOR_REAL or name in ("min", "max", "abs", "pown", "powr")
 
 
 def overloaded_result(name: str, *arguments: Type) -> Type | None:

@@ -13,10 +13,11 @@ from regfix.analysis.host.view import Site, Unproven
 from regfix.analysis.host.writes import ANY_INDEX
 from regfix.analysis.launches import Launch
 from regfix.analysis.proof import PROVEN, Overlap, Proof, weakest
+from regfix.analysis.sycl.captured import USM_ALLOCATORS
 from regfix.source.syntax import callee_name, compact, field, text
 
 _NULL = ("nullptr", "NULL", "0")
-_HOST_ALLOCATORS = ("malloc", "calloc", "aligned_alloc")
+_ALLOCATORS = ("malloc", "calloc", "aligned_alloc", *USM_ALLOCATORS)
 
 
 class Origins:
@@ -96,7 +97,7 @@ def _origin(leaf: Leaf) -> Iterator[Fresh | Unproven]:
     elif isinstance(leaf, Written) and compact(leaf.site.node) not in _NULL:
         node = leaf.site.node
         is_new = node.type == "new_expression" and not field(node, "placement")
-        if not leaf.path and (is_new or callee_name(node) in _HOST_ALLOCATORS):
+        if not leaf.path and (is_new or callee_name(node) in _ALLOCATORS):
             yield Fresh(leaf.site)
         else:
             yield Unproven(f"it comes from `{compact(node)[:40]}` at {leaf.site.where}")

@@ -3,6 +3,7 @@
 from regfix.analysis.effects import form_of
 from regfix.analysis.function import Function, per_function
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.aliasing import RESTRICT_ALL, data_captures, overlap_of_all
 from regfix.source.lexing import identifiers
 
 _SPELLINGS = frozenset({"__restrict__", "__restrict", "AMREX_RESTRICT"})
@@ -10,6 +11,8 @@ _SPELLINGS = frozenset({"__restrict__", "__restrict", "AMREX_RESTRICT"})
 
 @per_function
 def restricted_in(function: Function) -> frozenset[Variable]:
+    if RESTRICT_ALL in function.specifiers and not overlap_of_all(function).is_refuted:
+        return frozenset(data_captures(function))
     parameters = filter(None, function.parameters)
     return frozenset(parameter for parameter in parameters if _says_restrict(function, parameter))
 

@@ -27,6 +27,7 @@ from regfix.analysis.declarations import (
 from regfix.analysis.function import CLASSES
 from regfix.analysis.program import Program, per_program
 from regfix.analysis.scopes import PARAMETERS
+from regfix.analysis.sycl.names import names_sycl
 from regfix.source.datatypes import INT, Kind, Type, array_of, builtin, decayed, pointer_to
 from regfix.source.syntax import compact, declarator_chain, field, find, last_name, text
 
@@ -147,6 +148,10 @@ def names_type(site: Site, node: Node) -> bool:
 def _looked_up(site: Site, name: Node) -> Types:
     found = lookup(site, name)
     if not found:
+        qualifier, _, last = compact(name).rpartition("::")
+        # SYCL's vectors of three take the room of four.
+        if names_sycl(site.program, qualifier) and last.endswith(("2", "4")):
+            return combine(builtin, [last])
         return combine(builtin, [compact(name).removeprefix("std::").removeprefix("::")])
     if any(declared.entity is Entity.TEMPLATE_PARAMETER for declared in found):
         return UNKNOWN

@@ -220,7 +220,7 @@ def _conditional(site: Site, node: Node) -> Types:
 
 def _call(site: Site, node: Node) -> Types:
     if library := mathlib.library_call(site, node):
-        return _library_result(site, library[1], arguments(node))
+        return _library_result(site, *library, arguments(node))
     callee = field(node, "function")
     if callee is None or callee.type not in ("identifier", "qualified_identifier"):
         return UNKNOWN
@@ -235,7 +235,7 @@ def _call(site: Site, node: Node) -> Types:
     return combine(datatypes.decayed, results.pop()) if len(results) == 1 else UNKNOWN
 
 
-def _library_result(site: Site, name: str, operands: list[Node]) -> Types:
+def _library_result(site: Site, qualifier: str, name: str, operands: list[Node]) -> Types:
     if fixed := mathlib.fixed_result(name):
         return frozenset({fixed})
     if name == "__ldg" and operands:
@@ -245,7 +245,10 @@ def _library_result(site: Site, name: str, operands: list[Node]) -> Types:
     found = [expression_types(site, operand) for operand in operands]
     # Where compilers disagree, libclang's word would be only one of theirs.
     if all(type_.is_arithmetic for types in found for type_ in known(types)):
-        return combine(lambda *types: mathlib.overloaded_result(name, *types) or Gap.OPEN, *found)
+        result = partial(mathlib.overloaded_result, name)
+        if site.program.dialect is Dialect.SYCL:
+            result = partial(mathlib.sycl_result, qualifier, name)
+        return combine(lambda *types: result(*types) or Gap.OPEN, *found)
     return UNKNOWN
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from regfix.analysis.function import CLASSES, Function, Role
+from regfix.analysis.host.view import view_of
 from regfix.analysis.program import Program
+from regfix.analysis.sycl.kernels import kernel_name, launch_around, takes_group_item
 from regfix.search.signature import Signature, parse_signature
 from regfix.source.layout import line_start
 from regfix.source.syntax import ancestors, compact, enclosing, field
@@ -28,7 +30,9 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
     located = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
     found = _lambda_owners(program, [name for name in names if name not in located]) | located
     for name in names:
-        owner = found.get(name) or _kernel(program, parse_signature(name))
+        owner = (
+            found.get(name) or _reducing(program, name) or _kernel(program, parse_signature(name))
+        )
         if owner := owner or next(iter(functors(program, name)), None):
             found[name] = owner
     return found
@@ -70,7 +74,29 @@ def _at_place(program: Program, compiled: Resources) -> Function | None:
         ):
             column = named.start_byte - line_start(file, named.start_byte) + 1
             near.append((abs(column - compiled.column), kernel))
-    return min(near, key=lambda each: each[0])[1] if near else None
+    return min(near, key=lambda each: each[0])[1] if near else _behind_macro(program, compiled)
+
+
+def _behind_macro(program: Program, compiled: Resources) -> Function | None:
+    """A lambda in a macro's body stands for the one function that it hands its work-item to."""
+    path = Path(compiled.file)
+    view = view_of(program.project, program.unit.path, program.unit)
+    opened = view.functions_in(path) if path in program.paths else []
+    before = [f for f in opened if f.is_lambda and f.line <= compiled.line]
+    if not before or any(f.line == before[-1].line for f in program.functions_in(path)):
+        return None
+    names = {name for f in before if f.line == before[-1].line for name in f.names_used}
+    named = (function for name in names for function in program.functions_named(name))
+    called = [function for function in named if takes_group_item(function.declarator)]
+    return called[0] if len(called) == 1 else None
+
+
+def _reducing(program: Program, name: str) -> Function | None:
+    """SYCL runs a lambda with a reduction in kernels of its own, which bear the launch's name."""
+    words = set(_WORD.findall(name)) if "::reduction::" in name else set()
+    launched = ((k, launch_around(k.node)) for k in program.kernels if words and k.is_lambda)
+    found = [kernel for kernel, call in launched if call and kernel_name(call) in words]
+    return found[0] if len(found) == 1 else None
 
 
 def _kernel(program: Program, signature: Signature) -> Function | None:

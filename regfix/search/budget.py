@@ -7,7 +7,7 @@ from regfix.targets import Vendor
 
 # A small kernel costs little beside its headers, so it gets more variants than a large one.
 # With clang, the headers are precompiled after the first round, which leaves time for more.
-_CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 330_000}
+_CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 100_000}
 _FEWEST_CLONES, _MOST_CLONES = 12, 72
 _UNCLONED_VARIANTS = 9
 _SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}

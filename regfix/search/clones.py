@@ -27,6 +27,8 @@ _MARKER = "char (*)[7007{:05}]"
 _NUMBERED = re.compile(r"_regfix_clone(\d+)|char \(\*\) ?\[7007(\d{5})\]")
 # A host function may have to return something.
 _EMPTY = {False: b"{}", True: b"{ for (;;); }"}
+# An include or a namespace alias, which all clones can share.
+_HEADING = re.compile(rb"#include|^namespace \w+ =")
 _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 
 
@@ -150,7 +152,7 @@ def _without_kernel_name(copy: bytes, launch: Node) -> bytes:
 
 def _is_include(edit: Edit) -> bool:
     is_insertion = edit.span.start == edit.span.end
-    return is_insertion and any(isinstance(p, bytes) and b"#include" in p for p in edit.pieces)
+    return is_insertion and any(isinstance(p, bytes) and _HEADING.search(p) for p in edit.pieces)
 
 
 def _functions_to_copy(subject: Subject, variant: Variant) -> list[Function]:

@@ -11,7 +11,6 @@ from regfix.search.verdict import (
     Judgement,
     Pair,
     Verdict,
-    halves_memory,
     judge,
     memory_cost,
     occupancy_value,
@@ -19,7 +18,7 @@ from regfix.search.verdict import (
 from regfix.toolchains.occupancy import counted_registers
 from regfix.toolchains.resources import Measurement
 
-# Gains closer than this are equal, and the smaller patch wins.
+# Gains closer than this are equal: the lighter burden wins, and then the smaller patch.
 _GAIN_STEP = 0.04
 
 
@@ -70,21 +69,36 @@ class Entry:
         return tuple((counted_registers(r), r.spill_bytes, r.scratch_bytes) for r in compiled)
 
     @property
+    def burden(self) -> tuple[int, int]:
+        """Parts variants of equal gain. Costs come first, as a rolled loop only hides its loads."""
+        costs = {fix.cost for fix in fixes_of(self.variant) if fix.cost}
+        return len(costs), sum(after.resources.loads for _, after in self.pairs)
+
+    @property
     def is_worthwhile(self) -> bool:
         """Any kernel can buy occupancy with spills; such a trade is worth showing only if cheap."""
         if self.judgement.verdict is not Verdict.TRADE:
             return True
-        return self.judgement.gain > 0 or any(map(halves_memory, self.pairs))
+        return self.judgement.gain > 0 or self.judgement.relieves
+
+    @property
+    def is_final(self) -> bool:
+        """Intel reports no count of registers, so once a trade ends the spills, nothing shows."""
+        compiled = (after.resources for _, after in self.pairs)
+        is_clean = all(each.grf_mode and not each.scratch_bytes for each in compiled)
+        return is_clean and self.judgement.verdict is Verdict.TRADE
 
     def beats(self, other: "Entry") -> bool:
-        return self.judgement.gain > other.judgement.gain + _GAIN_STEP
+        return self.judgement.beats(other.judgement, _GAIN_STEP)
 
     def matches(self, other: "Entry") -> bool:
         """Whether it is as good as `other`."""
         verdict = self.judgement.verdict
         if verdict not in (Verdict.CONFIRMED, other.judgement.verdict):
             return False
-        return self.judgement.gain > other.judgement.gain - _GAIN_STEP / 2
+        if self.burden > other.burden:
+            return False
+        return self.judgement.beats(other.judgement, -_GAIN_STEP / 2)
 
 
 class Ledger:
@@ -112,7 +126,7 @@ class Ledger:
 
     def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
         """The variants to build on, best first, each with figures of its own."""
-        entries = (entry for entry in self.entries.values() if wanted(entry.variant))
+        entries = (e for e in self.entries.values() if wanted(e.variant) and not e.is_final)
         ranked = sorted(entries, key=lambda e: (-round(e.progress, 3), *_plainness(e.variant)))
         return distinct(ranked, lambda entry: entry.figures)
 
@@ -139,7 +153,7 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     # A trade has to be clearly better than a confirmed variant to displace it.
     handicap = 0.15 if entry.judgement.verdict is Verdict.TRADE else 0.0
     gain = round((entry.judgement.gain / len(entry.pairs) - handicap) / _GAIN_STEP)
-    return -gain, *_plainness(entry.variant)
+    return not entry.judgement.relieves, -gain, entry.burden, *_plainness(entry.variant)
 
 
 def _plainness(variant: Variant) -> tuple[object, ...]:

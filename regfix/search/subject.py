@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from regfix.analysis.function import Function
 from regfix.search.signature import parse_signature
-from regfix.search.verdict import Pair, Workload, own_scratch
+from regfix.search.verdict import Pair, Workload, is_in_memory
 from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Measurement, Resources
+from regfix.toolchains.resources import Limiter, Measurement, Resources
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,15 @@ class Subject:
 
     @property
     def is_pressured(self) -> bool:
-        return any(_in_memory(m) or (m.resources.registers or 0) > 64 for m in self.before)
+        return any(is_in_memory(m) or (m.resources.registers or 0) > 64 for m in self.before)
 
     @property
     def has_room(self) -> bool:
         """Whether spills, scratch or occupancy could get better."""
-        return any(_in_memory(m) or m.occupancy.next_waves for m in self.before)
+        return any(
+            is_in_memory(m) or m.occupancy.next_waves or m.occupancy.limiter is Limiter.GRF_MODE
+            for m in self.before
+        )
 
 
 def measured(resources: Resources, block_size: int | None) -> Measurement:
@@ -64,7 +67,3 @@ def _keys(resources: Resources) -> tuple[object, object]:
     """By its whole name; failing that, as a user's patch may change them, without parameters."""
     signature = replace(parse_signature(resources.name), parameters=None)
     return (resources.target, resources.name), (resources.target, signature)
-
-
-def _in_memory(measurement: Measurement) -> bool:
-    return measurement.resources.spill_bytes > 0 or own_scratch(measurement) > 0

@@ -17,6 +17,10 @@ CODE_GAIN = 0.02
 # A smaller fall in spills or scratch is within what any edit stirs up.
 MEMORY_GAIN = 0.10
 _LARGEST_BLOCK = 1024
+# With a load in every six instructions of 16 bytes, the registers mostly hold loads in flight.
+_DENSE_BYTES_PER_LOAD = 6 * 16
+# Of a work-group, on every Intel GPU. Only the launch checks it.
+_INTEL_LOCAL_BYTES = 64 * 1024
 
 
 class Verdict(StrEnum):
@@ -38,6 +42,8 @@ class Workload:
     # No launch has more blocks; None counts as a large grid.
     most_blocks: int | None = None
     multiprocessors: int | None = None
+    # A cooperative launch needs all its blocks resident, and does not ask how many fit.
+    needs_residency: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,11 @@ class Judgement:
     # Something got worse.
     harms: bool = False
     may_not_launch: bool = False
+    # It gains an occupancy step for no more memory, or halves spills or scratch.
+    relieves: bool = False
+
+    def beats(self, other: "Judgement", margin: float = 0.0) -> bool:
+        return (self.relieves, self.gain) > (other.relieves, other.gain + margin)
 
 
 def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> Judgement:
@@ -56,12 +67,16 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     if any(_may_not_launch(pair, workload) for pair in pairs):
         cost = "its largest blocks may no longer launch"
         return Judgement(Verdict.REJECTED, cost=cost, harms=True, may_not_launch=True)
+    if workload.needs_residency and any(a.occupancy.waves < b.occupancy.waves for b, a in pairs):
+        cost = "its cooperative launch may no longer fit"
+        return Judgement(Verdict.REJECTED, cost=cost, harms=True, may_not_launch=True)
     merits = {fix.merit for fix in fixes}
     gain = sum(_gain(pair, Merit.CHEAPER_MATH in merits) for pair in pairs)
     losses = [loss for pair in pairs for loss in _losses(pair)]
+    relieves = any(map(_relieves, pairs))
     stated = [fix.cost for fix in fixes if fix.cost]
     if Merit.TRUE_BOUND in merits and not stated and _bound_pays(pairs):
-        return Judgement(Verdict.CONFIRMED, gain, _listed(losses), bool(losses))
+        return Judgement(Verdict.CONFIRMED, gain, _listed(losses), bool(losses), relieves=relieves)
     improved = [pair for pair in pairs if _improves(pair)]
     cheaper = Merit.CHEAPER_MATH in merits and any(map(_shrinks, pairs))
     if not improved and (losses or not cheaper):
@@ -73,8 +88,10 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
         return Judgement(Verdict.REJECTED, gain)
     if not only_math and not any(_fills_gpu(before, workload) for before, _ in improved):
         costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
+    if any(fix.cap for fix in fixes) and any(_is_mostly_loads(before) for before, _ in improved):
+        costs.append("the kernel is mostly loads, and under a cap fewer of them overlap")
     verdict = Verdict.TRADE if costs else Verdict.CONFIRMED
-    return Judgement(verdict, gain, _listed(costs), bool(losses))
+    return Judgement(verdict, gain, _listed(costs), bool(losses), relieves=relieves)
 
 
 def own_scratch(measurement: Measurement) -> float:
@@ -89,12 +106,23 @@ def memory_cost(measurement: Measurement) -> float:
 
 
 def occupancy_value(measurement: Measurement) -> float:
-    return math.log(max(measurement.occupancy.waves, 0.1))
+    waves, resources = max(measurement.occupancy.waves, 0.1), measurement.resources
+    if resources.grf_mode:
+        # The SIMD width can change too. Both only halve, the usual price of ending a spill.
+        return 0.4 * math.log(waves * resources.simd_width)
+    return math.log(waves)
 
 
-def halves_memory(pair: Pair) -> bool:
+def is_in_memory(measurement: Measurement) -> bool:
+    return measurement.resources.spill_bytes > 0 or own_scratch(measurement) > 0
+
+
+def _relieves(pair: Pair) -> bool:
     before, after = pair
-    return _halves_spills(pair) or _fell(own_scratch(before), own_scratch(after), 0.5)
+    if _halves_spills(pair) or _fell(own_scratch(before), own_scratch(after), 0.5):
+        return True
+    is_free = memory_cost(after) <= memory_cost(before)
+    return is_free and after.occupancy.waves > before.occupancy.waves
 
 
 def _gain(pair: Pair, cheaper_math: bool) -> float:
@@ -125,9 +153,18 @@ def _improves(pair: Pair) -> bool:
     )
 
 
+def _is_mostly_loads(measurement: Measurement) -> bool:
+    return (
+        0 < measurement.resources.code_bytes <= measurement.resources.loads * _DENSE_BYTES_PER_LOAD
+    )
+
+
 def _bound_pays(pairs: Sequence[Pair]) -> bool:
     def pays(pair: Pair) -> bool:
         before, after = pair[0].resources, pair[1].resources
+        if before.target.vendor is Vendor.NVIDIA and _gain(pair, cheaper_math=False) <= 0:
+            # There, a few spills were timed to cost less than half of the warps do.
+            return False
         return _halves_spills(pair) and after.scratch_per_lane <= before.scratch_per_lane
 
     return any(map(pays, pairs)) and all(pays(pair) or not _losses(pair) for pair in pairs)
@@ -162,6 +199,8 @@ def _may_not_launch(pair: Pair, workload: Workload) -> bool:
     before, after = pair
     if not after.occupancy.waves:
         return bool(before.occupancy.waves)
+    if after.resources.target.vendor is Vendor.INTEL:
+        return after.resources.shared_bytes > max(before.resources.shared_bytes, _INTEL_LOCAL_BYTES)
     if after.resources.target.vendor is not Vendor.NVIDIA:
         return False
     needed = min(

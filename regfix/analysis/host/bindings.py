@@ -17,6 +17,7 @@ BY_VALUE = re.compile(
     r"|MPI_\w+|\w*printf|assert|dim3|f?min|f?max|ceilf?|floorf?|sqrtf?|powf?|log2?f?|abs|free"
     r"|[mc]alloc|mem(?:cpy|set|cmp)|to_string|raw_pointer_cast|device_pointer_cast|device_ptr"
     r"|size_t|u?int\d*(?:_t)?|unsigned.*|long.*|auto|float|double|vector|device_vector|fwrite|fread"
+    r"|(?:nd_)?range|local_accessor|(?:malloc|aligned_alloc)_(?:device|shared|host)|prefetch"
 )
 _BINDING = ("tie", "ref", "exchange", "from_chars", "forward_as_tuple", "advance", "forward")
 _LISTS = ("initializer_list", "initializer_pair", "argument_list")

@@ -16,6 +16,7 @@ from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.captured import Handle, handle_of
 from regfix.analysis.sycl.launches import captures, constructor_arguments, every_launch, opened
 from regfix.analysis.sycl.work_groups import type_name
+from regfix.analysis.usage import with_parentheses
 from regfix.errors import RegfixError
 from regfix.source.syntax import callee_name, compact, field, holds, text
 
@@ -102,7 +103,12 @@ def _pair_claims(kernel: Function, names: tuple[str, str], is_stated: bool) -> I
 
 def _buffer_of(host: Function, accessor: Variable) -> Variable | None:
     value = accessor.initializer
-    if value is None or accessor.is_parameter or accessor.conditional or not _is_kept(host, accessor):
+    if (
+        value is None
+        or accessor.is_parameter
+        or accessor.conditional
+        or not _is_kept(host, accessor)
+    ):
         return None
     if callee_name(value) == "get_access":
         return host.scopes.resolve(field(field(value, "function"), "argument"))
@@ -133,7 +139,7 @@ def _is_kept(host: Function, variable: Variable) -> bool:
     """Whether it is never given another value: it only goes to accessors, or is used itself."""
 
     def is_harmless(use: Node) -> bool:
-        parent = use.parent or use
+        parent = with_parentheses(use).parent or use
         if parent.type in ("field_expression", "subscript_expression"):
             return text(field(parent, "field")) != "swap"
         maker = parent.parent

@@ -38,6 +38,12 @@ def launch_around(kernel: Node) -> Node | None:
     return call if is_launch else None
 
 
+def kernel_name(call: Node) -> str:
+    """The `K` of `parallel_for<class K<T>>(...)`; empty where the kernel has no name."""
+    given = re.search(r"<\s*(?:class\s+|struct\s+)?(?:\w+::)*(\w+)", text(field(call, "function")))
+    return given[1] if given else ""
+
+
 def launched_values(call: Node, scopes: Scopes) -> Iterator[Node]:
     """The launch's last argument and its lambdas, with a variable replaced by what it holds."""
     given = arguments(call)

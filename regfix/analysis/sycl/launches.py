@@ -71,6 +71,17 @@ def index_type(kernel: Function) -> tuple[str, str]:
     return (match[1], match[2] or "1") if match else ("", "")
 
 
+def local_linear_id(function: Function, kernels: list[Function]) -> str | Unproven:
+    """A work-item's place in its group, as an expression that is valid throughout the function."""
+    (kind, dimensions), *others = {index_type(kernel) for kernel in kernels}
+    if others or kind != "nd_item" or not dimensions.isdigit():
+        return Unproven("its kernels do not all take an `nd_item` of one dimension count")
+    items = (p for p in function.parameters if p and re.search(r"\bnd_item\b", p.base_type))
+    own = (p for p in items if not p.is_pointer and function.scopes.named(p.name) == [p])
+    query = f"sycl::ext::oneapi::this_work_item::get_nd_item<{dimensions}>()"
+    return next((item.name for item in own), query) + ".get_local_linear_id()"
+
+
 def launches_of_lambda(kernel: Function) -> list[Launch] | None:
     """None if it may also be run in some other way."""
     return _launches_of_value(kernel.owner, kernel.node) if kernel.owner else None
@@ -127,7 +138,7 @@ def _launches_of_value(host: Function, value: Node) -> list[Launch] | None:
     if variable:
         return _launches_of_variable(host, variable)
     launch = _launch_taking(host, value)
-    return launch and [launch]
+    return [launch] if launch else None
 
 
 def _launches_of_variable(host: Function, variable: Variable) -> list[Launch] | None:

@@ -5,6 +5,7 @@ import re
 from regfix.analysis.effects import Effects, Region, Space, effects_of
 from regfix.analysis.function import Function
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.aliasing import overlap_of_all
 from regfix.analysis.sycl.captured import Handle, handle_of
 from regfix.analysis.sycl.launches import captures, index_type
 
@@ -33,7 +34,9 @@ def dependence_on_width(kernel: Function) -> str | None:
     if effects.opaque or any(function.fault for function in reached):
         return "it runs code that is not in sight, which may use sub-groups"
     # Over a plain range the runtime chooses the groups, so no work-item knows its neighbours.
-    if index_type(kernel)[0] not in ("id", "item") and _may_read_anothers_store(effects):
+    if index_type(kernel)[0] in ("id", "item"):
+        return None
+    if _may_read_anothers_store(effects) or overlap_of_all(kernel).is_refuted:
         return "a work-item may read what another has written, and count on running in step with it"
     return None
 
@@ -55,7 +58,9 @@ def _is_one_element(effects: Effects, region: Region) -> bool:
     address = addresses.pop()
     if addresses or address is None:
         return False
-    return all("const" in v.specifiers and _is_outermost(v) for v in address.inputs - {address.root})
+    return all(
+        "const" in v.specifiers and _is_outermost(v) for v in address.inputs - {address.root}
+    )
 
 
 def _is_outermost(variable: Variable) -> bool:

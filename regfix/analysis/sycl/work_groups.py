@@ -13,7 +13,7 @@ from regfix.analysis.function import Function, per_function
 from regfix.analysis.host.arithmetic import Term, combined
 from regfix.analysis.host.terms import Evaluator, UnknownError
 from regfix.analysis.host.trace import Tracer
-from regfix.analysis.host.view import Site, Unproven
+from regfix.analysis.host.view import Unproven
 from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.launches import Launch, constructor_arguments, every_launch
 from regfix.analysis.usage import is_behind_macro
@@ -110,6 +110,8 @@ class _Ranges:
         parent = handler.parent
         if parent and parent.type == "field_expression":
             return 0
+        while parent and parent.type == "parenthesized_expression":
+            parent = parent.parent
         maker = parent and parent.parent
         if maker and maker.type == "init_declarator":
             maker = maker.parent
@@ -123,7 +125,9 @@ class _Ranges:
             raise UnknownError(f"`{text(handler)}` is handed on at {self._site.at(handler).where}")
         site = declarations.Site.of(self._host)
         element = certain(typenames.named_types(site, listed.named_children[0]))
-        sizes = [total(shape) for each in parent.named_children[:-1] for shape in self._shapes(each)]
+        sizes = [
+            total(shape) for each in parent.named_children[:-1] for shape in self._shapes(each)
+        ]
         if not element or not element.size or not all(size.is_fixed for size in sizes):
             raise UnknownError(f"the size of `{compact(written)}` may differ")
         return element.size * max((size.value for size in sizes), default=1)
@@ -151,10 +155,12 @@ class _Ranges:
 
     def _terms(self, number: Node) -> Iterator[Term]:
         for term in self._evaluator.terms(self._site.at(number)):
-            # A name that the host function can use means the same in its lambdas, but not in a class.
+            # The host function's names mean the same in its lambdas, but not in a class.
             if not self._is_inside and not term.is_fixed:
                 raise UnknownError(f"`{term.text}` differs between builds")
-            yield term if self._is_inside else Term(term.value, str(term.value), True, term.is_exact)
+            yield (
+                term if self._is_inside else Term(term.value, str(term.value), True, term.is_exact)
+            )
 
     def _is_range(self, node: Node) -> bool:
         variable = self._host.scopes.resolve(node)

@@ -9,6 +9,7 @@ from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.names import names_sycl
 from regfix.analysis.tracing.events import (
     ANYWHERE,
     NOWHERE,
@@ -22,8 +23,12 @@ from regfix.analysis.tracing.events import (
 from regfix.analysis.tracing.expressions import Expressions
 from regfix.analysis.tracing.forms import GENERIC, NUMBER, Base, Form
 from regfix.analysis.tracing.library import (
+    COMPONENTS,
+    INDEX,
     NAMESPACES,
+    ORDERED_METHODS,
     PURE_METHODS,
+    SYCL_PURE,
     Behaviour,
     behaviour_of,
     is_vector,
@@ -192,9 +197,14 @@ class Calls(Expressions):
             if self._fits(function, arguments):
                 results.append(self.apply(function, arguments, Value(GENERIC, owner)))
         scope = text(field(callee, "scope"))
+        is_sycl_scope = names_sycl(self.program, "sycl" if scope == "cl" else scope)
         if _LIMITS.search(text(callee)):
             results.append(CONSTANT)
-        elif (behaviour := behaviour_of(name)) and (not scope or scope in NAMESPACES):
+        elif is_sycl_scope and SYCL_PURE.fullmatch(name):
+            results.append(self._library(Behaviour.PURE, arguments))
+        elif (behaviour := behaviour_of(name)) and (
+            not scope or scope in NAMESPACES or is_sycl_scope or text(callee) == "dpct::pow"
+        ):
             results.append(self._library(behaviour, arguments))
         return either(results) if results else self._unknown(name, callee, arguments)
 
@@ -213,6 +223,10 @@ class Calls(Expressions):
             return either([self.apply(method, arguments, owner) for method in methods])
         if PURE_METHODS.fullmatch(name):
             return self._library(Behaviour.PURE, [owner._replace(form=NUMBER), *arguments])
+        if owner.form.is_number and owner.form.name == INDEX and name in ORDERED_METHODS:
+            return self._library(Behaviour.ORDERED, [owner, *arguments])
+        if owner.form.is_number and is_vector(owner.form.name) and name in COMPONENTS:
+            return Value(self.forms.member(owner.form, name), owner.places)
         return self.hand_over([owner, *arguments])
 
     def _names_object(self, name: str, callee: Node) -> bool:

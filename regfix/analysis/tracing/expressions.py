@@ -17,7 +17,8 @@ from regfix.analysis.tracing.events import (
     Step,
     Value,
 )
-from regfix.analysis.tracing.forms import GENERIC, Base, Form, merged
+from regfix.analysis.tracing.forms import GENERIC, NUMBER, Base, Form, merged
+from regfix.analysis.tracing.library import INDEX
 from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.recorder import CONSTANT, Recorder, either
 from regfix.source.lexing import identifiers
@@ -144,6 +145,8 @@ class Expressions(Recorder):
         used = self.events[start:]
         if len(indices) != 1 or indices[0].form.levels[:1] == ("pointer",):
             return self.hand_over([base, *indices])
+        if base.form.is_number and base.form.name == INDEX:
+            return Value(NUMBER, base.places)
         results = self.overloaded("[]", [base, *indices])
         reads = [e.region for e in used if isinstance(e, Access) and not e.stores]
         steady = [r for r in reads if r.space in (Space.LOCAL, Space.CONSTANT)]

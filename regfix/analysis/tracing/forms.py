@@ -8,7 +8,14 @@ from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES
 from regfix.analysis.program import Program, per_program
-from regfix.analysis.tracing.library import COMPONENTS, is_class, plain_type_words
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.tracing.library import (
+    COMPONENTS,
+    INDEX,
+    SYCL_INDICES,
+    is_class,
+    plain_type_words,
+)
 from regfix.analysis.tracing.names import Declared, Sort, class_name, names_of
 from regfix.source.file import parse_fragment
 from regfix.source.syntax import field, last_name, text, walk
@@ -176,6 +183,9 @@ class Forms:
         name = specifier.named_children[-1] if kind == "dependent_type" else specifier
         while inner := field(name, "name"):
             name = inner
+        is_index = is_sycl(self._program) and SYCL_INDICES.fullmatch(spelling)
+        if is_index and not self.named(text(name)):
+            return Form(Base.NUMBER, name=INDEX)
         form = self.named(text(last_name(name))) or FOREIGN
         if name != specifier and form.base is not Base.NUMBER:
             # Template arguments can bring what the named type does not show.

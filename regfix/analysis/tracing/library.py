@@ -56,7 +56,8 @@ _PATTERNS = {
     Behaviour.SWAPS: "swap",
     Behaviour.ORDERED: r"""
         __syncthreads\w* __syncwarp __threadfence\w* __shfl\w* __(ballot|any|all)(_sync)?
-        __activemask __match_\w+ __reduce_\w+ (wall_)?clock(64)? __nanosleep printf
+        __activemask __match_\w+ __reduce_\w+ (wall_)?clock(64)? __nanosleep printf group_barrier
+        atomic_fence
     """,
     Behaviour.ATOMIC: r"(unsafeA|safeA|a)tomic[A-Z]\w*",
     Behaviour.HALTS: "assert abort exit __trap __builtin_(trap|unreachable|assume) __assume",
@@ -66,6 +67,15 @@ _FUNCTIONS = {kind: re.compile("|".join(names.split())) for kind, names in _PATT
 # Methods of the libraries' value types and index types.
 PURE_METHODS = re.compile(
     r"get_(global|local|group)_(linear_)?(id|range)|get_(id|range|group|linear_id)|thread_rank"
+)
+ORDERED_METHODS = frozenset({"barrier", "mem_fence"})
+# SYCL's index types, which are mere numbers. The name that their forms have.
+SYCL_INDICES = re.compile(r"(?:.*sycl::)?(?:nd_item|item|id|range|group) ?<[^<>]*>")
+INDEX = "sycl index"
+# Pure in SYCL's namespace; elsewhere these names may mean anything.
+SYCL_PURE = re.compile(
+    r"dot|cross|(?:fast_)?(?:length|distance|normalize)|mix|step|smoothstep|sign|degrees|radians"
+    r"|select|bitselect|popcount|c[lt]z|rotate|m(?:ul|ad)(?:24|_hi)|abs_diff|recip|divide|rootn"
 )
 # Namespaces in which a name means what it does in the tables above.
 NAMESPACES = frozenset({"std", "cuda", "sycl", "cl", "native", "thrust", "Kokkos"})

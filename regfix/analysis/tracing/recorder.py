@@ -8,6 +8,8 @@ from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function
 from regfix.analysis.scopes import Scopes, Variable
+from regfix.analysis.sycl.captured import Handle, flat_element, handle_of
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.events import (
     ANYWHERE,
     NOWHERE,
@@ -23,7 +25,7 @@ from regfix.analysis.tracing.events import (
     Space,
     Value,
 )
-from regfix.analysis.tracing.forms import NUMBER, UNSURE, Base, Form, forms_of, merged
+from regfix.analysis.tracing.forms import GENERIC, NUMBER, UNSURE, Base, Form, forms_of, merged
 from regfix.analysis.tracing.library import CONSTANTS
 from regfix.analysis.tracing.names import Declared, Sort, names_of
 from regfix.analysis.tracing.pointers import Pointers
@@ -151,7 +153,7 @@ class Recorder(ABC):
             form = self.forms.declared(variable.declaration, variable.declarator)
             if variable.is_parameter and form.levels[:1] == ("array",) and not form.reference:
                 form = form.element.pointer
-            forms[variable] = form
+            forms[variable] = self._handle_form(variable) or form
         return forms[variable]
 
     def regions(self, variable: Variable) -> Regions:
@@ -182,8 +184,24 @@ class Recorder(ABC):
         if "&" in text(field(self.function.node, "captures")):
             return Value(form, ANYWHERE)
         places = frozenset({Region(Space.LOCAL, variable)})
-        self.pointers.hold(places, ANYWHERE)
+        self.pointers.hold(places, self._captured_targets(variable, form))
         return Value(form, places, NOWHERE, Address(variable))
+
+    def _captured_targets(self, variable: Variable, form: Form) -> Regions:
+        """What a SYCL kernel captures are its parameters."""
+        if not is_sycl(self.program) or form.levels[:1] != ("pointer",):
+            return ANYWHERE
+        is_local = handle_of(variable) is Handle.LOCAL_ACCESSOR
+        return frozenset({Region(Space.SHARED if is_local else Space.POINTEE, variable)})
+
+    def _handle_form(self, variable: Variable) -> Form | None:
+        """An accessor is used like a pointer. A second subscript may lead anywhere."""
+        is_captured = self.function.is_lambda and variable not in self.function.scopes.variables
+        if not (is_captured and is_sycl(self.program) and handle_of(variable)):
+            return None
+        if element := flat_element(variable):
+            return self.forms.declared(element, field(element, "declarator")).pointer
+        return GENERIC.pointer
 
     def outside(self, name: str, *, qualified: bool = False) -> Value:
         """A name that is no variable of the function."""

@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from regfix.analysis.function import CLASSES, Function, per_function
 from regfix.analysis.scopes import Variable
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.calls import Summaries
 from regfix.analysis.tracing.events import (
     ANYWHERE,
@@ -20,7 +21,7 @@ from regfix.analysis.tracing.events import (
     Value,
 )
 from regfix.analysis.tracing.expansions import Expansions
-from regfix.analysis.tracing.forms import GENERIC, Base
+from regfix.analysis.tracing.forms import FOREIGN, GENERIC, UNSURE, Base
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.recorder import ANYTHING, CONSTANT, either
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, text
@@ -186,6 +187,9 @@ class Tracer(Expansions):
                 given = given.element._replace(
                     levels=("either",), base=max(given.base, Base.GENERIC)
                 )
+            if is_sycl(self.program) and given == UNSURE and not form.reference:
+                # What a library hands back may be an `atomic_ref` or some other proxy.
+                given = FOREIGN if _is_made_by_call(variable) else given
             volatile = form.volatile or given.volatile
             form = given._replace(reference=form.reference, volatile=volatile)
         self.pointers.forms[variable] = form
@@ -270,3 +274,8 @@ def declarations_of(function: Function) -> dict[int, list[Variable]]:
 
 def _declared_in(variable: Variable, node: Node) -> bool:
     return node.start_byte <= variable.identifier.start_byte < node.end_byte
+
+
+def _is_made_by_call(variable: Variable) -> bool:
+    value = variable.initializer
+    return value is not None and value.type in ("call_expression", "compound_literal_expression")

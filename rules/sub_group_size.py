@@ -1,0 +1,76 @@
+"""Gives a SYCL kernel that spills on an Intel GPU a narrower sub-group.
+
+The work-items of a sub-group share one hardware thread's registers, so half as many each get twice
+as much. Half as many also run at once, which makes it a **trade**. A device that lacks the size
+throws.
+
+```cpp
+[=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(16)]] { ... }
+```
+
+The attribute is added, or the one that is there is lowered. dg2 and tgllp go down to 8, pvc and bmg
+to 16. It is offered only where every target is an Intel GPU.
+
+**Safe** where the result cannot depend on the width. The kernel and all that it calls must be in
+sight, since a library may use sub-groups inside. They must use no sub-group and no group algorithm.
+And they must have no way to count on work-items running in step: no local memory, barrier, fence,
+atomic or `volatile`, and over an `nd_range` no read of memory that another work-item may write.
+
+**Advice** otherwise.
+"""
+
+import re
+from collections.abc import Iterator
+
+from regfix.analysis.function import Function
+from regfix.analysis.sycl.sub_groups import dependence_on_width
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.source.edit import Edit, Span
+from regfix.toolchains.architectures import INTEL
+
+from . import _sycl
+
+_REQUIRED = re.compile(rb"\breqd_sub_group_size\s*\(\s*(\d+)\s*\)")
+_LANE_BYTES = 4
+
+
+@rule("sub-group-size", __doc__)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if not _sycl.is_kernel(function) or not function.parameter_nodes:
+        return
+    if not context.targets or any(target.name not in INTEL for target in context.targets):
+        return
+    # A sub-group's floats fill at least one register.
+    narrowest = max(INTEL[target.name].register_bytes for target in context.targets) // _LANE_BYTES
+    spilling = (m.resources for m in context.measurements if m.resources.spill_bytes)
+    width = max((resources.simd_width for resources in spilling), default=0)
+    sizes = [size for size in (width // 2, width // 4) if size >= narrowest]
+    if not sizes:
+        return
+    span, message = _sycl.head_span(function), f"{width} work-items share each thread's registers"
+    if reason := dependence_on_width(function):
+        yield Finding(span, f"{message}; fewer may change the result, because {reason}")
+        return
+    fixes = tuple(
+        Fix(
+            f"use sub-groups of {size}",
+            (edit,),
+            cost=f"a device with no sub-groups of {size} throws",
+            # As `grf-size` does: icpx warns where a kernel has both.
+            claims=(span,),
+            promise=0.9 * 2 * size / width,
+        )
+        for size in sizes
+        if (edit := _required(function, size))
+    )
+    if fixes:
+        yield Finding(span, message, fixes)
+
+
+def _required(kernel: Function, size: int) -> Edit | None:
+    file = kernel.file
+    if written := _REQUIRED.search(file.code, kernel.span.start, kernel.body.start_byte):
+        return Edit.replace(Span(file.path, *written.span(1)), b"%d" % size)
+    if any(word.endswith("sub_group_size") for word in kernel.specifiers):
+        return None
+    return _sycl.add_attribute(kernel, f"sycl::reqd_sub_group_size({size})")
