@@ -1,15 +1,18 @@
 """The variants of a kernel that are worth timing, since half of real gains show in no report."""
 
+from functools import partial
 from itertools import chain, zip_longest
 
 from regfix.search.candidate import is_safe
 from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math, distinct
 
-_LONGEST = 10
+_LONGEST = 12
+# The least of each is often the fastest, even where the other figures are worse for it.
+_SIGNS = ("scratch_bytes", "code_bytes", "loads")
 
 
 def shortlist(ledger: Ledger, unsafe: bool) -> list[Entry]:
-    """The report's winner, then by turns each rule's best and each register step's best."""
+    """The report's winner, then by turns the best of each rule, register step and other figure."""
     changed = [
         entry
         for entry in ledger.entries.values()
@@ -23,8 +26,14 @@ def shortlist(ledger: Ledger, unsafe: bool) -> list[Entry]:
     by_rule = distinct(one_rule, _rules)
     by_step = distinct(ranked, lambda entry: tuple(a.occupancy.waves for _, a in entry.pairs))
     winners = [ledger.winners(Permission(unsafe, trades))[:1] for trades in (False, True)]
-    others = chain.from_iterable(zip_longest(by_rule, by_step, distinct(one_rule, _figures)))
+    by_figure = [min(ranked, key=partial(_total, figure)) for figure in _SIGNS if ranked]
+    turns = zip_longest(by_rule, by_figure, by_step, distinct(one_rule, _figures))
+    others = chain.from_iterable(turns)
     return distinct(filter(None, chain(*winners, others)), _figures)[:_LONGEST]
+
+
+def _total(figure: str, entry: Entry) -> int:
+    return sum(getattr(after.resources, figure) for _, after in entry.pairs)
 
 
 def _rules(entry: Entry) -> frozenset[str]:

@@ -50,6 +50,20 @@ def test_verdicts(before, after, fix, verdict):
     assert judge([(before, after)], [fix], LARGE).verdict is verdict
 
 
+@pytest.mark.parametrize(
+    ("loads", "cap", "verdict"), [(70, 48, "trade"), (20, 48, "confirmed"), (70, None, "confirmed")]
+)
+def test_a_cap_on_a_kernel_of_mostly_loads_is_a_trade(loads, cap, verdict):
+    pair = tuple(figures(count, code=5000, arch="sm_90", loads=loads) for count in (62, 48))
+    assert judge([pair], [Fix("", (), cap=cap)], LARGE).verdict == verdict
+
+
+@pytest.mark.parametrize(("spills", "verdict"), [(24, "trade"), (400, "confirmed")])
+def test_on_nvidia_a_bound_must_save_more_than_its_warps_cost(spills, verdict):
+    pair = figures(32, spill=spills, arch="sm_90"), figures(64, arch="sm_90")
+    assert judge([pair], [BOUND], LARGE).verdict == verdict
+
+
 def test_a_loss_on_one_target_makes_a_trade_and_is_named():
     pairs = [(figures(104), figures(96)), (figures(96, arch="gfx942"), figures(104, arch="gfx942"))]
     judgement = judge(pairs, [PLAIN], LARGE)

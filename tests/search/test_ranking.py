@@ -1,0 +1,70 @@
+"""Which of a kernel's measured variants is applied, and which are timed."""
+
+from dataclasses import dataclass, replace
+
+from regfix.fix import Fix
+from regfix.search.ledger import Ledger, Permission
+from regfix.search.paring import pare
+from regfix.search.shortlist import shortlist
+from regfix.search.subject import Subject, measured
+from regfix.search.verdict import Workload
+from regfix.toolchains.architectures import parse_target
+from regfix.toolchains.resources import Resources
+
+BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, loads=50)
+EVERYTHING = Permission(unsafe=True, trades=True)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """As much of a candidate as ranking reads."""
+
+    order: int
+    rule: str = "restrict"
+    cost: str | None = None
+    size: int = 1
+
+    @property
+    def fix(self):
+        return Fix("", (), cost=self.cost)
+
+
+def new_ledger():
+    return Ledger(Subject(None, Workload(256, 256), (measured(BEFORE, 256),), ()))
+
+
+def record(ledger, edits, before=BEFORE, **figures):
+    pair = measured(before, 256), measured(replace(before, **figures), 256)
+    ledger.record(frozenset(edits), [pair])
+
+
+def test_paring_keeps_an_edit_that_only_saves_loads():
+    sheds, saves_loads, idle = edits = [Edit(number) for number in range(3)]
+    ledger = new_ledger()
+
+    def measure(variant):
+        registers = 80 if sheds in variant else 112
+        record(ledger, variant, registers=registers, loads=31 if saves_loads in variant else 35)
+
+    measure(edits)
+    for variants in pare(ledger, EVERYTHING, 8):
+        for variant in variants:
+            measure(variant)
+    assert ledger.winners(EVERYTHING)[0].variant == set(edits) - {idle}
+
+
+def test_rolling_a_loop_does_not_count_as_saving_loads():
+    parks, rolls = Edit(0, "shared-spill", "slower memory"), Edit(1, "unroll", "less overlap")
+    ledger = new_ledger()
+    record(ledger, [parks], registers=80)
+    record(ledger, [parks, rolls], registers=80, loads=10)
+    assert ledger.winners(EVERYTHING)[0].variant == {parks}
+
+
+def test_the_variant_with_least_scratch_is_timed_though_it_spills_more():
+    before = replace(BEFORE, registers=255, spill_bytes=1000, scratch_bytes=2500)
+    ledger = new_ledger()
+    for number in range(30):
+        record(ledger, [Edit(number)], before, spill_bytes=996 - 4 * number)
+    record(ledger, [Edit(30)], before, spill_bytes=4400, scratch_bytes=2100)
+    assert {Edit(30)} in [entry.variant for entry in shortlist(ledger, unsafe=False)]
