@@ -33,6 +33,7 @@ _STATEMENTS = frozenset(
     {"expression_statement", "return_statement", "if_statement", "switch_statement"}
 )
 _HEADED = frozenset({"for_statement", "condition_clause"})
+_HEADS = frozenset({"if", "else", "for", "while", "do"})
 _NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
 
 
@@ -127,6 +128,9 @@ def put_before(
 ) -> tuple[Edit, ...] | None:
     """Adds statements before one. Of two such edits, that with the later `until` comes first."""
     file = function.file
+    # `ONCE x = 1;` reads as a declaration, also where the macro is the head of an `if`.
+    if function.program.macros.names_behind([text(field(statement, "type"))]) & _HEADS:
+        return None
     start = file.start_of(statement)
     braces = _braces_on_own_lines(function, statement) if braced else None
     gap = layout.newline(file, start) + layout.indent(file, start)

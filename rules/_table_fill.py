@@ -114,12 +114,18 @@ def _removals(
         for variable, uses in later.items()
         if _is_read_later(function, variable, uses, filling, block)
     ]
+    others = (s for s in block.named_children if s not in filling)
+    between = (s for s in others if filling[0].start_byte < s.start_byte < last.start_byte)
+    if restored and any(any(find(s, "break_statement", "continue_statement")) for s in between):
+        raise NotConstantError
     for statement in filling:
         declared = [v for v in function.scopes.variables if v.declaration == statement]
         if any(variable not in helpers or later[variable] for variable in declared):
             if any(holds(statement, use) for use in function.scopes.uses(table)):
                 raise NotConstantError
             _require_unchanged_inputs(function, statement, helpers)
+            if unused := [v for v in declared if v in helpers and not later[v]]:
+                yield _without(function, statement, unused)
         elif statement == last and restored:
             span = Span(function.file.path, function.file.start_of(last), last.end_byte)
             yield Edit.replace(span, b" ".join(restored))
@@ -127,6 +133,16 @@ def _removals(
             yield _removal(
                 function, statement, comments_move and bool(line_comment(function, statement))
             )
+
+
+def _without(function: Function, declaration: Node, unused: list[Variable]) -> Edit:
+    """Takes the fill's counters out of a declaration such as `int i, j;`."""
+    file, listed = function.file, declaration.children_by_field_name("declarator")
+    kept = (d for d in listed if not any(holds(d, variable.identifier) for variable in unused))
+    pieces: list[bytes | Span] = []
+    for declarator in kept:
+        pieces += [b", ", file.span(declarator)]
+    return Edit.replace(Span(file.path, listed[0].start_byte, listed[-1].end_byte), *pieces[1:])
 
 
 def _require_unchanged_inputs(function: Function, kept: Node, helpers: set[Variable]) -> None:

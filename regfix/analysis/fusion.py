@@ -11,24 +11,24 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value
+from regfix.analysis.constants import constant_value, is_runtime_value
 from regfix.analysis.declarations import Site
 from regfix.analysis.effects import escapes
 from regfix.analysis.function import Function, Role
 from regfix.analysis.scopes import Variable
+from regfix.analysis.signs import may_cancel
 from regfix.analysis.types import COMPARISONS, as_cast, syntactic_types
-from regfix.analysis.usage import assignments, is_behind_macro, receivers
+from regfix.analysis.usage import is_behind_macro, mentions, receivers
+from regfix.analysis.value_macros import only_selects_or_scales
 from regfix.source.datatypes import Type
 from regfix.source.syntax import (
     LOOPS,
     ancestors,
     arguments,
     callee_name,
-    compact,
     declarator_chain,
     enclosing,
     field,
-    find,
     holds,
     last_name,
     operator,
@@ -36,10 +36,10 @@ from regfix.source.syntax import (
     unparenthesized,
 )
 
-_SMOOTH = re.compile(r"_*(?:exp\w*|sinh?|cosh?|tanh|atan|erfc?|f?abs|f?min|f?max|hypot)f?")
-_CARRIES = re.compile(r"make_\w+|__shfl\w*|__ldg")
-_CONSUMES = re.compile(r"printf|atomic\w+")
-_NEVER_NEGATIVE = re.compile(r"_*(?:r?sqrt|f?abs|exp|exp2|exp10|cosh|hypot)f?")
+_SMOOTH = re.compile(r"_*(?:exp\w*|sinh?|cosh?|tanh|atan|erfc?|f?min|f?max|hypot)f?")
+# Compilers drop the `fabs` of a square.
+_CARRIES = re.compile(r"make_\w+|__shfl\w*|__ldg|f?absf?")
+_ROOT_OR_LOGARITHM = re.compile(r"(?:r?sqrt|log(?:2|10)?)f?")
 _SAME_VALUE = frozenset(
     {
         "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
@@ -79,7 +79,29 @@ def fusing_may_harm(function: Function, product: Node) -> bool:
             pending += new
     except (_HarmError, RecursionError):
         return True
-    return bool(pending)
+    subtracts = any(_subtracts_powers(flow.function, flow.node) for flow in seen)
+    return bool(pending) or (subtracts and _has_later_reader(function))
+
+
+def _subtracts_powers(function: Function, node: Node) -> bool:
+    is_difference = node.type != "unary_expression" and operator(node) in ("-", "-=")
+    return is_difference and all(_has_power(function, side) for side in node.named_children)
+
+
+def _has_power(function: Function, term: Node) -> bool:
+    variable = function.scopes.resolve(term := unparenthesized(term))
+    term = unparenthesized((variable and variable.initializer) or term)
+    if term.type == "binary_expression" and operator(term) in ("+", "-"):
+        return any(_has_power(function, side) for side in term.named_children if not variable)
+    return term.type == "call_expression" and callee_name(term).startswith("pow")
+
+
+def _has_later_reader(function: Function) -> bool:
+    """Whether another kernel, or a root on the host, may take up what a kernel leaves in memory."""
+    functions = function.program.functions
+    on_host = (name for f in functions if f.role is Role.HOST for name in f.names_used)
+    kernels = sum(f.role is Role.KERNEL for f in functions)
+    return kernels > 1 or any(map(_ROOT_OR_LOGARITHM.fullmatch, on_host))
 
 
 def _onward(flow: _Flow) -> Iterator[_Flow]:
@@ -126,8 +148,8 @@ def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow
     function, node, stage = flow
     is_right = field(operation, "right") == node
     if sign in ("+", "-"):
-        may_cancel = stage is _Stage.RESIDUE or not _is_non_negative(function, operation, set())
-        yield _Flow(function, operation, _Stage.RESIDUE if may_cancel else _Stage.SUM)
+        cancels = stage is _Stage.RESIDUE or may_cancel(function, operation)
+        yield _Flow(function, operation, _Stage.RESIDUE if cancels else _Stage.SUM)
     elif stage is _Stage.RESIDUE:
         if sign in COMPARISONS or (sign == "/" and is_right):
             raise _HarmError
@@ -135,10 +157,25 @@ def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow
     elif stage is _Stage.SUM and sign in ("==", "!="):
         raise _HarmError
     elif sign in ("*", "/") and any(
-        constant_value(function, side) in (1, -1) for side in operation.named_children
+        _may_be_dropped(function, side) for side in operation.named_children if side != node
     ):
-        # The compiler drops a factor of one.
         yield _Flow(function, operation, stage)
+
+
+def _may_be_dropped(function: Function, factor: Node) -> bool:
+    """Whether the compiler may find that it is one, like the speed of light in natural units."""
+    factor = unparenthesized(factor)
+    if (value := constant_value(function, factor)) is not None:
+        return abs(value) == 1
+    if variable := function.scopes.resolve(factor):
+        if variable.is_parameter:
+            return function.role is not Role.KERNEL
+        return variable.initializer is not None and _may_be_dropped(function, variable.initializer)
+    if callee_name(factor).startswith(("pow", "sqrt")):
+        return all(_may_be_dropped(function, base) for base in arguments(factor)[:1])
+    if operator(factor) in ("*", "/") and factor.type == "binary_expression":
+        return all(_may_be_dropped(function, side) for side in factor.named_children)
+    return not is_runtime_value(function, factor)
 
 
 def _assigned(flow: _Flow, assignment: Node) -> Iterator[_Flow]:
@@ -153,6 +190,8 @@ def _assigned(flow: _Flow, assignment: Node) -> Iterator[_Flow]:
 
 def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
     """Whatever may read back a value that is stored in `place`."""
+    if not any(_converted(_Flow(function, place, stage))):
+        return
     root = _root(place)
     name = text(last_name(root))
     variable = function.scopes.resolve(root)
@@ -209,13 +248,7 @@ def _root(place: Node) -> Node:
 
 
 def _named_on_device(function: Function, name: str) -> Iterator[tuple[Function, Node]]:
-    program = function.program
-    for path in program.paths_naming(name):
-        for other in program.functions_in(path):
-            if other.role is not Role.HOST and name in other.names_used:
-                for node in find(other.body, "identifier", "field_identifier"):
-                    if text(node) == name:
-                        yield other, node
+    return ((f, node) for f, node in mentions(function.program, name) if f.role is not Role.HOST)
 
 
 def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
@@ -232,14 +265,18 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
     if as_cast(Site.of(function), call):
         yield from _converted(flow._replace(node=call))
     elif name in function.program.macros:
-        raise _HarmError
+        if stage is _Stage.RESIDUE or not only_selects_or_scales(function.program, name):
+            raise _HarmError
+        yield flow._replace(node=call)
     elif found := receivers(function, node):
         for callee, parameter in found:
             uses = callee.scopes.uses(parameter) if parameter else ()
             yield from (_Flow(callee, use, stage) for use in uses)
     elif _CARRIES.fullmatch(name) or (stage is _Stage.RESIDUE and _SMOOTH.fullmatch(name)):
         yield flow._replace(node=call)
-    elif stage is _Stage.RESIDUE and not _CONSUMES.fullmatch(name):
+    elif stage is _Stage.RESIDUE and name.startswith("atomic"):
+        yield from _stored(function, arguments(call)[0], stage)
+    elif stage is _Stage.RESIDUE and name != "printf":
         raise _HarmError
 
 
@@ -253,44 +290,3 @@ def _returned(flow: _Flow) -> Iterator[_Flow]:
     if function.name in macros.names_behind(macros) or (not calls and flow.stage is _Stage.RESIDUE):
         raise _HarmError
     yield from (_Flow(caller, call, flow.stage) for caller, call in calls)
-
-
-def _is_non_negative(function: Function, node: Node, assumed: set[object]) -> bool:
-    node = unparenthesized(node)
-    sign = operator(node).removesuffix("=") if node.type != "unary_expression" else ""
-    left, right = field(node, "left"), field(node, "right")
-    if left and right and sign in ("+", "*", "/"):
-        is_square = sign == "*" and compact(left) == compact(right)
-        return is_square or all(_is_non_negative(function, each, assumed) for each in (left, right))
-    if (value := constant_value(function, node)) is not None:
-        return value >= 0
-    if (cast := as_cast(Site.of(function), node)) and cast[1]:
-        return _is_non_negative(function, cast[1], assumed)
-    if node.type == "call_expression":
-        return _returns_non_negative(function, node, assumed)
-    variable = function.scopes.resolve(node)
-    if not variable or variable.is_parameter or variable.shape or escapes(function, variable):
-        return False
-    if variable in assumed:
-        return True
-    assumed.add(variable)
-    changes = (
-        field(c, "right") if operator(c) == "=" else c for c in assignments(function, variable)
-    )
-    values = filter(None, (variable.initializer, *changes))
-    return all(_is_non_negative(function, value, assumed) for value in values)
-
-
-def _returns_non_negative(function: Function, call: Node, assumed: set[object]) -> bool:
-    name, given = callee_name(call), arguments(call)
-    if callees := function.program.functions_named(name):
-        new = [callee for callee in callees if callee not in assumed]
-        assumed.update(new)
-        returns = ((f, r) for f in new for r in find(f.body, "return_statement"))
-        return all(_is_non_negative(f, v, assumed) for f, r in returns for v in r.named_children)
-    if name in ("pow", "powf") and len(given) == 2:
-        cast = as_cast(Site.of(function), given[1])
-        exponent = constant_value(function, (cast and cast[1]) or given[1])
-        is_even = exponent is not None and exponent % 2 == 0
-        return is_even or _is_non_negative(function, given[0], assumed)
-    return bool(_NEVER_NEGATIVE.fullmatch(name))

@@ -22,11 +22,15 @@ def number_types(function: Function, node: Node) -> frozenset[Type] | None:
 
 
 def written_type(function: Function, node: Node) -> str | None:
-    """The name, such as `real` or `T`, that all the operands of a real expression are typed by."""
+    """The name, such as `real` or `T`, that all the real operands of an expression are typed by."""
     names, pending = set(), [node]
     while pending:
         part = unparenthesized(pending.pop())
-        if cast := as_cast(Site.of(function), part):
+        integers = {type_.is_integer for type_ in number_types(function, part) or ()}
+        if True in integers:
+            # A whole operand takes on the type of the real ones.
+            names |= {""} if False in integers else set()
+        elif cast := as_cast(Site.of(function), part):
             names.add(compact(cast[0]))
         elif part.type in ("binary_expression", "unary_expression") and operator(part) in "+-*/":
             pending += part.named_children

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from regfix.analysis.alternatives import has_loose_macro
 from regfix.analysis.constants import constant_value
 from regfix.analysis.declarations import Site
 from regfix.analysis.effects import effects_of, escapes
@@ -46,6 +47,8 @@ def bounds_of(function: Function, node: Node) -> Bounds | None:
 def _computed(function: Function, node: Node) -> Bounds | None:
     if (value := constant_value(function, node)) is not None:
         return Bounds(int(value), int(value))
+    if has_loose_macro(function.program, node):
+        return None
     if cast := as_cast(Site.of(function), node):
         return bounds_of(function, cast[1]) if cast[1] else None
     if variable := function.scopes.resolve(node):

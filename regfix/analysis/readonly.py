@@ -42,12 +42,23 @@ def _access(function: Function, use: Node, depth: int) -> Access:
     is_address = _is_address(function, place)
     if is_address is None or field(place.parent, "function") == place:
         return Access.WRITES
+    if _is_streamed(function, place):
+        return Access.WRITES
     if not is_address and usage_of(function, place) is Usage.READ:
         return Access.READS
     aliases = _aliases(function, place)
     if not aliases or depth > _DEEPEST_CALL:
         return Access.WRITES
     return max(_through(owner, alias, depth) for owner, alias in aliases)
+
+
+def _is_streamed(function: Function, place: Node) -> bool:
+    """An overloaded shift, as in `generator >> t[0]`, may take a reference."""
+    parent = place.parent
+    if parent is None or operator(parent) not in ("<<", ">>"):
+        return False
+    types = possible_types(function, parent.named_children[0])
+    return not types or not all(type_.is_integer for type_ in types)
 
 
 def _widest(function: Function, use: Node) -> Node:

@@ -1,5 +1,6 @@
 """What the code around a variable, member or element does with it."""
 
+from collections.abc import Iterator
 from enum import Enum, auto
 
 from tree_sitter import Node
@@ -8,6 +9,7 @@ from regfix.analysis import mathlib
 from regfix.analysis.declarations import Site
 from regfix.analysis.effects import form_of
 from regfix.analysis.function import Function
+from regfix.analysis.program import Program
 from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.forms import Base, Form, forms_of
 from regfix.analysis.types import as_cast
@@ -17,6 +19,7 @@ from regfix.source.syntax import (
     callee_name,
     declarator_chain,
     field,
+    find,
     operator,
     text,
 )
@@ -86,6 +89,15 @@ def assignments(function: Function, variable: Variable) -> list[Node]:
     uses = (with_parentheses(use) for use in function.scopes.uses(variable))
     changed = (use for use in uses if usage_of(function, use) in (Usage.WRITE, Usage.UPDATE))
     return [use.parent for use in changed if use.parent]
+
+
+def mentions(program: Program, name: str) -> Iterator[tuple[Function, Node]]:
+    """Wherever the body of a function has this name, whatever it means there."""
+    for path in program.paths_naming(name):
+        for function in program.functions_in(path):
+            if name in function.names_used:
+                found = find(function.body, "identifier", "field_identifier")
+                yield from ((function, node) for node in found if text(node) == name)
 
 
 def receivers(function: Function, argument: Node) -> list[tuple[Function, Variable | None]]:

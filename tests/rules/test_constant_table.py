@@ -10,6 +10,7 @@ PREAMBLE = """
 #define RESET t[1] = 0
 struct Tap { int offset; float weight[2]; };
 struct Counter { int hits; __device__ int hit() { return ++hits; } };
+struct Source { __device__ void operator>>(double &v) { v = 9; } };
 __device__ double pick(const double *v, int i) { return v[i]; }
 __device__ double borrow(double *v, int i) { return v[i]; }
 __device__ void clear(double *v) { v[0] = 0; }
@@ -41,6 +42,12 @@ FILLED = {
         "int k = 0; static const int t[5][2] = {{0, 0}, {1, -1}, {2, -2}, {3, -3}, {4, -4}};"
         " k = 5; return t[n % k][1];"
     ),
+    "int i, j = n % 5; long t[5]; for (i = 0; i < 5; i++) t[i] = i; return t[j];": (
+        "int j = n % 5; static const long t[5] = {0, 1, 2, 3, 4}; return t[j];"
+    ),
+    "alignas(16) long t[5]; t[0] = t[1] = 3; return t[n % 2];": (
+        "alignas(16) static const long t[5] = {3, 3, 0, 0, 0}; return t[n % 2];"
+    ),
     "float t[10]; int i; for (i = 0; i < 10; ++i) t[i] = i % 2 ? i / 10.0 : 1; return t[n % 10];": (
         "static const float t[10] = {1.0f, 0.1f, 1.0f, 0.3f, 1.0f, 0.5f, 1.0f, 0.7f, 1.0f, 0.9f};"
         " return t[n % 10];"
@@ -51,11 +58,14 @@ LEFT_ALONE = [
     *(f"{TABLE} {write}; return t[n % 6];" for write in (
         "t[n % 3] += 1", "clear(t)", "bump(t[1])", "RESET", "double *q = t; q[1] = x",
         "for (double &v : t) v = x", "(n ? t[0] : t[1]) = x", "auto g = [&] { t[1]++; }; g()",
-        "memcpy(t, p, 16)",
+        "memcpy(t, p, 16)", "Source s; s >> t[1]",
     )),
     *(FILL % value for value in ("x", "i * GAIN", "sqrt(1.0 * i)", "0.1 * i - 0.3", "n + i")),
     "double t[6]; for (int i = 0; i < 6; i++) t[i] = i; if (n) t[1] = 9; return t[n % 6];",
     "double t[6] = {1, 2, x}; return t[n % 6];",
+    f"const {TABLE} auto at = [&t](int i) {{ return t[i]; }}; return at(1) + t[n % 6];",
+    "int k; do { long t[6]; k = 0; t[k++] = 1; if (n) break; t[k++] = 2; y = t[n % 2]; } while (0);"
+    " return y + k;",
     "Counter t[12] = {{1}, {2}}; return t[n % 2].hit();",
     f"{TABLE} for (int i = 0; i < 6; i++) y += t[i]; return y;",
     "int t[3] = {4, 2, 7}; return t[n % 3];",

@@ -11,6 +11,7 @@ UNPROVEN = [
     "size_t k = n; return p[k % 8];",
     "size_t t = threadIdx.x + 5; return p[t * 1000000000 % 7];",
     "size_t t = threadIdx.x; return p[(t - 1) % 7];",
+    "size_t t = threadIdx.x; return p[(t * LOOSE) % 7];",
     "size_t t = threadIdx.x; t -= 1; return p[t % 7];",
     "for (long i = 0; i < 4; i++) { y += p[i % 8]; i += 3000000000L * n; } return y;",
     "size_t t = threadIdx.x; return t > n - 1 ? p[t] : 0;",
@@ -25,7 +26,8 @@ NOT_INDICES = [
 
 @pytest.fixture(scope="module")
 def cuda(tmp_path_factory):
-    return Rewrite("narrow-index", tmp_path_factory.mktemp("cuda"), "", [*PROVEN, *UNPROVEN])
+    preamble, bodies = "#define LOOSE 4 - 3\n", [*PROVEN, *UNPROVEN]
+    return Rewrite("narrow-index", tmp_path_factory.mktemp("cuda"), preamble, bodies)
 
 
 @pytest.mark.parametrize("body", PROVEN)

@@ -12,11 +12,18 @@ PREAMBLE = """
 #define LOOSE x + 1
 #define AT(i) p[i]
 #define TWICE(e) ((e) + (e))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define INVERSE(e) 1 / e
+#define LENGTH(e) (sizeof #e + (e))
+#define IF_ODD if (n % 2)
+constexpr double kLight = 1;
 constexpr int kCube = 3;
 __device__ double next(double &state) { return state += 1.5; }
 __device__ double square(double v) { return pow(v, 2); }
 __device__ void square_into(double v, double *out) { *out = pow(v, 2); }
 __device__ double root(double v) { return sqrt(v); }
+__device__ double soft(double v, double eps) { return 1 / sqrt(pow(v, 2) + eps); }
+__device__ double shifted(double v, double by) { return 1 / (pow(v, 2) + by); }
 template <class T> __device__ T same(T v) { return pow(v, T(2)); }
 template <class T> __device__ double mixed(T v) { return pow(v, 2); }
 namespace own {
@@ -26,7 +33,14 @@ __device__ int use(int b) { return powf(b, 2); }
 """
 REWRITES = {
     "return pow(x, 2) + pow(y, 2.0);": "return x * x + y * y;",
-    "return y / std::pow(x, kCube);": "return y / (x * x * x);",
+    "return y / std::pow(x, kCube) + pow(y, kCube);": (
+        'static_assert(kCube == 3, "this power is written out");\n'
+        "  return y / (x * x * x) + y * y * y;"
+    ),
+    "return pow(n * 0.5f + 1, 2.0f);": "const float total = n * 0.5f + 1;\n  return total * total;",
+    "return LARGER(pow(x - y, 2), y);": "return LARGER((x - y) * (x - y), y);",
+    "return TWICE(pow(x, 2));": "return TWICE(__dmul_rn(x, x));",
+    "return sqrt(pow(x, 2) + 0.3 * p[1] / p[2]);": "return sqrt(x * x + 0.3 * p[1] / p[2]);",
     "return -pow(x, 4) * y;": "return -((x * x) * (x * x)) * y;",
     "return y * pow(x, -1);": "return y * (1 / x);",
     "return pow(n, 2);": "return double(n) * n;",
@@ -72,7 +86,10 @@ LEFT_ALONE = [
     "return pow(x, 2.5) + pow(x, 3 / 2) + pow(x, n % 3) + pow(2.0, 3);",
     "return pow(x, ORDER);",
     "return pow(x, 5) + pow(x, -2);",
-    "return TWICE(pow(x, 2));",
+    "return INVERSE(pow(x, 2)) + LENGTH(pow(x, 2));",
+    "return LARGER(pow(next(x), 2), y) + x;",
+    "IF_ODD y = pow(next(x), 2); return x + y;",
+    "return soft(x, 0.01) + shifted(x, 2) + shifted(x, -2);",
     "return own::use(n);",
     "return sizeof(pow(f, 2.0));",
     "return n && pow(next(x), 2) > 9 ? x : -x;",
@@ -88,6 +105,10 @@ CANCELLING = [
     "return root(fabs(square(x) - square(y)));",
     "square_into(x, p); square_into(y, p + 1); return p[0] - p[1] == 0;",
     "return root(fabs(pow(x, 2) + pow(p[1], 2) - (pow(p[1], 2) + pow(y, 2))));",
+    "return sqrt(fabs(pow(x, 2) - pow(y, 2) * (kLight * kLight)));",
+    "return fabs(pow(x, 2)) - fabs(pow(y, 2)) == 0;",
+    "bool differs = pow(x, 2) - pow(y, 2); return differs;",
+    "*p = 0; atomicAdd(p, pow(x, 2) - pow(y, 2)); return *p == 0;",
     "double m = -pow(y, 2); return pow(x, 2) + m == 0;",
 ]
 BODIES = [*REWRITES, *LEFT_ALONE, *CANCELLING]
@@ -123,6 +144,26 @@ def test_keeps_sensitive_differences_from_fusing(cuda, hip, body):
 def test_follows_products_out_of_helpers(cuda):
     assert "{ return __dmul_rn(v, v); }" in cuda.after
     assert "{ *out = __dmul_rn(v, v); }" in cuda.after
+
+
+def test_a_term_that_every_caller_gives_as_positive_cancels_nothing(cuda):
+    assert "sqrt(v * v + eps)" in cuda.after
+    assert "(__dmul_rn(v, v) + by)" in cuda.after
+
+
+@pytest.mark.parametrize(
+    ("reader", "is_rounded"),
+    [
+        ("", False),
+        ("__global__ void root(double *d) { *d = sqrt(*d); }", True),
+        ("double root(double *d) { return sqrt(*d); }", True),
+    ],
+)
+def test_a_stored_difference_may_be_read_elsewhere(tmp_path, reader, is_rounded):
+    source = (
+        reader + "\n__global__ void k(double *p, double *d) { *d = pow(*p, 2) - pow(p[1], 2); }"
+    )
+    assert ("fma(" in run_rule("pow-integer", tmp_path, source).rewritten()) == is_rounded
 
 
 def test_templates_keep_the_type_of_the_call(cuda, hip):
@@ -162,6 +203,8 @@ def test_terms_that_cancel_change_together(tmp_path):
     assert len(fix.edits) == 2
     hidden = run_rule("pow-integer", tmp_path, "#define POWER pow\n" + kernel % "POWER")
     assert [bool(fix.assumption) for fix in hidden.fixes] == [True]
+    general = kernel.replace("%s(p[2], 3)", "pow(p[2], p[3])")
+    assert [bool(fix.assumption) for fix in run_rule("pow-integer", tmp_path, general).fixes] == [1]
 
 
 def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):

@@ -19,6 +19,9 @@ REWRITES = {
     "double s = sin(x);\n  double c = cos(x);\n  return s - c;": (
         "double s, c;\n  sincos(x, &s, &c);\n  return s - c;"
     ),
+    "double s = sin(x), c = cos(x);\n  return s - c;": (
+        "double s, c;\n  sincos(x, &s, &c);\n  return s - c;"
+    ),
     "float s, c; c = cosf(x); s = sinf(x); return s - c;": (
         "float s, c; sincosf(x, &s, &c); return s - c;"
     ),
@@ -75,10 +78,16 @@ def test_leaves_look_alikes_alone(cuda, body):
 
 
 def test_cuda_results_are_equal(cuda):
-    assert "T sin_phi, cos_phi; sincos(phi, &sin_phi, &cos_phi);" in cuda.after
+    assert "if (sizeof(sin_phi) == sizeof(float)) sincosf(" in cuda.after
     before, after = cuda.results()
     assert before == after
     assert cuda.measured().registers
+
+
+def test_a_measured_cuda_file_uses_the_overload(cuda, tmp_path):
+    rewrite = Rewrite("sincos", tmp_path, PREAMBLE, ONLY_RUN[-1:], measurements=[cuda.measured()])
+    assert "T sin_phi, cos_phi; sincos(phi, &sin_phi, &cos_phi);" in rewrite.after
+    assert rewrite.measured().registers
 
 
 def test_hip_picks_the_precision_by_size(tmp_path):
@@ -95,7 +104,11 @@ def test_intrinsics_are_paired_when_selected(tmp_path):
 
 
 def test_combines_with_powers_of_its_results(tmp_path):
-    bodies = ["if (n)\n    y = pow(sin(x), 2) + 2 * pow(cos(x), 3);\n  return y;"]
+    bodies = [
+        "if (n)\n    y = pow(sin(x), 2) + 2 * pow(cos(x), 3);\n  return y;",
+        "switch (n) { case 0: y = pow(sin(x) + 1, 2); y += cos(x); case 1: y++; } return y;",
+        "const int e = 2;\n  double s = pow(x + 1, e) * sin(y);\n  x *= cos(y);\n  return s + x;",
+    ]
     source = program("", bodies)
     (tmp_path / "kernel.cu").write_text(source)
     (patch,) = check(Project(tmp_path, Settings()), [tmp_path]).patch
