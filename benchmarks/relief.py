@@ -68,10 +68,10 @@ def is_pressured(measurement: Measurement) -> bool:
     return registers > 64 or resources.spill_bytes > 0 or resources.scratch_bytes > allowance
 
 
-def memory(pair: Pair) -> list[tuple[int, int]]:
-    """Spills, then scratch, each before and after."""
+def memory(pair: Pair) -> list[tuple[float, float]]:
+    """Spills, then scratch, before and after. Per lane, so a narrower SIMD width is no gain."""
     old, new = pair[0].resources, pair[1].resources
-    return [(old.spill_bytes, new.spill_bytes), (old.scratch_bytes, new.scratch_bytes)]
+    return [(old.spill_per_lane, new.spill_per_lane), (old.scratch_per_lane, new.scratch_per_lane)]
 
 
 def is_relieved(pair: Pair) -> bool:

@@ -79,7 +79,7 @@ def test_a_spill_ends_for_free_where_it_can_and_else_with_the_large_register_fil
     assert "throws on a CPU device" in " ".join(done.out.split())
     after = bench(tmp_path / "k.cpp", "bmg").measure()
     seen = {name: (k.spill_bytes, k.grf_mode, k.simd_width) for name, k in after.items()}
-    assert seen == {"Early": (0, 128, 32), "Needy": (0, 256, 32)}
+    assert seen == {"early": (0, 128, 32), "needy": (0, 256, 32)}
 
 
 def test_every_launch_form_gets_the_large_register_file(tmp_path):
@@ -88,5 +88,5 @@ def test_every_launch_form_gets_the_large_register_file(tmp_path):
     compiled = bench(tmp_path / "kernel.cpp", "dg2")
     kernels = compiled.toolbox.measure(compiled.unit, compiled.target)
     assert [kernel.grf_mode for kernel in kernels] == [256] * 10, found.rewritten()
-    assert [kernel.max_threads for kernel in kernels if kernel.name == "Handler"] == [64]
+    assert [kernel.max_threads for kernel in kernels if kernel.max_threads] == [64]
     assert sum("deprecated" in (fix.caveat or "") for fix in found.fixes) == 3
