@@ -42,3 +42,15 @@ class Fix:
     merit: Merit = Merit.RESOURCES
     # A rule's fixes that share a bundle are first tried all together, then pared down.
     bundles: tuple[str, ...] = ()
+    # Text that must read as it does, such as a type. It may move, and many fixes may rely on it.
+    relies_on: tuple[Span, ...] = ()
+
+    def clashes(self, other: "Fix") -> bool:
+        is_claimed = any(a.overlaps(b) for a in self.claims for b in other.claims)
+        return is_claimed or self._is_upset_by(other) or other._is_upset_by(self)
+
+    def _is_upset_by(self, other: "Fix") -> bool:
+        inside = (
+            edit for span in self.relies_on for edit in other.edits if span.contains(edit.span)
+        )
+        return any(edit not in self.edits for edit in inside)

@@ -3,7 +3,7 @@
 from tree_sitter import Node
 
 from regfix.analysis.alternatives import has_loose_macro
-from regfix.analysis.effects import effects_of, escapes
+from regfix.analysis.effects import effects_of, escapes, form_of
 from regfix.analysis.loops import Folding, Loop, loops_around
 from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of
@@ -77,14 +77,18 @@ def _is_forgotten(loop: Loop, counter: Variable) -> bool:
         return True
     if counter.shape or not is_private(function, counter) or "goto" in function.names_used:
         return False
-    if escapes(function, counter) or is_behind_macro(function, counter.name):
+    if escapes(function, counter) or form_of(function, counter).reference:
+        return False
+    if is_behind_macro(function, counter.name):
         return False
     if any(counter in outer.counters for outer in loops_around(function, loop.node)):
         return False
 
     def is_restarted(use: Node) -> bool:
         starts = (each.counters.get(counter) for each in loops_around(function, use))
-        return any(start and start.type == "number_literal" for start in starts)
+        # In `for (j = i, i = 0; ...)` the old value is read first.
+        resets = (start.parent for start in starts if start and start.type == "number_literal")
+        return any(reset and reset.start_byte <= use.start_byte for reset in resets)
 
     return all(is_restarted(use) for use in function.scopes.uses(counter))
 
@@ -106,6 +110,9 @@ def _walked(loop: Loop, counter: Variable) -> list[Array]:
             is_outside = array.is_automatic and not holds(loop.node, array.declaration)
             if is_outside and _is_sure(loop, element[0], statement):
                 found.append(Array(function, (use,), array))
+        if effects_of(function, statement).opaque:
+            # It may end the thread.
+            break
     return found
 
 

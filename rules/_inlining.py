@@ -4,6 +4,7 @@ import re
 
 from regfix.analysis.callers import is_recursive, is_used_elsewhere
 from regfix.analysis.function import CLASSES, Function, Role
+from regfix.project.files import is_header
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import enclosing
 from regfix.targets import Dialect
@@ -28,7 +29,7 @@ def force_inline_edit(function: Function) -> Edit | None:
 
 def no_inline_edit(function: Function) -> Edit | None:
     words = function.specifiers
-    if not _takes_specifiers(function) or words & _KEPT_OUT:
+    if not _takes_specifiers(function) or words & _KEPT_OUT or _is_seen_by_host_compiler(function):
         return None
     if words.isdisjoint(_FORCED):
         return _added(function, b"__noinline__")
@@ -49,6 +50,13 @@ def _takes_specifiers(function: Function) -> bool:
         if "__device__" in program.macros.names_behind([name])
     ]
     return not any(macro.conditional or macro.name == "__device__" for macro in defined)
+
+
+def _is_seen_by_host_compiler(function: Function) -> bool:
+    """CUDA's headers give g++ a `__device__` and a `__forceinline__`, but no `__noinline__`."""
+    program = function.program
+    sources = (p for p in program.project.includers(function.file.path) if not is_header(p))
+    return program.dialect is Dialect.CUDA and any(path.suffix != ".cu" for path in sources)
 
 
 def _added(function: Function, word: bytes) -> Edit:

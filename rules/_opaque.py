@@ -1,7 +1,7 @@
 """An empty `asm` that hides from the optimizer what a variable, or memory, holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
@@ -9,11 +9,15 @@ from regfix.analysis.constants import is_constant_expression
 from regfix.analysis.effects import effects_of, escapes, form_of
 from regfix.analysis.function import Function
 from regfix.analysis.invariants import Place
+from regfix.analysis.loops import THREAD_NAMES
+from regfix.analysis.members import lies_in_object
 from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.tracing.forms import Base
 from regfix.analysis.types import Kind, possible_types
 from regfix.analysis.usage import is_private, receivers
 from regfix.source.edit import Edit, Span
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, enclosing, field, find
 from regfix.targets import Vendor
 
@@ -48,13 +52,21 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
         return False
     if variable.name in function.program.macros or not is_private(function, variable):
         return False
-    if is_constant_expression(function, place.node):
+    if is_constant_expression(function, place.node) or not lies_in_object(function, place.node):
         return False
     if not all(_constraint(function, place, vendor) for vendor in vendors):
         return False
     if _is_const(function, place):
-        return _const_keyword(function, place) is not None
+        is_copy = not _may_be_reference(function, variable)
+        return is_copy and _const_keyword(function, place) is not None
     return not _may_be_reference(function, variable) or _is_overwritten(function, place)
+
+
+def written_types(function: Function, variables: Iterable[Variable]) -> tuple[Span, ...]:
+    """What an `asm` or a reference relies on. A parameter's `const` and `&` count too."""
+    nodes = (v.declaration if v.is_parameter else field(v.declaration, "type") for v in variables)
+    spans = (function.file.span(node) for node in nodes if node)
+    return tuple(dict.fromkeys(spans))
 
 
 def hiding_edits(
@@ -101,7 +113,7 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
     declared = [v for v in function.scopes.variables if v.declaration == declaration]
     if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
         return None
-    if b"decltype" in file.code[function.node.start_byte : function.node.end_byte]:
+    if "decltype" in function.names_used or "__grid_constant__" in _words(function, declaration):
         return None
     if not all(_is_only_read(function, variable) for variable in declared):
         return None
@@ -116,12 +128,46 @@ def _is_only_read(function: Function, variable: Variable) -> bool:
         return False
     if uses and is_constant_expression(function, uses[0]):
         return False
+    is_real = all(type_.kind is Kind.FLOAT for type_ in possible_types(function, variable) or ())
+    if not is_real and not _is_known_only_at_run_time(function, variable):
+        return False
     parameters = (parameter for use in uses for _, parameter in receivers(function, use))
     return not any(p and p.is_reference and "const" not in p.specifiers for p in parameters)
 
 
+def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
+    """Any other `const int` may be the length of an array, or a template's argument."""
+    value = variable.initializer
+    if value is None or variable.specifiers.isdisjoint(("const", "constexpr")):
+        return True
+    effects = effects_of(function, value)
+    if _words(function, value) & THREAD_NAMES or (effects.loads and not effects.opaque):
+        return True
+    earlier = (v for v in effects.reads if v.identifier.start_byte < variable.identifier.start_byte)
+    return any(_is_known_only_at_run_time(function, each) for each in earlier)
+
+
+def _words(function: Function, node: Node) -> set[str]:
+    written = function.file.lexed.code[node.start_byte : node.end_byte]
+    return function.program.macros.names_behind(identifiers(written))
+
+
 def _may_be_reference(function: Function, variable: Variable) -> bool:
-    return variable.is_reference or form_of(function, variable).reference
+    form = form_of(function, variable)
+    is_generic = form.base is Base.GENERIC and variable.base_type != "auto"
+    return variable.is_reference or form.reference or (is_generic and _takes_references(function))
+
+
+def _takes_references(function: Function) -> bool:
+    """Whether a template's parameter may be one, as in `f<float &>(x)` or through `T &&`."""
+    program = function.program
+    if any(b"&&" in (node.text or b"") for node in function.parameter_nodes):
+        return True
+    for name in (function.name, *function.qualifiers):
+        given = re.compile(rb"\b%s\s*<[^;(){}]*&" % re.escape(name.encode()))
+        if any(given.search(program.file(path).code) for path in program.paths_naming(name)):
+            return True
+    return False
 
 
 def _is_overwritten(function: Function, place: Place) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from regfix.analysis.aliasing import overlap
 from regfix.analysis.dependence import overlap_need
 from regfix.analysis.effects import Space, effects_of, escapes, form_of
 from regfix.analysis.function import Function, Role
@@ -13,12 +14,14 @@ from regfix.analysis.liveness import liveness_of
 from regfix.analysis.loops import weight_of
 from regfix.analysis.restrictions import restricted_in
 from regfix.analysis.scopes import Variable
-from regfix.analysis.types import Kind, type_of
+from regfix.analysis.types import Kind, possible_types, type_of
 from regfix.analysis.usage import assignments, is_behind_macro
 from regfix.source.syntax import field, find, holds, operator, text
 
 # In operations.
 _CHEAP = 6
+# These mean something else on another line.
+_POSITIONAL = ("__LINE__", "__COUNTER__")
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,8 @@ def _revival(function: Function, variable: Variable, value: Node, late: Node) ->
         return None
     if b"undef" in function.file.code[value.start_byte : late.start_byte]:
         return None
+    if not behind.isdisjoint(_POSITIONAL) or _may_round(function, value):
+        return None
     if not all(_is_settled(function, each) for each in effects.reads):
         return None
     target = Place(variable, variable.name, scopes.uses(variable)[-1])
@@ -108,12 +113,17 @@ def _revival(function: Function, variable: Variable, value: Node, late: Node) ->
         index = next((place for place in inputs if not place.variable.shape), None)
         is_load = value.type == "subscript_expression" and _stays(function, value)
         return Revival(target, value, index, is_load=True) if is_load and index else None
-    # Floating-point arithmetic may be fused one way here and another way there.
     types = (type_of(function, each) for each in (variable, *effects.reads))
     if not all(type_ and type_.kind is Kind.INT for type_ in types):
         return None
     is_free = all(_is_held_anyway(function, place.variable, late) for place in inputs)
     return Revival(target, value, inputs[0]) if inputs and is_free else None
+
+
+def _may_round(function: Function, value: Node) -> bool:
+    """Floating-point arithmetic may be fused one way here and another way there."""
+    results = (possible_types(function, node) for node in find(value, "binary_expression"))
+    return any(not types or any(t.kind is Kind.FLOAT for t in types) for types in results)
 
 
 def _is_settled(function: Function, variable: Variable) -> bool:
@@ -134,7 +144,9 @@ def _is_held_anyway(function: Function, variable: Variable, late: Node) -> bool:
 
 def _stays(kernel: Function, load: Node) -> bool:
     """Whether no thread of the kernel can store to what it reads."""
-    whole, restricted = effects_of(kernel, kernel.body), restricted_in(kernel)
+    whole = effects_of(kernel, kernel.body)
+    # A launch in place often works despite `__restrict__`, as long as the load comes first.
+    restricted = {each for each in restricted_in(kernel) if not overlap(kernel, each).is_refuted}
     regions = effects_of(kernel, load).loads
     if whole.opaque or any(region.space is not Space.POINTEE for region in regions):
         return False

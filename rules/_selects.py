@@ -7,8 +7,9 @@ from math import prod
 from tree_sitter import Node
 
 from regfix.analysis.alternatives import has_loose_macro, macros_in
-from regfix.analysis.effects import effects_of
+from regfix.analysis.effects import effects_of, form_of
 from regfix.analysis.function import Function
+from regfix.analysis.members import lies_in_object
 from regfix.analysis.scopes import Variable
 from regfix.analysis.subscripts import element_of, sized_types
 from regfix.analysis.types import Kind, Type, possible_types
@@ -212,7 +213,9 @@ class _Writer:
         """The index and the value become arguments, which are evaluated in any order."""
         owner, right = self._array.owner, field(change, "right")
         is_discarded = change.parent is not None and change.parent.type == "expression_statement"
-        if owner is None or owner.is_reference or not is_discarded:
+        if owner is None or form_of(self._function, owner).reference or not is_discarded:
+            return False
+        if not lies_in_object(self._function, self._array.uses[0]):
             return False
         if right and (right.type == "initializer_list" or any(find(right, "lambda_expression"))):
             return False

@@ -174,8 +174,12 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
         rest,
         f" = {own}.{name}".encode(),
     )
-    edits = (*needed, lines_before(file, variable.declaration, lines), bound)
-    return Slice(edits, claims_of(function, variable, slots), size + padding)
+    ahead = lines_before(file, variable.declaration, lines)
+    claims = claims_of(function, variable, slots)
+    if value and not _reads_nothing(function, value):
+        # A statement that is moved to just above it could land below the new lines.
+        claims += (Span(file.path, ahead.span.start - 1, ahead.span.start),)
+    return Slice((*needed, ahead, bound), claims, size + padding)
 
 
 def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
@@ -283,6 +287,10 @@ def _initializer_can_lead(function: Function, variable: Variable) -> bool:
         text(name) for name in find(value, "identifier")
     ):
         return False
-    effects = effects_of(function, value)
     is_first = field(variable.declaration, "declarator") == variable.declarator
-    return is_first or (effects.is_pure and not effects.reads and not effects.loads)
+    return is_first or _reads_nothing(function, value)
+
+
+def _reads_nothing(function: Function, value: Node) -> bool:
+    effects = effects_of(function, value)
+    return effects.is_pure and not effects.reads and not effects.loads

@@ -85,6 +85,7 @@ def _out_of_line(helper: Function) -> Fix | None:
     return Fix(
         f"keep `{helper.name}` out of line",
         (edit,),
+        claims=(helper.file.span(helper.name_node or helper.body),),
         cost=None if is_rare else "a call is slower than inlined code wherever it is reached",
         promise=promise * min(0.5 + weight / _HEAVY, 1.0) * (0.6 if takes_addresses else 1.0),
     )

@@ -23,9 +23,10 @@ count[value][threadIdx.x]++;
 In this layout no two threads of a warp share a bank. An array that is also used through a pointer
 becomes a reference to a contiguous, padded slice instead.
 
-Every edit is safe. Shared memory is withheld from a recursive function, from one that a kernel
-out of sight may run, and beside dynamic shared memory of unknown size. Selects over more than 16
-elements are a trade, since each access then costs more than the load that it replaces.
+Every edit is safe, but for a slice that a `-D` flag could make too large to compile. Shared memory
+is withheld from a recursive function, from one that a kernel out of sight may run, and beside
+dynamic shared memory of unknown size. Selects over more than 16 elements are a trade, since each
+access then costs more than the load that it replaces.
 
 In SYCL the shared memory is a `work_group_static`, for kernels over an `nd_range` whose local
 accessors have known sizes. On an Intel GPU that is a trade. No helper is marked for inlining.
@@ -59,7 +60,7 @@ from ._inlining import force_inline_edit
 from ._pragmas import FULLY, hint_of, unroll_edit
 from ._pressure import has_scratch, vendors
 from ._selects import MOST_ELEMENTS, Array, select_edits
-from ._slices import contiguous, free_bytes, interleaved
+from ._slices import contiguous, fit_assumption, free_bytes, interleaved
 
 _REGISTERS = "every array in registers"
 _UNSEEN_COST = "local memory limits how many work-groups run at once, which no report shows"
@@ -125,6 +126,7 @@ class _Room:
             yield Fix(
                 f"keep `{variable.name}` in shared memory" + ", packed" * rank,
                 each.edits,
+                assumption=fit_assumption(function, slots, {variable: each}, self._context),
                 cost=_UNSEEN_COST if Vendor.INTEL in vendors(self._context, function) else None,
                 claims=each.claims,
                 promise=promise * (0.5 if rank else 1.0),
@@ -243,7 +245,8 @@ def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Findin
         )
         if size > _UNASKED and helper.name_node and (edit := force_inline_edit(helper)):
             summary = f"inline `{helper.name}`, which gets `{variable.name}`"
-            fix = Fix(summary, (edit,), promise=0.15, bundles=("inlining",))
+            claims = (helper.file.span(helper.name_node),)
+            fix = Fix(summary, (edit,), claims=claims, promise=0.15, bundles=("inlining",))
             message = f"`{variable.name}` is in scratch memory unless `{helper.name}` is inlined"
             yield Finding(helper.file.span(helper.name_node), message, (fix,))
 

@@ -39,7 +39,7 @@ from regfix.source.lexing import identifiers
 from regfix.source.syntax import find as find_nodes
 from regfix.targets import Vendor
 
-from ._opaque import GUARDS, can_hide, hiding_edits, takes_asm
+from ._opaque import GUARDS, can_hide, hiding_edits, takes_asm, written_types
 from ._pressure import has_spills, listed_names, vendors, wants_registers
 from ._reloading import revivals
 
@@ -99,6 +99,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
             claims=(Span(function.file.path, first, late.start_byte + 1),),
             promise=share * min(0.15 + 0.05 * len(usable), 0.45),
             bundles=("late uses",),
+            relies_on=written_types(function, (place.variable for place in hidden)),
         )
         yield Finding(function.file.span(late), f"{names} must be held through the peak", (fix,))
 
@@ -175,6 +176,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
             claims=(Span(function.file.path, site.at.start_byte, site.at.start_byte + 1),),
             promise=site.promise * share,
             bundles=bundles,
+            relies_on=written_types(function, (place.variable for place in hidden)),
         )
 
     is_mostly_loads = site.held.loads > sum(site.held.inputs[place] for place in places) / 2

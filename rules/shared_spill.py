@@ -48,9 +48,9 @@ from regfix.targets import Vendor
 
 from . import occupancy_target
 from ._lines import is_listed, lines_before
-from ._opaque import GUARDS, hiding_edits, takes_asm
+from ._opaque import GUARDS, hiding_edits, takes_asm, written_types
 from ._pressure import has_spills, listed_names, vendors, wants_registers
-from ._slices import Slice, free_bytes, interleaved, parked
+from ._slices import Slice, fit_assumption, free_bytes, interleaved, parked
 
 _PRAGMA = (
     b"#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && "
@@ -125,7 +125,8 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     slices = {v: moved for v in idle if (moved := _slice_for(function, v, slots))}
     wanted, free = _bytes_to_shed(context), free_bytes(function, slots, context)
     sets = dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted))
-    fixes = [_parking(chosen, slices, fence) for chosen in sets if chosen]
+    parts = ({variable: slices[variable] for variable in chosen} for chosen in sets if chosen)
+    fixes = [_parking(function, part, fence, slots, context) for part in parts]
     if not has_spills(context) and len(slots.kernels) == 1:
         capped = (next(_under_caps(slots.kernels[0], context, fix), fix) for fix in fixes)
         fixes = list(capped)
@@ -163,14 +164,20 @@ def _filling(slices: dict[Variable, Slice], wanted: int, free: int) -> tuple[Var
 
 
 def _parking(
-    chosen: tuple[Variable, ...], slices: dict[Variable, Slice], fence: tuple[Edit, ...]
+    function: Function,
+    slices: dict[Variable, Slice],
+    fence: tuple[Edit, ...],
+    slots: Slots,
+    context: Context,
 ) -> Fix:
     return Fix(
-        f"park {listed_names([variable.name for variable in chosen])} in shared memory",
-        (*(edit for variable in chosen for edit in slices[variable].edits), *fence),
+        f"park {listed_names([variable.name for variable in slices])} in shared memory",
+        (*(edit for each in slices.values() for edit in each.edits), *fence),
+        assumption=fit_assumption(function, slots, slices, context),
         cost=_COST,
-        claims=tuple(claim for variable in chosen for claim in slices[variable].claims),
+        claims=tuple(claim for each in slices.values() for claim in each.claims),
         promise=0.35,
+        relies_on=written_types(function, slices),
     )
 
 

@@ -9,6 +9,7 @@ from regfix.source.lexing import closing_bracket, lex
 from regfix.source.syntax import callee_name, find
 
 _CALL = re.compile(rb"\s*(?:<[^;{}()]*>\s*)?\(")
+_PASTED = re.compile(r"\w+(?:\s*##\s*\w+)+")
 _BODY = re.compile(rb"\s*(?:const\s*)?\{")
 
 
@@ -69,6 +70,8 @@ def _is_only_called_by_name(function: Function) -> bool:
     is_special = not name.isidentifier() or name in function.qualifiers or name in ("begin", "end")
     if is_special or function.role is not Role.DEVICE or "__host__" in function.specifiers:
         return False
+    if _may_be_pasted(program, name) or not _macros_are_in_sight(program, name):
+        return False
     for path in program.paths_naming(name):
         code = program.file(path).code
         if re.search(rb"\bvirtual\b[^;{}]*\b%s\b" % name.encode(), code):
@@ -79,12 +82,47 @@ def _is_only_called_by_name(function: Function) -> bool:
     return True
 
 
+def _may_be_pasted(program: Program, name: str) -> bool:
+    """Whether `##` may put the name together."""
+    for macro in (m for each in program.macros for m in program.macros.definitions(each)):
+        for chain in _PASTED.findall(macro.body.decode("latin-1")):
+            pieces = [piece.strip() for piece in chain.split("##")]
+            pattern = "".join(r"(\w*)" if p in (macro.parameters or ()) else p for p in pieces)
+            if pattern != r"(\w*)" * len(pieces):
+                if re.fullmatch(pattern, name):
+                    return True
+            elif any(_are_words(program, name[:at], name[at:]) for at in range(1, len(name))):
+                return True
+    return False
+
+
+def _are_words(program: Program, *words: str) -> bool:
+    return all(word.isdigit() or program.paths_naming(word) for word in words)
+
+
+def _macros_are_in_sight(program: Program, name: str) -> bool:
+    """A macro that calls it may define a whole kernel, unless it is only used inside one."""
+    macros = program.macros
+    for macro in (each for each in macros if name in macros.names_behind([each])):
+        for path in program.paths_naming(macro):
+            file = program.file(path)
+            bodies = (f.body for f in program.functions_in(path) if f.role is not Role.HOST)
+            seen = [*file.lexed.directives, *(body.byte_range for body in bodies)]
+            uses = re.finditer(rb"\b%s\b" % macro.encode(), file.lexed.code)
+            if not all(any(start <= use.start() < end for start, end in seen) for use in uses):
+                return False
+    return True
+
+
 def _is_in_sight(program: Program, path: Path, offset: int) -> bool:
     """In a device function, a prototype or a macro, rather than in an initializer or host code."""
     file = program.file(path)
     around = [f for f in program.functions_in(path) if f.span.start <= offset < f.span.end]
     if around:
-        return around[-1].role is not Role.HOST
+        # A lambda of a kernel may be handed to another that it launches.
+        code = file.lexed.code[around[0].span.start : around[0].span.end]
+        is_handed_on = b"<<<" in code and any(find(around[0].body, "lambda_expression"))
+        return around[-1].role is not Role.HOST and not is_handed_on
     if any(start <= offset < end for start, end in file.lexed.directives):
         return True
     node = file.root.named_descendant_for_byte_range(offset, offset + 1)

@@ -40,7 +40,7 @@ Bindings = Mapping[Variable, Unrolling]
 USUAL_TRIPS = 8
 _WEIGHTS = {"binary_expression": 1, "assignment_expression": 1, "subscript_expression": 2}
 _CALL_WEIGHT = 8
-_THREAD_NAMES = frozenset(
+THREAD_NAMES = frozenset(
     spelling
     for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
     for spelling in (name, *(f"hip{name[0].upper()}{name[1:]}_{axis}" for axis in "xyz"))
@@ -187,7 +187,7 @@ class Folding:
         if variable := function.scopes.resolve(node):
             return self._variable(variable, node)
         names = function.program.macros.names_behind([text(node)])
-        if names & _THREAD_NAMES:
+        if names & THREAD_NAMES:
             return None
         if text(node) in function.program.macros:
             hidden = (function.scopes.lookup(name, node.start_byte) for name in names)

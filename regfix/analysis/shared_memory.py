@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from regfix.analysis.block_bound import BlockBound, block_bound
 from regfix.analysis.callers import every_kernel_running, is_recursive
 from regfix.analysis.constants import constant_value
+from regfix.analysis.declarations import declarations_named
 from regfix.analysis.function import Function, per_function
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import launches_of
@@ -13,6 +14,7 @@ from regfix.analysis.sycl.launches import local_linear_id
 from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.sycl.work_groups import local_bytes
 from regfix.source.lexing import identifiers
+from regfix.source.syntax import enclosing
 
 _EXTERN_SHARED = re.compile(
     rb"\bextern\b[^;{}()]*(?:\([^;{}]*\))?[^;{}()]*\b__shared__|\b__shared__\s+extern\b"
@@ -33,6 +35,8 @@ class Slots:
     index_text: str
     # The most dynamic shared memory that a launch asks for.
     dynamic_bytes: int
+    # A flag can give the blocks more threads.
+    may_grow: bool
 
 
 @per_function
@@ -53,13 +57,16 @@ def slots_of(function: Function) -> Slots | Unproven:
     is_visible = kernels == [function] and not _is_shadowed(function, proven[0].text)
     if not is_fixed and (dynamic or not is_visible):
         return Unproven("the block size differs between builds")
-    if _is_shadowed(function, "threadIdx + blockDim"):
+    if dynamic and kernels != [function] and _is_templated(function):
+        return Unproven("each instantiation would take its share beside dynamic shared memory")
+    if _is_shadowed(function, "threadIdx + blockDim") or _hides_built_ins(function):
         return Unproven("a variable hides `threadIdx` or `blockDim`")
     index = "threadIdx.x" if all(bound.is_one_dimensional for bound in proven) else _FLAT_INDEX
     own = local_linear_id(function, kernels) if is_sycl(function.program) else index
     if isinstance(own, Unproven):
         return own
-    return Slots((*kernels,), count, proven[0].operand if is_visible else str(count), own, dynamic)
+    written = _operand(function, proven[0]) if is_visible else str(count)
+    return Slots((*kernels,), count, written, own, dynamic, not is_fixed and not function.template)
 
 
 def dynamic_shared_bytes(kernel: Function) -> int | Unproven:
@@ -92,6 +99,26 @@ def uses_dynamic_shared(kernel: Function) -> bool:
             if holder is None or holder in reached or holder.qualifiers:
                 return True
     return False
+
+
+def _operand(function: Function, bound: BlockBound) -> str:
+    """A name needs parentheses too after `#define BLOCK 32 + 32`."""
+    macros = function.program.macros
+    bodies = (
+        m.body for name in macros.names_behind([bound.text]) for m in macros.definitions(name)
+    )
+    return bound.operand if all(re.fullmatch(rb"\w+", b) for b in bodies) else f"({bound.text})"
+
+
+def _is_templated(function: Function) -> bool:
+    listed = (node.text or b"" for node in function.parameter_nodes)
+    is_generic = any("auto" in identifiers(parameter) for parameter in listed)
+    return is_generic or enclosing(function.node, ("template_declaration",)) is not None
+
+
+def _hides_built_ins(method: Function) -> bool:
+    names = ("threadIdx", "blockDim") if method.qualifiers else ()
+    return any(d.is_member for name in names for d in declarations_named(method.program, name))
 
 
 def _is_shadowed(function: Function, expression: str) -> bool:

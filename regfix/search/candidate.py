@@ -40,7 +40,7 @@ class Candidate:
         return self.rule, self.finding.span, self.finding.message
 
     def clashes(self, other: "Candidate") -> bool:
-        return any(a.overlaps(b) for a in self.fix.claims for b in other.fix.claims)
+        return self.fix.clashes(other.fix)
 
 
 Variant = frozenset[Candidate]
@@ -68,8 +68,8 @@ def compatible(preferred_first: Iterable[Candidate], read: Read) -> list[Candida
     claiming: list[Candidate] = []
     topics: set[tuple[str, Span, str]] = set()
     for candidate in preferred_first:
-        claims = bool(candidate.fix.claims)
-        if candidate.topic in topics or (claims and any(map(candidate.clashes, claiming))):
+        claims = bool(candidate.fix.claims or candidate.fix.relies_on)
+        if candidate.topic in topics or any(map(candidate.clashes, kept if claims else claiming)):
             continue
         topics.add(candidate.topic)
         kept.append(candidate)

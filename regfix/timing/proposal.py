@@ -52,9 +52,7 @@ def join(project: Project, preferred_first: Iterable[Proposal]) -> Proposal:
 def _clash(first: Change, second: Change) -> bool:
     if not first.fix or not second.fix or first.fix == second.fix:
         return False
-    return _finding(first) == _finding(second) or any(
-        a.overlaps(b) for a in first.fix.claims for b in second.fix.claims
-    )
+    return _finding(first) == _finding(second) or first.fix.clashes(second.fix)
 
 
 def _finding(change: Change) -> object:
