@@ -2,9 +2,11 @@
 
 import pytest
 from support.random_kernels.compare import compare
+from support.random_kernels.patterns import PATTERNS, values_needed_again
 
 from regfix.analysis import dependence
 from regfix.registry import all_rules
+from regfix.rules import _reloading
 
 # The generator writes CUDA and HIP.
 SYCL_ONLY = {"grf-size", "sub-group-size"}
@@ -30,3 +32,10 @@ def test_a_missing_dependence_check_is_caught(monkeypatch):
     monkeypatch.setattr(dependence, "overlap_need", lambda *_: None)
     differences = compare(range(40), hip=False, select=("early-definition",)).differences
     assert any("the results differ" in difference for difference in differences)
+
+
+def test_a_wrong_reload_under_a_device_guard_is_caught(monkeypatch):
+    monkeypatch.setattr(_reloading, "_stays", lambda *_: True)
+    seeds = range(PATTERNS.index(values_needed_again), 6 * len(PATTERNS), len(PATTERNS))
+    differences = compare(seeds, hip=False, select=("rematerialize",)).differences
+    assert any("reload `" in each and "the results differ" in each for each in differences)

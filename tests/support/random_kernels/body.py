@@ -35,6 +35,7 @@ class Body:
         self.exchanged = set()
         # A kernel has either barriers or early returns.
         self.cooperative = self.chance(0.35)
+        self.spills = False
         self.divergent = False
         self.in_loop = False
         self._names = 0

@@ -23,8 +23,6 @@ from regfix.toolchains.occupancy import occupancy
 from regfix.toolchains.resources import Measurement, Resources
 
 COMBINATIONS = 2
-# Some rules speak only of a kernel that spills, so one kernel in this many is said to.
-SPILLING = 7
 RESTRICTED = re.compile(r"__restrict(?:__)?\s+(\w+)")
 
 
@@ -72,7 +70,7 @@ def _safe_candidates(program, hip, cases, starts, faults):
     by_case = [[] for _ in starts]
     for function in device_functions(program, program.unit.path):
         index = bisect_right(starts, function.body.start_byte) - 1
-        context = _context(program.project.settings, hip, cases[index].seed % SPILLING == 0)
+        context = _context(program.project.settings, hip, cases[index].spills)
         found = candidates_of(function, inspector.findings(function, rules, context))
         by_case[index] += [candidate for candidate in found if not candidate.fix.assumption]
     faults += inspector.faults

@@ -20,6 +20,21 @@ _HINT = re.compile(
     r"|, \d+(?=\) kernel_)",
     re.M,
 )
+_HIDING = re.compile(r'^#if defined.*\n *asm volatile\("" (.*)\);\n([^#]*)#endif\n', re.M)
+_OPERAND = re.compile(r'"\+(\w)"\(([^)]*)\)')
+
+
+def unguarded(text):
+    """Has the CPU run what stands with a hiding `asm`, and check and store each of its operands."""
+
+    def opened(match):
+        checks = (
+            f"static_assert(fits_constraint<decltype(+{name})>('{letter}')); {name} = +{name};\n"
+            for letter, name in _OPERAND.findall(match[1])
+        )
+        return "".join(checks) + match[2]
+
+    return _HIDING.sub(opened, text)
 
 
 def execute(versions, hip):
@@ -27,7 +42,7 @@ def execute(versions, hip):
 
     Compiling is most of the cost, so versions that differ only in hints to the GPU share one.
     """
-    plain = {case: [_HINT.sub("", text) for text in texts] for case, texts in versions.items()}
+    plain = {case: [_HINT.sub("", unguarded(text)) for text in versions[case]] for case in versions}
     distinct = {case: list(dict.fromkeys(texts)) for case, texts in plain.items()}
     runs = _execute(distinct, hip)
     return {case: [runs[case][distinct[case].index(text)] for text in plain[case]] for case in runs}

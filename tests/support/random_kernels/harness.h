@@ -24,6 +24,12 @@ void report(const void *values, int element_size) {
   printf("%016lx ", sum);
 }
 
+// Whether an `asm` operand of this type may have this constraint. AMD's `v` takes any number.
+template <class T> constexpr bool fits_constraint(char letter) {
+  const bool is_real = T(0.5) != 0, is_wide = sizeof(T) == 8;
+  return letter == 'v' || letter == (is_real ? (is_wide ? 'd' : 'f') : (is_wide ? 'l' : 'r'));
+}
+
 // Whole powers are correctly rounded, as a single product is.
 static __float128 wide_power(double base, double exponent) {
   if (exponent != (int)exponent) return powl(base, exponent);

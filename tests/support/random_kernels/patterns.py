@@ -3,7 +3,7 @@
 Whatever a pattern declares joins the scope, so later statements make further near misses.
 """
 
-from support.random_kernels.body import LENGTH
+from support.random_kernels.body import LENGTH, WRITABLE
 from support.random_kernels.statements import statement, write_statements
 
 # Each kernel has one of these by turns, so that even a short run meets them all.
@@ -129,6 +129,25 @@ def value_held_over_a_loop(body):
         body.emit(f"total += {index} * ({operand} * p.scale + p.weights[1]);")
         write_statements(body, 1, 2)
     body.emit(f"{body.place()} -= {held};")
+
+
+@pattern(0.5)
+def values_needed_again(body):
+    """Used before and after a peak, which may change what they came from."""
+    body.spills = True
+    step, wide = body.define("t + 1", "int"), body.fresh("wide")
+    body.emit(f"size_t {wide} = threadIdx.x % 3;")
+    table = " + ".join(f"p.weights[{wide} * 2 + {at}]" for at in range(3))
+    loads = (table, f"b[base + {body.index()}]", body.element(WRITABLE))
+    names = [body.define(value) for value in loads]
+    names += [body.define(value, "int") for value in ("base + n", f"{step} * 3 + n")]
+    body.emit(f"total += {' - '.join(names)};")
+    peak = [body.define(f"{body.element()} * {body.literal()}") for _ in range(8)]
+    body.emit(f"total += {' - '.join(peak)};")
+    body.emit(f"for (int k = 0; k < {LENGTH}; ++k) out[base + k] += 1, aux[base + k] -= total;")
+    if body.chance(0.5) and step == body.target("int"):
+        body.emit(f"{step} += 2;")
+    body.emit(f"total += {' + '.join(names)} + {step} + {table};")
 
 
 @pattern(2)

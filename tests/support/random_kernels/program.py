@@ -51,6 +51,8 @@ _HELPERS = {
     "    R step = exp(-y) + log(y + 1);\n    y = sqrt(y * y + step) + atan2(x, y) * atan2(x, y);\n"
     "  }\n  return tanh(y) + erf(x) + cbrt(y);\n}",
 }
+# Some rules speak only of a kernel that spills, so one kernel in this many is said to.
+_SPILLING = 7
 _BUFFERS = ("a", "b", "out", "aux")
 _PARAMETERS = "const R *a, const R *b, R *out, R *aux, int *counts, Params p, int n"
 
@@ -65,6 +67,8 @@ class Case:
     parameters: str
     # Parameters on which `restrict` would be wrong, which a run at -O0 cannot show.
     overlapping: frozenset[str]
+    # Whether the rules are told that it spills.
+    spills: bool
 
     @property
     def kernel(self):
@@ -91,7 +95,10 @@ def make_case(seed, hip):
     host = re.sub(r"\bcuda(?=[A-Z])", "hip", host) if hip else host
     overlapping = frozenset(aliased | body.exchanged)
     parameters = _spell(_PARAMETERS, real, suffix)
-    return Case(seed, device, _spell(host, real, suffix), parameters, overlapping)
+    if body.spills and "b" not in overlapping:
+        device = device.replace(" *b,", " *__restrict__ b,")
+    spills = body.spills or seed % _SPILLING == 0
+    return Case(seed, device, _spell(host, real, suffix), parameters, overlapping, spills)
 
 
 def make_program(cases, hip):
