@@ -128,18 +128,41 @@ def _other_ways(kernel: Function, pointer: Variable) -> Iterator[Overlap]:
         way = "code that is not in sight" if effects.opaque else "a pointer that it loads"
         yield Overlap(Proof.UNKNOWN, f"the kernel may reach the data of `{pointer.name}` by {way}")
         for launch, argument in given:
-            if argument and _origins(kernel)(launch).is_sent_to_device(argument):
-                reason = (
-                    f"`{pointer.name}` of the launch at {launch.site.where} is kept on the device"
-                )
+            if argument and (route := _second_route(kernel, launch, argument, rivals)):
+                reason = f"`{pointer.name}` of the launch at {launch.site.where} is {route}"
                 yield Overlap(Proof.REFUTED, reason)
-    elif any(region.space is Space.GLOBAL for region in rivals):
+    elif names := {region.name for region in rivals if region.space is Space.GLOBAL}:
         if launches.gap:
             yield Overlap(Proof.UNKNOWN, launches.gap.reason)
         for launch, argument in given:
-            yield (
-                _origins(kernel)(launch).is_allocated(argument) if argument else _unmatched(launch)
-            )
+            origins = _origins(kernel)(launch)
+            found = origins.is_allocated(argument) if argument else _unmatched(launch)
+            for name in sorted(names) if argument and not found.is_proven else ():
+                if name and argument and origins.is_address_of(argument, name):
+                    reason = (
+                        f"the launch at {launch.site.where} passes `{name}` as `{pointer.name}`"
+                    )
+                    found = Overlap(Proof.REFUTED, reason)
+            yield found
+
+
+def _second_route(
+    kernel: Function, launch: Launch, argument: Node, rivals: frozenset[Region]
+) -> str | None:
+    """How the launch is seen to give the kernel this buffer in some other way too."""
+    origins, pointers = _origins(kernel)(launch), pointer_parameters(kernel)
+    accesses = effects_of(kernel, kernel.body).accesses
+    if origins.is_sent_to_device(argument, {access.region.name for access in accesses} - {""}):
+        return "kept on the device"
+    for other in (p for p in kernel.parameters if p and p not in pointers):
+        holder = _argument(kernel, launch, other)
+        if not holder or rivals.isdisjoint((UNKNOWN, Region(Space.POINTEE, other))):
+            continue
+        members = {text(field(use.parent, "field")) for use in kernel.scopes.uses(other)}
+        paths = ((member,) if member else () for member in sorted(members))
+        if any(origins.is_inside(argument, holder, path) for path in paths):
+            return f"also passed in `{other.name}`"
+    return None
 
 
 def _unmatched(launch: Launch) -> Overlap:

@@ -19,6 +19,10 @@ BUFFER = (
 };"""
     + RUN
 )
+GLOBALS = "float *x, *y; void fill() { cudaMalloc(&x, 4); cudaMalloc(&y, 4); }"
+TWO = "float *d[2]; for (auto &p : d) cudaMalloc(&p, 4);"
+JOB = """struct Job { float *x, *y; Job(int n) { cudaMalloc(&x, n); cudaMalloc(&y, n); }
+  %s };"""
 PROVEN, UNKNOWN, REFUTED = Proof
 
 
@@ -82,6 +86,29 @@ HOSTS = [
     (REFUTED, ALLOCATE + "go(k, a, a);", "template <class F, class... A> void go(F f, A... a) { f<<<1, 4>>>(a...); }"),
     (REFUTED, ALLOCATE + "auto go = [&](float *x, float *y) { k<<<1, 4>>>(x, y); }; go(a, a);", ""),
     (REFUTED, "cudaMalloc(&x, 4); float *y = x; run(x, y);", "float *x;" + RUN),
+    (PROVEN, "fill(); for (;;) { k<<<1, 4>>>(x, y); std::swap(x, y); }", GLOBALS),
+    (PROVEN, "Job j(4); j.step();", JOB % "void step() { k<<<1, 4>>>(x, y); float *t = x; x = y; y = t; }"),
+    (PROVEN, "Job j(4); k<<<1, 4>>>(j.x, j.y);", JOB % ""),
+    (UNKNOWN, "Job j(4); j.step(j);", JOB % "void step(Job &o) { k<<<1, 4>>>(x, o.x); }"),
+    (UNKNOWN, "Job j(4), c = j; c.flip(); k<<<1, 4>>>(j.x, c.y);", JOB % "void flip() { std::swap(x, y); }"),
+    (UNKNOWN, "fill(); float *a = x; std::swap(x, y); k<<<1, 4>>>(a, y);", GLOBALS),
+    (UNKNOWN, ALLOCATE + "x = a; y = b; std::swap(x, y); x = a; k<<<1, 4>>>(x, y);", GLOBALS),
+    (UNKNOWN, "fill(); float *a = x; std::swap(x, y); set(&x, a); k<<<1, 4>>>(x, y);",
+     GLOBALS + "void set(float **p, float *q) { *p = q; }"),
+    (REFUTED, "cudaMalloc(&x, 8); y = x + 1; k<<<1, 4>>>(x, y);", "float *x, *y;"),
+    (PROVEN, TWO + "int i = 0, j = 1; for (;;) { k<<<1, 4>>>(d[i], d[j]); std::swap(i, j); } for (float *p : d) cudaFree(p);", ""),
+    (PROVEN, TWO + "const int i = n % 2, j = (n + 1) % 2; k<<<1, 4>>>(d[i], d[j]);", ""),
+    (UNKNOWN, TWO + "int i = 0, j = 1; for (;;) { k<<<1, 4>>>(d[i], d[j]); i = j; }", ""),
+    (UNKNOWN, TWO + "int i = n % 2; ++n; int j = (n + 1) % 2; k<<<1, 4>>>(d[i], d[j]);", ""),
+    (UNKNOWN, ALLOCATE + "float *d[] = {a, b}; for (auto &p : d) p = a; k<<<1, 4>>>(d[0], d[1]);", ""),
+    (REFUTED, ALLOCATE + "b = (float *)(((uintptr_t)a + 15) & ~15);" + GO, ""),
+    (REFUTED, ALLOCATE + "b = std::next(a);" + GO, ""),
+    (REFUTED, "Row *r; cudaMalloc(&r, 32); k<<<1, 4>>>((float *)r, &r->x[1]);", "struct Row { float x[8]; };"),
+    (UNKNOWN, "k<<<1, 4>>>(r.x, r.x + 1);", "struct Row { float x[8]; }; __managed__ Row r;"),
+    (UNKNOWN, ALLOCATE + '\n#include "in_place.inc"\n' + GO, ""),
+    (PROVEN, "auto make = [&] { float *p; cudaMalloc(&p, n); return p; }; float *a = make(), *b = make();" + GO, ""),
+    (UNKNOWN, "auto make = [] { static float *p; if (!p) cudaMalloc(&p, 4); return p; }; run(make(), make());", RUN),
+    (UNKNOWN, "float *p = 0; auto make = [&] { if (!p) cudaMalloc(&p, 4); return p; }; run(make(), make());", RUN),
     (UNKNOWN, "float *a = find(1), *b = find(2);" + GO, ""),
     (UNKNOWN, ALLOCATE + "float **q = &b; *q = a;" + GO, ""),
     (UNKNOWN, ALLOCATE + "float *&r = b; r = a;" + GO, ""),
@@ -104,7 +131,7 @@ HOSTS = [
 
 @pytest.mark.parametrize(("expected", "host", "helpers"), HOSTS, ids=range(len(HOSTS)))
 def test_origins_of_the_arguments(tmp_path, expected, host, helpers):
-    found = proofs(tmp_path, host, helpers)
+    found = proofs(tmp_path, host, helpers, others={"in_place.inc": "b = a;"})
     # Seeing through a case that is listed as unknown would do no harm.
     assert found == [expected] * 2 or (expected is UNKNOWN and found == [REFUTED] * 2)
 
@@ -144,7 +171,27 @@ def test_data_that_is_only_read_may_be_shared(tmp_path):
 
 def test_a_pointer_to_a_device_variable_is_not_an_allocation(tmp_path):
     host = ALLOCATE + "cudaGetSymbolAddress((void **)&a, sum);" + GO
-    assert proofs(tmp_path, host, "", "sum = in[0];", "__device__ float sum;")[0] is UNKNOWN
+    assert proofs(tmp_path, host, "", "sum = in[0];", "__device__ float sum;")[0] is REFUTED
+
+
+@pytest.mark.parametrize(
+    ("before", "parameter", "read", "host"),
+    [
+        (PAIR, "Pair p", "p.a[0]", "Pair p; p.a = b; k<<<1, 4>>>(b, p);"),
+        ("template <class I>", "I p", "p[0]", "k<<<1, 4>>>(b, b);"),
+        ("__managed__ float *g;", "int", "g[0]", "g = b; k<<<1, 4>>>(b, 0);"),
+        ("__constant__ float *g; void bind(float *p) { cudaMemcpyToSymbol(g, &p, 8); }", "int", "g[0]", "bind(b); k<<<1, 4>>>(b, 0);"),
+    ],
+    ids=["member", "iterator", "managed", "symbol"],
+)  # fmt: skip
+def test_a_buffer_that_arrives_by_a_second_route_refutes(tmp_path, before, parameter, read, host):
+    def proof(first):
+        kernel = f"__global__ void k(float *out, {parameter}) {{ out[0] = 1; out[1] = {read}; }}"
+        main = f"int main() {{ {ALLOCATE} {host.replace('>>>(b', '>>>(' + first)} }}"
+        function = program_of(tmp_path, f"{before}\n{kernel}\n{main}").functions_named("k")[0]
+        return overlap(function, pointer_parameters(function)[0]).proof
+
+    assert [proof("b"), proof("a")] == [REFUTED, UNKNOWN]
 
 
 def test_the_users_word_replaces_a_proof_but_not_a_launch_in_place(tmp_path):

@@ -89,9 +89,26 @@ PROVEN = [
     ("128", source("run<8>(p); run<128>(p);", "", "template <int B> void run(int *p) { k<<<1, B>>>(p); }")),
     ("64", source("k<int, 2><<<1, 64>>>(p);", "", "template __global__ void k<int, 2>(int *);", TEMPLATE)),
     ("96", source("Job j; j.run(p);", "", "class Job { int t; public: Job() : t(96) {} void run(int *p) { k<<<1, t>>>(p); } };")),
+    ("256", source("run(p, argc);", "", "void run(int *p, int t) { if (t > 256) t = 256; k<<<1, t>>>(p); }")),
+    ("512", source("k<<<SHAPE, 64>>>(p);", "#define SHAPE 1, 512")),
+    ("512", source("k<<<1, B>>>(p);", "#ifdef __CUDA_ARCH__\n#define B 64\n#else\n#define B 512\n#endif")),
+    ("512", source("k<<<1, b>>>(p);", "#if __gfx1030__\n#define W 32\n#else\n#define W 64\n#endif\nconstexpr int b = 8 * W;")),
+    ("64", source("k<<<1, t>>>(p);", "int pick() { return 64; }\nconst int t = pick();")),
+    ("t", source("k<<<1, t>>>(p);", "constexpr int pick() { return 64; }\nconst int t = pick();")),
+    ("128", source("k<<<1, t>>>(p);", 'const int t = getenv("A") ? 64 : 128;')),
+    ("64", source("k<<<1, t>>>(p);", "int base = 64;\nconst int t = base;")),
+    ("64", source("k<<<1, (int)Size::some>>>(p);", "enum class Size { some = 64 };")),
+    ("64", source("", "class C { static const int n = 64; void go(); };", "void C::go() { k<<<1, C::n>>>(0); }")),
 ]  # fmt: skip
 
+METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 UNPROVEN = [
+    ("constant", source("k<<<1, B>>>(p);", "#ifdef A\n#define B f(1)\n#else\n#define B 64\n#endif")),
+    ("not known", source("k<<<1, B>>>(p);", "#ifdef A\n#define B dim3(8, 8)\n#else\n#define B 8\n#endif")),
+    ("not known", source("std::map<int, int> s{{64, 512}}; k<<<1, s[64]>>>(p);")),
+    ("not known", source("run({1, 512});", METHODS, "void run(C c) { k<<<1, c.t>>>(0); }")),
+    ("not known", source("C c = big(); k<<<1, c.t>>>(p);", METHODS, "C big() { return {1, 512}; }")),
+    ("not known", source("std::vector<C> v = {{1, 512}}; k<<<1, v[0].t>>>(p);", METHODS)),
     ("atoi", source("int t = 32; if (argc > 1) t = atoi(argv[1]); k<<<1, t>>>(p);")),
     ("changed", source('int t = 32; scanf("%d", &t); k<<<1, t>>>(p);')),
     ("changed", source("int t = 32; std::cin >> t; k<<<1, t>>>(p);")),
@@ -171,6 +188,12 @@ def test_a_header_may_name_only_what_every_includer_defines_first(tmp_path):
     assert outcome(tmp_path, main, others={"k.cuh": KERNEL}) == "B"
     others = {"k.cuh": KERNEL, "other.cu": '#include "k.cuh"\nint main() { k<<<1, 32>>>(0); }'}
     assert outcome(tmp_path, main, others=others) == "64"
+
+
+def test_a_header_that_some_builds_lack_gives_no_name(tmp_path):
+    others, launch = {"tuned.h": "#define B 512"}, "\n#ifdef A\nk<<<1, B>>>(p);\n#endif"
+    text = source(LAUNCH + launch, '#ifdef A\n#include "tuned.h"\n#endif')
+    assert outcome(tmp_path, text, others=others) == "512"
 
 
 def test_another_program_with_its_own_kernel_is_not_ours(tmp_path):

@@ -9,10 +9,15 @@ from tree_sitter import Node
 from regfix.analysis.function import CLASSES
 from regfix.analysis.host.view import Site, View
 from regfix.analysis.scopes import PARAMETERS
+from regfix.source.file import SourceFile
 from regfix.source.syntax import ancestors, compact, enclosing, field, find, inner_declarator, text
 
 _INTEGER = re.compile(
     r"(?:(?:unsigned|signed|long|int|(?:std::)?(?:size|u?int(?:32|64))_t|uint) ?)+"
+)
+_TEMPLATES = ("template_type",)
+_BARE_BRACES = re.compile(
+    rb"(?:\breturn|\((?:[^();{}]*,)?|[;{})]\s*[\w.>*\[\]-]+\s*=)\s*\{\s*[^\s}]"
 )
 _NAMING = ("qualified_identifier", "template_function")
 
@@ -108,8 +113,27 @@ def is_guarded(member: Declared) -> bool:
         return True
     has_methods = re.search(r"\w\s*\([^()]*\)\s*(?:const\s*)?[{;]", body)
     filled = re.compile(rb"\s*(?:\w+\s*(?:\[\w*\]\s*)?=?\s*)?[{(]\s*[^\s})]")
-    others = (s for s in member.name.view.sites(name) if s.node.parent != member.owner)
-    return bool(has_methods) and not any(filled.match(s.file.code, s.node.end_byte) for s in others)
+    others = [s for s in member.name.view.sites(name) if s.node.parent != member.owner]
+    if not has_methods or any(filled.match(s.file.code, s.node.end_byte) for s in others):
+        return False
+    is_part = any(_is_part_of_a_type(site) for site in others)
+    return not is_part and not any(map(_has_bare_braces, {site.file for site in others}))
+
+
+def _is_part_of_a_type(name: Site) -> bool:
+    """As a member or an element, it can be filled by the braces of what holds it."""
+    holder = name.node.parent
+    is_member = (
+        holder and holder.type == "field_declaration" and not re.search("[(*&]", text(holder))
+    )
+    return bool(
+        is_member or re.search(r"vector|array|list", text(enclosing(name.node, _TEMPLATES)))
+    )
+
+
+def _has_bare_braces(file: SourceFile) -> bool:
+    """Whether a value is made from braces that do not name its type."""
+    return bool(_BARE_BRACES.search(file.code))
 
 
 def is_integer_type(written: str) -> bool:

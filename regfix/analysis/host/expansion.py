@@ -103,7 +103,10 @@ class Expander:
             return []
         if definitions[0].parameters is not None:
             return definitions
-        if all(w in self._macros or w in _ARITHMETIC_WORDS for w in self._behind(name)):
+        is_list = b"," in definitions[0].body
+        if not is_list and all(
+            w in self._macros or w in _ARITHMETIC_WORDS for w in self._behind(name)
+        ):
             return []
         bodies = {re.sub(rb"^hip", b"cuda", macro.body) for macro in definitions}
         is_api = all(re.fullmatch(rb"cuda\w+", body) for body in bodies)

@@ -20,7 +20,8 @@ from regfix.source.syntax import (
 
 def limit_at(point: Node, place: Place, changes: Sequence[Node]) -> Node | None:
     """An expression that the variable does not exceed at `point`, given all that `changes` it."""
-    if len(changes) < 2 or "goto" in place.function.names_used or len(place.variables) > 1:
+    is_changed = len(changes) > (0 if place.variables[0].is_parameter else 1)
+    if not is_changed or "goto" in place.function.names_used or len(place.variables) > 1:
         return None
     if any(enclosing(node, ("lambda_expression",)) for node in (point, *changes)):
         return None

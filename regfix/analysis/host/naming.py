@@ -11,6 +11,13 @@ from regfix.analysis.host.declarations import (
     written_qualifier,
 )
 from regfix.analysis.host.sight import sight
+from regfix.analysis.host.spelling import (
+    is_constant_expression,
+    is_macro_chosen_by_pass,
+    is_usable,
+    needs_access_or_cast,
+    tests_around,
+)
 from regfix.analysis.host.view import Site, View
 from regfix.source.lexing import DIRECTIVE, identifiers, lex
 from regfix.source.macros import Macro
@@ -33,6 +40,10 @@ def can_name_macro(kernel: Function, use: Site, name: str) -> bool:
     behind = use.view.macros.names_behind([name])
     macros = [m for word in sorted(behind) for m in use.view.macros.definitions(word)]
     if _is_hidden(kernel, behind) or any(m.parameters is not None for m in macros):
+        return False
+    if is_macro_chosen_by_pass(use.view, behind):
+        return False
+    if not is_constant_expression(use.view, name.encode()):
         return False
     for view in _homes(kernel):
         if any(m not in view.macros.definitions(m.name) for m in macros):
@@ -58,7 +69,7 @@ def can_name_constant(kernel: Function, use: Site, found: list[Declared]) -> boo
         return False
     if "<" in text(use.node) or any("template" in a.type for a in ancestors(found[0].declaration)):
         return False
-    if any(declared.name.function for declared in found):
+    if any(d.name.function or needs_access_or_cast(d) or not is_usable(d) for d in found):
         return False
     scope = found[0].qualifiers[: -1 if written_qualifier(use.node) else None]
     if kernel.qualifiers[: len(scope)] != scope or not all(d.is_constant for d in found):
@@ -102,29 +113,35 @@ def _line(view: View, macro: Macro) -> int:
 
 def _precedes(view: View, kernel: Function, path: Path, line: int) -> bool:
     start = kernel.file.line(kernel.span.start)
-    here, there = _position(view, path), _position(view, kernel.file.path)
+    if path == kernel.file.path:
+        return line < start
+    here = _position(view, path, in_every_build=True)
+    there = _position(view, kernel.file.path, in_every_build=False)
     return here is not None and there is not None and (*here, line) < (*there, start)
 
 
-def _position(view: View, path: Path) -> tuple[int, ...] | None:
+def _position(view: View, path: Path, *, in_every_build: bool) -> tuple[int, ...] | None:
     """The lines of the `#include`s by which the unit first reaches a file."""
-    if _position not in view.derived:
-        view.derived[_position] = {view.unit.path: ()}
-        _enter(view, view.unit.path, view.derived[_position])
-    positions: dict[Path, tuple[int, ...]] = view.derived[_position]
+    key = (_position, in_every_build)
+    if key not in view.derived:
+        view.derived[key] = {view.unit.path: ()}
+        _enter(view, view.unit.path, view.derived[key], in_every_build)
+    positions: dict[Path, tuple[int, ...]] = view.derived[key]
     return positions.get(path)
 
 
-def _enter(view: View, path: Path, found: dict[Path, tuple[int, ...]]) -> None:
+def _enter(view: View, path: Path, found: dict[Path, tuple[int, ...]], is_sure: bool) -> None:
     data = view.project.read(path)
     for include in _INCLUDE.finditer(lex(data).text):
         name = Path(include[1].decode()).name
         named = [h for h in view.project.includes(path) if h.name == name] or [
             h for h in view.paths if h.name == name
         ]
-        if len(named) == 1 and named[0] not in found:
-            found[named[0]] = (*found[path], data.count(b"\n", 0, include.start()) + 1)
-            _enter(view, named[0], found)
+        line = data.count(b"\n", 0, include.start()) + 1
+        is_new = len(named) == 1 and named[0] not in found
+        if is_new and not (is_sure and any(tests_around(view, path, line))):
+            found[named[0]] = (*found[path], line)
+            _enter(view, named[0], found, is_sure)
 
 
 def _directives(view: View) -> list[list[re.Match[bytes]]]:

@@ -1,4 +1,4 @@
-"""Classes whose constructor allocates a member, so that each object has a buffer of its own."""
+"""Classes and lambdas that allocate, so that each object or call has a buffer of its own."""
 
 import re
 
@@ -7,15 +7,23 @@ from tree_sitter import Node
 from regfix.analysis.host.declarations import Declared, declarations
 from regfix.analysis.host.sight import sight
 from regfix.analysis.host.view import Site, Unproven
-from regfix.analysis.host.writes import Allocation, Copy, Write, variables_at, writes_at
+from regfix.analysis.host.writes import (
+    Allocation,
+    Copy,
+    Place,
+    Write,
+    variables_at,
+    writes_at,
+    writes_to,
+)
 from regfix.analysis.scopes import Variable
-from regfix.source.syntax import arguments, compact, field, operator, text
+from regfix.source.syntax import arguments, compact, field, find, holds, operator, text
 
 _NULL = re.compile(r"[({]? ?(?:nullptr|NULL|0)? ?[)}]?")
 
 
-def owning_object(site: Site) -> Node | None:
-    """The `a` of `a.data` or `a.get()`, where that is a local which owns the buffer."""
+def owning_object(site: Site) -> tuple[Node, str] | None:
+    """The `a` and `data` of `a.data` or `a.get()`, where `a` is a local which owns the buffer."""
     node = site.node
     is_call = node.type == "call_expression" and not arguments(node)
     access = field(node, "function") if is_call else node
@@ -34,7 +42,7 @@ def owning_object(site: Site) -> Node | None:
         )
         name = returned[1] if returned else ""
     members = declarations(site.view, name) if name else []
-    return owner if len(members) == 1 and _is_owned(members[0], kind) else None
+    return (owner, name) if len(members) == 1 and _is_owned(members[0], kind) else None
 
 
 def is_constructed(site: Site, variable: Variable) -> bool:
@@ -44,6 +52,27 @@ def is_constructed(site: Site, variable: Variable) -> bool:
         return False
     items = given.named_children if given else []
     return len(items) != 1 or _is_number(site.at(items[0]))
+
+
+def calls_allocating_lambda(call: Site) -> bool:
+    """Whether it calls a local lambda that returns nothing but what it has just allocated."""
+    callee, function = field(call.node, "function"), call.function
+    named = variables_at(call.at(callee)) if callee else ()
+    closure = named[0].initializer if len(named) == 1 and named[0].base_type == "auto" else None
+    if not function or not closure or closure.type != "lambda_expression":
+        return False
+    results = [node.named_children[:1] for node in find(closure, "return_statement")]
+    returned = {function.scopes.resolve(result[0]) if result else None for result in results}
+    own = returned.pop() if len(returned) == 1 else None
+    if not own or own.is_parameter or not own.is_automatic or not holds(closure, own.identifier):
+        return False
+    writes = writes_to(Place(function, (own,), ()))
+    return (
+        not own.is_array
+        and bool(_NULL.fullmatch(compact(own.initializer)))
+        and not isinstance(writes, Unproven)
+        and {type(write.source) for write in writes} == {Allocation}
+    )
 
 
 def _is_number(site: Site) -> bool:

@@ -1,11 +1,12 @@
 """Two pointers that one value picks together, as double buffering does."""
 
 import re
+from itertools import product
 
 from tree_sitter import Node
 
 from regfix.analysis.host.view import Site
-from regfix.analysis.host.writes import Copy, Path, Place, Write, variables_at
+from regfix.analysis.host.writes import Copy, Path, Place, Write, variables_at, writes_to
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, enclosing, field, text, unparenthesized
 
@@ -28,8 +29,9 @@ def paired(first: Site, second: Site) -> list[tuple[Choice, Choice]]:
         has_two = any(
             [compact(e) for e in v.extents] == ["2"] for v in variables_at(first.at(array))
         )
-        if compact(array) == compact(other) and (
-            j in _opposites(i, has_two) or i in _opposites(j, has_two)
+        spellings = product(*_index_spellings(first.at(a), second.at(b), i, j))
+        if compact(array) == compact(other) and any(
+            y in _opposites(x, has_two) or x in _opposites(y, has_two) for x, y in spellings
         ):
             return [((array, (x,)), (other, (y,))) for x, y in ("01", "10")]
     return [((a, ()), (b, ()))]
@@ -51,6 +53,23 @@ def twins(event: Node, own: dict[int, Place], writes: dict[int, list[Write]]) ->
     names = {place.name for place in own.values()}
     pair = dict((sides[earlier], sides[event]))
     return pair if all(names.isdisjoint(identifiers(n.text or b"")) for n in pair.values()) else {}
+
+
+def _index_spellings(first: Site, second: Site, i: str, j: str) -> tuple[set[str], set[str]]:
+    """Two indices, also by their values where they are set one after the other and never again."""
+    function = first.function
+    named = [function.scopes.lookup(n, first.node.start_byte) for n in (i, j)] if function else []
+    x, y = (v for v in named if v) if named and all(named) else (None, None)
+    if not function or not x or not y or first.function is not second.function:
+        return {i}, {j}
+    are_fixed = all(
+        v.is_automatic and v.initializer and not writes_to(Place(function, (v,), ()))
+        for v in (x, y)
+    )
+    earlier, later = sorted((x.declarator, y.declarator), key=lambda node: node.start_byte)
+    if not are_fixed or not _directly_before(earlier, later):
+        return {i}, {j}
+    return {i, _squeezed(x.initializer)}, {j, _squeezed(y.initializer)}
 
 
 def _directly_before(earlier: Node, later: Node) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from regfix.analysis.host.declarations import (
@@ -55,16 +55,16 @@ def initial_values(point: Site, variable: Variable, path: Path, *, pointers: boo
     kind, owner = variable.base_type, variable.declaration
     if "device_vector" in kind and not variable.shape and path in ((), STORAGE):
         return [Fresh(point)]
-    is_object = path == OWNED and not variable.shape and owner.type == "declaration"
+    is_object = path[:1] == OWNED and not variable.shape and owner.type == "declaration"
     if is_object and is_constructed(point, variable):
-        return [Fresh(point)]
+        return [Fresh(point, path)]
     if owner.type == "for_range_loop" and (listed := field(owner, "right")):
         return values_of(point.at(listed), (ANY_INDEX, *path), pointers=pointers)
     unknown = Unproven(f"the value of `{variable.name}` at {point.where} is not known")
     is_address = variable.is_array and not path
     if is_address or "extern" in variable.specifiers or owner.type != "declaration":
         return [unknown]
-    if "structured_binding" in variable.shape:
+    if "structured_binding" in variable.shape or "map" in kind:
         return [unknown]
     if variable.initializer:
         return values_of(point.at(variable.initializer), path, pointers=pointers)
@@ -74,7 +74,9 @@ def initial_values(point: Site, variable: Variable, path: Path, *, pointers: boo
     return [unknown]
 
 
-def stored_in(shared: Shared, tracer: Tracer) -> Iterator[Leaf]:
+def stored_in(
+    shared: Shared, tracer: Tracer, counts: Callable[[Write], bool] = bool
+) -> Iterator[Leaf]:
     name, found = text(last_name(shared.name.node)), declared_as(shared.name)
     views = [shared.name.view]
     if not all(declared.is_constant for declared in found):
@@ -85,7 +87,7 @@ def stored_in(shared: Shared, tracer: Tracer) -> Iterator[Leaf]:
         names = {declared.name for declared in found}
         uses = [s for view in views for s in view.sites(name) if s not in names and _is_use(s)]
         writes = writes_at(uses, shared.path)
-        for write in [writes] if isinstance(writes, Unproven) else writes:
+        for write in [writes] if isinstance(writes, Unproven) else filter(counts, writes):
             yield from [write] if isinstance(write, Unproven) else _assigned(shared, write, tracer)
         for hidden in (site for view in views for site in view.hidden_uses(name)):
             yield Unproven(f"the macro at {hidden.where} may change `{name}`")

@@ -17,7 +17,7 @@ from regfix.analysis.host.declarations import (
     written_qualifier,
 )
 from regfix.analysis.host.owners import owning_object
-from regfix.analysis.host.view import Site, Unproven
+from regfix.analysis.host.view import Site, Unproven, View
 from regfix.analysis.host.writes import (
     ANY_INDEX,
     OWNED,
@@ -112,8 +112,10 @@ def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
 
     if (inner := _unwrapped(node)) is not None:
         return of(inner)
-    if pointers and not path and (owner := owning_object(site)):
-        return of(owner, OWNED)
+    if pointers and not path and (owned := owning_object(site)):
+        return of(owned[0], (*OWNED, owned[1]))
+    if pointers and not path and (base := _base_pointer(node)):
+        return [shifted(value) for value in of(base)]
     if node.type in _NAMES:
         if not pointers and any(map(_ROUNDING.search, _declared_types(site))):
             return [Unproven(f"`{text(node)}` at {site.where} is not a plain integer")]
@@ -128,6 +130,9 @@ def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
         name = field(node, "field")
         if any(_is_in_union(d) for d in declarations(site.view, text(name))):
             return [Unproven(f"`{text(name)}` at {site.where} may be a member of a union")]
+        if pointers and not path and _is_array_member(site.view, text(name)):
+            whole = of(field(node, "argument")) if operator(node) == "->" else []
+            return [*map(shifted, whole)] or [Unproven(f"`{text(name)}` is no allocation")]
         if name and _is_guarded_member(site.at(name)):
             return [Shared(site.at(name), path)]
         return of(field(node, "argument"), ("0",) * (operator(node) == "->") + (text(name), *path))
@@ -214,6 +219,21 @@ def _unwrapped(node: Node) -> Node | None:
     return given[0] if keeps or is_integer_type(kind) else None
 
 
+def _base_pointer(node: Node) -> Node | None:
+    """The `p` of `&*p`, `std::next(p)`, `1 + p`, or of an address that is rounded as a number."""
+    if node.type == "cast_expression" and "intptr_t" in text(field(node, "type")):
+        return field(node, "value")
+    if node.type == "binary_expression" and operator(node) in ("+", "&"):
+        left = field(node, "left")
+        if left and left.type == "number_literal":
+            return field(node, "right")
+        return left if operator(node) == "&" else None
+    if compact(node).startswith("&*") and node.type == "pointer_expression":
+        return field(field(node, "argument"), "argument")
+    is_step = compact(field(node, "function")) in ("std::next", "std::prev")
+    return next(iter(arguments(node)), None) if is_step else None
+
+
 def _declared_types(name: Site) -> list[str]:
     local = [variable.base_type for variable in variables_at(name)]
     return local or [text(field(d.declaration, "type")) for d in declared_as(name)]
@@ -246,6 +266,11 @@ def _named(site: Site, path: Path) -> Iterator[Value]:
 
 def _is_in_union(member: Declared) -> bool:
     return enclosing(member.declaration, ("union_specifier",)) is not None
+
+
+def _is_array_member(view: View, name: str) -> bool:
+    parents = [member.name.node.parent for member in declarations(view, name) if member.owner]
+    return bool(parents) and all(node and node.type == "array_declarator" for node in parents)
 
 
 def _is_guarded_member(name: Site) -> bool:

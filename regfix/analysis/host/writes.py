@@ -32,7 +32,7 @@ from regfix.source.syntax import (
 # The way from a variable to a part of it: member names, and indices with `*p` as "0".
 Path = tuple[str, ...]
 ANY_INDEX = "?"
-# The path from an object to the buffer that its constructor allocated. No method changes that.
+# With a member's name, the path from an object to a buffer that only its constructor sets.
 OWNED = ("__owned",)
 ALLOCATORS = re.compile(
     r"(?:cuda|hip)(?:Malloc(?:Managed|Async|Pitch|Host|FromPoolAsync)?|Host(?:Alloc|Malloc))"
@@ -134,10 +134,20 @@ def _writes_to(place: Place) -> list[Write] | Unproven:
     for site in view.hidden_uses(place.name, path):
         if site.function is place.function:
             return Unproven(f"the macro at {site.where} may change `{place.name}`")
+    if _is_named_by_included_code(view, place):
+        return Unproven(f"a file that `{place.function.name}` includes may change `{place.name}`")
     declared = {variable.identifier for variable in place.variables}
     uses = (site for site in view.sites(place.name, path) if site.node not in declared)
     own = (site for site in uses if not set(variables_at(site)).isdisjoint(place.variables))
     return writes_at(list(own), place.path)
+
+
+def _is_named_by_included_code(view: View, place: Place) -> bool:
+    """Whether it is in a file that is included in the middle of the function."""
+    lines = " ".join(re.findall(r"#\s*include\b.*", text(place.function.body)))
+    naming = view.paths_naming(place.name) if lines else []
+    others = (path for path in naming if path != place.function.file.path)
+    return any(f.name in lines for path in others for f in (path, *view.project.includers(path)))
 
 
 def writes_at(uses: list[Site], path: Path) -> list[Write] | Unproven:
@@ -219,7 +229,7 @@ def _writes_through(
         yield from _writes_by_call(site, parent.parent, rest, lost)
     elif parent.type == "field_expression":
         is_read = text(field(parent, "field")) in _READING_METHODS and rest in ((), ("data",))
-        if not is_read and rest != OWNED:
+        if not is_read and rest[:1] != OWNED:
             yield Write(here, lost)
     elif parent.type == "binary_expression" and operator(parent) in (">>", "&"):
         if field(parent, "right") == node and not compact(parent)[0].isdigit():
@@ -232,11 +242,26 @@ def _writes_through(
             or any(_writes_through(site.at(outer), outer.parent, rest, lost))
         ):
             yield lost
+    elif parent.type == "for_range_loop" and field(parent, "right") == node and is_shared:
+        yield from _writes_by_loop(here, rest[1:], lost)
     elif parent.type in _READS:
         if is_shared and operator(parent) in ("+", "-"):
             yield lost
     elif not _is_launch_argument(node) and (is_shared or not is_copied(site, parent)):
         yield lost
+
+
+def _writes_by_loop(loop: Site, rest: Path, lost: Unproven) -> Iterator[Write | Unproven]:
+    """A range-`for` may copy the elements, or give each an allocation."""
+    function = loop.function
+    own = [v for v in function.scopes.variables if v.declaration == loop.node] if function else []
+    if not function or len(own) != 1 or "structured_binding" in own[0].shape:
+        yield lost
+    elif own[0].is_reference or any(map(is_index, rest)):
+        found = writes_to(Place(function, (own[0],), rest))
+        for write in [found] if isinstance(found, Unproven) else found:
+            is_new = isinstance(write, Write) and isinstance(write.source, Allocation)
+            yield write if is_new else lost
 
 
 def _is_launch_argument(node: Node) -> bool:
