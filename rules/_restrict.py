@@ -6,9 +6,12 @@ from regfix.analysis.aliasing import is_restrict, overlap, pointer_parameters
 from regfix.analysis.function import Function
 from regfix.analysis.prototypes import prototypes_of
 from regfix.analysis.scopes import Variable
+from regfix.analysis.tracing.forms import forms_of
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
-from regfix.source.syntax import declarator_chain, field
+from regfix.source.syntax import callee_name, declarator_chain, field, find, operator, text
+
+_LISTS = ("argument_list", "initializer_list", "parameter_list")
 
 
 def restrict_edits(kernel: Function, parameter: Variable) -> tuple[Edit, ...] | None:
@@ -19,6 +22,8 @@ def restrict_edits(kernel: Function, parameter: Variable) -> tuple[Edit, ...] | 
     if is_restrict(kernel, parameter):
         return ()
     if parameter not in pointer_parameters(kernel) or overlap(kernel, parameter).is_refuted:
+        return None
+    if _is_named_array(kernel, parameter) or _is_bound_to_reference(kernel, parameter):
         return None
     word = _spelling(kernel.file)
     own = _qualified(kernel.file, parameter.declaration, word)
@@ -41,6 +46,40 @@ def restrict_assumption(kernel: Function, parameter: Variable) -> str | None:
     if found.is_proven or is_restrict(kernel, parameter):
         return None
     return f"nothing else reaches the data of `{parameter.name}` (not proven: {found.reason})"
+
+
+def _is_named_array(kernel: Function, parameter: Variable) -> bool:
+    """The qualifier cannot stand on a `typedef` of an array."""
+    form = forms_of(kernel.program).declared(parameter.declaration, parameter.declarator)
+    return not parameter.shape and form.levels[:1] == ("array",)
+
+
+def _is_bound_to_reference(kernel: Function, parameter: Variable) -> bool:
+    """A reference or pointer to the parameter itself would need the qualifier too."""
+    # The grammar reads `T x(p)` as a prototype.
+    misread = (n for n in find(kernel.body, "type_identifier") if text(n) == parameter.name)
+    for use in (*kernel.scopes.uses(parameter), *misread):
+        parent = use.parent or use
+        if parent.type == "pointer_expression" and operator(parent) == "&":
+            return True
+        if parent.type == "init_declarator" and "&" in text(field(parent, "declarator")):
+            return True
+        item = parent if parent.type == "parameter_declaration" else use
+        if item.parent and item.parent.type in _LISTS and _takes_reference(kernel, item):
+            return True
+    return False
+
+
+def _takes_reference(kernel: Function, item: Node) -> bool:
+    """Of the function, constructor or reference that an item of a list goes to."""
+    listed = item.parent or item
+    holder, place = listed.parent or listed, listed.named_children.index(item)
+    if holder.type == "init_declarator" and "&" in text(field(holder, "declarator")):
+        return True
+    kind = field(holder, "type") or field(holder.parent, "type")
+    name = callee_name(holder) or text(kind).partition("<")[0].rpartition("::")[2]
+    given = (f.parameter_nodes[place : place + 1] for f in kernel.program.functions_named(name))
+    return any("&" in text(node) for nodes in given for node in nodes)
 
 
 def _spelling(file: SourceFile) -> bytes:

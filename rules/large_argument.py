@@ -41,11 +41,13 @@ from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import (
+    CONDITIONAL_DIRECTIVES,
     ancestors,
     arguments,
     callee_name,
     enclosing,
     field,
+    holds,
     operator,
     text,
     walk,
@@ -133,9 +135,25 @@ def _can_be_const(function: Function, parameter: Variable) -> bool:
         return False
     program, uses = function.program, function.scopes.uses(parameter)
     calls = {a for use in uses for a in ancestors(use) if a.type == "call_expression"}
+    optional = (use for use in uses if _is_in_some_builds(function, use))
+    if any(_may_need_address(function, use) and not _is_element(use) for use in optional):
+        return False
     names = {callee_name(call) for call in calls}
     names |= {"operator()", "operator[]"}
     return all(len(program.functions_named(name)) <= 1 for name in names if name)
+
+
+def _is_in_some_builds(function: Function, use: Node) -> bool:
+    """There, the compiler may never get to say what `const` forbids."""
+    directive = enclosing(use, CONDITIONAL_DIRECTIVES)
+    return directive is not None and holds(function.body, directive)
+
+
+def _is_element(use: Node) -> bool:
+    """Whether it only takes part in arithmetic, as in `table.weights[i] * x`."""
+    while use.parent and use.parent.type in ("field_expression", "subscript_expression"):
+        use = use.parent
+    return use.parent is not None and use.parent.type == "binary_expression"
 
 
 def _can_be_reference(function: Function, position: int) -> bool:

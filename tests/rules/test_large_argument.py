@@ -41,6 +41,8 @@ def test_the_copies_go_and_results_stay(tmp_path):
         "#include <hip/hip_runtime.h>\n__global__ void k(Table t, float *p) { *p = t.w[threadIdx.x]; }",
         "__device__ int f(Table &) { return 1; }\n__device__ int f(const Table &) { return 2; }\n"
         "__global__ void k(Table t, float *p) { *p = f(t); }",
+        "__device__ int f(Table &) { return 1; }\n__global__ void k(Table t, float *p) {\n"
+        "*p = t.w[threadIdx.x];\n#ifdef DEBUG\n*p = f(t);\n#endif\n}",
         "__device__ float f(Table t) { t.w[0] = 2; return t.w[1]; }",
         "__device__ float f(Table t, Table *p) { p->w[0] = 2; return t.w[0]; }\n"
         "__global__ void k(Table *p, float *q) { *q = f(*p, p); }",
@@ -50,7 +52,7 @@ def test_the_copies_go_and_results_stay(tmp_path):
         "struct Own { Table t; __device__ Own(const Own &o) { t.w[0] = 1; } };\n"
         "__device__ float f(Own o) { return o.t.w[0]; }",
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

@@ -87,6 +87,24 @@ def test_a_launch_in_place_gets_advice_that_names_it(tmp_path):
     assert all("kernel.cu:26 passes one buffer as both" in message for message in advice)
 
 
+@pytest.mark.parametrize(
+    ("parameter", "body"),
+    [
+        ("int *p", "int *&r = p; *r = 1;"),
+        ("int *p", "View v(p); *v.at = 1;"),
+        ("int *p", "*p = peek(p);"),
+        ("Row p", "p[0] = 1;"),
+    ],
+)
+def test_restrict_is_left_out_where_it_would_not_compile(tmp_path, parameter, body):
+    source = f"""typedef int Row[4];
+struct View {{ int *at; __device__ View(int *const &p) : at(p) {{}} }};
+__device__ int peek(int *const &p) {{ return *p; }}
+__global__ void k({parameter}, int *q) {{ {body} *q = 2; }}"""
+    fixes = run_rule("restrict", tmp_path, source).fixes
+    assert [fix.summary for fix in fixes] == ["mark `q` as `__restrict__`"]
+
+
 def test_restrict_without_a_proof_is_unsafe_and_comes_in_bundles(tmp_path):
     source = (
         "__global__ void k(const int *a, int *b, int *__restrict c, int *idle) { *b = *a + *c; }"
