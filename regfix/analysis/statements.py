@@ -56,7 +56,8 @@ class Statement:
     @cached_property
     def names(self) -> frozenset[str]:
         """Every name that it may look up."""
-        written = identifiers(self.function.file.code[self.span.start : self.span.end])
+        file = self.function.file
+        written = identifiers(file.code[file.start_of(self.nodes[0]) : self.span.end])
         pasted = {access.region.variable for access in self.effects.accesses}
         written |= {variable.name for variable in pasted if variable}
         return frozenset(self.function.program.macros.names_behind(written))
@@ -105,6 +106,8 @@ class Statement:
         if any(_declares_type(node) for node in nodes):
             return True
         file = self.function.file
+        if file.data[self.lines.start : self.lines.end].rstrip().endswith(b"\\"):
+            return True  # its comment runs on into whatever line follows
         before = [d for n in self.nodes for d in (*file.decorations_before(n), *_dangling(file, n))]
         return any(d.is_pragma and d.words.isdisjoint(_LOOP_HINTS) for d in before)
 

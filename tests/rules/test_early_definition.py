@@ -152,6 +152,10 @@ LOOK_ALIKES = {
     "operand written by another name": "  float *to = &s;\n" + between(SCALED, "*to = 0;"),
     "operand written by a lambda": "  auto f = [&] { s = 0; };\n" + between(SCALED, "f();"),
     "operand written in another build": between(SCALED, "\n#ifdef X\n  s = 0;\n#endif"),
+    "operand written by a macro's reference": between(SCALED, "reset(s);"),
+    "named by a pragma": "  const int c = 2;\n  const int d = 2 * c;\n#pragma unroll d\n"
+    + between("for (int k = 0; k < n; ++k) s += k;", ""),
+    "a comment that runs on": between(f"{SCALED}  // \\\n", ""),
     "operand's name taken": between("float d = scale * t;", "float scale = p3;"),
     "macro redefined": between("float d = K * t;", "\n#undef K\n#define K 3"),
     "side effect": between("float d = s * n++;", "if (t) return;"),
@@ -188,6 +192,8 @@ HELPERS = """
 union Bits { float real; int whole; };
 __device__ float scale;
 __device__ void clear(float &v) { v = 0; }
+#define INOUT(T) T &
+__device__ void reset(INOUT(float) v) { v = 0; }
 extern __device__ void unseen();
 """
 

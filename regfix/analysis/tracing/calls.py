@@ -36,6 +36,7 @@ from regfix.analysis.tracing.library import (
 from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.recorder import CONSTANT, either
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import enclosing, field, last_name, text, unparenthesized
 from regfix.targets import Dialect
 
@@ -143,7 +144,7 @@ class Calls(Expressions):
 
     def apply(self, callee: Function, arguments: Sequence[Value], owner: Value | None) -> Value:
         summary = self._summaries(callee)
-        if any("..." in text(node) for node in callee.parameter_nodes):
+        if any("..." in text(n) for n in callee.parameter_nodes) or self._hides_reference(callee):
             return self.hand_over([*arguments, *([owner] if owner else [])])
         passed: dict[Variable | None, Regions] = {None: owner.places if owner else NOWHERE}
         for (parameter, form), argument in zip(summary.parameters, arguments, strict=False):
@@ -175,6 +176,13 @@ class Calls(Expressions):
         returned = mapped(summary.returned)
         places = returned if summary.result.reference else NOWHERE
         return Value(summary.result, places, NOWHERE if summary.result.is_number else returned)
+
+    def _hides_reference(self, callee: Function) -> bool:
+        """Whether a macro among its parameters may bring an `&`."""
+        listed = field(callee.declarator, "parameters") or callee.node
+        code = callee.file.code[listed.start_byte : listed.end_byte]
+        names = self.macros.names_behind(identifiers(code))
+        return any(b"&" in macro.body for name in names for macro in self.macros.definitions(name))
 
     def _pass(self, parameter: Form, argument: Value) -> Regions:
         """Binds an argument; returns what the callee reaches through it."""
