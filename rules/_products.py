@@ -153,8 +153,6 @@ def _raw(function: Function, node: Node) -> bytes:
 
 def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     base, power = call.arguments
-    if call.name in ("pown", "powr") and not is_sycl(function.program):
-        raise Declined("it is not SYCL's")
     bases = number_types(function, base)
     if call.name == "powf":
         converts = bases != frozenset({FLOAT})

@@ -48,6 +48,7 @@ from regfix.analysis.constants import constant_value, is_runtime_value
 from regfix.analysis.declarations import Site
 from regfix.analysis.function import Function
 from regfix.analysis.precision import number_types
+from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.types import as_cast
 from regfix.analysis.usage import is_behind_macro
 from regfix.rule import Context, Finding, Fix, Merit, rule
@@ -70,7 +71,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     cancelling: list[Product] = []
     rewritten: set[Node] = set()
     checked: set[str] = set()
-    for call in math_calls(function, POWERS):
+    for call in math_calls(function, POWERS if is_sycl(function.program) else ("pow", "powf")):
         exponent = _whole_exponent(function, call.arguments[1]) if len(call.arguments) == 2 else 0
         if exponent in (0, 1) or not is_runtime_value(function, call.arguments[0]):
             continue

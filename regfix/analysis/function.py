@@ -152,6 +152,8 @@ class Function:
     @cached_property
     def fault(self) -> str | None:
         """Why it cannot be analysed."""
+        if self.is_lambda and not self.owner:
+            return "the function around it does not parse, perhaps because of a macro or an #if"
         if not self.node.has_error:
             return None
         broken = (n for n in walk(self.node) if n.is_error or any(c.is_missing for c in n.children))

@@ -162,6 +162,10 @@ class Program:
                     yield function
                     is_sycl = self.dialect is Dialect.SYCL
                     yield from (self._sycl_lambdas if is_sycl else self._device_lambdas)(function)
+            elif node.type == "lambda_expression" and (body := field(node, "body")):
+                # The function around it does not parse, as when an `#if` holds half a block.
+                if self.dialect is Dialect.SYCL and sycl.launch_around(node):
+                    yield Function(self, file, node, body)
 
     def _sycl_lambdas(self, host: Function) -> Iterator[Function]:
         code = host.file.code[host.body.start_byte : host.body.end_byte]

@@ -83,7 +83,9 @@ def _behind_macro(program: Program, compiled: Resources) -> Function | None:
     view = view_of(program.project, program.unit.path, program.unit)
     opened = view.functions_in(path) if path in program.paths else []
     before = [f for f in opened if f.is_lambda and f.line <= compiled.line]
-    if not before or any(f.line == before[-1].line for f in program.functions_in(path)):
+    if not before or any(
+        f.is_lambda and f.line == before[-1].line for f in program.functions_in(path)
+    ):
         return None
     names = {name for f in before if f.line == before[-1].line for name in f.names_used}
     named = (function for name in names for function in program.functions_named(name))

@@ -13,9 +13,17 @@ def lines(count, pattern):
     return "".join(f"    {pattern.format(k, (k + 1) % count)}\n" for k in range(count))
 
 
-# The first holds values only because its loads come early; the second needs them all.
+# `early` holds its values only because its loads come first; `needy` needs them all.
 SPILLING = f"""\
 #include <sycl/sycl.hpp>
+#include <sycl/ext/intel/experimental/grf_size_properties.hpp>
+namespace sx = sycl::ext::oneapi::experimental;
+
+void modest(sycl::queue &q, float *out, int n) {{
+  sx::nd_launch(q, sx::launch_config{{sycl::nd_range<1>(n, 64),
+                      sx::properties{{sycl::ext::intel::experimental::grf_size<256>}}}},
+                {WIDE} {{ out[item.get_global_id(0)] = 1; }});
+}}
 
 void early(sycl::queue &q, int n) {{
   double *in = sycl::malloc_device<double>(n, q), *out = sycl::malloc_device<double>(n, q);
@@ -79,7 +87,7 @@ def test_a_spill_ends_for_free_where_it_can_and_else_with_the_large_register_fil
     assert "throws on a CPU device" in " ".join(done.out.split())
     after = bench(tmp_path / "k.cpp", "bmg").measure()
     seen = {name: (k.spill_bytes, k.grf_mode, k.simd_width) for name, k in after.items()}
-    assert seen == {"early": (0, 128, 32), "needy": (0, 256, 32)}
+    assert seen == {"modest": (0, 128, 32), "early": (0, 128, 32), "needy": (0, 256, 32)}
 
 
 def test_every_launch_form_gets_the_large_register_file(tmp_path):
@@ -90,3 +98,23 @@ def test_every_launch_form_gets_the_large_register_file(tmp_path):
     assert [kernel.grf_mode for kernel in kernels] == [256] * 10, found.rewritten()
     assert [kernel.max_threads for kernel in kernels if kernel.max_threads] == [64]
     assert sum("deprecated" in (fix.caveat or "") for fix in found.fixes) == 3
+
+
+def test_rematerializing_is_for_other_vendors_only(tmp_path):
+    source = f"""\
+#include <sycl/sycl.hpp>
+void launch(sycl::queue &q, float *data, int n) {{
+  q.parallel_for(sycl::nd_range<1>(n, 64), [=](sycl::nd_item<1> item) {{
+    float x = data[item.get_global_id(0)];
+    for (int k = 0; k < n; k++) {{
+{lines(8, "  data[k + {0}] += sycl::sqrt(x * x + {0}) * (x - {1});")}    }}
+  }});
+}}
+"""
+    assert run_sycl_rule("rematerialize", tmp_path, source, **figures()).fixes == []
+    found = run_sycl_rule("rematerialize", tmp_path, source, **figures("gfx90a"))
+    compiled = bench(tmp_path / "kernel.cpp", "gfx90a")
+    before = compiled.measure()["launch"]
+    after = compiled.measure({compiled.unit.path: found.rewritten().encode()})["launch"]
+    # Only an `asm` whose guard holds can change the code.
+    assert after.code_bytes != before.code_bytes

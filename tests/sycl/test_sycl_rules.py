@@ -1,10 +1,13 @@
 """The rules' reasoning about SYCL, with no compiler."""
 
+from dataclasses import replace
+
 import pytest
 from support.rules import program_of
 from support.sycl import figures, run_sycl_rule
 
 from regfix.analysis.effects import effects_of
+from regfix.engine.owners import owners
 from regfix.engine.workload import workload_of
 
 ITEM = "[=](sycl::nd_item<1> item)"
@@ -86,6 +89,7 @@ def accessors(buffers):
         (launched(f"{ITEM} {BODY}", NEW.replace("float *", "auto ").replace("*", "")), "safe"),
         (launched(f"{ITEM} {BODY}", "float *in = get(), *out = get();"), "unsafe"),
         (launched(f"{ITEM} {{ out[0] = library(in); }}"), "unsafe"),
+        (launched("[=, p = in](auto i) { p[0] = 1; out[0] = in[0]; }"), "unsafe"),
         (launched(f"{ITEM} {BODY}", NEW + " out = in;"), None),
         (launched(f"{ITEM} {BODY}", NEW + " out = in + 1;"), None),
         (launched(f"{ITEM} {{ out[0] = in[0]; item.barrier(); in[1] = out[1]; }}"), None),
@@ -221,3 +225,20 @@ def test_an_array_goes_to_local_memory_only_if_there_is_room(tmp_path, accessor,
     source = host(f"{NEW} q.submit([&](sycl::handler &h) {{ {accessor} {launch} }});")
     fixes = run_sycl_rule("indexed-array", tmp_path, source, **figures(private=4480)).fixes
     assert [bool(fix.cost) for fix in fixes] == [True] * fits
+
+
+def test_kernels_are_found_where_the_parser_cannot_see_them(tmp_path):
+    source = """\
+void step(sycl::nd_item<1> item) {}
+#define LAUNCH(f) q.parallel_for(all, [=](sycl::nd_item<1> item) { f(item); })
+void behind_a_macro() { LAUNCH(step); }
+void reducing() { q.parallel_for<class Sum>(all, sum, [=](auto i, auto &total) {}); }
+"""
+    program = program_of(tmp_path, source, "kernel.cpp", flags=("-fsycl",))
+    blank = figures()["measurements"][0].resources
+    compiled = [
+        replace(blank, name="hidden", file=str(program.unit.path), line=3),
+        replace(blank, name="sycl::_V1::detail::reduction::MainKrn<reducing()::Sum, 1>"),
+    ]
+    found = owners(program, compiled)
+    assert [found[each.name].name for each in compiled] == ["step", "lambda in reducing"]

@@ -94,17 +94,21 @@ class _Ranges:
         return self._shapes(parts[1])
 
     def local_bytes(self) -> int:
-        handler = self._host.scopes.resolve(self._launch.receiver)
-        if any(type_name(extra) != "properties" or "scratch" in text(extra) for extra in
-               self._launch.extras) or "scratch" in text(self._launch.range):  # fmt: skip
-            raise UnknownError("it has more than a range and a kernel")
-        if handler is None or "queue" in handler.base_type:
+        launch, host = self._launch, self._host
+        if any(type_name(extra) != "properties" for extra in launch.extras):
+            raise UnknownError("it may have a reduction")
+        if "work_group_scratch_size" in host.names_used:
+            raise UnknownError("it may ask for scratch memory")
+        handler = host.scopes.resolve(launch.receiver)
+        is_given = handler is not None and handler.is_parameter
+        if (handler and "queue" in handler.base_type) or not (
+            is_given or "handler" in host.names_used
+        ):
             return 0
-        if handler.scope.type != "lambda_expression" or is_behind_macro(self._host, handler.name):
-            if handler.is_parameter or "handler" in handler.base_type:
-                raise UnknownError(f"other code has `{handler.name}`")
-            return 0
-        return sum(map(self._bytes_asked_by, self._host.scopes.uses(handler)))
+        is_own = handler and is_given and handler.scope.type == "lambda_expression"
+        if not handler or not is_own or is_behind_macro(host, handler.name):
+            raise UnknownError(f"other code may have `{compact(launch.receiver)}`")
+        return sum(map(self._bytes_asked_by, host.scopes.uses(handler)))
 
     def _bytes_asked_by(self, handler: Node) -> int:
         parent = handler.parent

@@ -243,6 +243,13 @@ class Tracer(Expansions):
 
     def run_function(self) -> None:
         function = self.function
+        captures = field(function.node, "captures")
+        for variable in function.scopes.variables:
+            if captures and variable.declaration.parent == captures:
+                # `[p = data]` is set up by the host.
+                self.pointers.forms[variable] = UNSURE._replace(reference="&" in text(captures))
+                self.pointers.hold(self.regions(variable), ANYWHERE)
+                self.pointers.bind(variable, ANYWHERE)
         for parameter in filter(None, function.parameters):
             pointee = frozenset({Region(Space.POINTEE, parameter)})
             form = self.form_of(parameter)
