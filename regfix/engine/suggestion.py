@@ -167,7 +167,7 @@ class Suggestion:
     ) -> None:
         for place in offer.chosen:
             judgement, changes = offer.judgement(place), changes_of(offer.reaching(place))
-            if place in settled.chosen and judgement.gain <= settled.judgement(place).gain:
+            if place in settled.chosen and not judgement.beats(settled.judgement(place)):
                 continue
             after = dict(offer.measured.pairs[place])
             options = []

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from regfix.analysis.function import Function
 from regfix.analysis.program import Program
 from regfix.engine.owners import functors, owners
-from regfix.engine.workload import workload_of
+from regfix.engine.workload import measured_as_launched, workload_of
 from regfix.errors import RegfixError
 from regfix.project.project import Project
 from regfix.project.unit import Unit
@@ -102,5 +102,5 @@ def _subject(kernel: Function, compiled: list[Resources]) -> Subject:
     workload = workload_of(kernel)
     roots = [kernel, *(f for resources in compiled for f in functors(program, resources.name))]
     functions = dict.fromkeys(function for root in roots for function in program.reach(root))
-    before = tuple(measured(resources, workload.block_size) for resources in compiled)
+    before = tuple(measured_as_launched(resources, workload) for resources in compiled)
     return Subject(kernel, workload, before, tuple(functions))

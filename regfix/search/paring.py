@@ -1,6 +1,6 @@
 """Drops the edits that a winning variant does not need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from regfix.search.candidate import Variant, in_order
 from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math
@@ -16,9 +16,7 @@ def pare(ledger: Ledger, permission: Permission, widest: int) -> Iterator[list[V
     needed: set[Variant] = set()
     for _ in range(_MOST_PASSES):
         best = next(iter(ledger.winners(permission)), None)
-        parts = (
-            [part for part in _parts(best.variant, widest) if part not in needed] if best else []
-        )
+        parts = list(_untested(_parts(best.variant, widest), needed))[: 2 * widest] if best else []
         if not best or not parts:
             return
         yield [best.variant - part for part in parts]
@@ -27,6 +25,16 @@ def pare(ledger: Ledger, permission: Permission, widest: int) -> Iterator[list[V
         if len(spare) > 1:
             # Each can go alone; see how many can go together.
             yield [best.variant.difference(*spare[:count]) for count in range(2, len(spare) + 1)]
+
+
+def _untested(parts: Iterable[Variant], needed: set[Variant]) -> Iterator[Variant]:
+    """A run of edits that is needed may still hold one that is not."""
+    for part in parts:
+        if part not in needed:
+            yield part
+        elif len(part) > 1 and not cheaper_math(part):
+            edits, half = in_order(part), len(part) // 2
+            yield from _untested((frozenset(edits[:half]), frozenset(edits[half:])), needed)
 
 
 def _holds(ledger: Ledger, variant: Variant, best: Entry) -> bool:

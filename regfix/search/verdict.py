@@ -44,6 +44,8 @@ class Workload:
     multiprocessors: int | None = None
     # A cooperative launch needs all its blocks resident, and does not ask how many fit.
     needs_residency: bool = False
+    # Every size in sight, of which `block_size` is the largest.
+    block_sizes: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

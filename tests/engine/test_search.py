@@ -141,3 +141,12 @@ def test_overloads_alternatives_and_macro_kernels_are_placed(tmp_path):
     outcome = report(Project(tmp_path, Settings(arch=("gfx90a",))), [tmp_path])
     lines = {m.resources.name: k.line for k in outcome.kernels for m in k.before}
     assert lines == {"k(float*)": 2, "k(double*)": 3, "twin(int*)": 7, "made1(int*)": 10}
+
+
+def test_each_instantiation_gets_its_own_block_size(tmp_path):
+    launches = "".join(f"k<{n}><<<9, {n}>>>(0); " for n in (64, 1024))
+    source = f"template <int N> __global__ void k(int *x) {{ *x = N; }}\nint main() {{ {launches}}}"
+    lay_out(tmp_path, {"a.hip": HIP + source})
+    (kernel,) = report(Project(tmp_path, Settings(arch=("gfx90a",))), [tmp_path]).kernels
+    sizes = {m.resources.name: m.block_size for m in kernel.before}
+    assert sizes == {"void k<64>(int*)": 64, "void k<1024>(int*)": 1024}
