@@ -155,17 +155,16 @@ class Program:
         return {path: set(word.findall(lex(self.project.read(path)).code)) for path in self.paths}
 
     def _find_functions(self, file: SourceFile) -> Iterator[Function]:
+        is_sycl = self.dialect is Dialect.SYCL
         for node in walk(file.root, skip=("function_definition", "init_declarator")):
             if node.type == "function_definition" and (body := field(node, "body")):
                 function = Function(self, file, node, body)
                 if function.name_node:
                     yield function
-                    is_sycl = self.dialect is Dialect.SYCL
                     yield from (self._sycl_lambdas if is_sycl else self._device_lambdas)(function)
-            elif node.type == "lambda_expression" and (body := field(node, "body")):
+            elif is_sycl and node.type == "lambda_expression" and sycl.launch_around(node):
                 # The function around it does not parse, as when an `#if` holds half a block.
-                if self.dialect is Dialect.SYCL and sycl.launch_around(node):
-                    yield Function(self, file, node, body)
+                yield Function(self, file, node, field(node, "body") or node)
 
     def _sycl_lambdas(self, host: Function) -> Iterator[Function]:
         code = host.file.code[host.body.start_byte : host.body.end_byte]
