@@ -153,6 +153,8 @@ LOOK_ALIKES = {
     "operand written by a lambda": "  auto f = [&] { s = 0; };\n" + between(SCALED, "f();"),
     "operand written in another build": between(SCALED, "\n#ifdef X\n  s = 0;\n#endif"),
     "operand written by a macro's reference": between(SCALED, "reset(s);"),
+    "operand written by a math function's namesake": between(SCALED, "saturate(s);"),
+    "global read by a member's default": between("float d = Scaled().by * t;", "scale = p3;"),
     "named by a pragma": "  const int c = 2;\n  const int d = 2 * c;\n#pragma unroll d\n"
     + between("for (int k = 0; k < n; ++k) s += k;", ""),
     "a comment that runs on": between(f"{SCALED}  // \\\n", ""),
@@ -192,6 +194,8 @@ HELPERS = """
 union Bits { float real; int whole; };
 __device__ float scale;
 __device__ void clear(float &v) { v = 0; }
+struct Scaled { float by = scale; };
+__device__ void saturate(float &v);
 #define INOUT(T) T &
 __device__ void reset(INOUT(float) v) { v = 0; }
 extern __device__ void unseen();

@@ -130,6 +130,9 @@ class Calls(Expressions):
                     self.apply(callee, arguments, Value(form))
             self._constructing = False
             targets |= ANYWHERE
+        is_copy = len(arguments) == 1 and arguments[0].form.base is form.base
+        if not is_copy and any(map(self.names.has_live_defaults, self._classes_in(form))):
+            self.hand_over([])
         if self._holds_references(form):
             self.pointers.leak(NOWHERE.union(*(argument.places for argument in arguments)))
         return Value(form, NOWHERE, targets)
@@ -204,6 +207,8 @@ class Calls(Expressions):
         for function in self._callable(name):
             if self._fits(function, arguments):
                 results.append(self.apply(function, arguments, Value(GENERIC, owner)))
+        if not results and name in self.names.reference_prototypes:
+            return self._unknown(name, callee, arguments)
         scope = text(field(callee, "scope"))
         is_sycl_scope = names_sycl(self.program, "sycl" if scope == "cl" else scope)
         if _LIMITS.search(text(callee)):

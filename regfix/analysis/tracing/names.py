@@ -1,5 +1,6 @@
 """What a program declares outside its functions' variables, by name, in every `#if` branch."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,9 +12,11 @@ from tree_sitter import Node
 from regfix.analysis.function import CLASSES, Function
 from regfix.analysis.program import Program, per_program
 from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import declarator_chain, field, last_name, text, walk
 
 _TYPE_WORDS = (b"typedef", b"using", b"struct", b"class", b"union", b"enum")
+_REFERENCE_PROTOTYPE = re.compile(rb"__device__[^;(){}=]*?\b(\w+)\s*\([^()&]*&[^()]*\)\s*;")
 _TYPE_PARAMETERS = frozenset(
     {
         "type_parameter_declaration", "optional_type_parameter_declaration",
@@ -52,6 +55,7 @@ class Names:
         self._found: dict[str, list[Declared]] = {}
         self._within: dict[str, list[str]] = {}
         self._referring: dict[str, bool] = {}
+        self._live: dict[str, bool] = {}
 
     def lookup(self, name: str, *sorts: Sort) -> list[Declared]:
         if name not in self._found:
@@ -97,6 +101,27 @@ class Names:
                 for node in walk(declared.node, skip=("function_definition", "parameter_list"))
             )
         return self._referring[name]
+
+    @cached_property
+    def reference_prototypes(self) -> set[str]:
+        """The device functions that are declared to take a reference, as no math function does."""
+        files = map(self._program.file, self._program.paths_naming("__device__"))
+        return {name.decode() for f in files for name in _REFERENCE_PROTOTYPE.findall(f.code)}
+
+    def has_live_defaults(self, name: str) -> bool:
+        """Whether a member's default initializer uses a variable or function of the program."""
+        if name not in self._live:
+            bodies = (field(d.node, "body") or d.node for d in self.lookup(name, Sort.CLASS))
+            members = (member for body in bodies for member in body.named_children)
+            code = " ".join(
+                text(v) for m in members for v in m.children_by_field_name("default_value")
+            )
+            self._live[name] = any(
+                self._program.functions_named(word)
+                or any("const" not in text(d.node) for d in self.lookup(word, Sort.GLOBAL))
+                for word in self._program.macros.names_behind(identifiers(code.encode()))
+            )
+        return self._live[name]
 
     def _file(self, path: Path) -> "_FileNames":
         if path not in self._files:
