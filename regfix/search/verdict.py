@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from regfix.fix import Fix, Merit
+from regfix.search.pitfalls import pitfall
 from regfix.targets import Vendor
 from regfix.toolchains.architectures import multiprocessors
 from regfix.toolchains.resources import Measurement
@@ -17,8 +18,6 @@ CODE_GAIN = 0.02
 # A smaller fall in spills or scratch is within what any edit stirs up.
 MEMORY_GAIN = 0.10
 _LARGEST_BLOCK = 1024
-# With a load in every six instructions of 16 bytes, the registers mostly hold loads in flight.
-_DENSE_BYTES_PER_LOAD = 6 * 16
 # Of a work-group, on every Intel GPU. Only the launch checks it.
 _INTEL_LOCAL_BYTES = 64 * 1024
 
@@ -90,8 +89,8 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
         return Judgement(Verdict.REJECTED, gain)
     if not only_math and not any(_fills_gpu(before, workload) for before, _ in improved):
         costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
-    if any(fix.cap for fix in fixes) and any(_is_mostly_loads(before) for before, _ in improved):
-        costs.append("the kernel is mostly loads, and under a cap fewer of them overlap")
+    if not only_math:
+        costs += filter(None, (pitfall(*p, frees_memory=_frees_memory(p)) for p in improved))
     verdict = Verdict.TRADE if costs else Verdict.CONFIRMED
     return Judgement(verdict, gain, _listed(costs), bool(losses), relieves=relieves)
 
@@ -147,18 +146,14 @@ def _shrinks(pair: Pair) -> bool:
 
 
 def _improves(pair: Pair) -> bool:
+    return pair[1].occupancy.waves > pair[0].occupancy.waves or _frees_memory(pair)
+
+
+def _frees_memory(pair: Pair) -> bool:
     before, after = pair
-    return (
-        after.occupancy.waves > before.occupancy.waves
-        or _fell(before.resources.spill_per_lane, after.resources.spill_per_lane, MEMORY_GAIN)
-        or _fell(own_scratch(before), own_scratch(after), MEMORY_GAIN)
-    )
-
-
-def _is_mostly_loads(measurement: Measurement) -> bool:
-    return (
-        0 < measurement.resources.code_bytes <= measurement.resources.loads * _DENSE_BYTES_PER_LOAD
-    )
+    spills = before.resources.spill_per_lane, after.resources.spill_per_lane
+    scratch = own_scratch(before), own_scratch(after)
+    return _fell(*spills, MEMORY_GAIN) or _fell(*scratch, MEMORY_GAIN)
 
 
 def _bound_pays(pairs: Sequence[Pair]) -> bool:

@@ -1,9 +1,9 @@
-"""The sizes of the sections of a 64-bit little-endian ELF image, as cubins and zebins are."""
+"""The sections of a 64-bit little-endian ELF image, as cubins and zebins are."""
 
 import struct
 
 
-def section_sizes(image: bytes, start: int = 0) -> dict[str, int]:
+def sections(image: bytes, start: int = 0) -> dict[str, bytes]:
     (table,) = struct.unpack_from("<Q", image, start + 0x28)
     entry_size, count, names_index = struct.unpack_from("<HHH", image, start + 0x3A)
     headers = [
@@ -11,7 +11,8 @@ def section_sizes(image: bytes, start: int = 0) -> dict[str, int]:
         for index in range(count)
     ]
     names = start + headers[names_index][1]
-    return {
-        image[names + name : image.index(0, names + name)].decode(errors="replace"): size
-        for name, _, size in headers
-    }
+
+    def name_at(offset: int) -> str:
+        return image[names + offset : image.index(0, names + offset)].decode(errors="replace")
+
+    return {name_at(name): image[start + at : start + at + size] for name, at, size in headers}

@@ -6,7 +6,7 @@ import re
 import struct
 
 from regfix.targets import Target
-from regfix.toolchains.elf import section_sizes
+from regfix.toolchains.elf import sections
 from regfix.toolchains.resources import Resources
 
 _ZE_INFO = re.compile(rb"---\nversion:[^\0]*?\nkernels:\n((?: .*\n)*)")
@@ -57,5 +57,5 @@ def _code_sizes(binary: bytes) -> dict[str, int]:
     for image in re.finditer(b"\x7fELF\x02", binary):
         # The same bytes may turn up in a table of constants.
         with contextlib.suppress(struct.error, IndexError, ValueError, OverflowError):
-            sizes |= section_sizes(binary, image.start())
+            sizes |= {name: len(data) for name, data in sections(binary, image.start()).items()}
     return sizes

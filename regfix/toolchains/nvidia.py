@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from regfix.targets import Dialect
 from regfix.toolchains import flags
 from regfix.toolchains.calls import reachable
 from regfix.toolchains.compilers import Family
-from regfix.toolchains.elf import section_sizes
+from regfix.toolchains.elf import sections
 from regfix.toolchains.job import Job, RefusedError
 from regfix.toolchains.ptxas import Function, parse_report
 from regfix.toolchains.resources import Resources
@@ -26,8 +27,9 @@ _PTX_FUNCTION = re.compile(
     r"^(?:\.\w+ +)*?\.(?:entry|func) +(?:\([^)]*\) *)?([\w$]+)", re.MULTILINE
 )
 _PTX_CALLEE = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$]+)")
-_PTX_LOAD = re.compile(r"\sld\.(?:\w+\.)*?global\b")
 _PTX_BOUND = re.compile(r"^\.(?:max|req)ntid ([\d, ]+)", re.MULTILINE)
+# From Volta on, an instruction has 16 bytes and starts with its opcode.
+_VOLTA, _OPCODE, _LDG = 70, 0x1FF, 0x181
 # The tables that sin, cos and tan read for huge arguments, and the stack that this path takes.
 _TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
 
@@ -79,7 +81,7 @@ def read_kernels(
     # A function's definition comes after its declaration, and so replaces it.
     bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
     callees = {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
-    sizes = {name: size for cubin in cubins for name, size in section_sizes(cubin).items()}
+    parts = {name: data for cubin in cubins for name, data in sections(cubin).items()}
     functions = parse_report(report)
     entries = {entry.symbol: entry for entry in functions if entry.registers is not None}
     linked = _link(job) if relocatable and entries else {}
@@ -89,14 +91,15 @@ def read_kernels(
         if relocatable:
             entry = _with_callees(entry, functions, reached - {symbol}, linked.get(symbol))
         # In a whole program, a kernel's section holds its own copy of what it calls.
-        code = sum(sizes.get(f".text.{name}", 0) for name in (reached if relocatable else [symbol]))
+        own = reached if relocatable else [symbol]
+        code = b"".join(parts.get(f".text.{name}", b"") for name in own)
         kernels.append(
             _kernel(job, entry, code, bodies[symbol], [bodies[name] for name in reached])
         )
     return kernels
 
 
-def _kernel(job: Job, entry: Function, code: int, body: str, reached: list[str]) -> Resources:
+def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str]) -> Resources:
     bound = _PTX_BOUND.search(body)
     trig = (size for table, size in _TRIG_FRAMES.items() if any(table in text for text in reached))
     return Resources(
@@ -108,10 +111,19 @@ def _kernel(job: Job, entry: Function, code: int, body: str, reached: list[str])
         scratch_bytes=entry.stack,
         library_bytes=min(entry.stack, sum(trig)),
         shared_bytes=entry.shared,
-        code_bytes=code,
-        loads=sum(len(_PTX_LOAD.findall(text)) for text in reached),
+        code_bytes=len(code),
+        loads=_global_loads(code) if _is_volta_or_later(job) else 0,
         max_threads=math.prod(map(int, bound[1].split(","))) if bound else None,
     )
+
+
+def _is_volta_or_later(job: Job) -> bool:
+    return int(re.sub(r"\D", "", job.target.name)) >= _VOLTA
+
+
+def _global_loads(code: bytes) -> int:
+    """From the machine code, since ptxas unrolls and reloads what the PTX shows once."""
+    return sum(head & _OPCODE == _LDG for (head,) in struct.iter_unpack("<H14x", code))
 
 
 def _with_callees(

@@ -51,11 +51,25 @@ def test_verdicts(before, after, fix, verdict):
 
 
 @pytest.mark.parametrize(
-    ("loads", "cap", "verdict"), [(70, 48, "trade"), (20, 48, "confirmed"), (70, None, "confirmed")]
+    ("before", "after", "cost"),
+    [
+        ({"loads": 20}, {"loads": 20}, None),
+        ({"loads": 70}, {"loads": 70}, "mostly loads"),
+        ({"loads": 70}, {"loads": 50}, None),
+        ({"loads": 70, "scratch": 64}, {"loads": 70}, None),
+        ({}, {"code": 5400}, "more instructions"),
+        ({"scratch": 64}, {"code": 20000}, None),
+        ({"block": 64}, {"block": 64}, "blocks of 64"),
+        ({"scratch": 232}, {"scratch": 208, "shared_bytes": 4096}, "most of the scratch stays"),
+        ({"scratch": 232}, {"scratch": 0, "shared_bytes": 4096}, None),
+    ],
 )
-def test_a_cap_on_a_kernel_of_mostly_loads_is_a_trade(loads, cap, verdict):
-    pair = tuple(figures(count, code=5000, arch="sm_90", loads=loads) for count in (62, 48))
-    assert judge([pair], [Fix("", (), cap=cap)], LARGE).verdict == verdict
+def test_gains_that_ran_slower_on_nvidia_are_trades(before, after, cost):
+    usual = {"code": 5000, "arch": "sm_90"}
+    pair = figures(62, **usual | before), figures(48, **usual | after)
+    judgement = judge([pair], [PLAIN], LARGE)
+    assert judgement.verdict == ("trade" if cost else "confirmed")
+    assert not cost or cost in judgement.cost
 
 
 @pytest.mark.parametrize(("spills", "verdict"), [(24, "trade"), (400, "confirmed")])

@@ -32,6 +32,13 @@ def test_cuda(tmp_path):
     assert (staged.shared_bytes, staged.max_threads, sine.max_threads) == (16384, 128, None)
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_120"])
+def test_loads_are_counted_in_each_generation(tmp_path, arch):
+    terms = " + ".join(f"p[{number} * n]" for number in range(7))
+    source = f"__global__ void sum(float *p, int n) {{ p[n] = {terms}; }}"
+    assert bench(write(tmp_path / "a.cu", source), arch).measure()["sum"].loads == 7
+
+
 def test_hip_agrees_with_the_remarks(tmp_path, commands):
     hip = bench(write(tmp_path / "a.cpp", HIP), "gfx90a", flags=("-fgpu-rdc", "-Werror"))
     kernels = list(hip.measure().values())
