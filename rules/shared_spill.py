@@ -19,7 +19,9 @@ asm volatile(".pragma \\"enable_smem_spilling\\";");
 ```
 
 The line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
-dynamic shared memory. It is unsafe where a launch may be out of sight.
+dynamic shared memory. It is unsafe where a launch may be out of sight. It is also withheld where
+blocks are not whole warps: under such a launch bound, ptxas 13.0 reserves too little shared memory
+for the last warp, and the kernel faults.
 
 In a kernel that does not spill, either edit comes with the register cap for the next occupancy
 step, or the compiler would find another use for the registers.
@@ -31,7 +33,9 @@ Both are trades: they seldom make a kernel much faster, and can make it far slow
 from collections.abc import Iterator
 from dataclasses import replace
 
+from regfix.analysis.block_bound import BlockBound, block_bound
 from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.extents import known_blocks
 from regfix.analysis.function import Function, Role
 from regfix.analysis.host.view import Unproven
 from regfix.analysis.launches import launches_of
@@ -47,6 +51,7 @@ from regfix.source.syntax import ancestors, enclosing
 from regfix.targets import Vendor
 
 from . import occupancy_target
+from ._attributes import LAUNCH_BOUNDS, editable, has_attribute
 from ._lines import is_listed, lines_before
 from ._opaque import GUARDS, hiding_edits, takes_asm, written_types
 from ._pressure import has_spills, listed_names, vendors, wants_registers
@@ -62,6 +67,7 @@ _COST = "shared memory is slower than registers"
 # Below this many registers, a kernel has little to gain from a further step.
 _CROWDED = 64
 _REGISTER_BYTES = 4
+_WARP = 32
 # In lines.
 _SHORTEST_LIFE = 6
 # How often a loop is taken to repeat a use.
@@ -86,11 +92,16 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
         return
     if uses_dynamic_shared(kernel) or dynamic_shared_bytes(kernel) != 0:
         return
+    if _has_partial_warp(kernel, context):
+        return
     gap = launches_of(kernel).gap
+    unproven = [f"no launch asks for dynamic shared memory ({gap.reason})"] if gap else []
+    if _bound_can_change(kernel):
+        unproven.append(f"every build's block size is a multiple of {_WARP}")
     alone = Fix(
         "let the compiler spill to shared memory",
         (lines_before(file, statements[0], _PRAGMA),),
-        assumption=f"no launch asks for dynamic shared memory ({gap.reason})" if gap else None,
+        assumption=", and ".join(unproven) or None,
         cost=_COST,
         promise=0.55,
     )
@@ -100,6 +111,26 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
     if fixes:
         message = "what does not fit in registers goes to scratch memory"
         yield Finding(file.span(kernel.body.children[0]), message, fixes)
+
+
+def _has_partial_warp(kernel: Function, context: Context) -> bool:
+    """Under the bound that it has, or one that another fix may give it."""
+    sizes = [each.resources.max_threads or 0 for each in context.measurements]
+    sizes += [extent.total.value for _, extent in known_blocks(kernel) if extent.total.is_exact]
+    if isinstance(bound := block_bound(kernel), BlockBound):
+        sizes.append(bound.value)
+    return any(size % _WARP for size in sizes)
+
+
+def _bound_can_change(kernel: Function) -> bool:
+    bound = block_bound(kernel)
+    if isinstance(bound, BlockBound) and not bound.is_fixed:
+        return True
+    if not has_attribute(kernel, LAUNCH_BOUNDS):
+        return False
+    written = editable(kernel, LAUNCH_BOUNDS)
+    proven = bound.text if isinstance(bound, BlockBound) else None
+    return not written or not (written.number(0) or written.text(0) == proven)
 
 
 def _under_caps(kernel: Function, measured: Context, base: Fix) -> Iterator[Fix]:

@@ -71,6 +71,19 @@ def test_no_pragma_beside_dynamic_shared_memory(tmp_path, source):
     assert not pragmas(run_pressured("shared-spill", tmp_path, source))
 
 
+@pytest.mark.parametrize(("block", "bound"), [(100, None), (64, 100)])
+def test_no_pragma_where_blocks_are_not_whole_warps(tmp_path, block, bound):
+    source, figures = HELD.replace("<<<1, 64", f"<<<1, {block}"), {**SPILLS, "max_threads": bound}
+    assert not pragmas(run_pressured("shared-spill", tmp_path, source, figures=figures))
+
+
+def test_the_pragma_is_unsafe_under_a_bound_that_a_build_can_change(tmp_path):
+    source = HELD.replace("void kernel", "void __launch_bounds__(THREADS) kernel")
+    source = f"#ifndef THREADS\n#define THREADS 64\n#endif\n{source}"
+    [fix] = pragmas(run_pressured("shared-spill", tmp_path, source, figures=SPILLS))
+    assert "multiple of 32" in fix.assumption
+
+
 def test_the_pragma_brings_a_cap_where_nothing_spills(tmp_path):
     found = run_pressured("shared-spill", tmp_path, HELD)
     text = found.rewritten(pragmas(found)[0])
