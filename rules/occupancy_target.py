@@ -26,7 +26,8 @@ __global__ void collide(double *cells)
 Where a kernel spills under a cap, the rule tries the steps above that cap instead.
 
 **Safe**: a register budget changes no result. The rule needs measurements, so it finds nothing
-with `--no-verify`. A target that is only reached by spilling is a trade at best.
+with `--no-verify`. A target that is only reached by spilling is a trade at best, and on
+NVIDIA so is one that takes 8 registers or more.
 """
 
 import math

@@ -9,10 +9,14 @@ from regfix.toolchains.resources import Measurement
 # Bytes of machine code for each global load: one instruction in seven.
 _DENSE = 7 * 16
 _GROWTH = 1.05
+# A whole unit of allocation. Caps that took fewer registers won; these lost up to 60%.
+_DEEP_CAP = 8
 _SMALL_BLOCK = 64
 
 
-def pitfall(before: Measurement, after: Measurement, *, frees_memory: bool) -> str | None:
+def pitfall(
+    before: Measurement, after: Measurement, *, frees_memory: bool, is_capped: bool
+) -> str | None:
     """Why this gain may not be faster. Unless it `frees_memory`, it is one of occupancy."""
     old, new = before.resources, after.resources
     if old.target.vendor is not Vendor.NVIDIA:
@@ -22,6 +26,8 @@ def pitfall(before: Measurement, after: Measurement, *, frees_memory: bool) -> s
         if stays and new.shared_bytes > old.shared_bytes:
             return "it takes shared memory, yet most of the scratch stays"
         return None
+    if is_capped and (shed := (old.registers or 0) - (new.registers or 0)) >= _DEEP_CAP:
+        return f"a cap takes {shed} registers that the compiler chose to use"
     if new.loads < old.loads:
         return None
     if 0 < old.code_bytes <= old.loads * _DENSE:

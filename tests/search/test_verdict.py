@@ -72,6 +72,15 @@ def test_gains_that_ran_slower_on_nvidia_are_trades(before, after, cost):
     assert not cost or cost in judgement.cost
 
 
+@pytest.mark.parametrize(
+    ("registers", "cap", "verdict"),
+    [(38, 32, "confirmed"), (40, 32, "trade"), (40, None, "confirmed")],
+)
+def test_on_nvidia_only_a_shallow_cap_is_confirmed(registers, cap, verdict):
+    pair = figures(registers, arch="sm_90"), figures(32, arch="sm_90")
+    assert judge([pair], [Fix("", (), cap=cap)], LARGE).verdict == verdict
+
+
 @pytest.mark.parametrize(("spills", "verdict"), [(24, "trade"), (400, "confirmed")])
 def test_on_nvidia_a_bound_must_save_more_than_its_warps_cost(spills, verdict):
     pair = figures(32, spill=spills, arch="sm_90"), figures(64, arch="sm_90")
