@@ -7,6 +7,7 @@ the flags of the nearest regfix.toml. Times are wall-clock, so leave the machine
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -15,9 +16,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
+import regfix
 from regfix.project.config import find_root, load_settings
 from regfix.project.project import Project
 from regfix.targets import Dialect
@@ -41,8 +46,8 @@ class Run:
     megabytes: float
 
 
-def run(command: Sequence[str | Path], folder: Path, cache: Path | None = None) -> Run:
-    environment = os.environ | ({"REGFIX_CACHE_DIR": str(cache)} if cache else {})
+def run(command: Sequence[str | Path], folder: Path, reports: Path | None = None) -> Run:
+    environment = os.environ | ({"REGFIX_CACHE_DIR": str(reports)} if reports else {})
     start = time.perf_counter()
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
@@ -52,27 +57,41 @@ def run(command: Sequence[str | Path], folder: Path, cache: Path | None = None) 
     return Run(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
+@cache
+def probed_cache() -> tempfile.TemporaryDirectory[str]:
+    """Finding out which compilers work is done once on a machine, and so is not timed."""
+    folder = tempfile.TemporaryDirectory()
+    run([*REGFIX, "doctor"], Path(folder.name), Path(folder.name))
+    return folder
+
+
+@contextmanager
+def cold_cache() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield shutil.copytree(probed_cache().name, Path(folder, "cache"))
+
+
 def project_of(path: Path) -> Project:
     root = find_root(path if path.is_dir() else path.parent)
     return Project(root, replace(load_settings(root), cache=False))
 
 
-def plain_compile(path: Path) -> float:
+def plain_compile(path: Path, runs: int = 3) -> float:
     """Seconds for the compiler to build the file's device code, as the user would call it."""
     project = project_of(path)
     (unit,) = project.units(path)
     toolbox = Toolbox(project)
     with tempfile.TemporaryDirectory() as scratch:
         command = toolbox.plain_command(unit, toolbox.targets(unit)[0], Path(scratch))
-        return statistics.median(run(command, unit.directory).seconds for _ in range(3))
+        return statistics.median(run(command, unit.directory).seconds for _ in range(runs))
 
 
 def suggest_ratios(path: Path) -> tuple[float, float]:
     """Cold and again, in plain compiles."""
     plain = plain_compile(path)
-    with tempfile.TemporaryDirectory() as cache:
+    with cold_cache() as reports:
         command = [*REGFIX, "suggest", path]
-        cold, *again = (run(command, path.parent, Path(cache)).seconds for _ in range(4))
+        cold, *again = (run(command, path.parent, reports).seconds for _ in range(4))
     ratios = cold / plain, statistics.median(again) / plain
     print(
         f"  {path}: compile {plain:.2f} s, cold {ratios[0]:.1f}, again {ratios[1]:.2f}", flush=True
@@ -84,9 +103,9 @@ def report_ratio(folder: Path) -> float:
     """One compiler at a time on both sides."""
     project = project_of(folder)
     units = {unit.path for path in project.expand([folder]) for unit in project.units(path)}
-    plain = sum(map(plain_compile, sorted(units)))
-    with tempfile.TemporaryDirectory() as cache:
-        return run([*REGFIX, "report", "--jobs=1", "."], folder, Path(cache)).seconds / plain
+    plain = sum(plain_compile(unit, runs=1) for unit in sorted(units))
+    with cold_cache() as reports:
+        return run([*REGFIX, "report", "--jobs=1", "."], folder, reports).seconds / plain
 
 
 def gpu_files(folder: Path, count: int) -> list[Path]:
@@ -172,6 +191,9 @@ def main() -> None:
     parser.add_argument("--project", type=Path, help="a project for report")
     parser.add_argument("--sources", type=Path, help="100 or more .cu files; needs clang-tidy")
     options = parser.parse_args()
+    # As pip leaves it when it installs a wheel.
+    for package in (regfix, import_module("regfix.rules")):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         for what, ratio, most in measure(options, Path(scratch).resolve()):
             print(

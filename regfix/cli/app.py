@@ -1,6 +1,7 @@
 """Puts the commands together, and turns every way of ending into an exit code."""
 
 import functools
+import gc
 import io
 import os
 import signal
@@ -24,6 +25,8 @@ COMMANDS = (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # A run keeps most of what it makes, so collecting every 700 objects only wastes time.
+    gc.set_threshold(100_000)
     words = list(sys.argv[1:] if arguments is None else arguments)
     split = words.index("--") if "--" in words else len(words)
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -1,6 +1,7 @@
 """The main job: from paths to a measured patch."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from regfix.engine.memo import Memo
@@ -8,6 +9,7 @@ from regfix.engine.results import Outcome, Progress
 from regfix.engine.scope import Scope
 from regfix.engine.workers import Workers
 from regfix.project.project import Project
+from regfix.project.unit import Unit
 from regfix.toolchains.toolbox import Toolbox
 
 
@@ -25,10 +27,22 @@ def suggest(
     if outcome := memo.recall():
         return outcome
 
-    # The parser and the rules take longer to load than a remembered outcome does.
-    from regfix.engine.suggestion import Suggestion
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            # The parser and the rules take half as long to load as a small file does to compile.
+            if project.settings.verify and len(scope.units) == 1:
+                pool.submit(_compile_ahead, toolbox, scope.units[0])
+            from regfix.engine.suggestion import Suggestion
 
-    suggestion = Suggestion(project, scope, toolbox, workers, alternatives)
-    outcome = suggestion.run()
-    memo.remember(outcome, suggestion.surveyor.units)
-    return outcome
+            suggestion = Suggestion(project, scope, toolbox, workers, alternatives)
+            outcome = suggestion.run()
+            memo.remember(outcome, suggestion.surveyor.units)
+            return outcome
+        finally:
+            toolbox.cancel()
+
+
+def _compile_ahead(toolbox: Toolbox, unit: Unit) -> None:
+    """The toolbox keeps the report, or the fault, for when the survey asks."""
+    for target in toolbox.targets(unit)[:1]:
+        toolbox.measure(unit, target)
