@@ -90,8 +90,7 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     if not only_math and not any(_fills_gpu(before, workload) for before, _ in improved):
         costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
     if not only_math:
-        is_capped = any(fix.cap for fix in fixes)
-        found = (pitfall(*p, frees_memory=_frees_memory(p), is_capped=is_capped) for p in improved)
+        found = (pitfall(*pair, fixes, frees_memory=_frees_memory(pair)) for pair in improved)
         costs += filter(None, found)
     verdict = Verdict.TRADE if costs else Verdict.CONFIRMED
     return Judgement(verdict, gain, _listed(costs), bool(losses), relieves=relieves)

@@ -73,12 +73,18 @@ def test_gains_that_ran_slower_on_nvidia_are_trades(before, after, cost):
 
 
 @pytest.mark.parametrize(
-    ("registers", "cap", "verdict"),
-    [(38, 32, "confirmed"), (40, 32, "trade"), (40, None, "confirmed")],
+    ("registers", "fix", "code", "verdict"),
+    [
+        (38, Fix("", (), cap=32), 1000, "confirmed"),
+        (40, Fix("", (), cap=32), 1000, "trade"),
+        (40, BOUND, 1000, "confirmed"),
+        (40, PLAIN, 1000, "trade"),
+        (40, PLAIN, 900, "confirmed"),
+    ],
 )
-def test_on_nvidia_only_a_shallow_cap_is_confirmed(registers, cap, verdict):
-    pair = figures(registers, arch="sm_90"), figures(32, arch="sm_90")
-    assert judge([pair], [Fix("", (), cap=cap)], LARGE).verdict == verdict
+def test_on_nvidia_the_last_warps_count_only_if_they_come_cheap(registers, fix, code, verdict):
+    pair = figures(registers, arch="sm_90"), figures(32, code=code, arch="sm_90")
+    assert judge([pair], [fix], LARGE).verdict == verdict
 
 
 @pytest.mark.parametrize(("spills", "verdict"), [(24, "trade"), (400, "confirmed")])
