@@ -43,7 +43,8 @@ def search(tmp_path, monkeypatch):
     def run(files, *rules, paths=(".",), **settings):
         monkeypatch.setattr(registry, "all_rules", lambda: list(rules))
         lay_out(tmp_path, {"regfix.toml": "", **files})
-        project = Project(tmp_path, Settings(arch=("gfx90a",), **settings))
+        select = tuple(each.name for each in rules)
+        project = Project(tmp_path, Settings(arch=("gfx90a",), select=select, **settings))
         outcome = suggest(project, [tmp_path / path for path in paths])
         assert not outcome.errors
         return outcome
