@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from regfix.engine.memo import Memo
 from regfix.engine.results import Outcome, Progress
@@ -11,6 +12,9 @@ from regfix.engine.workers import Workers
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.toolchains.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from regfix.engine.suggestion import Suggestion
 
 
 def suggest(
@@ -27,14 +31,18 @@ def suggest(
     if outcome := memo.recall():
         return outcome
 
+    def load(scope: Scope) -> "Suggestion":
+        from regfix.engine.suggestion import Suggestion
+
+        return Suggestion(project, scope, toolbox, workers, alternatives)
+
     with ThreadPoolExecutor(1) as pool:
         try:
             # The parser and the rules take half as long to load as a small file does to compile.
             if project.settings.verify and len(scope.units) == 1:
                 pool.submit(_compile_ahead, toolbox, scope.units[0])
-            from regfix.engine.suggestion import Suggestion
-
-            suggestion = Suggestion(project, scope, toolbox, workers, alternatives)
+            # Not on this thread, where an import can swallow a Ctrl-C.
+            (suggestion,) = workers.map("Compiling", load, [scope])
             outcome = suggestion.run()
             memo.remember(outcome, suggestion.surveyor.units)
             return outcome
