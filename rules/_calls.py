@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from regfix.analysis.declarations import Declared, Entity, Site, is_in_reach, lookup_name
-from regfix.analysis.function import Function
+from regfix.analysis.function import Function, per_function
 from regfix.analysis.mathlib import library_call
 from regfix.analysis.precision import number_types
 from regfix.analysis.value_macros import is_in_opaque_macro
@@ -30,14 +30,17 @@ class MathCall(NamedTuple):
 
 def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]:
     """In source order. Those passed to a macro that does more than compute are left out."""
-    if function.names_used.isdisjoint(names):
+    names = {
+        name for name in names if name in function.names_used and not _is_imported(function, name)
+    }
+    if not names:
         return
     for call in find(function.body, "call_expression"):
         name = callee_name(call)
         if name not in names or not _reaches_library(function, call):
             continue
         is_hidden = enclosing(call, _UNEVALUATED) or is_in_opaque_macro(function.program, call)
-        if not is_hidden and not _is_imported(function, name):
+        if not is_hidden:
             qualifier, _ = library_call(Site.of(function), call) or ("", name)
             yield MathCall(call, name, tuple(arguments(call)), qualifier)
 
@@ -79,6 +82,7 @@ def is_library_name(function: Function, name: str, at: Node) -> bool:
     return name not in function.program.macros and not lookup_name(Site.of(function), name, at)
 
 
+@per_function
 def is_for_nvcc_alone(function: Function) -> bool:
     """Whether something shows that it is CUDA, and nothing that clang builds it too."""
     program = function.program

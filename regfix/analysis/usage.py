@@ -8,7 +8,7 @@ from tree_sitter import Node
 from regfix.analysis import mathlib
 from regfix.analysis.declarations import Site
 from regfix.analysis.effects import form_of
-from regfix.analysis.function import Function
+from regfix.analysis.function import Function, per_function
 from regfix.analysis.program import Program
 from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.forms import Base, Form, forms_of
@@ -73,8 +73,13 @@ def in_macro_argument(function: Function, node: Node) -> bool:
 
 def is_behind_macro(function: Function, name: str) -> bool:
     """Whether a macro that the function uses has this name in its body."""
+    return name in _names_behind_macros(function)
+
+
+@per_function
+def _names_behind_macros(function: Function) -> set[str]:
     macros = function.program.macros
-    return name in macros.names_behind(used for used in function.names_used if used in macros)
+    return macros.names_behind(used for used in function.names_used if used in macros)
 
 
 def is_private(function: Function, variable: Variable) -> bool:
