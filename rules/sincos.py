@@ -81,19 +81,18 @@ def _claims(function: Function, angle: Angle) -> list[Span]:
 
 def _clusters(function: Function, angles: list[Angle]) -> list[list[Angle]]:
     """Fixes that claim the same statement are never combined, so those angles share one."""
-    clusters: list[list[Angle]] = []
-    for angle in angles:
-        own = _claims(function, angle)
-        touching = [
-            cluster
-            for cluster in clusters
-            if any(
-                a.overlaps(b) for other in cluster for a in _claims(function, other) for b in own
-            )
-        ]
-        clusters = [cluster for cluster in clusters if cluster not in touching]
-        clusters.append([*(other for cluster in touching for other in cluster), angle])
-    return clusters
+    cluster_of = [[index] for index in range(len(angles))]
+    claims = sorted(
+        (span, i) for i, angle in enumerate(angles) for span in _claims(function, angle)
+    )
+    end, holder = 0, 0
+    for span, index in claims:
+        if span.start < end and cluster_of[index] is not cluster_of[holder]:
+            joined = sorted(cluster_of[holder] + cluster_of[index])
+            for member in joined:
+                cluster_of[member] = joined
+        end, holder = max((end, holder), (span.end, index))
+    return [[angles[i] for i in each] for first, each in enumerate(cluster_of) if each[0] == first]
 
 
 def _edits(

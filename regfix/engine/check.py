@@ -42,7 +42,7 @@ def check(
             checked.errors.append(str(error))
             continue
         checked.diagnostics += sorted((diagnostic for diagnostic, _ in found), key=lambda d: d.span)
-        chosen = blind_choice(project, (candidate for _, candidate in found if candidate))
+        chosen = set(blind_choice(project, (candidate for _, candidate in found if candidate)))
         checked.fixed += [diagnostic for diagnostic, candidate in found if candidate in chosen]
         edits += edits_of(chosen)
     checked.patch = patch_of(project, edits)

@@ -1,5 +1,6 @@
 """A fix that may go into a patch, and which fixes go together."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from regfix.rule import Finding
 from regfix.source.edit import Edit, OverlapError, Span, by_path, flatten
 
 Read = Callable[[Path], bytes]
+
+_PAGE_BYTES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +68,28 @@ def is_safe(candidates: Iterable[Candidate]) -> bool:
 def compatible(preferred_first: Iterable[Candidate], read: Read) -> list[Candidate]:
     """As many as go together. Of two that do not, the earlier stays."""
     kept: list[Candidate] = []
-    claiming: list[Candidate] = []
+    on_page: dict[tuple[Path, int], list[Candidate]] = defaultdict(list)
     topics: set[tuple[str, Span, str]] = set()
     for candidate in preferred_first:
-        claims = bool(candidate.fix.claims or candidate.fix.relies_on)
-        if candidate.topic in topics or any(map(candidate.clashes, kept if claims else claiming)):
+        pages = _pages(candidate.fix)
+        near = {other for page in pages for other in on_page[page]}
+        if candidate.topic in topics or any(map(candidate.clashes, near)):
             continue
         topics.add(candidate.topic)
         kept.append(candidate)
-        if claims:
-            claiming.append(candidate)
+        for page in pages:
+            on_page[page].append(candidate)
     return _composing([], kept, read)
+
+
+def _pages(fix: Fix) -> set[tuple[Path, int]]:
+    """Only fixes that share a page of text can clash, so a long file's are not all compared."""
+    spans = (*fix.claims, *fix.relies_on, *(edit.span for edit in fix.edits))
+    return {
+        (span.path, page)
+        for span in spans
+        for page in range(span.start // _PAGE_BYTES, span.end // _PAGE_BYTES + 1)
+    }
 
 
 def _composing(kept: list[Candidate], rest: Sequence[Candidate], read: Read) -> list[Candidate]:
