@@ -23,19 +23,19 @@ from pathlib import Path
 
 from regfix.engine.report import report
 from regfix.engine.results import KernelResult, Outcome
-from regfix.engine.review import review
 from regfix.engine.suggest import suggest
+from regfix.engine.suggest.review import review
 from regfix.errors import RegfixError
 from regfix.fix import Merit
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.project.command import parse_command
 from regfix.project.config import CONFIG_NAME, load_settings
 from regfix.project.files import UNIT_SUFFIXES
 from regfix.project.project import Project
 from regfix.project.settings import Effort, Settings
 from regfix.search.verdict import Pair, Verdict
-from regfix.targets import Dialect, Vendor
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.resources import Measurement
 
 DEFAULT_ARCH = ("sm_90", "gfx90a", "pvc")
 VENDORS = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}

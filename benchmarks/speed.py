@@ -23,10 +23,10 @@ from importlib import import_module
 from pathlib import Path
 
 import regfix
+from regfix.gpu.targets import Dialect
 from regfix.project.config import find_root, load_settings
 from regfix.project.project import Project
-from regfix.targets import Dialect
-from regfix.toolchains.headers import vendor_include_flags
+from regfix.semantic.clang.headers import vendor_include_flags
 from regfix.toolchains.toolbox import Toolbox
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"

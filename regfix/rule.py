@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import cleandoc
 
-from regfix.analysis.function import Function
 from regfix.fix import Fix, Merit
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Target
 from regfix.project.settings import Settings
+from regfix.semantic.function import Function
 from regfix.source.edit import Span
-from regfix.targets import Target
-from regfix.toolchains.resources import Measurement
 
 __all__ = ["Context", "Finding", "Fix", "Merit", "Rule", "rule"]
 

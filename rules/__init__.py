@@ -1,1 +1,1 @@
-"""The built-in rules, one a module. Modules whose names start with `_` are shared parts."""
+"""The built-in rules: one module each, or one package where a rule has helpers."""

@@ -24,16 +24,15 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.effects import summary_of
-from regfix.analysis.function import Function, Role
-from regfix.analysis.loops import loops_around, loops_of, weight_of
+from regfix.analysis.effects.summary import summary_of
+from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
+from regfix.rewrite.context import has_scratch, wants_registers
+from regfix.rewrite.inlining import no_inline_edit
 from regfix.rule import Context, Finding, rule
+from regfix.semantic.function import Function, Role
 from regfix.source.syntax import ancestors, callee_name, field, holds, text
 from regfix.source.syntax import find as find_nodes
-
-from ._inlining import no_inline_edit
-from ._pressure import has_scratch, wants_registers
 
 # In operations.
 _LIGHTEST, _HEAVY = 40, 300

@@ -25,11 +25,11 @@ from regfix.analysis import mathlib
 from regfix.analysis.alternatives import has_loose_macro
 from regfix.analysis.constants import constant_value
 from regfix.analysis.declarations import Site
-from regfix.analysis.function import Function
 from regfix.analysis.types import COMPARISONS, as_cast, type_of
 from regfix.analysis.usage import in_macro_argument, receivers
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.source.datatypes import DOUBLE, FLOAT, Type
+from regfix.semantic.function import Function
+from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import arguments, callee_name, compact, field, operator, walk
 

@@ -28,15 +28,17 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.effects import effects_of, escapes, form_of
-from regfix.analysis.function import CLASSES, Function, Role
+from regfix.analysis.effects.summary import effects_of, escapes, form_of
 from regfix.analysis.host.declarations import declared_function, full_name
 from regfix.analysis.prototypes import prototypes_of
-from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.forms import GENERIC, Base, forms_of
 from regfix.analysis.types import possible_types
 from regfix.analysis.usage import is_behind_macro
+from regfix.gpu.targets import Dialect, Vendor
+from regfix.rewrite.context import has_scratch, vendors
 from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.scopes import Variable
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
@@ -52,9 +54,6 @@ from regfix.source.syntax import (
     text,
     walk,
 )
-from regfix.targets import Dialect, Vendor
-
-from ._pressure import has_scratch, vendors
 
 _SMALLEST_BYTES = 32
 _GRID_CONSTANT = b"__grid_constant__"

@@ -34,17 +34,13 @@ That is no bound: every launch must be proven to have exactly this size.
 
 from collections.abc import Iterator
 
-from regfix.analysis.block_bound import BlockBound, block_bound, likely_bound
-from regfix.analysis.extents import MOST_THREADS
-from regfix.analysis.function import Function, Role
-from regfix.analysis.launches import residency_assumption
+from regfix.analysis.launch.block_bound import BlockBound, block_bound, likely_bound
+from regfix.analysis.launch.extents import MOST_THREADS
+from regfix.analysis.launch.launches import residency_assumption
 from regfix.fix import Merit
-from regfix.rule import Context, Finding, Fix, rule
-from regfix.source.edit import Edit
-from regfix.targets import Vendor
-
-from . import _sycl
-from ._attributes import (
+from regfix.gpu.targets import Vendor
+from regfix.rewrite import sycl_attributes
+from regfix.rewrite.attributes import (
     LAUNCH_BOUNDS,
     MAX_REGISTERS,
     WORK_GROUP_SIZE,
@@ -54,13 +50,16 @@ from ._attributes import (
     has_attribute,
     name_span,
 )
-from ._pressure import has_spills, vendors, wants_registers
-from ._sycl_promises import required_size
+from regfix.rewrite.context import has_spills, vendors, wants_registers
+from regfix.rewrite.sycl_promises import required_size
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.function import Function, Role
+from regfix.source.edit import Edit
 
 
 @rule("launch-bounds", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if _sycl.is_kernel(function) and wants_registers(context):
+    if sycl_attributes.is_kernel(function) and wants_registers(context):
         yield from required_size(function, context)
     if function.role is not Role.KERNEL:
         return

@@ -27,17 +27,16 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from regfix.analysis.alternatives import certain
-from regfix.analysis.function import Function
-from regfix.analysis.ranges import bounds_of, variable_bounds
-from regfix.analysis.scopes import Variable
+from regfix.analysis.flow.ranges import bounds_of, variable_bounds
 from regfix.analysis.types import COMPARISONS, Kind, Type, possible_types, syntactic_types, type_of
 from regfix.analysis.usage import in_macro_argument, is_behind_macro, with_parentheses
+from regfix.rewrite.context import wants_registers
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.source.datatypes import INT, UNSIGNED, integer_range
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
+from regfix.semantic.types import INT, UNSIGNED, integer_range
 from regfix.source.edit import Edit
 from regfix.source.syntax import field, operator, unparenthesized
-
-from ._pressure import wants_registers
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 

@@ -34,17 +34,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from regfix.analysis.block_bound import BlockBound, block_bound
-from regfix.analysis.function import Function, Role
-from regfix.analysis.launches import residency_assumption
+from regfix.analysis.launch.block_bound import BlockBound, block_bound
+from regfix.analysis.launch.launches import residency_assumption
 from regfix.fix import Merit
-from regfix.rule import Context, Finding, Fix, rule
-from regfix.source.edit import Edit, Span
-from regfix.targets import Dialect, Vendor
-from regfix.toolchains.occupancy import counted_registers, staircase
-from regfix.toolchains.resources import Limiter, Measurement
-
-from ._attributes import (
+from regfix.gpu.occupancy import counted_registers, staircase
+from regfix.gpu.resources import Limiter, Measurement
+from regfix.gpu.targets import Dialect, Vendor
+from regfix.rewrite.attributes import (
     LAUNCH_BOUNDS,
     MAX_REGISTERS,
     WAVES,
@@ -55,6 +51,9 @@ from ._attributes import (
     has_attribute,
     name_span,
 )
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.function import Function, Role
+from regfix.source.edit import Edit, Span
 
 _STEPS_DOWN = 3
 _STEPS_UP = 2

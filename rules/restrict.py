@@ -31,19 +31,24 @@ accessor whose type is deduced can get `no_alias` by itself. Functors are left a
 
 from collections.abc import Iterator
 
-from regfix.analysis.aliasing import is_restrict, is_used, is_written, overlap, pointer_parameters
-from regfix.analysis.function import Function, Role
-from regfix.analysis.scopes import Variable
+from regfix.analysis.launch.aliasing import (
+    is_restrict,
+    is_used,
+    is_written,
+    overlap,
+    pointer_parameters,
+)
+from regfix.rewrite import sycl_attributes
+from regfix.rewrite.restrict import restrict_assumption, restrict_edits
+from regfix.rewrite.sycl_promises import restrictions
 from regfix.rule import Context, Finding, Fix, rule
-
-from . import _sycl
-from ._restrict import restrict_assumption, restrict_edits
-from ._sycl_promises import restrictions
+from regfix.semantic.function import Function, Role
+from regfix.semantic.scopes import Variable
 
 
 @rule("restrict", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if _sycl.is_kernel(function):
+    if sycl_attributes.is_kernel(function):
         yield from restrictions(function)
     if function.role is not Role.KERNEL:
         return

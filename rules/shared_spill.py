@@ -33,29 +33,34 @@ Both are trades: they seldom make a kernel much faster, and can make it far slow
 from collections.abc import Iterator
 from dataclasses import replace
 
-from regfix.analysis.block_bound import BlockBound, block_bound
 from regfix.analysis.constants import is_constant_expression
-from regfix.analysis.extents import known_blocks
-from regfix.analysis.function import Function, Role
+from regfix.analysis.flow.loops import loops_around, loops_of
 from regfix.analysis.host.view import Unproven
-from regfix.analysis.launches import launches_of
-from regfix.analysis.liveness import liveness_of
-from regfix.analysis.loops import loops_around, loops_of
-from regfix.analysis.scopes import Variable
-from regfix.analysis.shared_memory import Slots, dynamic_shared_bytes, slots_of, uses_dynamic_shared
+from regfix.analysis.launch.block_bound import BlockBound, block_bound
+from regfix.analysis.launch.extents import known_blocks
+from regfix.analysis.launch.launches import launches_of
+from regfix.analysis.launch.shared_memory import (
+    Slots,
+    dynamic_shared_bytes,
+    slots_of,
+    uses_dynamic_shared,
+)
+from regfix.analysis.pressure.liveness import liveness_of
 from regfix.analysis.sycl.names import is_sycl
 from regfix.fix import Fix
+from regfix.gpu.targets import Vendor
+from regfix.rewrite.asm_barrier import GUARDS, hiding_edits, takes_asm, written_types
+from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable, has_attribute
+from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
+from regfix.rewrite.lines import is_listed, lines_before
+from regfix.rewrite.shared_slices import Slice, fit_assumption, free_bytes, interleaved, parked
 from regfix.rule import Context, Finding, rule
+from regfix.semantic.function import Function, Role
+from regfix.semantic.scopes import Variable
 from regfix.source.edit import Edit
 from regfix.source.syntax import ancestors, enclosing
-from regfix.targets import Vendor
 
 from . import occupancy_target
-from ._attributes import LAUNCH_BOUNDS, editable, has_attribute
-from ._lines import is_listed, lines_before
-from ._opaque import GUARDS, hiding_edits, takes_asm, written_types
-from ._pressure import has_spills, listed_names, vendors, wants_registers
-from ._slices import Slice, fit_assumption, free_bytes, interleaved, parked
 
 _PRAGMA = (
     b"#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && "

@@ -22,13 +22,12 @@ atomic or `volatile`, and over an `nd_range` no read of memory that another work
 import re
 from collections.abc import Iterator
 
-from regfix.analysis.function import Function
-from regfix.analysis.sycl.sub_groups import dependence_on_width
+from regfix.analysis.launch.sub_groups import dependence_on_width
+from regfix.gpu.architectures import INTEL
+from regfix.rewrite import sycl_attributes
 from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.function import Function
 from regfix.source.edit import Edit, Span
-from regfix.toolchains.architectures import INTEL
-
-from . import _sycl
 
 _REQUIRED = re.compile(rb"\breqd_sub_group_size\s*\(\s*(\d+)\s*\)")
 _LANE_BYTES = 4
@@ -36,7 +35,7 @@ _LANE_BYTES = 4
 
 @rule("sub-group-size", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if not _sycl.is_kernel(function) or not function.parameter_nodes:
+    if not sycl_attributes.is_kernel(function) or not function.parameter_nodes:
         return
     if not context.targets or any(target.name not in INTEL for target in context.targets):
         return
@@ -47,7 +46,10 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     sizes = [size for size in (width // 2, width // 4) if size >= narrowest]
     if not sizes:
         return
-    span, message = _sycl.head_span(function), f"{width} work-items share each thread's registers"
+    span, message = (
+        sycl_attributes.head_span(function),
+        f"{width} work-items share each thread's registers",
+    )
     if reason := dependence_on_width(function):
         yield Finding(span, f"{message}; fewer may change the result, because {reason}")
         return
@@ -73,4 +75,4 @@ def _required(kernel: Function, size: int) -> Edit | None:
         return Edit.replace(Span(file.path, *written.span(1)), b"%d" % size)
     if any(word.endswith("sub_group_size") for word in kernel.specifiers):
         return None
-    return _sycl.add_attribute(kernel, f"sycl::reqd_sub_group_size({size})")
+    return sycl_attributes.add_attribute(kernel, f"sycl::reqd_sub_group_size({size})")

@@ -22,14 +22,13 @@ run slower for it even at a higher occupancy. Let `--bench` decide.
 
 from collections.abc import Iterator
 
-from regfix.analysis.function import Function
-from regfix.analysis.loops import Loop, loops_of
-from regfix.analysis.subscripts import arrays_around
+from regfix.analysis.flow.loops import Loop, loops_of
+from regfix.analysis.flow.subscripts import arrays_around
 from regfix.fix import Fix
+from regfix.rewrite.context import has_spills, wants_registers
+from regfix.rewrite.pragmas import FULLY, hint_of, unroll_edit
 from regfix.rule import Context, Finding, rule
-
-from ._pragmas import FULLY, hint_of, unroll_edit
-from ._pressure import has_spills, wants_registers
+from regfix.semantic.function import Function
 
 _MOST_LOOPS = 32
 # In operations, once unrolled: below the first nothing is held, above the second code explodes.

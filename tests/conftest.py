@@ -1,6 +1,6 @@
 import pytest
 
-from regfix.toolchains.process import Runner
+from regfix.system.process import Runner
 
 
 @pytest.fixture(scope="session", autouse=True)

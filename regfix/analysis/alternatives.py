@@ -10,11 +10,11 @@ from typing import TypeVar
 from tree_sitter import Node
 
 from regfix.analysis.declarations import Declared, Entity, Site, declarations_named, lookup_name
-from regfix.analysis.program import Program, per_program
+from regfix.gpu.targets import Dialect
+from regfix.semantic.program import Program, per_program
 from regfix.source.file import parse_fragment
 from regfix.source.lexing import DIRECTIVE, identifiers, lex
 from regfix.source.syntax import field, text
-from regfix.targets import Dialect
 
 _MOST_ALTERNATIVES = 32
 _NOT_ATOMIC = frozenset(

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from regfix.analysis.function import Function, Role, per_function
-from regfix.analysis.program import Program
+from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.program import Program
 from regfix.source.lexing import closing_bracket, lex
 from regfix.source.syntax import callee_name, find
 

@@ -20,11 +20,11 @@ from regfix.analysis.alternatives import (
     varies_between_builds,
 )
 from regfix.analysis.declarations import Declared, Entity, Site, declarations_named, lookup
-from regfix.analysis.function import Function
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import PARAMETERS
-from regfix.source.datatypes import BOOL, DOUBLE, INT, SIZE
-from regfix.source.numbers import Number, binary, converted, literal, unary
+from regfix.semantic.function import Function
+from regfix.semantic.numbers import Number, binary, converted, literal, unary
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.scopes import PARAMETERS
+from regfix.semantic.types import BOOL, DOUBLE, INT, SIZE
 from regfix.source.syntax import arguments, callee_name, field, operator, text, unparenthesized
 
 Values = frozenset[Number | Gap]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import Variable
+from regfix.semantic.function import CLASSES, Function
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.scopes import Variable
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers, lex
 from regfix.source.syntax import (

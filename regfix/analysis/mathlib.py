@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from regfix.analysis.declarations import Site, lookup
 from regfix.analysis.sycl.names import names_sycl
-from regfix.source.datatypes import DOUBLE, FLOAT, INT, SCALARS, Type, builtin, common
+from regfix.semantic.types import DOUBLE, FLOAT, INT, SCALARS, Type, builtin, common
 from regfix.source.syntax import compact, field
 
 _REAL = frozenset(

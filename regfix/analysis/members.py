@@ -3,8 +3,8 @@
 from tree_sitter import Node
 
 from regfix.analysis.declarations import Declared, Entity, declarations_named
-from regfix.analysis.function import Function
 from regfix.analysis.tracing.forms import forms_of
+from regfix.semantic.function import Function
 from regfix.source.syntax import field, text
 
 

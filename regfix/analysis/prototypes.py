@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function, per_function
 from regfix.analysis.host.declarations import declared_function, parameters_of, signature
+from regfix.semantic.function import Function, per_function
 from regfix.source.file import SourceFile
 from regfix.source.syntax import enclosing
 

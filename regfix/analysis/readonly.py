@@ -4,8 +4,6 @@ from enum import IntEnum
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function
-from regfix.analysis.scopes import Variable
 from regfix.analysis.types import Kind, possible_types
 from regfix.analysis.usage import (
     Usage,
@@ -15,6 +13,8 @@ from regfix.analysis.usage import (
     usage_of,
     with_parentheses,
 )
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import callee_name, declarator_chain, enclosing, field, operator
 
 _DEEPEST_CALL = 6

@@ -1,9 +1,9 @@
 """The pointer parameters that are declared `__restrict__` already."""
 
-from regfix.analysis.effects import form_of
-from regfix.analysis.function import Function, per_function
-from regfix.analysis.scopes import Variable
+from regfix.analysis.effects.summary import form_of
 from regfix.analysis.sycl.aliasing import RESTRICT_ALL, data_captures, overlap_of_all
+from regfix.semantic.function import Function, per_function
+from regfix.semantic.scopes import Variable
 from regfix.source.lexing import identifiers
 
 _SPELLINGS = frozenset({"__restrict__", "__restrict", "AMREX_RESTRICT"})

@@ -24,11 +24,11 @@ from regfix.analysis.declarations import (
     members,
     record_name,
 )
-from regfix.analysis.function import CLASSES
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import PARAMETERS
 from regfix.analysis.sycl.names import names_sycl
-from regfix.source.datatypes import INT, Kind, Type, array_of, builtin, decayed, pointer_to
+from regfix.semantic.function import CLASSES
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.scopes import PARAMETERS
+from regfix.semantic.types import INT, Kind, Type, array_of, builtin, decayed, pointer_to
 from regfix.source.syntax import compact, declarator_chain, field, find, last_name, text
 
 Types = frozenset[Type | Gap]

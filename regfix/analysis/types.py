@@ -19,13 +19,13 @@ from regfix.analysis.alternatives import (
     varies_between_builds,
 )
 from regfix.analysis.declarations import Entity, Site, lookup, of_variable
-from regfix.analysis.function import Function
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import Variable
-from regfix.source import datatypes
-from regfix.source.datatypes import BOOL, DOUBLE, FLOAT, INT, LONG, SIZE, Kind, Type
+from regfix.gpu.targets import Dialect
+from regfix.semantic import types as datatypes
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.scopes import Variable
+from regfix.semantic.types import BOOL, DOUBLE, FLOAT, INT, LONG, SIZE, Kind, Type
 from regfix.source.syntax import arguments, callee_name, field, operator, text, unparenthesized
-from regfix.targets import Dialect
 
 if TYPE_CHECKING:
     from regfix.source.semantics import Semantics
@@ -88,8 +88,8 @@ def syntactic_types(function: Function, subject: Node | Variable) -> Types:
 def semantics_of(program: Program) -> "Semantics | None":
     if not program.libclang:
         return None
+    from regfix.semantic.clang.headers import vendor_include_flags
     from regfix.source.semantics import Semantics
-    from regfix.toolchains.headers import vendor_include_flags
 
     # A prelude stands in for the headers of CUDA and HIP, and is quicker to read.
     includes = vendor_include_flags(Dialect.SYCL) if program.dialect is Dialect.SYCL else None

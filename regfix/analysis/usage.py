@@ -7,12 +7,12 @@ from tree_sitter import Node
 
 from regfix.analysis import mathlib
 from regfix.analysis.declarations import Site
-from regfix.analysis.effects import form_of
-from regfix.analysis.function import Function, per_function
-from regfix.analysis.program import Program
-from regfix.analysis.scopes import Variable
+from regfix.analysis.effects.summary import form_of
 from regfix.analysis.tracing.forms import Base, Form, forms_of
 from regfix.analysis.types import as_cast
+from regfix.semantic.function import Function, per_function
+from regfix.semantic.program import Program
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import (
     ancestors,
     arguments,

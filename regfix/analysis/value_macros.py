@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from regfix.analysis import mathlib
 from regfix.analysis.alternatives import is_overridable
-from regfix.analysis.program import Program
+from regfix.semantic.program import Program
 from regfix.source.lexing import lex
 from regfix.source.macros import Macro
 from regfix.source.syntax import ancestors, callee_name

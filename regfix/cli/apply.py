@@ -61,7 +61,7 @@ def _searched(run: Run) -> "Outcome":
 
 def _reviewed(run: Run, file: Path) -> "Outcome":
     from regfix.engine.results import Outcome
-    from regfix.engine.review import review
+    from regfix.engine.suggest.review import review
     from regfix.plan.parse import parse_diff
 
     patch = parse_diff(read_input(file), run.root, run.project.read)

@@ -11,7 +11,7 @@ from regfix.project.files import display
 def clean() -> None:
     """Remove the saved plan and the cached compiler reports."""
     from regfix.plan.store import FOLDER
-    from regfix.toolchains import cache
+    from regfix.system import cache
 
     folder = find_root(Path.cwd()) / FOLDER
     removed = [f"{cache.clear() / 2**20:.1f} MiB of cached reports"]

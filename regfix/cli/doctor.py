@@ -6,10 +6,10 @@ from regfix.cli.options import COMPILING, FILES, with_run
 from regfix.cli.run import Run
 from regfix.cli.streams import progress
 from regfix.errors import RegfixError
+from regfix.gpu.targets import Dialect, Target
 from regfix.output.screen import Part, Screen
 from regfix.project.files import display
 from regfix.project.unit import Unit
-from regfix.targets import Dialect, Target
 
 # What to say of one dialect on one target: a heading, and the lines under it.
 Diagnosis = tuple[Part, list[str]]
@@ -21,9 +21,9 @@ def doctor(run: Run) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     from regfix import __version__
-    from regfix.toolchains.choice import choose_targets
-    from regfix.toolchains.places import cache_folder
-    from regfix.toolchains.process import Runner
+    from regfix.system.installs import cache_folder
+    from regfix.system.process import Runner
+    from regfix.toolchains.find.choice import choose_targets
 
     settings = run.settings
     units = (Unit(run.root, d, run.root, (), settings.compiler, settings.arch) for d in Dialect)
@@ -31,7 +31,7 @@ def doctor(run: Run) -> None:
     runner = Runner(settings.timeout)
 
     def diagnose(unit: Unit, target: Target) -> Diagnosis:
-        from regfix.toolchains.discovery import find_compiler
+        from regfix.toolchains.find.discovery import find_compiler
 
         try:
             found, passed = find_compiler(

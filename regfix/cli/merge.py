@@ -22,7 +22,7 @@ def merge(
 
     Baselines are written to --output. Plans become the saved plan, and its diff is printed.
     """
-    from regfix.budget import baseline
+    from regfix.baseline import baseline
     from regfix.plan import store
     from regfix.plan.diff import unified_diff
     from regfix.plan.stored import kind_of

@@ -13,14 +13,14 @@ from regfix.cli.outcomes import Format, finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, print_lines, progress, tell
 from regfix.errors import RegfixError
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.targets import Vendor
 from regfix.output.screen import Screen
 from regfix.project.shards import Shard
-from regfix.targets import Vendor
-from regfix.toolchains.architectures import parse_target
 
 if TYPE_CHECKING:
-    from regfix.budget.baseline import Baseline
-    from regfix.budget.gate import Comparison
+    from regfix.baseline.baseline import Baseline
+    from regfix.baseline.gate import Comparison
     from regfix.engine.results import Outcome
 
 
@@ -52,7 +52,7 @@ def report(
     ] = ReportFormat.FULL,
 ) -> Status:
     """Show each kernel's registers, spills and occupancy."""
-    from regfix.budget import baseline as baselines
+    from regfix.baseline import baseline as baselines
     from regfix.engine import report as engine
 
     if output_format is ReportFormat.MARKDOWN and not baseline:
@@ -103,7 +103,7 @@ def _for_targets_of(stored: "Baseline", run: Run) -> Run:
 def _compare(
     run: Run, paths: list[Path], stored: "Baseline", current: "Baseline", outcome: "Outcome"
 ) -> "Comparison":
-    from regfix.budget.gate import compare
+    from regfix.baseline.gate import compare
 
     seen = {*run.project.expand(paths), *(kernel.path for kernel in outcome.kernels)}
     whole = not (outcome.errors or run.settings.kernel)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
+from regfix.gpu.architectures import parse_target
 from regfix.project.config import CONFIG_NAME, find_root, load_settings
 from regfix.project.files import canonical
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.project.shards import Shard, share
 from regfix.timing.commands import Commands
-from regfix.toolchains.architectures import parse_target
 
 
 @dataclass(frozen=True)

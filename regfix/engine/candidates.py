@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from regfix.analysis.function import Function, Role
-from regfix.analysis.program import Program
 from regfix.engine.suppression import suppressed_lines, touches
 from regfix.errors import RegfixError
+from regfix.gpu.architectures import parse_target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.registry import selected_rules
 from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
-from regfix.toolchains.architectures import parse_target
+from regfix.semantic.function import Function, Role
+from regfix.semantic.program import Program
 
 log = logging.getLogger(__name__)
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from regfix.analysis.program import Program
 from regfix.engine.candidates import Inspector, candidates_of, device_functions, unmeasured_context
 from regfix.engine.describe import change_of, patch_of
 from regfix.engine.results import Change, Checked, Diagnostic
 from regfix.engine.scope import wants_kernel
-from regfix.engine.unmeasured import blind_choice
+from regfix.engine.suggest.unmeasured import blind_choice
 from regfix.errors import RegfixError
 from regfix.project.project import Project
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, edits_of
+from regfix.semantic.program import Program
 from regfix.source.edit import Edit, Span
 
 

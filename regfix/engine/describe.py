@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from regfix.analysis.function import Function
 from regfix.engine.candidates import Found
 from regfix.engine.results import Advice, Change, KernelResult
 from regfix.plan.patch import FilePatch, Patch
 from regfix.project.project import Project
 from regfix.search.candidate import Candidate, in_order
+from regfix.semantic.function import Function
 from regfix.source.edit import Edit, by_path, flatten
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.analysis.function import Function
-from regfix.analysis.liveness import LiveValue, liveness_of
-from regfix.analysis.program import Program
+from regfix.analysis.pressure.liveness import LiveValue, liveness_of
 from regfix.engine.describe import kernel_result
 from regfix.engine.report import as_they_stand, finished
 from regfix.engine.results import KernelResult, Outcome, Progress
@@ -14,12 +12,14 @@ from regfix.engine.scope import Scope
 from regfix.engine.survey import Survey, Surveyor
 from regfix.engine.workers import Workers
 from regfix.errors import MissingCompilerError, RegfixError
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program
 from regfix.source.syntax import find
-from regfix.targets import Target
 from regfix.toolchains.liveness import Profile
-from regfix.toolchains.resources import Measurement
 from regfix.toolchains.toolbox import Toolbox
 
 # The share of the peak from which a line counts as close to it.

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.analysis.program import Program
-from regfix.engine.owners import owners
+from regfix.engine.kernel_map import owners
 from regfix.engine.scope import Scope, wants_kernel
 from regfix.errors import RegfixError
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Vendor
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.search.signature import parse_signature
-from regfix.targets import Vendor
-from regfix.toolchains.choice import DEFAULTS
+from regfix.semantic.program import Program
+from regfix.toolchains.find.choice import DEFAULTS
 from regfix.toolchains.logs import LoggedKernel, Tool, advice, read_log
-from regfix.toolchains.resources import Resources
+from regfix.toolchains.signature import parse_signature
 
 VENDORS = {
     Tool.AMD: Vendor.AMD,

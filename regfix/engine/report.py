@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from regfix.analysis.function import Function
 from regfix.engine.describe import in_file_order, kernel_result
-from regfix.engine.owners import place_of_stray
+from regfix.engine.kernel_map import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope, wants_kernel
 from regfix.engine.survey import Survey, Surveyor
 from regfix.engine.workers import Workers
 from regfix.project.project import Project
-from regfix.search.signature import parse_signature
+from regfix.semantic.function import Function
 from regfix.source.edit import Span
+from regfix.toolchains.signature import parse_signature
 
 
 def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from regfix.fix import Fix
+from regfix.gpu.resources import Measurement
 from regfix.plan.patch import Patch
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
-from regfix.toolchains.resources import Measurement
 
 # Told what is being done, how many files are finished, and how many there are.
 # An exception that it raises cancels the job.

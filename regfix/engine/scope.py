@@ -12,7 +12,7 @@ from regfix.project.project import Project
 from regfix.project.unit import Unit
 
 if TYPE_CHECKING:
-    from regfix.analysis.function import Function
+    from regfix.semantic.function import Function
 
 
 class Scope:

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
-from regfix.analysis.function import Function
-from regfix.analysis.program import Program
-from regfix.engine.owners import functors, owners
+from regfix.engine.kernel_map import functors, owners
 from regfix.engine.workload import measured_as_launched, workload_of
 from regfix.errors import RegfixError
+from regfix.gpu.resources import Measurement, Resources
+from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.search.signature import parse_signature
 from regfix.search.subject import Subject, measured
-from regfix.targets import Target
-from regfix.toolchains.resources import Measurement, Resources
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program
+from regfix.toolchains.signature import parse_signature
 from regfix.toolchains.toolbox import Toolbox
 
 

@@ -3,14 +3,14 @@
 import re
 from contextlib import suppress
 
-from regfix.analysis.block_bound import BlockBound, block_bound
-from regfix.analysis.function import Function
-from regfix.analysis.launch_shape import launch_shape
-from regfix.analysis.launches import residency_assumption
-from regfix.search.signature import parse_signature
+from regfix.analysis.launch.block_bound import BlockBound, block_bound
+from regfix.analysis.launch.launches import residency_assumption
+from regfix.analysis.launch.shape import launch_shape
+from regfix.gpu.resources import Measurement, Resources
 from regfix.search.subject import measured
 from regfix.search.verdict import Workload
-from regfix.toolchains.resources import Measurement, Resources
+from regfix.semantic.function import Function
+from regfix.toolchains.signature import parse_signature
 
 
 def workload_of(kernel: Function) -> Workload:

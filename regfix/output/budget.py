@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from regfix.budget.gate import Comparison, Difference
+from regfix.baseline.gate import Comparison, Difference
+from regfix.gpu.architectures import parse_target
 from regfix.output import words
 from regfix.output.data import Record
 from regfix.output.screen import Screen, one_line
-from regfix.toolchains.architectures import parse_target
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_ROWS = 200

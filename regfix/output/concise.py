@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from regfix.engine.results import Change, KernelResult, Outcome
+from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.project.files import display
-from regfix.toolchains.resources import Measurement
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:

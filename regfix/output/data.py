@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from regfix.engine.results import Change, KernelResult, Offer, Outcome, SpeedUp
+from regfix.gpu.resources import Measurement
 from regfix.plan.diff import unified_diff
 from regfix.plan.patch import Patch
 from regfix.project.files import display
-from regfix.toolchains.resources import Measurement
 
 VERSION = 1
 

@@ -5,13 +5,13 @@ from itertools import groupby
 from pathlib import Path
 
 from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
+from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.output.screen import Part, Screen, source_text
 from regfix.plan.diff import hunks
 from regfix.plan.patch import Patch
 from regfix.project.files import display
 from regfix.search.verdict import Verdict
-from regfix.toolchains.resources import Measurement
 
 _VERDICT_STYLES = {
     Verdict.CONFIRMED: "bold green",

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from regfix.engine.results import KernelResult, Outcome
+from regfix.gpu.resources import Limiter, Measurement, Resources
+from regfix.gpu.targets import Target, Vendor
 from regfix.output import words
 from regfix.output.screen import Part, Screen
 from regfix.project.files import display
-from regfix.targets import Target, Vendor
-from regfix.toolchains.resources import Limiter, Measurement, Resources
 
 Row = tuple[KernelResult, Measurement]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from regfix.engine.results import KernelResult, SpeedUp
-from regfix.search.signature import parse_signature
-from regfix.targets import Vendor
-from regfix.toolchains.resources import Limiter, Measurement, Resources
+from regfix.gpu.resources import Limiter, Measurement, Resources
+from regfix.gpu.targets import Vendor
+from regfix.toolchains.signature import parse_signature
 
 _QUOTED = re.compile(r"`[^`]*`")
 

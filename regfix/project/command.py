@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from regfix.errors import RegfixError
+from regfix.gpu.targets import Dialect
 from regfix.project.files import display, read_bytes
-from regfix.targets import Dialect
 
 _PATH_OPTIONS = frozenset(
     {

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from regfix.gpu.targets import Dialect
 from regfix.project.files import is_header
 from regfix.project.scan import Sign
-from regfix.targets import Dialect
 
 _GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".sycl")
 

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from regfix.errors import RegfixError
+from regfix.gpu.targets import Dialect
 from regfix.project import files
 from regfix.project.command import Command, parse_flags, program_dialect
 from regfix.project.database import Database
@@ -20,7 +21,6 @@ from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, searc
 from regfix.project.scan import Sign, scan, signs
 from regfix.project.settings import Settings
 from regfix.project.unit import Unit
-from regfix.targets import Dialect
 
 
 class Project:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regfix.errors import RegfixError
+from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.scan import Sign
 from regfix.project.unit import Unit
-from regfix.targets import Dialect
 
 _FUNCTION_BODY = re.compile(rb"\)[^;{}()]*\{")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.targets import Dialect
+from regfix.gpu.targets import Dialect
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from regfix.analysis.function import Function
 from regfix.fix import Fix
 from regfix.rule import Finding
+from regfix.semantic.function import Function
 from regfix.source.edit import Edit, OverlapError, Span, by_path, flatten
 
 Read = Callable[[Path], bytes]

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function, Role
-from regfix.analysis.program import Program
 from regfix.analysis.sycl.kernels import launch_around
+from regfix.gpu.resources import Measurement, Resources
+from regfix.gpu.targets import Dialect
 from regfix.search.candidate import Variant, edits_of
-from regfix.search.signature import parse_signature
 from regfix.search.subject import Subject, pair, paired
 from regfix.search.verdict import Pair
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.program import Program
 from regfix.source.edit import Edit, Span, apply_edits, by_path
 from regfix.source.lexing import DIRECTIVE, lex
 from regfix.source.syntax import ancestors, enclosing, field, last_name
-from regfix.targets import Dialect
-from regfix.toolchains.resources import Measurement, Resources
+from regfix.toolchains.signature import parse_signature
 
 _TAG = "_regfix_clone{}"
 # A SYCL kernel is named after the functions around it, so a clone goes in a lambda that takes this.

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import islice
 
 from regfix.project.settings import Effort
-from regfix.search.budget import Budget, budget_for
 from regfix.search.candidate import Candidate, Read, Variant, in_order
+from regfix.search.effort import Budget, budget_for
 from regfix.search.ledger import Entry, Ledger, Permission
 from regfix.search.paring import pare
 from regfix.search.proposals import Proposer

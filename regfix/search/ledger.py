@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from regfix.fix import Merit
+from regfix.gpu.occupancy import counted_registers
+from regfix.gpu.resources import Measurement
 from regfix.search.candidate import Candidate, Variant, fixes_of, in_order, is_safe
 from regfix.search.subject import Subject
 from regfix.search.verdict import (
@@ -15,8 +17,6 @@ from regfix.search.verdict import (
     memory_cost,
     occupancy_value,
 )
-from regfix.toolchains.occupancy import counted_registers
-from regfix.toolchains.resources import Measurement
 
 # Gains closer than this are equal: the lighter burden wins, and then the smaller patch.
 _GAIN_STEP = 0.04

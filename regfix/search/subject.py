@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from regfix.analysis.function import Function
-from regfix.search.signature import parse_signature
+from regfix.gpu.occupancy import occupancy
+from regfix.gpu.resources import Limiter, Measurement, Resources
 from regfix.search.verdict import Pair, Workload, is_in_memory
-from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Limiter, Measurement, Resources
+from regfix.semantic.function import Function
+from regfix.toolchains.signature import parse_signature
 
 
 @dataclass(frozen=True, eq=False)

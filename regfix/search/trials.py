@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from regfix.analysis.program import Program
 from regfix.errors import CompileError
+from regfix.gpu.resources import Measurement, Resources
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
 from regfix.search.subject import Subject, paired
 from regfix.search.verdict import Pair, memory_cost, occupancy_value
+from regfix.semantic.program import Program
 from regfix.source.edit import apply_edits, by_path
-from regfix.toolchains.resources import Measurement, Resources
 
 Trial = tuple[Subject, Variant]
 # None where the variant does not compile.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from regfix.fix import Fix, Merit
-from regfix.search.pitfalls import pitfall
-from regfix.targets import Vendor
-from regfix.toolchains.architectures import multiprocessors
-from regfix.toolchains.resources import Measurement
+from regfix.gpu.architectures import multiprocessors
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Vendor
+from regfix.search.policy import pitfall
 
 Pair = tuple[Measurement, Measurement]
 

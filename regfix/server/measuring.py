@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from regfix.engine.report import report
 from regfix.engine.results import Outcome, Progress
+from regfix.gpu.resources import Measurement
 from regfix.project.project import Project
 from regfix.server.background import Lane, Tasks
 from regfix.server.editor import Editor
 from regfix.server.outline import Kernel, outline
 from regfix.server.trust import UntrustedProject
 from regfix.server.workspace import Document, Snapshot, Workspace
-from regfix.toolchains.resources import Measurement
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.analysis.function import Role
-from regfix.analysis.program import Program
 from regfix.project.project import Project
+from regfix.semantic.function import Role
+from regfix.semantic.program import Program
 from regfix.source.edit import Span
 
 

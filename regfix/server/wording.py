@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from regfix.engine.results import Change, Outcome
+from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.output.screen import one_line
 from regfix.rule import Rule
-from regfix.search.signature import parse_signature
-from regfix.toolchains.resources import Measurement
+from regfix.toolchains.signature import parse_signature
 
 _LONGEST_ERROR = 160
 _MOST_HOVERED = 12

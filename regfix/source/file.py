@@ -10,10 +10,10 @@ import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 from regfix.errors import RegfixError
+from regfix.gpu.targets import Dialect
 from regfix.source.decorations import BUILT_IN_DISGUISES, Decoration, Disguise, hide
 from regfix.source.edit import Span
 from regfix.source.lexing import lex, too_deep_at
-from regfix.targets import Dialect
 
 # Clang's own default limit is 256; the rest allows for `#if` branches that each open a bracket.
 MAX_NESTING = 512

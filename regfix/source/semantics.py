@@ -14,12 +14,12 @@ from typing import Any
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, TranslationUnit, TypeKind
 
+from regfix.gpu.targets import Dialect
 from regfix.project.unit import Unit
-from regfix.source import datatypes
-from regfix.source.datatypes import Kind, Type
+from regfix.semantic import types as datatypes
+from regfix.semantic.types import Kind, Type
 from regfix.source.edit import Span
 from regfix.source.lexing import lex
-from regfix.targets import Dialect
 
 _HERE = Path(__file__).parent
 # These stand empty, since the prelude takes their place.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from regfix.engine.results import Change
-from regfix.engine.review import patch_of_changes
+from regfix.engine.suggest.review import patch_of_changes
 from regfix.plan.patch import Patch
 from regfix.project.project import Project
 from regfix.source.edit import OverlapError

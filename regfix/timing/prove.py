@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from regfix.engine.results import Dropped, KernelResult, Outcome, Progress
-from regfix.engine.review import review
 from regfix.engine.suggest import suggest
+from regfix.engine.suggest.review import review
 from regfix.errors import RegfixError
 from regfix.project.project import Project
 from regfix.search.verdict import Verdict

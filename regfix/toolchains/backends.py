@@ -2,10 +2,12 @@
 
 from typing import Protocol
 
-from regfix.targets import Dialect, Target, Vendor
-from regfix.toolchains import amd, nvidia, sycl
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Dialect, Target, Vendor
+from regfix.toolchains.amd import build as amd
+from regfix.toolchains.intel import build as sycl
 from regfix.toolchains.job import Job
-from regfix.toolchains.resources import Resources
+from regfix.toolchains.nvidia import build as nvidia
 
 
 class Backend(Protocol):

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from regfix.errors import CompileError
+from regfix.gpu.targets import Target, Vendor
 from regfix.project.files import display
 from regfix.project.unit import Unit
-from regfix.targets import Target, Vendor
-from regfix.toolchains.compilers import Candidate, Compiler
-from regfix.toolchains.process import Runner
+from regfix.system.process import Runner
+from regfix.toolchains.find.compilers import Candidate, Compiler
 from regfix.toolchains.views import View
 
 _SHOWN_LINES = 20

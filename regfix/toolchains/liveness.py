@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from regfix.targets import Dialect, Vendor
-from regfix.toolchains import amd, nvidia, places
-from regfix.toolchains.amd_liveness import live_counts
+from regfix.gpu.targets import Dialect, Vendor
+from regfix.system import installs
+from regfix.toolchains.amd import build as amd
+from regfix.toolchains.amd.liveness import live_counts
 from regfix.toolchains.job import Job, RefusedError
+from regfix.toolchains.nvidia import build as nvidia
 from regfix.toolchains.symbols import stable_symbol
 
 Profile = dict[tuple[Path, int], int]
@@ -78,7 +80,7 @@ def _unescape(text: str) -> str:
 
 def _nvidia(job: Job) -> Iterator[tuple[str, list[Sample]]]:
     """nvdisasm gives life ranges or lines, never both, so two listings are joined by offset."""
-    wheels = os.pathsep.join(str(root / "bin") for root in places.wheel_cuda_roots())
+    wheels = os.pathsep.join(str(root / "bin") for root in installs.wheel_cuda_roots())
     nvdisasm = job.compiler.tool("nvdisasm") or shutil.which("nvdisasm", path=wheels)
     if not nvdisasm:
         return

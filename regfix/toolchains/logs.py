@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from regfix.targets import Target
-from regfix.toolchains.architectures import known_target
-from regfix.toolchains.ptxas import Function, parse_report
+from regfix.gpu.architectures import known_target
+from regfix.gpu.targets import Target
+from regfix.toolchains.nvidia.ptxas import Function, parse_report
 from regfix.toolchains.symbols import demangle, range_twin_of, stable_symbol
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from regfix.errors import CompileError
 from regfix.project.unit import Unit
+from regfix.system.once import Once
 from regfix.toolchains.backends import backend
 from regfix.toolchains.job import Job
-from regfix.toolchains.once import Once
 from regfix.toolchains.views import View
 
 # Each takes 10 to 50 MB.

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass, field
 
-from regfix.targets import Target
-from regfix.toolchains import cache
-from regfix.toolchains.resources import Resources
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Target
+from regfix.system import cache
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,23 @@ from pathlib import Path
 from types import MappingProxyType
 
 from regfix.errors import CompileError, RegfixError
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.targets import Target
-from regfix.toolchains import cache, flags, hip_on_cuda, views
+from regfix.system import cache
+from regfix.system.once import Once
+from regfix.system.process import Runner
+from regfix.toolchains import flags, views
 from regfix.toolchains.backends import backend
-from regfix.toolchains.choice import choose_targets
-from regfix.toolchains.compilers import Compiler, Family
-from regfix.toolchains.discovery import find_compiler
+from regfix.toolchains.find.choice import choose_targets
+from regfix.toolchains.find.compilers import Compiler, Family
+from regfix.toolchains.find.discovery import find_compiler
 from regfix.toolchains.job import Job, RefusedError
 from regfix.toolchains.liveness import Profile, profiles
-from regfix.toolchains.once import Once
+from regfix.toolchains.nvidia import hip_on_cuda
 from regfix.toolchains.preamble import Preamble, Preambles, leading_includes
-from regfix.toolchains.process import Runner
 from regfix.toolchains.report import Report, load_report, store_report
-from regfix.toolchains.resources import Resources
 from regfix.toolchains.symbols import demangle
 
 Edits = Mapping[Path, bytes]

@@ -2,7 +2,7 @@
 import pytest
 from support.rules import program_of
 
-from regfix.analysis.aliasing import Proof, overlap, pointer_parameters
+from regfix.analysis.launch.aliasing import Proof, overlap, pointer_parameters
 from regfix.project.settings import KernelFacts
 
 COPY = "int t = threadIdx.x; out[t] = in[t];"

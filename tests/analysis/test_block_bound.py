@@ -2,8 +2,8 @@
 import pytest
 from support.rules import program_of
 
-from regfix.analysis.block_bound import BlockBound, block_bound
-from regfix.analysis.launch_shape import launch_shape
+from regfix.analysis.launch.block_bound import BlockBound, block_bound
+from regfix.analysis.launch.shape import launch_shape
 from regfix.project.settings import KernelFacts
 
 KERNEL = "__global__ void k(int *p) { p[threadIdx.x] = 1; }"

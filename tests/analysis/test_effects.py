@@ -1,7 +1,7 @@
 import pytest
 from support.rules import program_of
 
-from regfix.analysis.effects import effects_of, escapes, summary_of
+from regfix.analysis.effects.summary import effects_of, escapes, summary_of
 
 PRELUDE = """
 #define BUMP(v) (++(v))

@@ -1,6 +1,6 @@
 from support.rules import program_of
 
-from regfix.analysis.liveness import liveness_of
+from regfix.analysis.pressure.liveness import liveness_of
 
 
 def liveness(folder, body, qualifier=""):

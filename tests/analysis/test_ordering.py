@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from regfix.analysis.ordering import Graph, Held, bottom_up, moved_in, tidied, top_down
+from regfix.analysis.pressure.scheduling import Graph, Held, bottom_up, moved_in, tidied, top_down
 
 
 def random_graph(seed, size):

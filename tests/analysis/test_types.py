@@ -4,10 +4,10 @@ import pytest
 from support.rules import program_of
 
 from regfix.analysis.constants import constant_value, current_value, is_constant_expression
-from regfix.analysis.program import Program
 from regfix.analysis.types import possible_types, type_of
 from regfix.project.project import Project
 from regfix.project.settings import Settings
+from regfix.semantic.program import Program
 from regfix.source.syntax import arguments, callee_name, find
 
 HEADER = """

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from regfix.budget.baseline import Baseline, read_baseline, write_baseline
-from regfix.budget.gate import compare
+from regfix.baseline.baseline import Baseline, read_baseline, write_baseline
+from regfix.baseline.gate import compare
 from regfix.output.budget import comparison_markdown
 
 FROZEN = Path(__file__).parents[1] / "fixtures/version-1/baseline.json"

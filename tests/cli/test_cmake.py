@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from support.command import HIP, lay_out, regfix
 
-from regfix.targets import Dialect
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.discovery import find_compiler
-from regfix.toolchains.process import Runner
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.targets import Dialect
+from regfix.system.process import Runner
+from regfix.toolchains.find.discovery import find_compiler
 
 CMAKE = Path(sys.executable).with_name("cmake")
 KERNEL = """\

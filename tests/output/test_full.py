@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from regfix.engine.results import Change, KernelResult, Offer, Outcome
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.occupancy import occupancy
+from regfix.gpu.resources import Measurement, Resources
 from regfix.output.concise import outcome_lines
 from regfix.output.full import show_outcome
 from regfix.output.screen import Screen
@@ -14,9 +17,6 @@ from regfix.output.table import show_report
 from regfix.plan.patch import FilePatch
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Replacement
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Measurement, Resources
 
 FILE = Path("k.cpp")
 

@@ -7,10 +7,10 @@ from support.cpu import run_on_cpu
 from support.rules import run_rule
 from support.toolbox import bench
 
+from regfix.gpu.occupancy import occupancy
+from regfix.gpu.resources import Measurement, Resources
+from regfix.gpu.targets import Target, Vendor
 from regfix.search.subject import pair
-from regfix.targets import Target, Vendor
-from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Measurement, Resources
 
 GFX90A, SM90 = Target("gfx90a", Vendor.AMD), Target("sm_90", Vendor.NVIDIA)
 HIP = "#include <hip/hip_runtime.h>\n"

@@ -4,7 +4,7 @@ import pytest
 from support.pressure import assert_equal_results, measure_all, program, run_pressured
 from support.rules import run_rule
 
-from regfix.toolchains.architectures import parse_target
+from regfix.gpu.architectures import parse_target
 
 FORMULAS = "".join(
     f"    case {k}: sum += sum * expf(x / {k + 2}) + logf(x + {k}); break;\n" for k in range(24)

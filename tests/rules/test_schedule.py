@@ -5,9 +5,9 @@ import pytest
 from support.cpu import run_many_on_cpu
 from support.rules import run_rule
 
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Measurement, Resources
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.occupancy import occupancy
+from regfix.gpu.resources import Measurement, Resources
 
 MAIN = """
 int main() {

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from regfix.fix import Fix
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Resources
 from regfix.search.ledger import Ledger, Permission
 from regfix.search.paring import pare
 from regfix.search.shortlist import shortlist
 from regfix.search.subject import Subject, measured
 from regfix.search.verdict import Workload
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.resources import Resources
 
 BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, loads=50)
 EVERYTHING = Permission(unsafe=True, trades=True)

@@ -1,11 +1,11 @@
 import pytest
 
 from regfix.fix import Fix, Merit
-from regfix.search.signature import Signature, parse_signature
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Resources
 from regfix.search.subject import measured
 from regfix.search.verdict import Verdict, Workload, judge
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.resources import Resources
+from regfix.toolchains.signature import Signature, parse_signature
 
 PLAIN, MATH, BOUND = (Fix("", (), merit=merit) for merit in Merit)
 LARGE = Workload(256, 256)

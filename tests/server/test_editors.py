@@ -9,7 +9,7 @@ from pathlib import Path
 from support.lsp import PATIENCE, REGFIX
 
 import regfix
-from regfix.toolchains.places import toolchains_folder
+from regfix.system.installs import toolchains_folder
 
 ROOT = Path(__file__).parents[2]
 

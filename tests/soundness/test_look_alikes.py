@@ -5,10 +5,10 @@ import pytest
 from support.pressure import program, run_pressured
 
 from regfix.engine.workload import workload_of
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Resources
 from regfix.search.subject import measured
 from regfix.search.verdict import judge
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.resources import Resources
 
 
 def offers(folder, rule, source, words, arch="sm_90", **options):

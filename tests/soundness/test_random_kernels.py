@@ -4,9 +4,9 @@ import pytest
 from support.random_kernels.compare import compare
 from support.random_kernels.patterns import PATTERNS, values_needed_again
 
-from regfix.analysis import dependence
+from regfix.analysis.flow import dependence
 from regfix.registry import all_rules
-from regfix.rules import _reloading
+from regfix.rules.rematerialize import reloading
 
 # The generator writes CUDA and HIP.
 SYCL_ONLY = {"grf-size", "sub-group-size"}
@@ -35,7 +35,7 @@ def test_a_missing_dependence_check_is_caught(monkeypatch):
 
 
 def test_a_wrong_reload_under_a_device_guard_is_caught(monkeypatch):
-    monkeypatch.setattr(_reloading, "_stays", lambda *_: True)
+    monkeypatch.setattr(reloading, "_stays", lambda *_: True)
     seeds = range(PATTERNS.index(values_needed_again), 6 * len(PATTERNS), len(PATTERNS))
     differences = compare(seeds, hip=False, select=("rematerialize",)).differences
     assert any("reload `" in each and "the results differ" in each for each in differences)

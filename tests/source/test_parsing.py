@@ -1,8 +1,8 @@
 import pytest
 from support.rules import program_of
 
-from regfix.analysis.function import Role
 from regfix.errors import RegfixError
+from regfix.semantic.function import Role
 from regfix.source.layout import whole_lines
 from regfix.source.macros import Macros
 

@@ -4,8 +4,8 @@ from support.cpu import run_many_on_cpu
 from support.rules import run_rule
 from support.toolbox import bench, write
 
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.resources import Limiter, Measurement, Occupancy, Resources
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Limiter, Measurement, Occupancy, Resources
 
 SUFFIXES = {"sm_90": "cu", "gfx90a": "hip"}
 HEADER = "#include <stdio.h>\n"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.analysis.function import Role
-from regfix.analysis.program import Program
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.registry import rule_named
 from regfix.rule import Context, Finding
+from regfix.semantic.function import Role
+from regfix.semantic.program import Program
 from regfix.source.edit import apply_edits
 
 

@@ -4,10 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.resources import Resources
 from regfix.search.subject import measured
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.places import toolchains_folder
-from regfix.toolchains.resources import Resources
+from regfix.system.installs import toolchains_folder
 
 from .rules import run_rule
 

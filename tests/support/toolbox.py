@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.project.unit import Unit
-from regfix.targets import Target
 from regfix.toolchains.toolbox import Toolbox
 
 

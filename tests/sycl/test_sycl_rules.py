@@ -6,8 +6,8 @@ import pytest
 from support.rules import program_of
 from support.sycl import figures, run_sycl_rule
 
-from regfix.analysis.effects import effects_of
-from regfix.engine.owners import owners
+from regfix.analysis.effects.summary import effects_of
+from regfix.engine.kernel_map import owners
 from regfix.engine.workload import workload_of
 
 ITEM = "[=](sycl::nd_item<1> item)"

@@ -5,7 +5,7 @@ import pytest
 from support.toolbox import bench, write
 
 from regfix.errors import CompileError
-from regfix.toolchains import cache, places
+from regfix.system import cache, installs
 
 # With no HIP headers, a compile takes a few hundredths of a second.
 BARE = ("-nogpuinc", "-nogpulib")
@@ -58,7 +58,7 @@ def test_anything_that_went_in_makes_a_miss(source, tmp_path, commands):
 
 
 def test_a_changed_compiler_makes_a_miss(source, tmp_path):
-    clang = places.installed("amd") / "conda/bin/clang++"
+    clang = installs.installed("amd") / "conda/bin/clang++"
     for top in (40, 50):
         script = f"#!/bin/sh\nexec {clang} --no-default-config --gcc-toolchain=/usr "
         script += f'\'-DHIGH="v{top}"\' "$@"\n'

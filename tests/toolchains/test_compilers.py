@@ -9,14 +9,15 @@ import pytest
 from support.toolbox import bench, write
 
 from regfix.errors import CompileError, MissingCompilerError
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.project.unit import Unit
-from regfix.targets import Dialect, Vendor
-from regfix.toolchains import choice, places
-from regfix.toolchains.compilers import Family
+from regfix.semantic.clang.headers import vendor_include_flags
+from regfix.system import installs
+from regfix.system.cancel import CancelledError
+from regfix.toolchains.find import choice
+from regfix.toolchains.find.compilers import Family
+from regfix.toolchains.find.local_gpu import local_gpu
 from regfix.toolchains.flags import for_family
-from regfix.toolchains.headers import vendor_include_flags
-from regfix.toolchains.local_gpu import local_gpu
-from regfix.toolchains.process import CancelledError
 
 CUDA = "__global__ void k(float* p) { *p = 1; }\n"
 HIP = "#include <hip/hip_runtime.h>\n" + CUDA
@@ -43,7 +44,7 @@ def has_ended(pid):
 @pytest.fixture
 def hanging(tmp_path):
     """An nvcc whose child hangs on hang.cu, and the file where that child's number goes."""
-    nvcc, pid = places.wheel_cuda_roots()[0] / "bin/nvcc", tmp_path / "pid"
+    nvcc, pid = installs.wheel_cuda_roots()[0] / "bin/nvcc", tmp_path / "pid"
     hang = f"sleep 600 & echo $! > {pid}.new; mv {pid}.new {pid}; wait"
     return script(
         tmp_path / "nvcc", f'case "$*" in *hang.cu*) {hang};; esac\nexec {nvcc} "$@"'
@@ -79,7 +80,7 @@ def test_a_launcher_goes_before_each_compile(tmp_path):
 
 
 def test_the_users_rocm_comes_first_if_it_builds(tmp_path, monkeypatch):
-    home = places.installed("amd")
+    home = installs.installed("amd")
     real = (
         f"exec {home}/conda/bin/clang++ --no-default-config --gcc-toolchain=/usr "
         f'--rocm-path={home}/debian/usr --rocm-device-lib-path={home}/conda/lib/amdgcn/bitcode "$@"'
@@ -109,7 +110,7 @@ def test_a_given_compiler_is_never_replaced(tmp_path, compiler, message):
 
 def test_with_no_compiler_it_says_how_to_get_one(tmp_path, monkeypatch):
     monkeypatch.setenv("REGFIX_TOOLCHAINS_DIR", str(tmp_path))
-    monkeypatch.setattr(places, "own_rocm_roots", list)
+    monkeypatch.setattr(installs, "own_rocm_roots", list)
     with pytest.raises(MissingCompilerError, match="scripts/install-toolchains amd"):
         bench(write(tmp_path / "a.cpp", HIP), "gfx90a").measure()
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from support.toolbox import bench, write
 
-from regfix.toolchains import places
-from regfix.toolchains.amd import parse_assembly
-from regfix.toolchains.architectures import parse_target
+from regfix.gpu.architectures import parse_target
+from regfix.system import installs
+from regfix.toolchains.amd.build import parse_assembly
 from regfix.toolchains.logs import read_log
 
 FIXTURES = Path(__file__).parent.parent / "fixtures/toolchains"
@@ -89,7 +89,7 @@ def test_rdc_takes_the_linkers_registers(tmp_path):
 
 
 def test_clang_as_the_cuda_compiler(tmp_path):
-    clang = str(places.installed("amd") / "conda/bin/clang++")
+    clang = str(installs.installed("amd") / "conda/bin/clang++")
     path = write(tmp_path / "a.cu", CUDA[CUDA.index("__global__ void sine") :])
     compiler = (clang, "--no-default-config", "--gcc-toolchain=/usr")
     cuda = bench(path, "sm_80", compiler=compiler, flags=("--use_fast_math", "-Xcompiler", "-fPIC"))

@@ -1,6 +1,6 @@
 import pytest
 
-from regfix.toolchains.amd_liveness import live_counts
+from regfix.toolchains.amd.liveness import live_counts
 from regfix.toolchains.logs import Tool, advice, read_log
 
 

@@ -6,10 +6,10 @@ import pytest
 from support.toolbox import bench, write
 
 from regfix.errors import RegfixError
-from regfix.toolchains import places
-from regfix.toolchains.architectures import NVIDIA, multiprocessors, parse_target
-from regfix.toolchains.occupancy import occupancy, staircase
-from regfix.toolchains.resources import Limiter, Occupancy, Resources
+from regfix.gpu.architectures import NVIDIA, multiprocessors, parse_target
+from regfix.gpu.occupancy import occupancy, staircase
+from regfix.gpu.resources import Limiter, Occupancy, Resources
+from regfix.system import installs
 
 ORACLE = """#include <cuda_occupancy.h>
 #include <cstdio>
@@ -38,7 +38,7 @@ def kernel(arch, registers, **fields):
 
 
 def test_nvidia_agrees_with_cuda_occupancy_h(tmp_path):
-    include = places.wheel_cuda_roots()[0] / "include"
+    include = installs.wheel_cuda_roots()[0] / "include"
     source = write(tmp_path / "oracle.cpp", ORACLE)
     subprocess.run(["g++", "-I", include, source, "-o", tmp_path / "oracle"], check=True)
     sizes = ((16, 32, 33, 41, 64, 65, 80, 97, 129, 169, 255), (32, 96, 100, 256, 640, 1024))

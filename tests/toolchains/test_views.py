@@ -4,8 +4,8 @@ import pytest
 from support.toolbox import bench, write
 
 from regfix.errors import CompileError
+from regfix.gpu.targets import Dialect
 from regfix.project.unit import Unit
-from regfix.targets import Dialect
 from regfix.toolchains import views
 from regfix.toolchains.preamble import leading_includes
 

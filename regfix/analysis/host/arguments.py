@@ -2,13 +2,13 @@
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function, Role
 from regfix.analysis.host.calls import Calls, calls_of
 from regfix.analysis.host.declarations import declared_function, parameters_of
 from regfix.analysis.host.view import Call, Site, Unproven, View
 from regfix.analysis.host.writes import (
     Place,
 )
+from regfix.semantic.function import Function, Role
 from regfix.source.lexing import lex
 from regfix.source.syntax import arguments, field, text
 

@@ -7,7 +7,7 @@ from tree_sitter import Node
 from regfix.analysis.host.calls import accepts
 from regfix.analysis.host.declarations import declared_function, parameters_of
 from regfix.analysis.host.view import Site
-from regfix.analysis.program import Program, per_program
+from regfix.semantic.program import Program, per_program
 from regfix.source.lexing import identifiers, lex
 from regfix.source.syntax import callee_name, compact, field, text, unparenthesized
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function, per_function
 from regfix.analysis.host.declarations import (
     declarations,
     declared_function,
@@ -17,7 +16,8 @@ from regfix.analysis.host.declarations import (
 )
 from regfix.analysis.host.sight import definitions_of, sight
 from regfix.analysis.host.view import Call, Site, Unproven, View
-from regfix.analysis.scopes import Variable
+from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import arguments, callee_name, compact, enclosing, field, text
 
 CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast"})

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES
 from regfix.analysis.host.view import Site, View
-from regfix.analysis.scopes import PARAMETERS
+from regfix.semantic.function import CLASSES
+from regfix.semantic.scopes import PARAMETERS
 from regfix.source.file import SourceFile
 from regfix.source.syntax import ancestors, compact, enclosing, field, find, inner_declarator, text
 

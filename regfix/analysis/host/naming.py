@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from regfix.analysis.function import Function
 from regfix.analysis.host.declarations import (
     Declared,
     declarations,
@@ -19,6 +18,7 @@ from regfix.analysis.host.spelling import (
     tests_around,
 )
 from regfix.analysis.host.view import Site, View
+from regfix.semantic.function import Function
 from regfix.source.lexing import DIRECTIVE, identifiers, lex
 from regfix.source.macros import Macro
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, holds, text

@@ -16,7 +16,7 @@ from regfix.analysis.host.writes import (
     writes_at,
     writes_to,
 )
-from regfix.analysis.scopes import Variable
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import arguments, compact, field, find, holds, operator, text
 
 _NULL = re.compile(r"[({]? ?(?:nullptr|NULL|0)? ?[)}]?")

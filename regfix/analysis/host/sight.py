@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.analysis.function import CLASSES, Function, Role
 from regfix.analysis.host.declarations import declarations, declared_function, signature
 from regfix.analysis.host.view import Site, Unproven, View, view_of
-from regfix.analysis.program import Program, per_program
 from regfix.errors import RegfixError
 from regfix.project.files import is_header
 from regfix.project.project import Project
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.program import Program, per_program
 from regfix.source.lexing import lex
 from regfix.source.syntax import ancestors, enclosing, field, text
 

@@ -38,7 +38,7 @@ from regfix.analysis.host.writes import (
     variables_at,
     writes_at,
 )
-from regfix.analysis.scopes import Variable
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import enclosing, field, last_name, text
 
 if TYPE_CHECKING:

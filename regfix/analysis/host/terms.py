@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 
-from regfix.analysis.function import Function
 from regfix.analysis.host.arithmetic import OPERATIONS, Term, combined
 from regfix.analysis.host.naming import can_name_constant, can_name_macro, is_overridable
 from regfix.analysis.host.templates import identity, template_values
@@ -21,7 +20,8 @@ from regfix.analysis.host.values import (
     template_parameter,
 )
 from regfix.analysis.host.view import Site, Unproven
-from regfix.source.datatypes import builtin
+from regfix.semantic.function import Function
+from regfix.semantic.types import builtin
 from regfix.source.decorations import BUILT_IN_DISGUISES
 from regfix.source.file import SourceFile
 from regfix.source.macros import Macro

@@ -10,7 +10,6 @@ from itertools import product
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function
 from regfix.analysis.host.arguments import callers, entered, given_for
 from regfix.analysis.host.calls import Calls, callees, calls_of_lambda
 from regfix.analysis.host.declarations import parameters_of
@@ -41,7 +40,8 @@ from regfix.analysis.host.writes import (
     is_index,
     writes_to,
 )
-from regfix.analysis.scopes import PARAMETERS, Variable
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import PARAMETERS, Variable
 from regfix.source.syntax import enclosing, field, holds, text, walk
 
 # Over all of a tracer's traces. It keeps the time for one kernel near a second.

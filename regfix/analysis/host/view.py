@@ -12,16 +12,16 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function
 from regfix.analysis.host.expansion import Expander
-from regfix.analysis.program import Program
+from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program
 from regfix.source.decorations import disguises
 from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
 from regfix.source.syntax import ancestors, enclosing, field, text, walk
-from regfix.targets import Dialect
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
-from regfix.analysis.function import Function
 from regfix.analysis.host.bindings import (
     BY_VALUE,
     is_copied,
@@ -19,7 +18,8 @@ from regfix.analysis.host.bindings import (
 from regfix.analysis.host.calls import CASTS, LAUNCHERS, callees
 from regfix.analysis.host.declarations import full_name
 from regfix.analysis.host.view import Site, Unproven, View
-from regfix.analysis.scopes import Variable
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import (
     callee_name,
     compact,

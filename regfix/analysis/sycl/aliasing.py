@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.effects import UNKNOWN, Region, Space, effects_of, form_of
-from regfix.analysis.exchange import exchange
-from regfix.analysis.function import Function, per_function
+from regfix.analysis.effects.summary import UNKNOWN, Region, Space, effects_of, form_of
 from regfix.analysis.host.trace import Tracer
 from regfix.analysis.host.view import Unproven
-from regfix.analysis.launches import Launch, stated_facts
-from regfix.analysis.origins import Origins
-from regfix.analysis.proof import PROVEN, Overlap, Proof, weakest
-from regfix.analysis.scopes import Variable
+from regfix.analysis.launch.launches import Launch, stated_facts
+from regfix.analysis.launch.origins import Origins
+from regfix.analysis.launch.proof import PROVEN, Overlap, Proof, weakest
+from regfix.analysis.launch.thread_sharing import exchange
+from regfix.analysis.launch.work_groups import type_name
 from regfix.analysis.sycl.captured import Handle, handle_of
 from regfix.analysis.sycl.launches import captures, constructor_arguments, every_launch, opened
-from regfix.analysis.sycl.work_groups import type_name
 from regfix.analysis.usage import with_parentheses
 from regfix.errors import RegfixError
+from regfix.semantic.function import Function, per_function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import callee_name, compact, field, holds, text
 
 RESTRICT_ALL = "kernel_args_restrict"

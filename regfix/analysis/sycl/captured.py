@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from tree_sitter import Node
 
-from regfix.analysis.scopes import Variable
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import callee_name, field, find, last_name, text
 
 USM_ALLOCATORS = frozenset(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.scopes import Scopes
+from regfix.semantic.scopes import Scopes
 from regfix.source.syntax import arguments, callee_name, compact, field, find, last_name, text
 
 LAUNCHERS = frozenset({"parallel_for", "single_task", "nd_launch", "parallel_for_work_group"})

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function, per_function
 from regfix.analysis.host.sight import sight
 from regfix.analysis.host.view import Site, Unproven, View, view_of
-from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.kernels import LAUNCHERS
 from regfix.analysis.usage import is_behind_macro
+from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import (
     ancestors,
     arguments,

@@ -2,9 +2,9 @@
 
 import re
 
-from regfix.analysis.program import Program, per_program
+from regfix.gpu.targets import Dialect
+from regfix.semantic.program import Program, per_program
 from regfix.source.lexing import lex
-from regfix.targets import Dialect
 
 _ALIAS = re.compile(rb"\bnamespace\s+(\w+)\s*=\s*([\w:\s]+);")
 _OWN = ("sycl", "cl::sycl")

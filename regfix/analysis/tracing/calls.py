@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function, Role
-from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.names import names_sycl
 from regfix.analysis.tracing.events import (
     ANYWHERE,
@@ -36,9 +34,11 @@ from regfix.analysis.tracing.library import (
 from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.recorder import CONSTANT, either
+from regfix.gpu.targets import Dialect
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.scopes import Variable
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import enclosing, field, last_name, text, unparenthesized
-from regfix.targets import Dialect
 
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
 _LIMITS = re.compile(r"numeric_limits\s*<")

@@ -3,8 +3,8 @@
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.forms import Form
+from regfix.semantic.scopes import Variable
 
 
 class Space(IntEnum):

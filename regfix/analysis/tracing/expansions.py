@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from regfix.analysis.program import Program, per_program
-from regfix.analysis.scopes import Scopes
 from regfix.analysis.tracing.calls import Calls
 from regfix.analysis.tracing.events import (
     Value,
@@ -15,6 +13,8 @@ from regfix.analysis.tracing.events import (
 from regfix.analysis.tracing.library import behaviour_of
 from regfix.analysis.tracing.names import Sort
 from regfix.analysis.tracing.recorder import CONSTANT, either
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.scopes import Scopes
 from regfix.source.file import parse_fragment
 from regfix.source.lexing import identifiers
 

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES
-from regfix.analysis.program import Program, per_program
 from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.library import (
     COMPONENTS,
@@ -17,6 +15,8 @@ from regfix.analysis.tracing.library import (
     plain_type_words,
 )
 from regfix.analysis.tracing.names import Declared, Sort, class_name, names_of
+from regfix.semantic.function import CLASSES
+from regfix.semantic.program import Program, per_program
 from regfix.source.file import parse_fragment
 from regfix.source.syntax import field, last_name, text, walk
 

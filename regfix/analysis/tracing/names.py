@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function
-from regfix.analysis.program import Program, per_program
+from regfix.semantic.function import CLASSES, Function
+from regfix.semantic.program import Program, per_program
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import declarator_chain, field, last_name, text, walk

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from regfix.analysis.scopes import Variable
 from regfix.analysis.tracing.events import ANYWHERE, NOWHERE, UNKNOWN, Region, Regions, Space
 from regfix.analysis.tracing.forms import Form
+from regfix.semantic.scopes import Variable
 
 
 class Pointers:

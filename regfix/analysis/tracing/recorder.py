@@ -6,8 +6,6 @@ from functools import cached_property
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function
-from regfix.analysis.scopes import Scopes, Variable
 from regfix.analysis.sycl.captured import Handle, flat_element, handle_of
 from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.events import (
@@ -29,6 +27,8 @@ from regfix.analysis.tracing.forms import GENERIC, NUMBER, UNSURE, Base, Form, f
 from regfix.analysis.tracing.library import CONSTANTS
 from regfix.analysis.tracing.names import Declared, Sort, names_of
 from regfix.analysis.tracing.pointers import Pointers
+from regfix.semantic.function import CLASSES, Function
+from regfix.semantic.scopes import Scopes, Variable
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import enclosing, field, text
 

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 
 from tree_sitter import Node
 
-from regfix.analysis.function import CLASSES, Function, per_function
-from regfix.analysis.scopes import Variable
 from regfix.analysis.sycl.names import is_sycl
 from regfix.analysis.tracing.calls import Summaries
 from regfix.analysis.tracing.events import (
@@ -24,6 +22,8 @@ from regfix.analysis.tracing.expansions import Expansions
 from regfix.analysis.tracing.forms import FOREIGN, GENERIC, UNSURE, Base
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.recorder import ANYTHING, CONSTANT, either
+from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.scopes import Variable
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, text
 
 TYPE_DECLARATIONS = CLASSES | {

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from regfix.analysis.function import Function
-from regfix.analysis.program import Program, per_program
 from regfix.analysis.tracing.calls import Summary
 from regfix.analysis.tracing.events import NOWHERE, OBJECT, Access, Event, Flag, Mark, Region, Space
 from regfix.analysis.tracing.forms import GENERIC
 from regfix.analysis.tracing.pointers import Pointers
 from regfix.analysis.tracing.tracer import Tracer
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program, per_program
 from regfix.source.syntax import field
 
 

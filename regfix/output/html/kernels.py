@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from regfix.engine.results import KernelResult
+from regfix.gpu.resources import Limiter, Measurement
 from regfix.output import words
 from regfix.output.html.markup import Child, tag
 from regfix.project.files import display
-from regfix.toolchains.resources import Limiter, Measurement
 
 Row = tuple[KernelResult, Measurement | None, Measurement | None]
 

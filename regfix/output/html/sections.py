@@ -5,13 +5,13 @@ from xml.etree.ElementTree import Element
 
 from regfix.engine.explain import Pressure
 from regfix.engine.results import Change, KernelResult, Offer
+from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.output.html.kernels import verdict_badge
 from regfix.output.html.listings import pressure_panels
 from regfix.output.html.markup import prose, tag
 from regfix.output.html.staircase import staircase_chart
 from regfix.project.files import display
-from regfix.toolchains.resources import Measurement
 
 _MOST_LINES_NAMED = 6
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
+from regfix.gpu.occupancy import counted_registers, staircase
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Vendor
 from regfix.output.html.markup import tag
-from regfix.targets import Vendor
-from regfix.toolchains.occupancy import counted_registers, staircase
-from regfix.toolchains.resources import Measurement
 
 _WIDTH, _HEIGHT = 440, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 34, 426, 26, 190

@@ -14,13 +14,13 @@ from support.random_kernels.program import make_case, make_program
 from support.rules import program_of
 
 from regfix.engine.candidates import Inspector, candidates_of, device_functions
+from regfix.gpu.architectures import parse_target
+from regfix.gpu.occupancy import occupancy
+from regfix.gpu.resources import Measurement, Resources
 from regfix.registry import all_rules, selected_rules
 from regfix.rule import Context
 from regfix.search.candidate import compatible, edits_of, in_order
 from regfix.source.edit import flatten, splice
-from regfix.toolchains.architectures import parse_target
-from regfix.toolchains.occupancy import occupancy
-from regfix.toolchains.resources import Measurement, Resources
 
 COMBINATIONS = 2
 RESTRICTED = re.compile(r"__restrict(?:__)?\s+(\w+)")

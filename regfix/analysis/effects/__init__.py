@@ -1,0 +1,1 @@
+"""What code may read, write and do."""

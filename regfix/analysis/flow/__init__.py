@@ -1,0 +1,1 @@
+"""Statements, loops and the dependences between them."""

@@ -1,0 +1,284 @@
+"""Runs code that computes with constants alone, such as the loops that fill a table."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.analysis import typenames
+from regfix.analysis.alternatives import certain, has_loose_macro
+from regfix.analysis.constants import written_values
+from regfix.analysis.declarations import Site, of_variable
+from regfix.analysis.types import as_cast, written_types
+from regfix.semantic import numbers
+from regfix.semantic.function import Function
+from regfix.semantic.numbers import Number
+from regfix.semantic.scopes import Variable
+from regfix.semantic.types import BOOL, INT, Kind, Type
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import arguments, callee_name, field, operator, text, unparenthesized
+
+_MOST_STEPS = 100_000
+_DEEPEST_CALL = 8
+_ONE = Number(1, INT)
+
+
+class NotConstantError(Exception):
+    """The code does something that cannot be foreseen, or runs for too long."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A scalar or an array within the storage of a variable."""
+
+    type: Type
+    cells: dict[int, Number] = dataclasses.field(default_factory=dict)
+    offset: int = 0
+
+    def element(self, index: int) -> "Place":
+        inner = self.type.element
+        if (
+            self.type.kind is not Kind.ARRAY
+            or not inner
+            or not 0 <= index < (self.type.length or 0)
+        ):
+            raise NotConstantError
+        return Place(inner, self.cells, self.offset + index * scalar_count(inner))
+
+
+def scalar_count(type_: Type) -> int:
+    if type_.kind is not Kind.ARRAY or type_.element is None:
+        return 1
+    return (type_.length or 0) * scalar_count(type_.element)
+
+
+@dataclass
+class _Frame:
+    function: Function
+    places: dict[Variable, Place] = dataclasses.field(default_factory=dict)
+    result: Number | None = None
+
+    @property
+    def site(self) -> Site:
+        return Site.of(self.function)
+
+
+class Interpreter:
+    """Knows arithmetic, local arrays, `if`, loops, and calls of the project's own functions."""
+
+    def __init__(self, function: Function) -> None:
+        self._frames = [_Frame(function)]
+        self._steps = 0
+        self._has_real_product = False
+        self._constants: dict[Node, Number] = {}
+        # The named constants of the outermost function that the results rest on.
+        self.inputs: dict[str, Number] = {}
+
+    def place_of(self, variable: Variable) -> Place:
+        """Storage is made on first use, and holds nothing until it is written."""
+        frame = self._frames[-1]
+        if variable not in frame.places:
+            type_ = certain(typenames.declared_types(of_variable(frame.site, variable)))
+            if not type_ or not type_.innermost.is_arithmetic or type_.volatile:
+                raise NotConstantError
+            if not variable.is_automatic or variable.is_reference or variable.conditional:
+                raise NotConstantError
+            frame.places[variable] = Place(type_)
+        return frame.places[variable]
+
+    def declare(self, variable: Variable) -> None:
+        self._frames[-1].places.pop(variable, None)
+        place = self.place_of(variable)
+        if variable.initializer:
+            self._store(place, self._value(variable.initializer))
+
+    def run(self, statement: Node | None) -> str | None:
+        """Gives the type of the `break`, `continue` or `return` that ended it, if one did."""
+        self._step()
+        if statement is None:
+            return None
+        if statement.type in ("compound_statement", "else_clause"):
+            return next(filter(None, map(self.run, statement.named_children)), None)
+        if statement.type in ("break_statement", "continue_statement"):
+            return statement.type
+        return self._run_single(statement)
+
+    def _run_single(self, node: Node) -> str | None:
+        frame = self._frames[-1]
+        if node.type == "declaration":
+            for variable in frame.function.scopes.variables:
+                if variable.declaration == node:
+                    self.declare(variable)
+        elif node.type == "if_statement":
+            is_true = self._value(field(node, "condition")).amount
+            return self.run(field(node, "consequence" if is_true else "alternative"))
+        elif node.type in ("for_statement", "while_statement"):
+            return self._loop(node)
+        elif node.type == "return_statement":
+            frame.result = self._value(node.named_children[0]) if node.named_children else None
+            return node.type
+        else:
+            for expression in (
+                node.named_children if node.type == "expression_statement" else [node]
+            ):
+                self._evaluate(expression)
+        return None
+
+    def _loop(self, node: Node) -> str | None:
+        self.run(field(node, "initializer"))
+        while self._value(field(node, "condition")).amount:
+            jump = self.run(field(node, "body"))
+            if jump in ("break_statement", "return_statement"):
+                return jump if jump == "return_statement" else None
+            self.run(field(node, "update"))
+        return None
+
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise NotConstantError
+
+    def _value(self, node: Node | None) -> Number:
+        found = self._evaluate(node)
+        if isinstance(found, Place):
+            found = found.cells.get(found.offset) if found.type.is_arithmetic else None
+        return _sure(found)
+
+    def _place(self, node: Node | None) -> Place:
+        found = self._evaluate(node)
+        if not isinstance(found, Place):
+            raise NotConstantError
+        return found
+
+    def _store(self, place: Place, value: Number) -> Number:
+        place.cells[place.offset] = _sure(numbers.converted(value, place.type))
+        return place.cells[place.offset]
+
+    def _evaluate(self, node: Node | None) -> Number | Place | None:
+        self._step()
+        if node is None:
+            raise NotConstantError
+        node, frame = unparenthesized(node), self._frames[-1]
+        if node in self._constants:
+            return self._constants[node]
+        if cast := as_cast(frame.site, node):
+            type_ = certain(typenames.named_types(frame.site, cast[0]))
+            return _sure(numbers.converted(self._value(cast[1]), type_) if type_ else None)
+        match node.type:
+            case "condition_clause" if node.named_child_count == 1:
+                return self._value(node.named_children[0])
+            case "comma_expression":
+                self._evaluate(field(node, "left"))
+                return self._evaluate(field(node, "right"))
+            case "subscript_expression" if listed := field(node, "indices"):
+                array = self._place(field(node, "argument"))
+                return array.element(int(self._value(listed.named_children[0]).amount))
+            case "unary_expression":
+                return _sure(numbers.unary(operator(node), self._value(field(node, "argument"))))
+            case "binary_expression":
+                return self._binary(node)
+            case "conditional_expression":
+                type_ = certain(written_types(frame.site, node))
+                arm = (
+                    "consequence" if self._value(field(node, "condition")).amount else "alternative"
+                )
+                return _sure(
+                    numbers.converted(self._value(field(node, arm)), type_) if type_ else None
+                )
+            case "assignment_expression" | "update_expression":
+                return self._change(node)
+            case "call_expression" if callee_name(node) not in frame.function.program.macros:
+                return self._call(node)
+        return self._leaf(node)
+
+    def _leaf(self, node: Node) -> Number | Place:
+        frame = self._frames[-1]
+        variable = frame.function.scopes.resolve(node)
+        value = certain(written_values(frame.site, node))
+        if value is None and variable and variable.name not in frame.function.program.macros:
+            return self.place_of(variable)
+        if value is None or has_loose_macro(frame.function.program, node):
+            raise NotConstantError
+        if node.type in ("identifier", "qualified_identifier") and (
+            len(self._frames) == 1 or not variable
+        ):
+            self.inputs[text(node)] = value
+        self._constants[node] = value
+        return value
+
+    def _binary(self, node: Node) -> Number:
+        sign, left = operator(node), self._value(field(node, "left"))
+        if sign in ("&&", "||") and bool(left.amount) == (sign == "||"):
+            return _sure(numbers.converted(left, BOOL))
+        return self._computed(sign, left, self._value(field(node, "right")))
+
+    def _computed(self, sign: str, left: Number, right: Number) -> Number:
+        result = _sure(numbers.binary(sign, left, right))
+        if result.type.kind is Kind.FLOAT:
+            # A GPU might have fused the two, with another result.
+            if sign in ("+", "-") and self._has_real_product:
+                raise NotConstantError
+            self._has_real_product |= sign in ("*", "/")
+        return result
+
+    def _change(self, node: Node) -> Number:
+        sign = operator(node)
+        if node.type == "assignment_expression":
+            value = self._value(field(node, "right"))
+            place = self._place(field(node, "left"))
+            if sign != "=":
+                value = self._computed(sign[:-1], _sure(place.cells.get(place.offset)), value)
+            return self._store(place, value)
+        place = self._place(field(node, "argument"))
+        old = _sure(place.cells.get(place.offset))
+        new = self._store(place, self._computed(sign[0], old, _ONE))
+        return new if text(node).startswith(sign) else old
+
+    def _call(self, node: Node) -> Number | None:
+        callees = self._frames[-1].function.program.functions_named(callee_name(node))
+        is_direct = text(field(node, "function")) == callee_name(node)
+        if len(callees) != 1 or not is_direct or len(self._frames) > _DEEPEST_CALL:
+            raise NotConstantError
+        callee = callees[0]
+        if callee.fault or len(callee.parameters) != len(arguments(node)):
+            raise NotConstantError
+        frame = _Frame(callee, dict(self._bound(callee, arguments(node))))
+        result_type = certain(written_types(self._frames[-1].site, node))
+        self._frames.append(frame)
+        self.run(callee.body)
+        self._frames.pop()
+        return (
+            numbers.converted(frame.result, result_type) if frame.result and result_type else None
+        )
+
+    def _bound(self, callee: Function, given: list[Node]) -> Iterator[tuple[Variable, Place]]:
+        # The order in which arguments are evaluated is the compiler's choice.
+        changed = [
+            n for node in given if node.type.startswith(("update", "assign")) for n in _names(node)
+        ]
+        if any(sum(name in _names(node) for node in given) > 1 for name in changed):
+            raise NotConstantError
+        for parameter, node in zip(callee.parameters, given, strict=True):
+            site = Site.of(callee)
+            type_ = parameter and certain(typenames.declared_types(of_variable(site, parameter)))
+            if not parameter or not type_:
+                raise NotConstantError
+            if parameter.is_reference or type_.kind is Kind.POINTER:
+                place = self._place(node)
+                is_same = type_.innermost.unqualified == place.type.innermost.unqualified
+                if not is_same and (type_.kind, place.type.kind) != (Kind.POINTER, Kind.ARRAY):
+                    raise NotConstantError
+            else:
+                self._store(place := Place(type_), self._value(node))
+            yield parameter, place
+
+
+def _names(node: Node) -> set[str]:
+    return identifiers(node.text or b"")
+
+
+def _sure(number: Number | None) -> Number:
+    if number is None:
+        raise NotConstantError
+    return number

@@ -1,0 +1,190 @@
+"""The statements of each block, as units that can be moved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tree_sitter import Node
+
+from regfix.analysis.effects.summary import Effects, effects_of, form_of
+from regfix.analysis.tracing.events import Flag
+from regfix.analysis.tracing.forms import Base
+from regfix.analysis.tracing.tracer import TYPE_DECLARATIONS, declarations_of
+from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.scopes import Variable
+from regfix.source import layout
+from regfix.source.decorations import Decoration
+from regfix.source.edit import Span
+from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, operator, text, walk
+
+SIMPLE = frozenset({"declaration", "expression_statement"})
+_LOOP_HINTS = frozenset({"unroll", "nounroll", "loop"})
+_DIRECTIVE_NEXT = re.compile(rb"\s*#(?![ \t]*pragma)")
+_GOTO = re.compile(rb"\bgoto\b")
+
+
+@dataclass(eq=False)
+class Statement:
+    """One statement, or several that share a line or a pragma."""
+
+    function: Function
+    nodes: tuple[Node, ...]
+
+    @cached_property
+    def effects(self) -> Effects:
+        first, *others = (effects_of(self.function, node) for node in self.nodes)
+        return sum(others, first)
+
+    @cached_property
+    def lines(self) -> Span | None:
+        """With its comments and pragmas; None if it shares a line with the block's brace."""
+        return layout.whole_lines(self.function.file, self.nodes[0], self.nodes[-1])
+
+    @cached_property
+    def span(self) -> Span:
+        return Span(self.function.file.path, self.nodes[0].start_byte, self.nodes[-1].end_byte)
+
+    @property
+    def line(self) -> int:
+        return self.function.file.line(self.span.start)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every name that it may look up."""
+        file = self.function.file
+        written = identifiers(file.code[file.start_of(self.nodes[0]) : self.span.end])
+        pasted = {access.region.variable for access in self.effects.accesses}
+        written |= {variable.name for variable in pasted if variable}
+        return frozenset(self.function.program.macros.names_behind(written))
+
+    @cached_property
+    def declares(self) -> frozenset[Variable]:
+        """What it adds to the scope that it stands in."""
+        declared = declarations_of(self.function)
+        nodes = (inner for node in self.nodes for inner in _at_this_level(node))
+        return frozenset(v for node in nodes for v in declared.get(node.id, ()) if v.scope != node)
+
+    @cached_property
+    def declared_names(self) -> frozenset[str]:
+        return frozenset(variable.name for variable in self.declares)
+
+    @cached_property
+    def defines(self) -> frozenset[Variable]:
+        """The variables that are sure to get a whole new value from it."""
+        if len(self.nodes) > 1:
+            return frozenset(v for v in self.declares if v.initializer)
+        return defined_by(self.function, self.nodes[0])
+
+    @cached_property
+    def is_simple(self) -> bool:
+        return all(node.type in SIMPLE for node in self.nodes)
+
+    @cached_property
+    def is_trivial(self) -> bool:
+        """Whether it only declares variables, or sets them to constants or indices."""
+        effects = self.effects
+        return self.is_simple and not (
+            effects.reads or effects.loads or effects.stores or effects.flags
+        )
+
+    @cached_property
+    def has_loop(self) -> bool:
+        nodes = () if self.is_simple else self.nodes
+        return any(inner.type in LOOPS for node in nodes for inner in walk(node, skip=SIMPLE))
+
+    @cached_property
+    def is_wall(self) -> bool:
+        """Whether nothing may pass it, nor it anything."""
+        if self.lines is None or not self.effects.flags.isdisjoint((Flag.UNREADABLE, Flag.ENTERED)):
+            return True
+        nodes = [inner for node in self.nodes for inner in _at_this_level(node)]
+        if any(_declares_type(node) for node in nodes):
+            return True
+        file = self.function.file
+        if file.data[self.lines.start : self.lines.end].rstrip().endswith(b"\\"):
+            return True  # its comment runs on into whatever line follows
+        before = [d for n in self.nodes for d in (*file.decorations_before(n), *_dangling(file, n))]
+        return any(d.is_pragma and d.words.isdisjoint(_LOOP_HINTS) for d in before)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    node: Node
+    statements: list[Statement]
+
+
+@per_function
+def blocks_of(function: Function) -> list[Block]:
+    """Outermost first. None for a function with a `goto`, where blocks say little about order."""
+    code = function.file.code[function.body.start_byte : function.body.end_byte]
+    if function.fault or _GOTO.search(code) or "goto" in function.names_used:
+        return []
+    nodes = walk(function.body, skip=SIMPLE | CLASSES | {"return_statement", "condition_clause"})
+    return [
+        Block(node, list(_statements(function, node)))
+        for node in nodes
+        if node.type == "compound_statement"
+    ]
+
+
+def defined_by(function: Function, node: Node) -> frozenset[Variable]:
+    """The variables that a declaration initializes, or that a plain `x = ...;` sets."""
+    if node.type == "declaration":
+        return frozenset(v for v in declarations_of(function).get(node.id, ()) if v.initializer)
+    variable = function.scopes.resolve(assigned_name(node))
+    if variable is None or variable.conditional or variable.name in function.program.macros:
+        return frozenset()
+    form = form_of(function, variable)
+    # A class's own assignment operator may keep part of the old value.
+    is_class = form.is_object and form.base is not Base.GENERIC
+    return frozenset(() if form.reference or is_class or not variable.is_automatic else (variable,))
+
+
+def assigned_name(statement: Node) -> Node | None:
+    """The `x` of `x = ...;`."""
+    inner = statement.named_children if statement.type == "expression_statement" else []
+    if not inner or inner[0].type != "assignment_expression" or operator(inner[0]) != "=":
+        return None
+    left = field(inner[0], "left")
+    return left if left and left.type == "identifier" else None
+
+
+def _statements(function: Function, block: Node) -> Iterator[Statement]:
+    data = function.file.data
+    group: list[Node] = []
+    for node in block.named_children:
+        is_apart = bool(group) and b"\n" in data[group[-1].end_byte - 1 : node.start_byte]
+        if is_apart and not _dangling(function.file, group[-1]):
+            yield Statement(function, tuple(group))
+            group = []
+        group.append(node)
+    if group:
+        yield Statement(function, tuple(group))
+
+
+def _dangling(file: SourceFile, node: Node) -> list[Decoration]:
+    """The pragmas that end a branch of an `#if`, and so belong to the statement after it."""
+    if node.type not in CONDITIONAL_DIRECTIVES:
+        return []
+    inside = file.decorations_in(file.start_of(node), node.end_byte)
+    return [each for each in inside if _DIRECTIVE_NEXT.match(file.code, each.end)]
+
+
+def _at_this_level(node: Node) -> Iterator[Node]:
+    """A statement, or those under it if it is an `#if`."""
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        if current.type in CONDITIONAL_DIRECTIVES or current.type == "attributed_statement":
+            pending += current.named_children
+
+
+def _declares_type(node: Node) -> bool:
+    written = field(node, "type") if node.type == "declaration" else None
+    return node.type in TYPE_DECLARATIONS or "{" in text(written)

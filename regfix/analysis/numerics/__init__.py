@@ -1,0 +1,1 @@
+"""Where a change in rounding can matter."""

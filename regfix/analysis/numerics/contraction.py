@@ -1,0 +1,292 @@
+"""Where it matters that a compiler fuses a new product with the addition after it.
+
+Two rounded squares of equal numbers cancel exactly. If one is fused, its rounding error is left
+over, with either sign. That is harmless until it reaches a root, logarithm, divisor or test.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from regfix.analysis.constants import constant_value, is_runtime_value
+from regfix.analysis.declarations import Site
+from regfix.analysis.effects.summary import escapes
+from regfix.analysis.numerics.signs import may_cancel
+from regfix.analysis.types import COMPARISONS, as_cast, syntactic_types
+from regfix.analysis.usage import is_behind_macro, mentions, receivers
+from regfix.analysis.value_macros import only_selects_or_scales
+from regfix.semantic.function import Function, Role
+from regfix.semantic.scopes import Variable
+from regfix.semantic.types import Type
+from regfix.source.syntax import (
+    LOOPS,
+    ancestors,
+    arguments,
+    callee_name,
+    declarator_chain,
+    enclosing,
+    field,
+    holds,
+    last_name,
+    operator,
+    text,
+    unparenthesized,
+)
+
+_SMOOTH = re.compile(r"_*(?:exp\w*|sinh?|cosh?|tanh|atan|erfc?|f?min|f?max|hypot)f?")
+# Compilers drop the `fabs` of a square.
+_CARRIES = re.compile(r"make_\w+|__shfl\w*|__ldg|f?absf?")
+_ROOT_OR_LOGARITHM = re.compile(r"(?:r?sqrt|log(?:2|10)?)f?")
+_SAME_VALUE = frozenset(
+    {
+        "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
+        "compound_literal_expression", "subscript_expression", "field_expression",
+        "pointer_expression",
+    }
+)  # fmt: skip
+_IGNORES = frozenset({"expression_statement", "subscript_argument_list", "sizeof_expression"})
+_MOST_STEPS = 20_000
+
+
+class _Stage(Enum):
+    PRODUCT = auto()
+    # Added to terms that cannot cancel it.
+    SUM = auto()
+    RESIDUE = auto()
+
+
+class _Flow(NamedTuple):
+    function: Function
+    node: Node
+    stage: _Stage
+
+
+class _HarmError(Exception):
+    """The residue reaches a sensitive use, or the value goes where it cannot be followed."""
+
+
+def fusing_may_harm(function: Function, product: Node) -> bool:
+    """Follows the value of `product` through variables, arguments and returns."""
+    seen = {start := _Flow(function, product, _Stage.PRODUCT)}
+    pending = [start]
+    try:
+        while pending and len(seen) < _MOST_STEPS:
+            new = set(_onward(pending.pop())) - seen
+            seen |= new
+            pending += new
+    except (_HarmError, RecursionError):
+        return True
+    subtracts = any(_subtracts_powers(flow.function, flow.node) for flow in seen)
+    return bool(pending) or (subtracts and _has_later_reader(function))
+
+
+def _subtracts_powers(function: Function, node: Node) -> bool:
+    is_difference = node.type != "unary_expression" and operator(node) in ("-", "-=")
+    return is_difference and all(_has_power(function, side) for side in node.named_children)
+
+
+def _has_power(function: Function, term: Node) -> bool:
+    variable = function.scopes.resolve(term := unparenthesized(term))
+    term = unparenthesized((variable and variable.initializer) or term)
+    if term.type == "binary_expression" and operator(term) in ("+", "-"):
+        return any(_has_power(function, side) for side in term.named_children if not variable)
+    return term.type == "call_expression" and callee_name(term).startswith("pow")
+
+
+def _has_later_reader(function: Function) -> bool:
+    """Whether another kernel, or a root on the host, may take up what a kernel leaves in memory."""
+    functions = function.program.functions
+    on_host = (name for f in functions if f.role is Role.HOST for name in f.names_used)
+    kernels = sum(f.role is Role.KERNEL for f in functions)
+    return kernels > 1 or any(map(_ROOT_OR_LOGARITHM.fullmatch, on_host))
+
+
+def _onward(flow: _Flow) -> Iterator[_Flow]:
+    function, node, stage = flow
+    parent = node.parent
+    if parent is None or parent.type in _IGNORES:
+        return
+    kind = parent.type
+    is_arm = kind == "conditional_expression" and field(parent, "condition") != node
+    if kind in _SAME_VALUE or is_arm or (kind == "unary_expression" and operator(parent) in "+-"):
+        yield _Flow(function, parent, stage)
+    elif kind == "cast_expression":
+        # `(a) - b` may be read as a cast.
+        is_misread = node.type == "unary_expression" and "identifier" in str(field(parent, "type"))
+        yield from _converted(_Flow(function, parent, _Stage.RESIDUE if is_misread else stage))
+    elif kind == "binary_expression":
+        yield from _through_operator(flow, parent, operator(parent))
+    elif kind == "assignment_expression":
+        yield from _assigned(flow, parent)
+    elif kind == "init_declarator" or (kind == "argument_list" and not _call_of(parent)):
+        holder = enclosing(node, ("init_declarator",))
+        yield from _stored(function, declarator_chain(holder)[-1], stage) if holder else ()
+    elif kind == "argument_list" and (call := _call_of(parent)):
+        yield from _passed(flow, call)
+    elif kind == "return_statement":
+        yield from _returned(flow)
+    elif stage is _Stage.RESIDUE:
+        raise _HarmError
+
+
+def _call_of(listed: Node) -> Node | None:
+    return listed.parent if listed.parent and listed.parent.type == "call_expression" else None
+
+
+def _converted(flow: _Flow) -> Iterator[_Flow]:
+    found = syntactic_types(flow.function, flow.node)
+    if not any(isinstance(type_, Type) and type_.is_integer for type_ in found):
+        yield flow
+    elif flow.stage is _Stage.RESIDUE:
+        raise _HarmError
+
+
+def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow]:
+    function, node, stage = flow
+    is_right = field(operation, "right") == node
+    if sign in ("+", "-"):
+        cancels = stage is _Stage.RESIDUE or may_cancel(function, operation)
+        yield _Flow(function, operation, _Stage.RESIDUE if cancels else _Stage.SUM)
+    elif stage is _Stage.RESIDUE:
+        if sign in COMPARISONS or (sign == "/" and is_right):
+            raise _HarmError
+        yield _Flow(function, operation, stage)
+    elif stage is _Stage.SUM and sign in ("==", "!="):
+        raise _HarmError
+    elif sign in ("*", "/") and any(
+        _may_be_dropped(function, side) for side in operation.named_children if side != node
+    ):
+        yield _Flow(function, operation, stage)
+
+
+def _may_be_dropped(function: Function, factor: Node) -> bool:
+    """Whether the compiler may find that it is one, like the speed of light in natural units."""
+    factor = unparenthesized(factor)
+    if (value := constant_value(function, factor)) is not None:
+        return abs(value) == 1
+    if variable := function.scopes.resolve(factor):
+        if variable.is_parameter:
+            return function.role is not Role.KERNEL
+        return variable.initializer is not None and _may_be_dropped(function, variable.initializer)
+    if callee_name(factor).startswith(("pow", "sqrt")):
+        return all(_may_be_dropped(function, base) for base in arguments(factor)[:1])
+    if operator(factor) in ("*", "/") and factor.type == "binary_expression":
+        return all(_may_be_dropped(function, side) for side in factor.named_children)
+    return not is_runtime_value(function, factor)
+
+
+def _assigned(flow: _Flow, assignment: Node) -> Iterator[_Flow]:
+    target, sign = field(assignment, "left"), operator(assignment)[:-1]
+    if target is None or (target == flow.node and not sign):
+        return
+    plain = [flow._replace(node=assignment)]
+    for result in _through_operator(flow, assignment, sign) if sign else plain:
+        yield result
+        yield from _stored(flow.function, target, result.stage)
+
+
+def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
+    """Whatever may read back a value that is stored in `place`."""
+    if not any(_converted(_Flow(function, place, stage))):
+        return
+    root = _root(place)
+    name = text(last_name(root))
+    variable = function.scopes.resolve(root)
+    if variable is None:
+        if not name.isidentifier():
+            raise _HarmError
+        yield from (_Flow(f, use, stage) for f, use in _named_on_device(function, name))
+        return
+    is_plain = not variable.shape and root == place
+    if is_behind_macro(function, name) or (is_plain and _has_alias(function, variable)):
+        raise _HarmError
+    later = (use for use in function.scopes.uses(variable) if _may_follow(function, place, use))
+    yield from (_Flow(function, use, stage) for use in later)
+    if not (variable.is_pointer or variable.is_reference):
+        return
+    for owner, origin in _origins(function, variable):
+        if not holds(origin, root):
+            yield from _stored(owner, origin, stage)
+
+
+def _origins(function: Function, alias: Variable) -> Iterator[tuple[Function, Node]]:
+    """What a pointer or reference is first made to point to."""
+    if alias.initializer:
+        yield function, alias.initializer
+    elif alias in function.parameters and function.role is Role.DEVICE:
+        index = function.parameters.index(alias)
+        for caller, call in _calls_of(function):
+            yield from ((caller, given) for given in arguments(call)[index : index + 1])
+
+
+def _may_follow(function: Function, store: Node, use: Node) -> bool:
+    repeats = (a for a in ancestors(store) if a.type in LOOPS or a.type == "lambda_expression")
+    if use.start_byte > store.start_byte or "goto" in function.names_used:
+        return True
+    return any(holds(loop, use) for loop in repeats) or bool(enclosing(use, ("lambda_expression",)))
+
+
+def _has_alias(function: Function, variable: Variable) -> bool:
+    return not variable.is_reference and escapes(function, variable)
+
+
+def _root(place: Node) -> Node:
+    while True:
+        place = unparenthesized(place)
+        inner = (
+            field(place, "function")
+            or field(place, "argument")
+            or field(place, "left")
+            or field(place, "value")
+        )
+        if inner is None or inner.type == "this":
+            return place
+        place = inner
+
+
+def _named_on_device(function: Function, name: str) -> Iterator[tuple[Function, Node]]:
+    return ((f, node) for f, node in mentions(function.program, name) if f.role is not Role.HOST)
+
+
+def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
+    for caller, name in _named_on_device(function, function.name):
+        call = enclosing(name, ("call_expression",))
+        if call is None or last_name(field(call, "function")) != name:
+            raise _HarmError
+        yield caller, call
+
+
+def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
+    function, node, stage = flow
+    name = callee_name(call)
+    if as_cast(Site.of(function), call):
+        yield from _converted(flow._replace(node=call))
+    elif name in function.program.macros:
+        if stage is _Stage.RESIDUE or not only_selects_or_scales(function.program, name):
+            raise _HarmError
+        yield flow._replace(node=call)
+    elif found := receivers(function, node):
+        for callee, parameter in found:
+            uses = callee.scopes.uses(parameter) if parameter else ()
+            yield from (_Flow(callee, use, stage) for use in uses)
+    elif _CARRIES.fullmatch(name) or (stage is _Stage.RESIDUE and _SMOOTH.fullmatch(name)):
+        yield flow._replace(node=call)
+    elif stage is _Stage.RESIDUE and name.startswith("atomic"):
+        yield from _stored(function, arguments(call)[0], stage)
+    elif stage is _Stage.RESIDUE and name != "printf":
+        raise _HarmError
+
+
+def _returned(flow: _Flow) -> Iterator[_Flow]:
+    function = flow.function
+    is_named = not function.is_lambda and function.name.isidentifier()
+    if not is_named or enclosing(flow.node, ("lambda_expression",)):
+        raise _HarmError
+    macros = function.program.macros
+    calls = list(_calls_of(function))
+    if function.name in macros.names_behind(macros) or (not calls and flow.stage is _Stage.RESIDUE):
+        raise _HarmError
+    yield from (_Flow(caller, call, flow.stage) for caller, call in calls)

@@ -1,0 +1,93 @@
+"""Which variables hold one value for a whole wave, and which come from memory. For estimates."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.tracing.library import THREAD_INDICES
+from regfix.semantic.function import CLASSES, Function, Role, per_function
+from regfix.semantic.scopes import Variable
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field
+
+_CONTAINERS = CONDITIONAL_DIRECTIVES | LOOPS | {
+    "compound_statement", "if_statement", "else_clause", "switch_statement", "case_statement",
+    "labeled_statement", "attributed_statement",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Origins:
+    # They may differ between the lanes of a wave.
+    varying: frozenset[Variable]
+    # They depend on a load.
+    loaded: frozenset[Variable]
+
+
+@per_function
+def origins_of(function: Function) -> Origins:
+    feeds: dict[Variable, set[Variable]] = defaultdict(set)
+    varying: set[Variable] = set()
+    loaded: set[Variable] = set()
+    if function.role is not Role.KERNEL:
+        varying.update(filter(None, function.parameters))
+    for node in leaves(function.body):
+        effects = effects_of(function, node)
+        if effects.opaque or effects.synchronizes or names_thread(function, node):
+            varying |= effects.writes
+        if effects.loads:
+            loaded |= effects.writes
+        for variable in () if effects.opaque else effects.reads:
+            feeds[variable] |= effects.writes
+    return Origins(_spread(varying, feeds), _spread(loaded, feeds))
+
+
+def is_container(node: Node) -> bool:
+    return node.type in _CONTAINERS
+
+
+def parts_of(container: Node) -> list[Node]:
+    """The statements, conditions and loop headers directly in a statement."""
+    skipped = CLASSES | {"statement_identifier"}
+    parts = [child for child in container.named_children if child.type not in skipped]
+    if container.type in CONDITIONAL_DIRECTIVES and container.type != "preproc_else":
+        return parts[1:]
+    if container.type == "for_range_loop":
+        return [part for name in ("right", "body") if (part := field(container, name))]
+    return parts
+
+
+def leaves(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        if is_container(current):
+            pending += parts_of(current)[::-1]
+        else:
+            yield current
+
+
+def names_thread(function: Function, node: Node) -> bool:
+    """Whether it reads the thread's index, itself or in a function that it calls."""
+    program = function.program
+    names = identifiers(function.file.code[node.start_byte : node.end_byte])
+    return not _thread_names(function).isdisjoint(program.macros.names_behind(names))
+
+
+@per_function
+def _thread_names(function: Function) -> frozenset[str]:
+    reached = function.program.reach(function)
+    direct = {name for f in reached for name in f.names_used if THREAD_INDICES.fullmatch(name)}
+    return frozenset(direct | {f.name for f in reached[1:] if direct & f.names_used})
+
+
+def _spread(seeds: set[Variable], feeds: dict[Variable, set[Variable]]) -> frozenset[Variable]:
+    found, pending = set(seeds), list(seeds)
+    while pending:
+        new = feeds[pending.pop()] - found
+        found |= new
+        pending += new
+    return frozenset(found)

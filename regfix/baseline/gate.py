@@ -1,0 +1,121 @@
+"""Compares today's figures with the baseline's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+
+from regfix.baseline.baseline import Baseline, Entry
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One kernel on one target. It is new without `old`, and gone without `new`."""
+
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def entry(self) -> Entry:
+        entry = self.new or self.old
+        assert entry
+        return entry
+
+    @property
+    def failure(self) -> str | None:
+        old, new = self.old, self.new
+        if new is None:
+            return None
+        if new.spill_bytes > (old.spill_bytes if old else 0):
+            return "more spills" if old and old.spill_bytes else "new spills"
+        if old and new.scratch_bytes > old.scratch_bytes:
+            return "more scratch"
+        if old and new.waves < old.waves and new.spill_bytes == old.spill_bytes:
+            return "occupancy lost"
+        return None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # Failures first.
+    differences: tuple[Difference, ...]
+    unchanged: int
+    notes: tuple[str, ...]
+    # False if a file could not be measured.
+    complete: bool = True
+
+    @property
+    def passed(self) -> bool:
+        return self.complete and not self.failures
+
+    @property
+    def failures(self) -> int:
+        return sum(bool(difference.failure) for difference in self.differences)
+
+
+def compare(stored: Baseline, current: Baseline, is_gone: Callable[[str], bool]) -> Comparison:
+    """`is_gone` says, by its file, whether a kernel that was not found has been removed."""
+    measured = {entry.file for entry in current.entries}
+    old = [entry for entry in stored.entries if entry.file in measured or is_gone(entry.file)]
+    new = list(current.entries)
+    pairs: list[Difference] = []
+    for identity in _IDENTITIES:
+        matched = list(_match(old, new, identity))
+        taken = {id(entry) for pair in matched for entry in (pair.old, pair.new)}
+        old, new = ([entry for entry in side if id(entry) not in taken] for side in (old, new))
+        pairs += matched
+    changed = [pair for pair in pairs if _figures(pair.old) != _figures(pair.new)]
+    targets = current.compilers or stored.compilers
+    gone = [entry for entry in old if entry.target in targets and is_gone(entry.file)]
+    differences = [
+        *changed,
+        *(Difference(None, entry) for entry in new),
+        *(Difference(entry, None) for entry in gone),
+    ]
+    differences.sort(key=lambda difference: (not difference.failure, difference.entry.key))
+    return Comparison(tuple(differences), len(pairs) - len(changed), tuple(_notes(stored, current)))
+
+
+def _without_parameters(name: str) -> str:
+    return re.sub(r"\((?:[^()]|\([^()]*\))*\)$", "", name)
+
+
+def _without_lambda_numbers(name: str) -> str:
+    return re.sub(r"#\d+\}|'lambda\d*'|Ul.*?E\d*_", "", name)
+
+
+# From the strictest: a kernel is still itself after a move, a new parameter or a new name.
+_IDENTITIES: tuple[Callable[[Entry], Hashable], ...] = (
+    # Lambdas are numbered in order, so one more of them renames those after it.
+    lambda e: (e.file, _without_lambda_numbers(e.name), _figures(e)),
+    lambda e: e.key,
+    lambda e: (e.name, e.target),
+    lambda e: (e.file, _without_parameters(e.name), e.target),
+    lambda e: (e.file, _figures(e)),
+)
+
+
+def _match(
+    old: list[Entry], new: list[Entry], identity: Callable[[Entry], Hashable]
+) -> Iterator[Difference]:
+    waiting: dict[Hashable, list[Entry]] = defaultdict(list)
+    for entry in old:
+        waiting[identity(entry)].append(entry)
+    for entry in new:
+        if candidates := waiting[identity(entry)]:
+            yield Difference(candidates.pop(0), entry)
+
+
+def _figures(entry: Entry | None) -> Entry | None:
+    return entry and replace(entry, file="", name="")
+
+
+def _notes(stored: Baseline, current: Baseline) -> Iterator[str]:
+    for target, name in sorted(current.compilers.items()):
+        if target not in stored.compilers:
+            yield f"The baseline has no figures for {target}, so its kernels count as new."
+        elif stored.compilers[target] != name:
+            yield (
+                f"The baseline for {target} was made with {stored.compilers[target]}, and this run "
+                f"used {name}. The compiler alone can change the figures."
+            )

@@ -1,0 +1,170 @@
+"""Finds the source function behind each kernel of a compiler's report."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from regfix.analysis.host.view import view_of
+from regfix.analysis.sycl.kernels import kernel_name, launch_around, takes_group_item
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Dialect
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.program import Program
+from regfix.source.layout import line_start
+from regfix.source.syntax import ancestors, compact, enclosing, field
+from regfix.toolchains.signature import Signature, parse_signature
+
+_LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
+_PLAIN_TEST = re.compile(r"(?P<negated>! ?)?(?:defined ?\(? ?)?(?P<name>[A-Za-z_]\w*) ?\)?")
+_BUILT_IN_MACROS = {
+    Dialect.CUDA: {"__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "__cplusplus"},
+    Dialect.HIP: {"__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__cplusplus"},
+    Dialect.SYCL: {"SYCL_LANGUAGE_VERSION", "__cplusplus"},
+}
+_WORD = re.compile(r"\w+")
+
+
+def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
+    """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
+    names = list(dict.fromkeys(resources.name for resources in compiled))
+    located = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
+    found = _lambda_owners(program, [name for name in names if name not in located]) | located
+    for name in names:
+        owner = (
+            found.get(name) or _reducing(program, name) or _kernel(program, parse_signature(name))
+        )
+        if owner := owner or next(iter(functors(program, name)), None):
+            found[name] = owner
+    return found
+
+
+def place_of_stray(program: Program, name: str) -> tuple[Path, int]:
+    """Where a kernel with no function is first named, else the first macro that makes kernels."""
+    macros = program.macros
+    makers = [macro for macro in macros if "__global__" in macros.names_behind([macro])]
+    for word in (name, *makers):
+        for file in map(program.file, program.paths_naming(word)):
+            for use in re.finditer(rb"\b%s\b" % re.escape(word.encode()), file.code):
+                if not any(start <= use.start() < end for start, end in file.lexed.directives):
+                    return file.path, file.line(use.start())
+    return program.unit.path, 1
+
+
+def functors(program: Program, name: str) -> list[Function]:
+    """The device call operators of the classes in a kernel's template arguments."""
+    signature = parse_signature(name)
+    # In SYCL a functor's type is itself the kernel's name.
+    own = signature.name if signature.parameters is None else ""
+    words = set(_WORD.findall(f"{own} {signature.template_arguments}"))
+    operators = program.functions_named("operator()") if words else []
+    on_device = (f for f in operators if f.role is not Role.HOST)
+    return [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
+
+
+def _at_place(program: Program, compiled: Resources) -> Function | None:
+    """SYCL's compiler says where a kernel's lambda starts, or where its functor is named."""
+    near = []
+    for kernel in program.kernels:
+        file = kernel.file
+        named = kernel.node if kernel.is_lambda else field(enclosing(kernel.node, CLASSES), "name")
+        if (
+            named
+            and str(file.path) == compiled.file
+            and file.line(named.start_byte) == compiled.line
+        ):
+            column = named.start_byte - line_start(file, named.start_byte) + 1
+            near.append((abs(column - compiled.column), kernel))
+    return min(near, key=lambda each: each[0])[1] if near else _behind_macro(program, compiled)
+
+
+def _behind_macro(program: Program, compiled: Resources) -> Function | None:
+    """A lambda in a macro's body stands for the one function that it hands its work-item to."""
+    path = Path(compiled.file)
+    view = view_of(program.project, program.unit.path, program.unit)
+    opened = view.functions_in(path) if path in program.paths else []
+    before = [f for f in opened if f.is_lambda and f.line <= compiled.line]
+    if not before or any(
+        f.is_lambda and f.line == before[-1].line for f in program.functions_in(path)
+    ):
+        return None
+    names = {name for f in before if f.line == before[-1].line for name in f.names_used}
+    named = (function for name in names for function in program.functions_named(name))
+    called = [function for function in named if takes_group_item(function.declarator)]
+    return called[0] if len(called) == 1 else None
+
+
+def _reducing(program: Program, name: str) -> Function | None:
+    """SYCL runs a lambda with a reduction in kernels of its own, which bear the launch's name."""
+    words = set(_WORD.findall(name)) if "::reduction::" in name else set()
+    launched = ((k, launch_around(k.node)) for k in program.kernels if words and k.is_lambda)
+    found = [kernel for kernel, call in launched if call and kernel_name(call) in words]
+    return found[0] if len(found) == 1 else None
+
+
+def _kernel(program: Program, signature: Signature) -> Function | None:
+    kernels = [f for f in program.functions_named(signature.name) if f.role is Role.KERNEL]
+    return max(kernels, key=lambda kernel: _likeness(kernel, signature), default=None)
+
+
+def _likeness(kernel: Function, signature: Signature) -> tuple[int, ...]:
+    """Tells overloads, specializations and `#if` alternatives apart."""
+    compiled = signature.parameters or ()
+    written = [set(_WORD.findall(compact(node))) for node in kernel.parameter_nodes]
+    agreeing = sum(
+        len(words & set(_WORD.findall(parameter))) - len(words & _missing_types(parameter))
+        for words, parameter in zip(written, compiled, strict=False)
+    )
+    specialized = compact(field(field(kernel.declarator, "declarator"), "arguments"))
+    is_this_one = specialized.replace(" ", "") == signature.template_arguments.replace(" ", "")
+    return (
+        kernel.qualifiers == signature.scopes,
+        bool(kernel.template) == bool(signature.template_arguments),
+        len(written) == len(compiled),
+        is_this_one - bool(specialized and not is_this_one),
+        agreeing,
+        _seems_compiled(kernel),
+    )
+
+
+def _seems_compiled(kernel: Function) -> bool:
+    """Whether the plain `#if` tests around it hold, going by which names are defined anywhere."""
+    program, inner = kernel.program, kernel.node
+    built_in = _BUILT_IN_MACROS[program.dialect]
+    for outer in ancestors(kernel.node):
+        test = field(outer, "name") or field(outer, "condition")
+        plain = outer.type.startswith("preproc_") and _PLAIN_TEST.fullmatch(compact(test))
+        if plain:
+            values = [macro.body for macro in program.macros.definitions(plain["name"])]
+            holds = any(value != b"0" for value in values) or plain["name"] in built_in
+            negated = bool(plain["negated"]) or "ndef" in outer.children[0].type
+            if (holds != negated) == (inner == field(outer, "alternative")):
+                return False
+        inner = outer
+    return True
+
+
+def _missing_types(parameter: str) -> set[str]:
+    built_in = {"float", "double", "char", "short", "long", "unsigned", "bool"}
+    return built_in - set(_WORD.findall(parameter))
+
+
+def _lambda_owners(program: Program, names: Sequence[str]) -> dict[str, Function]:
+    """A function's lambdas are numbered in source order, among those with the same parameters."""
+    hosts = {kernel.owner for kernel in program.kernels if kernel.is_lambda}
+    groups: dict[tuple[Function, int], dict[str, int]] = {}
+    for name in names:
+        mark = _LAMBDA.search(name)
+        before = _WORD.findall(name[: mark.start()]) if mark else []
+        named = [host for host in hosts if host and host.name in before]
+        if mark and named:
+            host = min(named, key=lambda host: (before[::-1].index(host.name), host.span))
+            arity = mark["parameters"].count(",") + bool(mark["parameters"])
+            groups.setdefault((host, arity), {})[name] = int(mark["number"])
+    found = {}
+    for (host, arity), numbers in groups.items():
+        own = [k for k in program.kernels if k.is_lambda and k.owner is host]
+        lambdas = [kernel for kernel in own if len(kernel.parameter_nodes) == arity] or own
+        order = sorted(set(numbers.values()))
+        for name, number in numbers.items():
+            found[name] = lambdas[min(order.index(number), len(lambdas) - 1)]
+    return found

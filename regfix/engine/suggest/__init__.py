@@ -1,0 +1,56 @@
+"""The main job: from paths to a measured patch."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regfix.engine.results import Outcome, Progress
+from regfix.engine.scope import Scope
+from regfix.engine.suggest.memo import Memo
+from regfix.engine.workers import Workers
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+from regfix.toolchains.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from regfix.engine.suggest.run import Suggestion
+
+
+def suggest(
+    project: Project,
+    paths: Iterable[Path],
+    progress: Progress | None = None,
+    *,
+    alternatives: bool = False,
+) -> Outcome:
+    """With `alternatives`, also the patches that are worth timing."""
+    scope, toolbox = Scope(project, paths), Toolbox(project)
+    workers = Workers(toolbox, project.settings.jobs, progress)
+    memo = Memo(project, scope, toolbox, workers, alternatives)
+    if outcome := memo.recall():
+        return outcome
+
+    def load(scope: Scope) -> "Suggestion":
+        from regfix.engine.suggest.run import Suggestion
+
+        return Suggestion(project, scope, toolbox, workers, alternatives)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            # The parser and the rules take half as long to load as a small file does to compile.
+            if project.settings.verify and len(scope.units) == 1:
+                pool.submit(_compile_ahead, toolbox, scope.units[0])
+            # Not on this thread, where an import can swallow a Ctrl-C.
+            (suggestion,) = workers.map("Compiling", load, [scope])
+            outcome = suggestion.run()
+            memo.remember(outcome, suggestion.surveyor.units)
+            return outcome
+        finally:
+            toolbox.cancel()
+
+
+def _compile_ahead(toolbox: Toolbox, unit: Unit) -> None:
+    """The toolbox keeps the report, or the fault, for when the survey asks."""
+    for target in toolbox.targets(unit)[:1]:
+        toolbox.measure(unit, target)

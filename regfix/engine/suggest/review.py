@@ -1,0 +1,67 @@
+"""Measures a patch that is already made: the user's, or what timing and tests left of ours."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from regfix.engine.describe import kernel_result, patch_of
+from regfix.engine.report import finished
+from regfix.engine.results import Change, Outcome, Progress
+from regfix.engine.suggest.remeasure import remeasure
+from regfix.engine.survey import Surveyor
+from regfix.engine.workers import Workers
+from regfix.fix import Fix, Merit
+from regfix.plan.patch import Patch
+from regfix.project.project import Project
+from regfix.search.verdict import Pair, judge
+from regfix.source.edit import Span
+
+_COSTLY_CALL = re.compile(rb"\b(?:pow|sin|cos)f?\s*\(")
+
+
+def review(
+    project: Project, patch: Patch, progress: Progress | None = None, changes: Sequence[Change] = ()
+) -> Outcome:
+    """Lists the kernels that the patch touches. `changes` are the ones it is made of, if known."""
+    surveyor = Surveyor(project)
+    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
+    measured = remeasure(surveyor, workers, patch)
+    outcome = Outcome(patch=patch, errors=[*measured.broken.values(), *measured.unchecked.values()])
+    edited = [Span(file.path, r.start, r.end) for file in patch for r in file.replacements]
+    for place, subjects in measured.subjects.items():
+        reached = {function.span for subject in subjects for function in subject.functions}
+        pairs = measured.pairs[place]
+        if any(a.overlaps(b) for a in edited for b in reached) or any(b != a for b, a in pairs):
+            own = tuple(change for change in changes if _lies_in(change, reached))
+            fixes = [change.fix for change in own if change.fix] or _evident_fixes(patch, pairs)
+            judgement = judge(pairs, fixes, subjects[0].workload)
+            result = replace(
+                kernel_result(subjects[0].kernel),
+                before=tuple(before for before, _ in pairs),
+                after=tuple(after for _, after in pairs),
+                verdict=judgement.verdict,
+                cost=judgement.cost,
+                changes=own,
+            )
+            outcome.kernels.append(result)
+    return finished(outcome, surveyor)
+
+
+def patch_of_changes(project: Project, changes: Sequence[Change]) -> Patch:
+    """Any subset of one patch's changes is correct by itself."""
+    return patch_of(project, (edit for c in changes if c.fix for edit in c.fix.edits))
+
+
+def _lies_in(change: Change, functions: set[Span]) -> bool:
+    edits = change.fix.edits if change.fix else ()
+    return any(function.contains(edit.span) for function in functions for edit in edits)
+
+
+def _evident_fixes(patch: Patch, pairs: Sequence[Pair]) -> list[Fix]:
+    """Stand-ins for the kinds of edit that the verdict treats specially, if the patch has any."""
+    merits = []
+    if any(before.resources.max_threads != after.resources.max_threads for before, after in pairs):
+        merits.append(Merit.TRUE_BOUND)
+    if any(len(_COSTLY_CALL.findall(f.after)) < len(_COSTLY_CALL.findall(f.before)) for f in patch):
+        merits.append(Merit.CHEAPER_MATH)
+    return [Fix("", (), merit=merit) for merit in merits]

@@ -1,0 +1,114 @@
+"""Joins the kernels' winning variants into one patch that the real compile bears out."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from regfix.engine.describe import patch_of
+from regfix.engine.suggest.remeasure import Remeasured, remeasure
+from regfix.engine.survey import Surveyor
+from regfix.engine.workers import Workers
+from regfix.search.candidate import Candidate, Read, compatible, edits_of, fixes_of, in_order
+from regfix.search.ledger import Entry, Permission
+from regfix.search.subject import Subject
+from regfix.search.verdict import Judgement, Workload, judge
+from regfix.source.edit import Span
+
+# A kernel whose best few variants all fail the real compile is left as it is.
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Settled:
+    # Each kernel's own variant, by its place.
+    chosen: dict[Span, Entry]
+    candidates: list[Candidate]
+    measured: Remeasured
+
+    def reaching(self, place: Span) -> list[Candidate]:
+        """The candidates in a kernel or in what it calls, whichever kernel they were chosen for."""
+        subjects = self.measured.subjects.get(place, ())
+        reached = {function.span for subject in subjects for function in subject.functions}
+        return [candidate for candidate in self.candidates if candidate.function.span in reached]
+
+    def judgement(self, place: Span) -> Judgement:
+        workload = self.measured.subjects[place][0].workload
+        return judge(self.measured.pairs[place], fixes_of(self.reaching(place)), workload)
+
+
+def settle(
+    surveyor: Surveyor,
+    workers: Workers,
+    ranked: Mapping[Subject, Iterable[Entry]],
+    permission: Permission,
+) -> Settled:
+    queues = {s.kernel.span: deque(islice(entries, _ATTEMPTS)) for s, entries in ranked.items()}
+    units = [subject.kernel.program.unit for subject in ranked]
+    while True:
+        chosen, candidates = _combine(queues, surveyor.project.read)
+        patch = patch_of(surveyor.project, edits_of(candidates))
+        settled = Settled(chosen, candidates, remeasure(surveyor, workers, patch, units))
+        culprits = _culprits(settled, permission)
+        if not culprits:
+            return settled
+        for place in culprits:
+            queues[place].remove(chosen[place])
+
+
+def _combine(
+    queues: Mapping[Span, Sequence[Entry]], read: Read
+) -> tuple[dict[Span, Entry], list[Candidate]]:
+    """Kernels that share a helper may want different edits of it; the larger gain goes first."""
+    chosen: dict[Span, Entry] = {}
+    taken: dict[object, Candidate] = {}
+    waiting = [place for place in queues if queues[place]]
+    for place in sorted(waiting, key=lambda place: (-queues[place][0].judgement.gain, place)):
+        for entry in queues[place]:
+            new = {c.fix.edits: c for c in in_order(entry.variant) if c.fix.edits not in taken}
+            files = {candidate.function.file.path for candidate in new.values()}
+            near = [c for c in taken.values() if c.function.file.path in files]
+            if len(compatible([*near, *new.values()], read)) == len(near) + len(new):
+                chosen[place] = entry
+                taken.update(new.items())
+                break
+    return chosen, list(taken.values())
+
+
+def _culprits(settled: Settled, permission: Permission) -> set[Span]:
+    """The kernels whose variants have to give way."""
+    chosen, measured = settled.chosen, settled.measured
+    culprits = {place for place in chosen if not measured.pairs.get(place)}
+    failing = [
+        unit for unit, pairs in measured.stray_pairs.items() if judge(pairs, (), Workload()).harms
+    ]
+    for unit in (*measured.broken, *failing):
+        paths = {unit.path, *unit.headers}
+        culprits |= {
+            place
+            for place, entry in chosen.items()
+            if any(edit.span.path in paths for edit in edits_of(entry.variant))
+        }
+    for place in measured.subjects:
+        judgement = settled.judgement(place)
+        if permission.admits(judgement.verdict) or not (judgement.harms or place in chosen):
+            continue
+        own = {c.fix.edits for c in chosen[place].variant} if place in chosen else set()
+        foreign = {c.fix.edits for c in settled.reaching(place)} - own
+        others = {p for p, e in chosen.items() if any(c.fix.edits in foreign for c in e.variant)}
+        if place in chosen and not (judgement.harms and others):
+            culprits.add(place)
+        else:
+            culprits |= others or _sharing_a_unit(settled, place)
+    return culprits
+
+
+def _sharing_a_unit(settled: Settled, place: Span) -> set[Span]:
+    """An edit can reach a kernel in ways that no name shows, as through an operator."""
+    subjects = settled.measured.subjects
+    paths = {path for subject in subjects[place] for path in subject.kernel.program.paths}
+    return {
+        other
+        for other, entry in settled.chosen.items()
+        if any(edit.span.path in paths for edit in edits_of(entry.variant))
+    }

@@ -1,0 +1,1 @@
+"""The hardware: targets, occupancy and resources."""

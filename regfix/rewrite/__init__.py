@@ -1,0 +1,1 @@
+"""Edit builders that rules share."""

@@ -1,0 +1,187 @@
+"""An empty `asm` that hides from the optimizer what a variable, or memory, holds."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tree_sitter import Node
+
+from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.effects.summary import effects_of, escapes, form_of
+from regfix.analysis.flow.loops import THREAD_NAMES
+from regfix.analysis.members import lies_in_object
+from regfix.analysis.pressure.invariants import Place
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.tracing.forms import Base
+from regfix.analysis.types import Kind, possible_types
+from regfix.analysis.usage import is_private, receivers
+from regfix.gpu.targets import Vendor
+from regfix.rewrite.lines import lines_before
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
+from regfix.source.edit import Edit, Span
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import compact, enclosing, field, find
+
+# True only while device code is compiled for that vendor.
+GUARDS = {
+    Vendor.NVIDIA: b"defined(__CUDA_ARCH__)",
+    Vendor.AMD: b"defined(__HIP_DEVICE_COMPILE__) && defined(__AMDGCN__)",
+}
+_SYCL_GUARDS = {
+    Vendor.NVIDIA: b"defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)",
+    Vendor.AMD: b"defined(__SYCL_DEVICE_ONLY__) && defined(__AMDGCN__)",
+}
+_NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
+_CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
+_DEFINITIONS = ("preproc_def", "preproc_function_def", "preproc_call")
+_SPACE = re.compile(rb"[ \t]*")
+
+
+def takes_asm(function: Function, statement: Node) -> bool:
+    is_own = enclosing(statement, ("lambda_expression", "function_definition")) == function.node
+    return is_own and function.specifiers.isdisjoint(("constexpr", "consteval"))
+
+
+def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendor]) -> bool:
+    """Whether the place can be written with its own value just before the statement `at`."""
+    variable = place.variable
+    if function.scopes.lookup(variable.name, at.start_byte - 1) is not variable:
+        return False
+    if variable.conditional or set(variable.shape) - {"reference"}:
+        return False
+    if variable.name in function.program.macros or not is_private(function, variable):
+        return False
+    if is_constant_expression(function, place.node) or not lies_in_object(function, place.node):
+        return False
+    if not all(_constraint(function, place, vendor) for vendor in vendors):
+        return False
+    if _is_const(function, place):
+        is_copy = not _may_be_reference(function, variable)
+        return is_copy and _const_keyword(function, place) is not None
+    return not _may_be_reference(function, variable) or _is_overwritten(function, place)
+
+
+def written_types(function: Function, variables: Iterable[Variable]) -> tuple[Span, ...]:
+    """What an `asm` or a reference relies on. A parameter's `const` and `&` count too."""
+    nodes = (v.declaration if v.is_parameter else field(v.declaration, "type") for v in variables)
+    spans = (function.file.span(node) for node in nodes if node)
+    return tuple(dict.fromkeys(spans))
+
+
+def hiding_edits(
+    function: Function,
+    at: Node,
+    vendors: Sequence[Vendor],
+    places: Sequence[Place] = (),
+    *,
+    memory: bool = False,
+    then: Sequence[tuple[Place, Node]] = (),
+) -> tuple[Edit, ...]:
+    """`then` are places to assign after the `asm`, under its guard, with their values."""
+    data = function.file.data
+    stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
+    written = [*places, *(place for place, _ in then)]
+    lines: list[bytes] = []
+    guards = _SYCL_GUARDS if is_sycl(function.program) else GUARDS
+    for vendor in vendors:
+        operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
+        sections = f": {operands}" + ' :: "memory"' * memory if places else '::: "memory"'
+        lines.append((b"#elif " if lines else b"#if ") + guards[vendor])
+        lines += [f'asm volatile("" {sections});'.encode(), *stores]
+    keywords = (_const_keyword(function, p) for p in written if _is_const(function, p))
+    removals = [Edit.replace(keyword) for keyword in keywords if keyword]
+    return (*removals, lines_before(function.file, at, [*lines, b"#endif"]))
+
+
+def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:
+    """The same for every type that the place can have."""
+    types = possible_types(function, place.node) or ()
+    found = {None if t.volatile else _CONSTRAINTS[vendor].get((t.kind, t.size or 0)) for t in types}
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_const(function: Function, place: Place) -> bool:
+    is_typed_so = any(type_.const for type_ in possible_types(function, place.node) or ())
+    return is_typed_so or "const" in place.variable.specifiers
+
+
+def _const_keyword(function: Function, place: Place) -> Span | None:
+    """The `const` of a plain number's declaration, where nothing depends on it."""
+    declaration, file = place.variable.declaration, function.file
+    keyword = next((node for node in declaration.named_children if node.text == b"const"), None)
+    declared = [v for v in function.scopes.variables if v.declaration == declaration]
+    if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
+        return None
+    if "decltype" in function.names_used or "__grid_constant__" in _words(function, declaration):
+        return None
+    if not all(_is_only_read(function, variable) for variable in declared):
+        return None
+    space = _SPACE.match(file.data, keyword.end_byte)
+    return Span(file.path, keyword.start_byte, space.end() if space else keyword.end_byte)
+
+
+def _is_only_read(function: Function, variable: Variable) -> bool:
+    """Without `const`, it must mean the same: no other overload, and no constant lost."""
+    uses = function.scopes.uses(variable)
+    if variable.shape or escapes(function, variable):
+        return False
+    if uses and is_constant_expression(function, uses[0]):
+        return False
+    is_real = all(type_.kind is Kind.FLOAT for type_ in possible_types(function, variable) or ())
+    if not is_real and not _is_known_only_at_run_time(function, variable):
+        return False
+    parameters = (parameter for use in uses for _, parameter in receivers(function, use))
+    return not any(p and p.is_reference and "const" not in p.specifiers for p in parameters)
+
+
+def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
+    """Any other `const int` may be the length of an array, or a template's argument."""
+    value = variable.initializer
+    if value is None or variable.specifiers.isdisjoint(("const", "constexpr")):
+        return True
+    effects = effects_of(function, value)
+    if _words(function, value) & THREAD_NAMES or (effects.loads and not effects.opaque):
+        return True
+    earlier = (v for v in effects.reads if v.identifier.start_byte < variable.identifier.start_byte)
+    return any(_is_known_only_at_run_time(function, each) for each in earlier)
+
+
+def _words(function: Function, node: Node) -> set[str]:
+    written = function.file.lexed.code[node.start_byte : node.end_byte]
+    return function.program.macros.names_behind(identifiers(written))
+
+
+def _may_be_reference(function: Function, variable: Variable) -> bool:
+    form = form_of(function, variable)
+    is_generic = form.base is Base.GENERIC and variable.base_type != "auto"
+    return variable.is_reference or form.reference or (is_generic and _takes_references(function))
+
+
+def _takes_references(function: Function) -> bool:
+    """Whether a template's parameter may be one, as in `f<float &>(x)` or through `T &&`."""
+    program = function.program
+    if any(b"&&" in (node.text or b"") for node in function.parameter_nodes):
+        return True
+    for name in (function.name, *function.qualifiers):
+        given = re.compile(rb"\b%s\s*<[^;(){}]*&" % re.escape(name.encode()))
+        if any(given.search(program.file(path).code) for path in program.paths_naming(name)):
+            return True
+    return False
+
+
+def _is_overwritten(function: Function, place: Place) -> bool:
+    """Whether every call stores to it anyway, so that one more store races with no thread."""
+    statements = [node for node in function.body.named_children if node.type not in _DEFINITIONS]
+    effects = (effects_of(function, statement) for statement in statements)
+    if not place.variable.is_parameter or any(each.synchronizes or each.opaque for each in effects):
+        return False
+    for statement in statements:
+        if effects_of(function, statement).jumps:
+            return False
+        stores = statement.named_children if statement.type == "expression_statement" else []
+        targets = (field(each, "left") for each in stores if each.type == "assignment_expression")
+        for target in filter(None, targets):
+            roots = [function.scopes.resolve(name) for name in find(target, "identifier")]
+            if compact(target) == place.written and roots == [place.variable]:
+                return True
+    return False

@@ -1,0 +1,38 @@
+"""What the measurements say that a function's kernels suffer from."""
+
+from collections.abc import Sequence
+
+from regfix.gpu.resources import Limiter
+from regfix.gpu.targets import Dialect, Vendor
+from regfix.rule import Context
+from regfix.semantic.function import Function
+
+_BY_REGISTERS = (Limiter.REGISTERS, Limiter.GRF_MODE)
+_USUAL_VENDOR = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
+
+
+def has_spills(context: Context) -> bool:
+    return any(each.resources.spill_bytes > 0 for each in context.measurements)
+
+
+def wants_registers(context: Context) -> bool:
+    """Whether fewer registers could help. With nothing measured, they could."""
+    limited = (each.occupancy.limiter in _BY_REGISTERS for each in context.measurements)
+    return not context.measurements or has_spills(context) or any(limited)
+
+
+def has_scratch(context: Context) -> bool:
+    """Whether the stack holds more than the math library's frame."""
+    found = (each.resources for each in context.measurements)
+    return any(resources.scratch_bytes > resources.library_bytes for resources in found)
+
+
+def vendors(context: Context, function: Function) -> list[Vendor]:
+    usual = _USUAL_VENDOR[function.program.dialect]
+    return sorted({target.vendor for target in context.targets} or {usual})
+
+
+def listed_names(names: Sequence[str]) -> str:
+    """For a summary, which has room for a few."""
+    shown = ", ".join(f"`{name}`" for name in names[:4])
+    return f"{shown} and {len(names) - 4} more" if len(names) > 4 else shown

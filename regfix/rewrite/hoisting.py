@@ -1,0 +1,174 @@
+"""Evaluating part of a statement ahead of it, in a new statement."""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.analysis.effects.summary import Effects, effects_of
+from regfix.semantic.function import Function
+from regfix.source import layout
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import (
+    CONDITIONAL_DIRECTIVES,
+    ancestors,
+    field,
+    find,
+    holds,
+    operator,
+    text,
+)
+
+Pieces = tuple[bytes | Span, ...]
+
+_TRANSPARENT = frozenset(
+    {
+        "parenthesized_expression", "binary_expression", "unary_expression", "cast_expression",
+        "assignment_expression", "call_expression", "argument_list", "subscript_expression",
+        "subscript_argument_list", "field_expression", "pointer_expression", "initializer_list",
+        "initializer_pair", "compound_literal_expression", "conditional_expression",
+        "init_declarator", "condition_clause", "comma_expression", "declaration",
+    }
+)  # fmt: skip
+_STATEMENTS = frozenset(
+    {"expression_statement", "return_statement", "if_statement", "switch_statement"}
+)
+_HEADED = frozenset({"for_statement", "condition_clause"})
+_HEADS = frozenset({"if", "else", "for", "while", "do"})
+_NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
+
+
+def statement_of(node: Node) -> Node | None:
+    """The statement that evaluates `node` exactly once whenever it runs."""
+    while parent := node.parent:
+        if node.type == "declaration" and parent.type not in _HEADED:
+            return None if "static" in text(node).partition("=")[0].split() else node
+        if parent.type in _STATEMENTS or (
+            parent.type == "for_statement" and field(parent, "initializer") == node
+        ):
+            return parent
+        is_arm = parent.type == "conditional_expression" and field(parent, "condition") != node
+        is_lazy = operator(parent) in ("&&", "||", "and", "or") and field(parent, "left") != node
+        if parent.type not in _TRANSPARENT or is_arm or is_lazy:
+            return None
+        node = parent
+    return None
+
+
+def may_go_first(function: Function, operand: Node, statement: Node) -> bool:
+    """Whether `operand` means the same, and the rest does, if it is evaluated before the rest."""
+    own = effects_of(function, operand)
+    named = (function.scopes.resolve(name) for name in find(operand, "identifier"))
+    if any(v and holds(statement, v.declaration) for v in (*named, *own.reads, *own.writes)):
+        return False
+    others = (effects_of(function, other) for other in _evaluated_beside(operand, statement))
+    return not any(disturbs(other, own) or disturbs(own, other) for other in others)
+
+
+def disturbs(first: Effects, second: Effects) -> bool:
+    """Whether running `first` may change what `second` computes or does."""
+    touches_memory = bool(second.loads or second.stores or second.flags)
+    changes_memory = bool(first.stores) or first.opaque or first.synchronizes
+    return bool(first.writes & (second.reads | second.writes)) or (
+        changes_memory and touches_memory
+    )
+
+
+def _evaluated_beside(operand: Node, statement: Node) -> Iterator[Node]:
+    """The other expressions that the statement may evaluate earlier."""
+    node = operand
+    while (parent := node.parent) and node != statement:
+        is_ordered = parent == statement or parent.type in ("declaration", "comma_expression")
+        # An assignment evaluates its right side first.
+        is_first = parent.type == "assignment_expression" and field(parent, "right") == node
+        for other in () if is_first else parent.named_children:
+            if other == node or (is_ordered and other.start_byte > node.start_byte):
+                continue
+            if other.type == "init_declarator":
+                yield from other.children_by_field_name("value")
+            elif other.type == "init_statement":
+                yield from other.named_children
+            elif _is_value(other, parent):
+                yield other
+        node = parent
+
+
+def _is_value(node: Node, parent: Node) -> bool:
+    if node in (field(parent, "declarator"), field(parent, "type"), field(parent, "field")):
+        return False
+    if node == field(parent, "function"):
+        return node.type not in ("identifier", "qualified_identifier", "template_function")
+    return not node.type.endswith((*_NOT_VALUES, "_qualifier", "_designator"))
+
+
+def block_of(statement: Node) -> Node | None:
+    """What holds the statement, whatever `#if` lies between."""
+    return next((a for a in ancestors(statement) if a.type not in CONDITIONAL_DIRECTIVES), None)
+
+
+def is_unbraced_body(statement: Node) -> bool:
+    block = block_of(statement)
+    listing = ("compound_statement", "case_statement")
+    while block and block.type == "labeled_statement":
+        block = block.parent
+    return block is None or block.type not in listing
+
+
+def may_be_jumped_over(function: Function, statement: Node) -> bool:
+    """A jump must not pass a new variable that has an initializer, unless it passed one before."""
+    block = block_of(statement)
+    in_switch = block is not None and (
+        block.type != "compound_statement"
+        or any(c.type == "case_statement" for c in block.children)
+    )
+    return statement.type != "declaration" and (in_switch or "goto" in function.names_used)
+
+
+def put_before(
+    function: Function, statement: Node, lines: list[Pieces], *, braced: bool, until: int
+) -> tuple[Edit, ...] | None:
+    """Adds statements before one. Of two such edits, that with the later `until` comes first."""
+    file = function.file
+    # `ONCE x = 1;` reads as a declaration, also where the macro is the head of an `if`.
+    if function.program.macros.names_behind([text(field(statement, "type"))]) & _HEADS:
+        return None
+    start = file.start_of(statement)
+    braces = _braces_on_own_lines(function, statement) if braced else None
+    gap = layout.newline(file, start) + layout.indent(file, start)
+    if not layout.starts_line(file, start) or (braced and not braces):
+        gap = b" "
+    if gap == b" " and any(mark.is_pragma for mark in file.decorations_before(statement)):
+        return None
+    head = Span(file.path, start, until)
+    added = Edit.replace(head, *(piece for line in lines for piece in (*line, gap)), head)
+    whole = Span(file.path, start, statement.end_byte)
+    return (braces or Edit.replace(whole, b"{ ", whole, b" }"), added) if braced else (added,)
+
+
+def _braces_on_own_lines(function: Function, statement: Node) -> Edit | None:
+    """For a body that has the lines after its `if` or `for` to itself."""
+    file, header = function.file, statement.prev_sibling
+    lines = layout.whole_lines(file, statement)
+    if not lines or not header or not statement.parent or not is_unbraced_body(statement):
+        return None
+    if file.code[header.end_byte : lines.start].strip() or statement.parent.type.startswith("pre"):
+        return None
+    end = lines.start + len(file.data[lines.start : lines.end].rstrip(b"\r\n"))
+    body = Span(file.path, header.end_byte, end)
+    closing = layout.newline(file, end) + layout.indent(file, statement.parent.start_byte) + b"}"
+    return Edit.replace(body, b" {", body, closing)
+
+
+class Names:
+    """Hands out names for one rule's new variables in one function."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._taken: set[str] = set()
+
+    def fresh(self, wanted: str) -> bytes:
+        name, count = self._function.fresh_name(wanted), 1
+        while name in self._taken:
+            count += 1
+            name = self._function.fresh_name(f"{wanted}_{count}")
+        self._taken.add(name)
+        return name.encode()

@@ -1,0 +1,74 @@
+"""Tells the compiler to inline a device function, or not to."""
+
+import re
+
+from regfix.analysis.callers import is_recursive, is_used_elsewhere
+from regfix.gpu.targets import Dialect
+from regfix.project.files import is_header
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import enclosing
+
+_FORCED = frozenset({"__forceinline__", "__forceinline", "always_inline"})
+_KEPT_OUT = frozenset({"__noinline__", "noinline"})
+
+
+def force_inline_edit(function: Function) -> Edit | None:
+    words = function.specifiers
+    if not _takes_specifiers(function) or words & _FORCED or is_recursive(function):
+        return None
+    # An inline function need not be emitted, so another unit could no longer link to it.
+    is_inline = "inline" in words or function.template or enclosing(function.node, CLASSES)
+    if words & _KEPT_OUT or (not is_inline and is_used_elsewhere(function)):
+        return None
+    if words.isdisjoint(("inline", "__inline__", "__inline")):
+        return _added(function, b"__forceinline__")
+    inline = _written(function, rb"inline|__inline__|__inline")
+    return Edit.replace(inline, b"__forceinline__") if inline else None
+
+
+def no_inline_edit(function: Function) -> Edit | None:
+    words = function.specifiers
+    if not _takes_specifiers(function) or words & _KEPT_OUT or _is_seen_by_host_compiler(function):
+        return None
+    if words.isdisjoint(_FORCED):
+        return _added(function, b"__noinline__")
+    forced = _written(function, rb"__forceinline__")
+    word = b"__noinline__" + b" inline" * ("inline" not in words)
+    return Edit.replace(forced, word) if forced else None
+
+
+def _takes_specifiers(function: Function) -> bool:
+    """Code that hides `__device__` behind a macro is also built by compilers that lack these."""
+    program = function.program
+    if function.role is not Role.DEVICE or program.dialect is Dialect.SYCL:
+        return False
+    defined = [
+        macro
+        for name in function.specifiers
+        for macro in program.macros.definitions(name)
+        if "__device__" in program.macros.names_behind([name])
+    ]
+    return not any(macro.conditional or macro.name == "__device__" for macro in defined)
+
+
+def _is_seen_by_host_compiler(function: Function) -> bool:
+    """CUDA's headers give g++ a `__device__` and a `__forceinline__`, but no `__noinline__`."""
+    program = function.program
+    sources = (p for p in program.project.includers(function.file.path) if not is_header(p))
+    return program.dialect is Dialect.CUDA and any(path.suffix != ".cu" for path in sources)
+
+
+def _added(function: Function, word: bytes) -> Edit:
+    device = _written(function, rb"__device__")
+    if device:
+        return Edit.replace(device, b"__device__ " + word)
+    return Edit.insert(function.file.path, function.node.start_byte, word + b" ")
+
+
+def _written(function: Function, pattern: bytes) -> Span | None:
+    end = (function.name_node or function.body).start_byte
+    match = re.compile(rb"\b(?:%s)\b" % pattern).search(
+        function.file.code, function.span.start, end
+    )
+    return match and Span(function.file.path, *match.span())

@@ -1,0 +1,114 @@
+"""The `__restrict__` qualifiers that a move may rely on, and that it then carries."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+
+from regfix.analysis.flow.dependence import Need
+from regfix.analysis.launch.aliasing import Overlap, are_apart, overlap, pointer_parameters
+from regfix.analysis.restrictions import restricted_in
+from regfix.analysis.sycl.aliasing import data_captures, overlap_of_all
+from regfix.fix import Fix
+from regfix.rewrite import sycl_attributes
+from regfix.rewrite.restrict import restrict_edits
+from regfix.rewrite.sycl_promises import restrict_all_edits
+from regfix.semantic.function import Function, Role
+from regfix.semantic.scopes import Variable
+from regfix.source.edit import Edit
+
+_MOST_NAMED = 4
+
+
+@dataclass
+class Promises:
+    """Those that are declared or proven; with `assume`, also those that are not refuted."""
+
+    function: Function
+    assume: bool = False
+    _met: dict[Need, bool] = field(default_factory=dict)
+
+    def can_meet(self, needs: Iterable[Need]) -> bool:
+        return all(map(self._can_meet, needs))
+
+    @property
+    def refused(self) -> bool:
+        """Whether anything was asked of it that it could not give."""
+        return not all(self._met.values())
+
+    def addable(self) -> list[Variable]:
+        if sycl_attributes.is_kernel(self.function):
+            return list(filter(self._can_add, data_captures(self.function)))
+        is_kernel = self.function.role is Role.KERNEL
+        return list(filter(self._can_add, pointer_parameters(self.function))) if is_kernel else []
+
+    def cover(self, needs: Iterable[Need]) -> list[Variable]:
+        """Few pointers that meet all the needs, the proven ones first."""
+        unmet = [need for need in needs if need.isdisjoint(restricted_in(self.function))]
+        chosen = []
+        while unmet:
+            counts = Counter(p for need in unmet for p in need if self._can_add(p))
+            best = max(counts, key=lambda p: (self._is_proven(p), counts[p], -_place(p)))
+            chosen.append(best)
+            unmet = [need for need in unmet if best not in need]
+        return sorted(chosen, key=_place)
+
+    def carried_by(self, fix: Fix, pointers: Collection[Variable]) -> Fix:
+        """The fix, with the qualifiers that it relies on and the assumption behind them."""
+        if not pointers:
+            return fix
+        if sycl_attributes.is_kernel(self.function):
+            pointers = data_captures(self.function)
+        added = (edit for p in pointers for edit in self._edits(p) or ())
+        unproven = [pointer for pointer in pointers if not self._is_proven(pointer)]
+        assumption = None
+        if unproven:
+            reason = self._overlap(unproven[0]).reason
+            names = ", ".join(f"`{pointer.name}`" for pointer in unproven)
+            assumption = f"nothing else reaches the data of {names} (not proven: {reason})"
+        return replace(
+            fix,
+            summary=f"{fix.summary}, with {listed(p.name for p in pointers)} as `__restrict__`",
+            edits=(*fix.edits, *added),
+            assumption=assumption,
+        )
+
+    def _can_meet(self, need: Need) -> bool:
+        if need not in self._met:
+            if need.isdisjoint(restricted_in(self.function)):
+                self._met[need] = any(map(self._can_add, sorted(need, key=_place)))
+            else:
+                # A qualifier that a launch belies is not built upon.
+                is_pair = len(need) == 2 and self.function.role is Role.KERNEL
+                self._met[need] = not (is_pair and are_apart(self.function, *need).is_refuted)
+        return self._met[need]
+
+    def _can_add(self, pointer: Variable) -> bool:
+        if not self.function.is_launched or not (self.assume or self._is_proven(pointer)):
+            return False
+        return bool(self._edits(pointer))
+
+    def _edits(self, pointer: Variable) -> tuple[Edit, ...] | None:
+        if sycl_attributes.is_kernel(self.function):
+            is_captured = pointer in data_captures(self.function)
+            return restrict_all_edits(self.function) if is_captured else None
+        return restrict_edits(self.function, pointer)
+
+    def _overlap(self, pointer: Variable) -> Overlap:
+        """SYCL's attribute speaks for all of a kernel's pointers at once."""
+        is_sycl = sycl_attributes.is_kernel(self.function)
+        return overlap_of_all(self.function) if is_sycl else overlap(self.function, pointer)
+
+    def _is_proven(self, pointer: Variable) -> bool:
+        return self._overlap(pointer).is_proven
+
+
+def listed(names: Iterable[str]) -> str:
+    """`a`, `b` and 3 more."""
+    quoted = [f"`{name}`" for name in dict.fromkeys(names)]
+    if len(quoted) > _MOST_NAMED:
+        quoted[_MOST_NAMED - 1 :] = [f"{len(quoted) - _MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
+
+
+def _place(pointer: Variable) -> int:
+    return pointer.identifier.start_byte

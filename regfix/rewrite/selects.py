@@ -1,0 +1,230 @@
+"""Replaces the variable subscripts of a small array by a comparison with every index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import has_loose_macro, macros_in
+from regfix.analysis.effects.summary import effects_of, form_of
+from regfix.analysis.flow.subscripts import element_of, sized_types
+from regfix.analysis.members import lies_in_object
+from regfix.analysis.types import Kind, Type, possible_types
+from regfix.analysis.usage import Usage, in_macro_argument, usage_of, with_parentheses
+from regfix.rewrite.asm_barrier import takes_asm
+from regfix.rewrite.lines import lines_before
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
+from regfix.source import layout
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import compact, field, find, holds, operator, text
+
+MOST_ELEMENTS = 64
+Pieces = list[bytes | Span]
+_TIGHT = ("identifier", "number_literal", "call_expression", "subscript_expression")
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array as one function names it: `a`, `state.a`, or a member `a` of its own class."""
+
+    function: Function
+    # Where it is subscripted with a variable.
+    uses: tuple[Node, ...]
+    # The local that it is, or is part of. Only such an array may be stored to whole.
+    owner: Variable | None
+
+    @property
+    def written(self) -> str:
+        return compact(self.uses[0])
+
+    @property
+    def types(self) -> frozenset[Type]:
+        if self.owner and self.uses[0].type == "identifier":
+            return sized_types(self.function, self.owner)
+        return possible_types(self.function, self.uses[0]) or frozenset()
+
+    @property
+    def elements(self) -> int | None:
+        """The most in any instantiation."""
+        counts = [prod(_lengths(type_)) for type_ in self.types]
+        return max(counts) if counts and all(counts) else None
+
+    def extent(self, depth: int) -> str:
+        """The length of one dimension, as an expression that holds wherever the array is seen."""
+        is_plain = self.owner is not None and self.uses[0].type == "identifier"
+        extents = self.owner.extents if self.owner and is_plain else []
+        extent = extents[depth] if depth < len(extents) else None
+        if extent and _means_the_same_throughout(self.function, extent):
+            return text(extent)
+        row = self.written + "[0]" * depth
+        return f"int(sizeof {row} / sizeof {row}[0])"
+
+
+def select_edits(array: Array) -> tuple[Edit, ...] | None:
+    function, ranks = array.function, {len(_lengths(type_)) for type_ in array.types}
+    if len(ranks) != 1 or not all(_is_number(type_.innermost) for type_ in array.types):
+        return None
+    rank, anchor = ranks.pop(), _anchor(array)
+    elements = [element_of(use, rank) for use in array.uses]
+    if not 1 <= rank <= 2 or anchor is None or not (spelling := _element_spelling(array)):
+        return None
+    if array.elements == 1 or any(each and _may_overrun(each[1]) for each in elements):
+        return None
+    writer = _Writer(array, rank, spelling)
+    edits = [element and writer.rewrite(*element) for element in elements]
+    if not all(edits):
+        return None
+    return (lines_before(function.file, anchor, writer.definitions()), *filter(None, edits))
+
+
+def _may_overrun(indices: Sequence[Node]) -> bool:
+    """`a[0][i]` is a common way to walk all rows, as a member `a[1]` is to walk what follows."""
+    return len(indices) > 1 and text(indices[0]) == "0"
+
+
+def _means_the_same_throughout(function: Function, extent: Node) -> bool:
+    if extent.type != "identifier":
+        return extent.type == "number_literal"
+    names = function.program.macros.names_behind([text(extent)])
+    redefines = b"undef" in function.file.code[function.body.start_byte : function.body.end_byte]
+    locals_ = [variable for name in names for variable in function.scopes.named(name)]
+    is_shadowed = any(v.identifier.start_byte > extent.start_byte for v in locals_)
+    return not (redefines or is_shadowed or has_loose_macro(function.program, extent))
+
+
+def _lengths(type_: Type) -> list[int]:
+    """0 for one that is not known."""
+    if type_.kind is not Kind.ARRAY or type_.element is None:
+        return []
+    return [type_.length or 0, *_lengths(type_.element)]
+
+
+def _is_number(type_: Type) -> bool:
+    """Selects read elements that were never set, which is harmless only in a plain number."""
+    return type_.kind in (Kind.INT, Kind.FLOAT) and not type_.volatile
+
+
+def _element_spelling(array: Array) -> str | None:
+    if array.owner and array.owner.is_array and set(array.owner.shape) == {"array"}:
+        is_plain = array.uses[0].type == "identifier"
+        if is_plain and all(len(_lengths(t)) == len(array.owner.shape) for t in array.types):
+            return array.owner.base_type
+    names = {type_.innermost.spelling for type_ in array.types}
+    return names.pop() if len(names) == 1 else None
+
+
+def _anchor(array: Array) -> Node | None:
+    """The statement before which a lambda sees the array, and is seen by every use."""
+    function = array.function
+    block = array.owner.scope if array.owner and not array.owner.is_parameter else function.body
+    if block.type != "compound_statement" or "goto" in function.names_used:
+        return None
+    if block.parent and block.parent.type == "switch_statement":
+        return None
+    if not all(takes_asm(function, use) and holds(block, use) for use in array.uses):
+        return None
+    first = min(array.uses, key=lambda use: use.start_byte)
+    anchor = next(statement for statement in block.named_children if holds(statement, first))
+    if array.owner and (array.owner.conditional or holds(anchor, array.owner.declaration)):
+        return None
+    return anchor
+
+
+class _Writer:
+    def __init__(self, array: Array, rank: int, element_type: str) -> None:
+        self._array = array
+        self._function = function = array.function
+        self._rank = rank
+        self._element_type = element_type
+        stem = "_".join(array.written.replace("->", ".").split(".")).strip("_")
+        namesakes = function.scopes.named(array.owner.name) if array.owner else []
+        if array.owner and len(namesakes) > 1:
+            stem += str(namesakes.index(array.owner) + 1)
+        self._get, self._set = (function.fresh_name(f"{verb}_{stem}") for verb in ("get", "set"))
+        self._needed: set[str] = set()
+
+    def rewrite(self, element: Node, indices: Sequence[Node]) -> Edit | None:
+        function, span = self._function, self._function.file.span
+        if in_macro_argument(function, element) or any(
+            i.type == "comma_expression" for i in indices
+        ):
+            return None
+        at: Pieces = [piece for index in indices for piece in (b", ", span(index))][1:]
+        usage = usage_of(function, element)
+        if usage is Usage.READ:
+            return Edit.replace(span(element), *self._call(self._get, at))
+        change = with_parentheses(element).parent
+        if usage is Usage.OTHER or change is None or not self._may_store(change, indices, usage):
+            return None
+        value = self._new_value(change, at)
+        return Edit.replace(span(change), *self._call(self._set, [*at, b", ", *value]))
+
+    def definitions(self) -> list[bytes]:
+        name = self._function.fresh_name
+        wanted = [name("index")] if self._rank == 1 else [name("row"), name("column")]
+        counters, value = [name("k"), name("m")][: self._rank], name("value")
+        candidate = name("element")
+        step = layout.indent_step(self._function.file, self._function.body).decode()
+        array, parameters = self._array.written, ", ".join(f"int {each}" for each in wanted)
+        element = array + "".join(f"[{counter}]" for counter in counters)
+        test = " && ".join(f"{a} == {b}" for a, b in zip(counters, wanted, strict=True))
+        loops = [
+            step * (depth + 1) + line
+            for depth, counter in enumerate(counters)
+            for line in (
+                "#pragma unroll",
+                f"for (int {counter} = 0; {counter} < {self._array.extent(depth)}; {counter}++)",
+            )
+        ]
+        inner, lines = step * (self._rank + 1), []
+        if self._get in self._needed:
+            lines += [f"const auto {self._get} = [&]({parameters}) {{"]
+            lines += [f"{step}{self._element_type} {value} = {array}{'[0]' * self._rank};", *loops]
+            # Loaded before it is chosen, or the compiler chooses between addresses instead.
+            lines[-1] += " {"
+            lines += [f"{inner}const {self._element_type} {candidate} = {element};"]
+            lines += [f"{inner}{value} = {test} ? {candidate} : {value};", step * self._rank + "}"]
+            lines += [f"{step}return {value};", "};"]
+        if self._set in self._needed:
+            lines += [
+                f"const auto {self._set} = [&]({parameters}, {self._element_type} {value}) {{"
+            ]
+            lines += [*loops, f"{inner}{element} = {test} ? {value} : {element};", "};"]
+        return [line.encode() for line in lines]
+
+    def _call(self, name: str, given: Pieces) -> Pieces:
+        self._needed.add(name)
+        return [f"{name}(".encode(), *given, b")"]
+
+    def _new_value(self, change: Node, at: Pieces) -> Pieces:
+        right, span = field(change, "right"), self._function.file.span
+        if right is None:
+            return [*self._call(self._get, at), f" {operator(change)[0]} 1".encode()]
+        if operator(change) == "=":
+            return [span(right)]
+        is_tight = right.type in _TIGHT and not macros_in(self._function.program, right)
+        operand: Pieces = [span(right)] if is_tight else [b"(", span(right), b")"]
+        return [*self._call(self._get, at), f" {operator(change)[:-1]} ".encode(), *operand]
+
+    def _may_store(self, change: Node, indices: Sequence[Node], usage: Usage) -> bool:
+        """The index and the value become arguments, which are evaluated in any order."""
+        owner, right = self._array.owner, field(change, "right")
+        is_discarded = change.parent is not None and change.parent.type == "expression_statement"
+        if owner is None or form_of(self._function, owner).reference or not is_discarded:
+            return False
+        if not lies_in_object(self._function, self._array.uses[0]):
+            return False
+        if right and (right.type == "initializer_list" or any(find(right, "lambda_expression"))):
+            return False
+        operands = [effects_of(self._function, each) for each in (*indices, right) if each]
+        impure = [each for each in operands if not each.is_pure]
+        if usage is Usage.UPDATE or not impure:
+            return not impure
+        # As in `stack[top++] = x`: one operand changes locals that the others do not read.
+        active = impure[0]
+        others = [each for each in operands if each is not active]
+        if len(impure) > 1 or active.stores or active.flags or owner in active.writes:
+            return False
+        return all(active.writes.isdisjoint(each.reads) for each in others)

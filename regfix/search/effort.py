@@ -1,0 +1,37 @@
+"""How many variants a kernel gets. It is counted in machine code, not seconds, so runs repeat."""
+
+from dataclasses import dataclass
+
+from regfix.gpu.targets import Vendor
+from regfix.project.settings import Effort
+
+# A small kernel costs little beside its headers, so it gets more variants than a large one.
+# With clang, the headers are precompiled after the first round, which leaves time for more.
+_CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 100_000}
+_FEWEST_CLONES, _MOST_CLONES = 12, 72
+_UNCLONED_VARIANTS = 9
+_SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}
+_ROUND_SHARES = {
+    Effort.QUICK: (0.7, 0.3),
+    Effort.NORMAL: (0.5, 0.3, 0.2),
+    Effort.THOROUGH: (0.3, 0.2, 0.15, 0.15, 0.1, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    # The variants of each round.
+    rounds: tuple[int, ...]
+    # How many of a round's variants may need a compile to themselves.
+    uncloned: int
+
+
+def budget_for(
+    effort: Effort, code_bytes: int, *, cloned: bool, pressured: bool, vendor: Vendor
+) -> Budget:
+    variants: float = _UNCLONED_VARIANTS
+    if cloned:
+        variants = min(_FEWEST_CLONES + _CLONED_BYTES[vendor] / code_bytes, _MOST_CLONES)
+    variants *= _SCALE[effort] * (1.0 if pressured else 0.4)
+    rounds = tuple(max(round(variants * share), 2) for share in _ROUND_SHARES[effort])
+    return Budget(rounds, max(round(2 * _SCALE[effort]), 1) if cloned else rounds[0])

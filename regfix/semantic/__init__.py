@@ -1,0 +1,1 @@
+"""What a name, type, value or call means."""

@@ -1,0 +1,185 @@
+"""One function or device lambda of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tree_sitter import Node
+
+from regfix.gpu.targets import Dialect
+from regfix.semantic.scopes import PARAMETERS, Scopes, Variable
+from regfix.source.edit import Span
+from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import ancestors, compact, declarator_chain, field, last_name, walk
+
+if TYPE_CHECKING:
+    from regfix.semantic.program import Program
+
+CLASSES = frozenset({"class_specifier", "struct_specifier", "union_specifier"})
+
+
+class Role(Enum):
+    # `__global__`.
+    KERNEL = auto()
+    # A lambda or call operator that a library's kernel runs: SYCL, Kokkos, RAJA.
+    KERNEL_BODY = auto()
+    DEVICE = auto()
+    HOST = auto()
+
+
+@dataclass(eq=False)
+class Function:
+    program: Program
+    file: SourceFile
+    # A function_definition or a lambda_expression.
+    node: Node
+    body: Node
+
+    def __post_init__(self) -> None:
+        self.derived: dict[object, Any] = {}
+
+    @property
+    def is_lambda(self) -> bool:
+        return self.node.type == "lambda_expression"
+
+    @cached_property
+    def declarator(self) -> Node | None:
+        """The declarator that holds the parameter list."""
+        outer = field(self.node, "declarator")
+        chain = declarator_chain(outer) if outer else []
+        return next((node for node in reversed(chain) if field(node, "parameters")), None)
+
+    @cached_property
+    def name_node(self) -> Node | None:
+        """The last part of its name; None for a lambda."""
+        return None if self.is_lambda else last_name(field(self.declarator, "declarator"))
+
+    @cached_property
+    def name(self) -> str:
+        if not self.is_lambda:
+            return compact(self.name_node)
+        return f"lambda in {self.owner.name}" if self.owner else "lambda"
+
+    @cached_property
+    def owner(self) -> Function | None:
+        """The function that a lambda or a local class is written in."""
+        return self.program.function_at(self.file, self.node.start_byte - 1, outermost=True)
+
+    @cached_property
+    def qualifiers(self) -> tuple[str, ...]:
+        """The named namespaces and classes around its name, outermost first."""
+        around = [a for a in ancestors(self.node) if a.type in {"namespace_definition", *CLASSES}]
+        names = [compact(field(node, "name")) for node in reversed(around)]
+        written = field(self.declarator, "declarator")
+        while written and written.type == "qualified_identifier":
+            names.append(compact(field(written, "scope")))
+            written = field(written, "name")
+        parts = (part.strip() for name in names for part in name.partition("<")[0].split("::"))
+        return tuple(part for part in parts if part)
+
+    @cached_property
+    def template(self) -> Node | None:
+        """The template_declaration that it is the subject of."""
+        parent = self.node.parent
+        return parent if parent and parent.type == "template_declaration" else None
+
+    @cached_property
+    def span(self) -> Span:
+        """All of it, from `template` or its first specifier."""
+        before = self.file.decorations_before(self.template or self.node)
+        start = (self.template or self.node).start_byte
+        for decoration in reversed(before):
+            if decoration.is_pragma:
+                break
+            start = decoration.start
+        return Span(self.file.path, start, self.node.end_byte)
+
+    @property
+    def line(self) -> int:
+        return self.file.line((self.name_node or self.node).start_byte)
+
+    @cached_property
+    def specifiers(self) -> frozenset[str]:
+        """The words before its body and outside its parameters, also from behind macros."""
+        start, end = self.span.start, self.body.start_byte
+        listed = field(self.declarator, "parameters")
+        parts = [(start, listed.start_byte), (listed.end_byte, end)] if listed else [(start, end)]
+        words: set[str] = set()
+        for first, last in parts:
+            words |= identifiers(self.file.code[first:last])
+            words.update(*(d.words for d in self.file.decorations_in(first, last)))
+        return frozenset(self.program.macros.names_behind(words))
+
+    @cached_property
+    def role(self) -> Role:
+        return self.program.role_of(self)
+
+    @property
+    def is_launched(self) -> bool:
+        """Whether it is a kernel whose launches stand in the user's own code."""
+        is_sycl = self.program.dialect is Dialect.SYCL
+        return self.role is (Role.KERNEL_BODY if is_sycl else Role.KERNEL)
+
+    @cached_property
+    def scopes(self) -> Scopes:
+        return Scopes(self.node)
+
+    @cached_property
+    def parameter_nodes(self) -> list[Node]:
+        listed = field(self.declarator, "parameters")
+        nodes = (
+            [node for node in listed.named_children if node.type in PARAMETERS] if listed else []
+        )
+        return [] if [compact(node) for node in nodes] == ["void"] else nodes
+
+    @cached_property
+    def parameters(self) -> list[Variable | None]:
+        """In order; None for one with no name."""
+        by_node = {variable.declaration: variable for variable in self.scopes.variables}
+        return [by_node.get(node) for node in self.parameter_nodes]
+
+    @cached_property
+    def names_used(self) -> frozenset[str]:
+        """Every identifier in it, also from behind macros."""
+        written = identifiers(self.file.code[self.span.start : self.span.end])
+        return frozenset(self.program.macros.names_behind(written))
+
+    @cached_property
+    def fault(self) -> str | None:
+        """Why it cannot be analysed."""
+        if self.is_lambda and not self.owner:
+            return "the function around it does not parse, perhaps because of a macro or an #if"
+        if not self.node.has_error:
+            return None
+        broken = (n for n in walk(self.node) if n.is_error or any(c.is_missing for c in n.children))
+        line = self.file.line(next(broken, self.node).start_byte)
+        return f"line {line} does not parse, perhaps because of a macro or an #if"
+
+    def fresh_name(self, wanted: str) -> str:
+        """A name that hides nothing here. Two fixes must not want the same one."""
+        name, count = wanted, 1
+        while name in self.names_used or name in self.program.macros:
+            count += 1
+            name = f"{wanted}{count}"
+        return name
+
+
+Derived = TypeVar("Derived")
+
+
+def per_function(derive: Callable[[Function], Derived]) -> Callable[[Function], Derived]:
+    """Keeps an analysis with its function, so that every rule shares it."""
+
+    @wraps(derive)
+    def cached(function: Function) -> Derived:
+        if derive not in function.derived:
+            function.derived[derive] = derive(function)
+        result: Derived = function.derived[derive]
+        return result
+
+    return cached

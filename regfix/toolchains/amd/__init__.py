@@ -1,0 +1,1 @@
+"""Compiles for AMD's GPUs."""

@@ -1,0 +1,124 @@
+"""The compilers that might build a unit for a target, best first."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from regfix.gpu.targets import Dialect, Vendor
+from regfix.semantic.clang.headers import clang_cuda_flags
+from regfix.system import installs
+
+# conda-forge's clang would use its own C++ library, and miss the user's /usr/include.
+_SYSTEM_GCC = "--gcc-toolchain=/usr"
+
+
+class Origin(StrEnum):
+    GIVEN = "given"
+    SYSTEM = "system"
+    # NVIDIA's wheels, or what the install script fetched.
+    PACKAGED = "packaged"
+
+
+class Family(StrEnum):
+    """How a compiler's flags are spelt."""
+
+    CLANG = "clang"
+    NVCC = "nvcc"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    command: tuple[str, ...]
+    origin: Origin
+    # Go before the user's flags, which override them.
+    flags: tuple[str, ...] = ()
+    # Folders with the programs that it calls by name.
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Compiler:
+    candidate: Candidate
+    family: Family
+    # Such as "clang 19.1.7".
+    version: str
+    # The programs and libraries that it really uses, behind any wrapper script.
+    parts: tuple[str, ...] = ()
+    # Changes whenever one of them does.
+    identity: str = ""
+
+    def tool(self, name: str) -> str | None:
+        """A program that belongs to this compiler's toolkit."""
+        folders = dict.fromkeys(str(Path(part).parent) for part in self.parts)
+        return shutil.which(name, path=":".join(folders))
+
+
+def candidates(dialect: Dialect, vendor: Vendor, given: tuple[str, ...]) -> Iterator[Candidate]:
+    """Each as it is, then with the headers and libraries that regfix can lend it."""
+    if given:
+        found = [Candidate((shutil.which(given[0]) or given[0], *given[1:]), Origin.GIVEN)]
+    else:
+        found = _own(dialect, vendor)
+    yield from found
+    if given or dialect is Dialect.SYCL:
+        yield from (lent for candidate in found for lent in _lend(candidate, dialect, vendor))
+    if not given:
+        yield from _ours(dialect, vendor)
+
+
+def how_to_get(dialect: Dialect, vendor: Vendor) -> str:
+    script = "run scripts/install-toolchains {} in a checkout of regfix"
+    if dialect is Dialect.SYCL:
+        parts = " ".join(dict.fromkeys(["intel", vendor.value]))
+        return f"install oneAPI's icpx and ocloc, or {script.format(parts)}"
+    if vendor is Vendor.AMD:
+        return f"install ROCm, or {script.format('amd')}"
+    return "install the CUDA toolkit, or regfix's cuda extra (regfix[cuda]); nvcc also needs g++"
+
+
+def _own(dialect: Dialect, vendor: Vendor) -> list[Candidate]:
+    if dialect is Dialect.SYCL:
+        names, roots = ["icpx"], installs.own_oneapi_roots()
+    elif vendor is Vendor.AMD:
+        names, roots = ["hipcc", "amdclang++"], installs.own_rocm_roots()
+    else:
+        names, roots = ["nvcc"], installs.own_cuda_roots()
+    searched = [None, *(root / "bin" for root in roots)]
+    found = (shutil.which(name, path=folder) for folder in searched for name in names)
+    programs = dict.fromkeys(str(Path(program).absolute()) for program in found if program)
+    return [Candidate((program,), Origin.SYSTEM) for program in programs]
+
+
+def _ours(dialect: Dialect, vendor: Vendor) -> Iterator[Candidate]:
+    if dialect is not Dialect.SYCL and vendor is Vendor.NVIDIA:
+        for root in installs.wheel_cuda_roots():
+            yield Candidate((str(root / "bin/nvcc"),), Origin.PACKAGED)
+    elif home := installs.installed("intel" if dialect is Dialect.SYCL else "amd"):
+        if dialect is Dialect.SYCL:
+            bare = Candidate((str(home / "conda/bin/icpx"),), Origin.PACKAGED, (_SYSTEM_GCC,))
+        else:
+            flags = ("--no-default-config", _SYSTEM_GCC)
+            bare = Candidate((str(home / "conda/bin/clang++"),), Origin.PACKAGED, flags)
+        yield from _lend(bare, dialect, vendor)
+        yield bare
+
+
+def _lend(candidate: Candidate, dialect: Dialect, vendor: Vendor) -> Iterator[Candidate]:
+    """The same clang with the vendor's files from elsewhere."""
+    if Path(candidate.command[0]).name == "nvcc":
+        return
+    if vendor is Vendor.NVIDIA:
+        for root in [*installs.own_cuda_roots(), *installs.wheel_cuda_roots()]:
+            flags = (
+                clang_cuda_flags(root) if dialect is not Dialect.SYCL else (f"--cuda-path={root}",)
+            )
+            yield replace(candidate, flags=(*candidate.flags, *flags))
+    elif vendor is Vendor.AMD and (home := installs.installed("amd")):
+        flags = (f"--rocm-device-lib-path={home}/conda/lib/amdgcn/bitcode",)
+        if dialect is Dialect.HIP:
+            flags += (f"--rocm-path={home}/debian/usr", "-isystem", f"{home}/debian/usr/include")
+        yield replace(candidate, flags=(*candidate.flags, *flags))
+    elif vendor is Vendor.INTEL and (home := installs.installed("intel")):
+        yield replace(candidate, path=(str(home / "bin"),))

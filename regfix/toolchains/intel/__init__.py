@@ -1,0 +1,1 @@
+"""Compiles SYCL, and reads Intel's figures."""

@@ -1,0 +1,1 @@
+"""Compiles for NVIDIA's GPUs."""

@@ -1,0 +1,164 @@
+"""CUDA for NVIDIA GPUs, by nvcc or by clang. The figures come from ptxas, the PTX and the cubin."""
+
+import math
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+
+from regfix.errors import MissingCompilerError
+from regfix.gpu.resources import Resources
+from regfix.gpu.targets import Dialect
+from regfix.project.files import display
+from regfix.toolchains import flags
+from regfix.toolchains.calls import reachable
+from regfix.toolchains.elf import sections
+from regfix.toolchains.find.compilers import Family
+from regfix.toolchains.job import Job, RefusedError
+from regfix.toolchains.nvidia.ptxas import Function, parse_report
+from regfix.toolchains.symbols import stable_symbol
+
+WHOLE_BUILD = ("-c",)
+FRONT_END = ("-S",)
+PREAMBLE = b""
+CUBIN = "out.cubin"
+
+_PTX_FUNCTION = re.compile(
+    r"^(?:\.\w+ +)*?\.(?:entry|func) +(?:\([^)]*\) *)?([\w$]+)", re.MULTILINE
+)
+_PTX_CALLEE = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$]+)")
+_PTX_BOUND = re.compile(r"^\.(?:max|req)ntid ([\d, ]+)", re.MULTILINE)
+# From Volta on, an instruction has 16 bytes and starts with its opcode.
+_VOLTA, _OPCODE, _LDG = 70, 0x1FF, 0x181
+# The tables that sin, cos and tan read for huge arguments, and the stack that this path takes.
+_TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
+
+
+def command(job: Job, *arguments: str) -> list[str]:
+    if job.compiler.family is Family.NVCC:
+        ours = ["-forward-unknown-to-host-compiler", "--extended-lambda"]
+        if job.unit.dialect is Dialect.HIP:  # where device code may call any constexpr function
+            ours.append("--expt-relaxed-constexpr")
+        device = (f"-arch={job.target.name}", "-w")
+        return job.command(*device, *arguments, language="cu", ours=ours)
+    device = (f"--cuda-gpu-arch={job.target.name}", "--cuda-device-only")
+    return job.command(*device, "-w", *arguments, language="cuda", ours=["-O3"])
+
+
+def compile_cubin(job: Job, *, line_info: bool = False) -> tuple[str, str]:
+    """Writes `CUBIN`, and returns the report of ptxas with the PTX that it was given."""
+    relocatable = flags.is_relocatable(job.unit.flags)
+    if job.compiler.family is Family.NVCC:
+        extra = ["-rdc=true"] * relocatable + ["-lineinfo"] * line_info
+        kept = ("--keep", "--keep-dir", str(job.scratch))
+        report = job.run(command(job, *extra, *kept, "-cubin", "-Xptxas=-v", "-o", job.file(CUBIN)))
+    else:
+        extra = ["-fgpu-rdc"] * relocatable + ["-gline-directives-only"] * line_info
+        outputs = ("-S", "-o", job.file("out.ptx"), "-MD", "-MF", job.file("out.d"))
+        job.run(command(job, *extra, *outputs))
+        report = run_ptxas(
+            job, job.file("out.ptx"), ["-c"] * relocatable + ["-lineinfo"] * line_info
+        )
+    return report, job.output("*.ptx").decode(errors="replace")
+
+
+def run_ptxas(job: Job, ptx: str, extra: Sequence[str] = ()) -> str:
+    options = [*flags.ptxas_flags(job.view.flags), *extra, f"-arch={job.target.name}", "-v"]
+    return job.run([_tool(job, "ptxas"), *options, ptx, "-o", job.file(CUBIN)])
+
+
+def build(job: Job) -> list[Resources]:
+    report, ptx = compile_cubin(job)
+    relocatable = flags.is_relocatable(job.unit.flags)
+    return read_kernels(job, report, ptx, [job.output(CUBIN)], relocatable=relocatable)
+
+
+def read_kernels(
+    job: Job, report: str, ptx: str, cubins: list[bytes], *, relocatable: bool
+) -> list[Resources]:
+    """In the order of the source."""
+    pieces = _PTX_FUNCTION.split(ptx)
+    # A function's definition comes after its declaration, and so replaces it.
+    bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    callees = {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
+    parts = {name: data for cubin in cubins for name, data in sections(cubin).items()}
+    functions = parse_report(report)
+    entries = {entry.symbol: entry for entry in functions if entry.registers is not None}
+    linked = _link(job) if relocatable and entries else {}
+    kernels = []
+    for symbol in filter(entries.__contains__, bodies):
+        entry, reached = entries[symbol], reachable(symbol, callees)
+        if relocatable:
+            entry = _with_callees(entry, functions, reached - {symbol}, linked.get(symbol))
+        # In a whole program, a kernel's section holds its own copy of what it calls.
+        own = reached if relocatable else [symbol]
+        code = b"".join(parts.get(f".text.{name}", b"") for name in own)
+        kernels.append(
+            _kernel(job, entry, code, bodies[symbol], [bodies[name] for name in reached])
+        )
+    return kernels
+
+
+def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str]) -> Resources:
+    bound = _PTX_BOUND.search(body)
+    trig = (size for table, size in _TRIG_FRAMES.items() if any(table in text for text in reached))
+    return Resources(
+        target=job.target,
+        symbol=stable_symbol(entry.symbol),
+        name=entry.symbol,
+        registers=entry.registers,
+        spill_bytes=entry.spill + sum(function.spill for function in entry.following),
+        scratch_bytes=entry.stack,
+        library_bytes=min(entry.stack, sum(trig)),
+        shared_bytes=entry.shared,
+        code_bytes=len(code),
+        loads=_global_loads(code) if _is_volta_or_later(job) else 0,
+        max_threads=math.prod(map(int, bound[1].split(","))) if bound else None,
+    )
+
+
+def _is_volta_or_later(job: Job) -> bool:
+    return int(re.sub(r"\D", "", job.target.name)) >= _VOLTA
+
+
+def _global_loads(code: bytes) -> int:
+    """From the machine code, since ptxas unrolls and reloads what the PTX shows once."""
+    return sum(head & _OPCODE == _LDG for (head,) in struct.iter_unpack("<H14x", code))
+
+
+def _with_callees(
+    entry: Function, functions: list[Function], names: set[str], linked: Function | None
+) -> Function:
+    """A relocatable kernel as it is once linked. ptxas may list clones of a callee, as NAME$1."""
+    worst: dict[str, Function] = {}
+    for function in sorted(functions, key=lambda function: function.spill):
+        if (name := re.sub(r"\$\d+$", "", function.symbol)) in names:
+            worst[name] = function
+    stack = entry.stack + max((function.stack for function in worst.values()), default=0)
+    return replace(
+        entry,
+        registers=(linked or entry).registers,
+        stack=linked.stack if linked else stack,
+        following=list(worst.values()),
+    )
+
+
+def _link(job: Job) -> dict[str, Function]:
+    """With -rdc, only the linker knows the registers of a kernel that makes calls."""
+    nvlink = [_tool(job, "nvlink"), "-v", f"-arch={job.target.name}", "-o", job.file("linked")]
+    try:
+        report = job.run([*nvlink, job.file(CUBIN)])
+    except RefusedError:
+        job.notes.append(
+            f"{display(job.unit.path)} is built with -rdc and does not link alone, so its figures "
+            "are those of ptxas; a kernel that makes calls may need more registers once linked."
+        )
+        return {}
+    job.notes.append("With -rdc, registers and stack are nvlink's figures for each file alone.")
+    return {function.symbol: function for function in parse_report(report)}
+
+
+def _tool(job: Job, name: str) -> str:
+    if tool := job.compiler.tool(name):
+        return tool
+    raise MissingCompilerError(f"the CUDA toolkit of {job.compiler.version} has no {name}")

@@ -1,0 +1,193 @@
+"""Makes a local table of constants `static const`.
+
+A local array that is indexed at run time lives in scratch memory, and every thread fills its own
+copy on every call. A static table exists once, and is read through the cache.
+
+```cuda
+int levels[64];
+for (int i = 0; i < 64; i++) levels[i] = 255 * i / STEPS;
+return levels[bin];
+```
+
+```cuda
+static const int levels[64] = {0, 4, 8, 12, /* ... */ 255};
+static_assert(STEPS == 63, "levels was computed for these values");
+return levels[bin];
+```
+
+**Safe** for an array of numbers or plain structs with a constant initializer that nothing writes
+to, also not through a helper. If a helper takes it as a pointer to non-const and only reads it, the
+table becomes `static` alone, which SYCL does not allow.
+
+**Safe** for an array of up to 1024 numbers that its own block fills with constants, by assignments,
+loops and helpers. regfix runs that code and writes down the values. A `static_assert` guards the
+named constants that they came from. A fill that depends on a `-D` flag, a template
+argument or the math library is left alone.
+
+With no compiler to measure, only tables that are sure to cost scratch are reported: those of at
+least 40 bytes whose index is not known after unrolling. On HIP, clang already shares a table that
+has an initializer. A `constexpr` function cannot hold a static variable.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import certain
+from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.declarations import Entity, members
+from regfix.analysis.flow.subscripts import element_of, local_arrays
+from regfix.analysis.readonly import Access, accesses
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.typenames import declared_types, records_of
+from regfix.analysis.types import Kind, Type, possible_types, syntactic_types
+from regfix.analysis.usage import Usage, is_behind_macro, usage_of
+from regfix.gpu.targets import Dialect
+from regfix.rewrite.context import has_scratch
+from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.function import Function
+from regfix.semantic.program import Program
+from regfix.semantic.scopes import Variable
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import enclosing, text
+
+from .fill import constant_fill
+
+# nvcc keeps smaller tables in registers.
+_SMALLEST_COSTLY_BYTES = 40
+# These must stay in front of the specifiers.
+_ATTRIBUTES = ("[[", "alignas")
+
+
+@rule("constant-table", __doc__, quick=True)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if not function.specifiers.isdisjoint(("constexpr", "consteval")):
+        return
+    for table in function.scopes.variables:
+        if not table.is_array or not table.is_automatic or not _looks_constant(function, table):
+            continue
+        is_wanted = has_scratch(context) or "constant-table" in context.settings.select
+        if not (is_wanted or _may_be_costly(function, table)) or not (fix := _fix(function, table)):
+            continue
+        if any(_is_costly(function, each) for each in _declared_with(function, table)):
+            fix = replace(fix, blind=True, promise=0.95)
+        elif not is_wanted:
+            continue
+        message = f"every thread builds its own copy of the constant table `{table.name}`"
+        yield Finding(function.file.span(table.identifier), message, (fix,))
+
+
+def _declared_with(function: Function, table: Variable) -> list[Variable]:
+    return [v for v in function.scopes.variables if v.declaration == table.declaration]
+
+
+def _looks_constant(function: Function, table: Variable) -> bool:
+    if table.specifiers & {"volatile", "register"} or not function.scopes.uses(table):
+        return False
+    block = table.declaration.parent
+    if block is None or block.type in ("for_statement", "init_statement", "condition_clause"):
+        return False
+    siblings = _declared_with(function, table)
+    if table.initializer is None:
+        type_ = certain(syntactic_types(function, table))
+        return siblings == [table] and type_ is not None and type_.innermost.is_arithmetic
+    return siblings[0] is table and all(
+        v.is_array
+        and v.initializer
+        and not _is_plainly_written(function, v)
+        and _is_constant(function, v.initializer)
+        for v in siblings
+    )
+
+
+def _is_plainly_written(function: Function, table: Variable) -> bool:
+    """Rules out an accumulator with no need to know its type."""
+    elements = (element_of(use, len(table.extents)) for use in function.scopes.uses(table))
+    return any(usage_of(function, e[0]) in (Usage.WRITE, Usage.UPDATE) for e in elements if e)
+
+
+def _is_constant(function: Function, value: Node) -> bool:
+    pending = [value]
+    while pending:
+        node = pending.pop()
+        if node.type == "initializer_list":
+            pending += node.named_children
+        elif node.type == "initializer_pair":
+            pending += node.children_by_field_name("value")
+        elif node.type != "string_literal" and not is_constant_expression(function, node):
+            return False
+    return True
+
+
+def _may_be_costly(function: Function, table: Variable) -> bool:
+    if table.initializer and function.program.dialect is not Dialect.CUDA:
+        return False
+    type_ = certain(syntactic_types(function, table))
+    return type_ is None or type_.size is None or type_.size >= _SMALLEST_COSTLY_BYTES
+
+
+def _is_costly(function: Function, table: Variable) -> bool:
+    indexing = local_arrays(function).get(table) if _may_be_costly(function, table) else None
+    return indexing is not None and bool(indexing.dynamic)
+
+
+def _fix(function: Function, table: Variable) -> Fix | None:
+    siblings = _declared_with(function, table)
+    uses = {use: access for v in siblings for use, access in accesses(function, v).items()}
+    writes = [use for use, access in uses.items() if access is Access.WRITES]
+    is_const = not table.specifiers.isdisjoint(("const", "constexpr"))
+    if not is_const and any(is_behind_macro(function, v.name) for v in siblings):
+        return None
+    # A static variable cannot be named in a lambda's captures.
+    if any(enclosing(use, ("lambda_capture_specifier",)) for use in uses):
+        return None
+    fill = None
+    if table.initializer is None:
+        fill = constant_fill(function, table, writes[-1]) if writes else None
+        if fill is None:
+            return None
+    elif (writes and not is_const) or not all(_is_plain(function, v) for v in siblings):
+        return None
+    file = function.file
+    kept = [a for use, a in uses.items() if not fill or not fill.claim.contains(file.span(use))]
+    if is_sycl(function.program) and Access.BORROWS in kept and not is_const:
+        return None
+    words = b"static " if is_const or Access.BORROWS in kept else b"static const "
+    first = next(n for n in table.declaration.named_children if not text(n).startswith(_ATTRIBUTES))
+    head = Span(file.path, first.start_byte, first.end_byte)
+    return Fix(
+        f"make `{table.name}` a static table" + ", with its values worked out" * bool(fill),
+        (Edit.replace(head, words, head), *(fill.edits if fill else ())),
+        claims=(fill.claim if fill else file.span(table.declaration),),
+        bundles=("all",),
+    )
+
+
+def _is_plain(function: Function, table: Variable) -> bool:
+    """Whether its size is fixed, and its elements need no code to be made."""
+    sizes = filter(None, table.extents)
+    if not all(is_constant_expression(function, size) for size in sizes):
+        return False
+    types = possible_types(function, table)
+    return bool(types) and all(_is_plain_type(function.program, t.innermost) for t in types or ())
+
+
+def _is_plain_type(program: Program, type_: Type) -> bool:
+    if type_.is_arithmetic or type_.kind is Kind.ENUM:
+        return not type_.volatile
+    records = records_of(program, type_) if type_.kind is Kind.RECORD else []
+    if not records:
+        return type_.kind is Kind.RECORD and type_.element is not None
+    parts = [member for record in records for member in members(record)]
+    # A struct's size is known only if it has no bases, virtual functions or bit-fields.
+    return type_.size is not None and all(
+        member.entity is Entity.VARIABLE
+        and not member.initializer
+        and "mutable" not in member.specifiers
+        and all(
+            isinstance(each, Type) and _is_plain_type(program, each.innermost)
+            for each in declared_types(member)
+        )
+        for member in parts
+    )

@@ -1,0 +1,196 @@
+"""Replaces the statements that fill a table with constants by its initializer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.analysis.constants import constant_value
+from regfix.analysis.effects.summary import escapes
+from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, scalar_count
+from regfix.analysis.usage import is_behind_macro
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
+from regfix.source import layout
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import field, find, holds, operator
+
+from .initializer import initializer_edit, input_checks, line_comment, literal, written_items
+
+_MOST_SCALARS = 1024
+
+
+@dataclass(frozen=True)
+class Fill:
+    # What to append to the table's declarator, and what to do with the statements.
+    edits: tuple[Edit, ...]
+    claim: Span
+
+
+def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill | None:
+    """If the statements of the table's block up to `last_write` put only constants into it."""
+    block = table.declaration.parent
+    if block is None or block.type != "compound_statement":
+        return None
+    statements = [s for s in block.named_children if s.start_byte <= last_write.start_byte]
+    if any(find(block, "labeled_statement", "goto_statement")):
+        return None
+    helpers, filling = _involved(function, table, statements)
+    if any(escapes(function, v) or is_behind_macro(function, v.name) for v in helpers):
+        return None
+    interpreter = Interpreter(function)
+    try:
+        place = interpreter.place_of(table)
+        if not 0 < scalar_count(place.type) <= _MOST_SCALARS:
+            return None
+        _run(interpreter, filling, helpers)
+        items = written_items(function, table, place, filling)
+        removals = _removals(function, interpreter, filling, helpers, table, bool(items))
+        checks = b"" if items else input_checks(function, table, interpreter.inputs)
+        edits = (initializer_edit(function, table, place, items, checks), *removals)
+    except (NotConstantError, RecursionError):
+        return None
+    start = min(table.declaration.start_byte, filling[0].start_byte)
+    return Fill(edits, Span(function.file.path, start, filling[-1].end_byte))
+
+
+def _involved(
+    function: Function, table: Variable, statements: list[Node]
+) -> tuple[set[Variable], list[Node]]:
+    """The other variables that the fill uses, and the statements that name any of them."""
+    named = {
+        statement: {v for n in find(statement, "identifier") if (v := function.scopes.resolve(n))}
+        for statement in statements
+        if statement != table.declaration
+    }
+    variables, count = {table}, 0
+    while count < len(variables):
+        count = len(variables)
+        for statement, names in named.items():
+            for part in _parts(function, statement, names):
+                if part & variables:
+                    variables |= {v for v in part if constant_value(function, v.identifier) is None}
+    return variables - {table}, [s for s, names in named.items() if names & variables]
+
+
+def _parts(function: Function, statement: Node, names: set[Variable]) -> list[set[Variable]]:
+    """The declarators of one declaration have nothing to do with each other."""
+    if statement.type != "declaration":
+        return [names]
+    return [
+        {v for name in find(declarator, "identifier") if (v := function.scopes.resolve(name))}
+        for declarator in statement.children_by_field_name("declarator")
+    ]
+
+
+def _run(interpreter: Interpreter, filling: list[Node], helpers: set[Variable]) -> None:
+    for statement in filling:
+        if statement.type != "declaration":
+            if interpreter.run(statement):
+                raise NotConstantError
+            continue
+        declared = (variable for variable in helpers if variable.declaration == statement)
+        for variable in sorted(declared, key=lambda v: v.identifier.start_byte):
+            interpreter.declare(variable)
+
+
+def _removals(
+    function: Function,
+    interpreter: Interpreter,
+    filling: list[Node],
+    helpers: set[Variable],
+    table: Variable,
+    comments_move: bool,
+) -> Iterator[Edit]:
+    """Drops the fill. A counter that is read later still gets the value that it ended with."""
+    last, block = filling[-1], table.scope
+    outer = [v for v in helpers if v.scope.start_byte <= block.start_byte]
+    later = {
+        variable: [use for use in function.scopes.uses(variable) if use.start_byte >= last.end_byte]
+        for variable in sorted(outer, key=lambda v: v.identifier.start_byte)
+    }
+    restored = [
+        _assignment(interpreter, variable)
+        for variable, uses in later.items()
+        if _is_read_later(function, variable, uses, filling, block)
+    ]
+    others = (s for s in block.named_children if s not in filling)
+    between = (s for s in others if filling[0].start_byte < s.start_byte < last.start_byte)
+    if restored and any(any(find(s, "break_statement", "continue_statement")) for s in between):
+        raise NotConstantError
+    for statement in filling:
+        declared = [v for v in function.scopes.variables if v.declaration == statement]
+        if any(variable not in helpers or later[variable] for variable in declared):
+            if any(holds(statement, use) for use in function.scopes.uses(table)):
+                raise NotConstantError
+            _require_unchanged_inputs(function, statement, helpers)
+            if unused := [v for v in declared if v in helpers and not later[v]]:
+                yield _without(function, statement, unused)
+        elif statement == last and restored:
+            span = Span(function.file.path, function.file.start_of(last), last.end_byte)
+            yield Edit.replace(span, b" ".join(restored))
+        else:
+            yield _removal(
+                function, statement, comments_move and bool(line_comment(function, statement))
+            )
+
+
+def _without(function: Function, declaration: Node, unused: list[Variable]) -> Edit:
+    """Takes the fill's counters out of a declaration such as `int i, j;`."""
+    file, listed = function.file, declaration.children_by_field_name("declarator")
+    kept = (d for d in listed if not any(holds(d, variable.identifier) for variable in unused))
+    pieces: list[bytes | Span] = []
+    for declarator in kept:
+        pieces += [b", ", file.span(declarator)]
+    return Edit.replace(Span(file.path, listed[0].start_byte, listed[-1].end_byte), *pieces[1:])
+
+
+def _require_unchanged_inputs(function: Function, kept: Node, helpers: set[Variable]) -> None:
+    """A declaration that stays must not read what the removed statements computed."""
+    for name in find(kept, "identifier"):
+        variable = function.scopes.resolve(name)
+        if variable in helpers and variable and variable.identifier != name:
+            raise NotConstantError
+
+
+def _is_read_later(
+    function: Function, variable: Variable, later: list[Node], filling: list[Node], block: Node
+) -> bool:
+    if later and _overwrites(later[0], later[1:], block):
+        return False
+    if variable.scope == block:
+        return bool(later)
+    # A loop around the block may come back to an earlier use.
+    uses = function.scopes.uses(variable)
+    return not all(any(holds(statement, use) for statement in filling) for use in uses)
+
+
+def _overwrites(use: Node, others: list[Node], block: Node) -> bool:
+    """Whether `use` is the left of an assignment that the block is sure to make first."""
+    assignment = use.parent
+    if assignment is None or operator(assignment) != "=" or field(assignment, "left") != use:
+        return False
+    statement = assignment.parent
+    if statement is None or statement.parent != block or any(holds(assignment, o) for o in others):
+        return False
+    before = (s for s in block.named_children if s.start_byte < statement.start_byte)
+    if any(any(find(s, "break_statement", "continue_statement")) for s in before):
+        return False
+    return statement.type == "expression_statement" or field(statement, "initializer") == assignment
+
+
+def _assignment(interpreter: Interpreter, variable: Variable) -> bytes:
+    place = interpreter.place_of(variable)
+    if not place.type.is_arithmetic or place.type.const or 0 not in place.cells:
+        raise NotConstantError
+    return f"{variable.name} = {literal(place.cells[0])};".encode()
+
+
+def _removal(function: Function, statement: Node, with_comment: bool) -> Edit:
+    file = function.file
+    start, rest = file.start_of(statement), layout.line_end(file, statement.end_byte - 1)
+    after = (file.code if with_comment else file.data)[statement.end_byte : rest]
+    left = after.lstrip(b" \t;")
+    if layout.starts_line(file, start) and not left.strip():
+        return Edit.replace(Span(file.path, layout.line_start(file, start), rest))
+    return Edit.replace(Span(file.path, start, rest - len(left)))

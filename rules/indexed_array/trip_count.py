@@ -1,0 +1,126 @@
+"""Gives a loop that walks a local array the array's length as its count, so that it unrolls."""
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import has_loose_macro
+from regfix.analysis.effects.summary import effects_of, escapes, form_of
+from regfix.analysis.flow.loops import Folding, Loop, loops_around
+from regfix.analysis.flow.subscripts import element_of
+from regfix.analysis.types import Kind, type_of
+from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
+from regfix.rewrite.lines import is_listed
+from regfix.rewrite.pragmas import FULLY, hint_of, unroll_edit
+from regfix.rewrite.selects import MOST_ELEMENTS, Array
+from regfix.semantic.scopes import Variable
+from regfix.source.edit import Edit
+from regfix.source.syntax import ancestors, field, holds, operator, text, walk
+
+_SURE = frozenset(
+    {
+        "expression_statement", "declaration", "init_declarator", "assignment_expression",
+        "update_expression", "unary_expression", "parenthesized_expression", "cast_expression",
+        "subscript_expression", "subscript_argument_list", "call_expression", "argument_list",
+    }
+)  # fmt: skip
+
+
+def capping_edits(loop: Loop) -> tuple[Edit, ...] | None:
+    """Turns `for (...; i < n; i++) S` into `for (...; i < LENGTH; i++) if (i < n) S`."""
+    function, condition = loop.function, field(loop.node, "condition")
+    counter = _plain_counter(loop)
+    if counter is None or condition is None or not is_listed(loop.node):
+        return None
+    arrays = [array for array in _walked(loop, counter) if array.elements]
+    shortest = min(arrays, key=lambda array: array.elements or 0, default=None)
+    if shortest is None or (shortest.elements or 0) > MOST_ELEMENTS:
+        return None
+    pragma, hint = unroll_edit(loop, FULLY), hint_of(loop)
+    if not pragma and not (hint and hint.factor == FULLY):
+        return None
+    file, test = function.file, function.file.span(condition)
+    closing = file.span(next(node for node in loop.node.children if node.type == ")"))
+    return (
+        *filter(None, [pragma]),
+        Edit.replace(test, f"{counter.name} < {shortest.extent(0)}".encode()),
+        Edit.replace(closing, b") if (", file.data[test.start : test.end], b")"),
+    )
+
+
+def _plain_counter(loop: Loop) -> Variable | None:
+    """One that rises by one from a constant to a limit that stays, and is then forgotten."""
+    function = loop.function
+    condition, update = field(loop.node, "condition"), field(loop.node, "update")
+    if len(loop.counters) != 1 or condition is None or update is None or loop.is_fixed:
+        return None
+    [(counter, first)] = loop.counters.items()
+    tested = function.scopes.resolve(field(condition, "left"))
+    if operator(condition) not in ("<", "<=") or tested is not counter or operator(update) != "++":
+        return None
+    type_, limit = type_of(function, counter), field(condition, "right")
+    if not type_ or type_.kind is not Kind.INT or not limit or Folding(function).of(first) is None:
+        return None
+    if function.scopes.resolve(field(update, "argument")) is not counter or "-" in text(first):
+        return None
+    body, bound = effects_of(function, loop.body), effects_of(function, limit)
+    if not bound.is_pure or bound.loads or body.writes & {counter, *bound.reads}:
+        return None
+    if counter in bound.reads or has_loose_macro(function.program, condition):
+        return None
+    return counter if _is_forgotten(loop, counter) else None
+
+
+def _is_forgotten(loop: Loop, counter: Variable) -> bool:
+    """Whether nothing sees its value after the loop, which the new count changes."""
+    function = loop.function
+    if holds(loop.node, counter.declaration):
+        return True
+    if counter.shape or not is_private(function, counter) or "goto" in function.names_used:
+        return False
+    if escapes(function, counter) or form_of(function, counter).reference:
+        return False
+    if is_behind_macro(function, counter.name):
+        return False
+    if any(counter in outer.counters for outer in loops_around(function, loop.node)):
+        return False
+
+    def is_restarted(use: Node) -> bool:
+        starts = (each.counters.get(counter) for each in loops_around(function, use))
+        # In `for (j = i, i = 0; ...)` the old value is read first.
+        resets = (start.parent for start in starts if start and start.type == "number_literal")
+        return any(reset and reset.start_byte <= use.start_byte for reset in resets)
+
+    return all(is_restarted(use) for use in function.scopes.uses(counter))
+
+
+def _walked(loop: Loop, counter: Variable) -> list[Array]:
+    """The local arrays whose element at the counter every trip touches, so that it is in range."""
+    function, found = loop.function, []
+    statements = loop.body.named_children if loop.body.type == "compound_statement" else [loop.body]
+    for statement in statements:
+        if effects_of(function, statement).jumps:
+            break
+        for use in walk(statement):
+            array = function.scopes.resolve(use)
+            if not array or array.shape != ("array",) or not array.is_array or array.conditional:
+                continue
+            element = element_of(use, 1)
+            if not element or function.scopes.resolve(element[1][0]) is not counter:
+                continue
+            is_outside = array.is_automatic and not holds(loop.node, array.declaration)
+            if is_outside and _is_sure(loop, element[0], statement):
+                found.append(Array(function, (use,), array))
+        if effects_of(function, statement).opaque:
+            # It may end the thread.
+            break
+    return found
+
+
+def _is_sure(loop: Loop, element: Node, statement: Node) -> bool:
+    if usage_of(loop.function, element) is Usage.OTHER or in_macro_argument(loop.function, element):
+        return False
+    between = (node for node in ancestors(element) if holds(statement, node))
+    return all(
+        node.type in _SURE
+        or (node.type == "binary_expression" and operator(node) not in ("&&", "||", "and", "or"))
+        for node in between
+    )

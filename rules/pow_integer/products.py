@@ -1,0 +1,296 @@
+"""Spells a whole power as a product, in the type that the call had."""
+
+import re
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.analysis.alternatives import has_loose_macro, through_macros
+from regfix.analysis.constants import is_constant_expression
+from regfix.analysis.declarations import Site
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.mathlib import SYCL, overloaded_result, sycl_result
+from regfix.analysis.numerics.contraction import fusing_may_harm
+from regfix.analysis.numerics.precision import number_types, written_type
+from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.types import COMPARISONS, type_of
+from regfix.analysis.usage import in_macro_argument
+from regfix.rewrite import hoisting
+from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
+from regfix.semantic.function import Function
+from regfix.semantic.types import DOUBLE, FLOAT, Type
+from regfix.source.edit import Edit
+from regfix.source.syntax import (
+    ancestors,
+    callee_name,
+    compact,
+    field,
+    find,
+    operator,
+    text,
+    unparenthesized,
+)
+
+POWERS = ("pow", "powf", "pown", "powr")
+_PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
+_LONGEST_REPEATED_PLACE = 32
+_SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
+_LOOSE_PARENTS = frozenset(
+    {
+        "init_declarator", "assignment_expression", "argument_list", "return_statement",
+        "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
+        "conditional_expression", "condition_clause", "subscript_argument_list",
+    }
+)  # fmt: skip
+_OPERATIONS = {
+    "-": ("minus", "difference"), "+": ("plus", "total"),
+    "/": ("over", "ratio"), "*": ("times", "product"),
+}  # fmt: skip
+
+
+class Declined(Exception):
+    """Says why a call has to stay."""
+
+
+@dataclass(frozen=True)
+class _Typing:
+    # Of the call, as source text; None where only `decltype` can name it.
+    result: str | None
+    # Whether the base has another type.
+    converts: bool
+    # Whether a factor that is not cast would widen the product.
+    narrows: bool = False
+    # Whether the product is exact, so that fusing changes nothing.
+    is_exact: bool = False
+
+
+@dataclass(frozen=True)
+class Product:
+    call: MathCall
+    exponent: int
+    edits: tuple[Edit, ...]
+    # It is a term of a difference whose last bits matter, and is kept from fusing.
+    may_cancel: bool
+
+
+@dataclass(frozen=True)
+class _Factor:
+    """The base, in a form that may be repeated."""
+
+    pieces: Pieces
+    text: bytes
+    is_atomic: bool
+    # Those that declare a new variable for it.
+    edits: tuple[Edit, ...] = ()
+
+
+def product_for(function: Function, call: MathCall, exponent: int, names: Names) -> Product:
+    typing = _typing(function, call, exponent)
+    factor = _factor(function, call, typing, names, is_repeated=exponent != -1)
+    callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
+    result = (typing.result or "").encode() or b"decltype(%s(%s, %s))" % (
+        callee,
+        factor.text,
+        power,
+    )
+    first = later = factor.pieces if factor.is_atomic else _grouped(factor.pieces)
+    if typing.converts and not (factor.edits and typing.result):
+        first = (result, *_grouped(factor.pieces))
+        later = first if typing.narrows else later
+    may_cancel = exponent > 0 and not typing.is_exact and fusing_may_harm(function, call.node)
+    if may_cancel:
+        pieces = _rounded(function, call, result, *_halves(first, first, exponent))
+    else:
+        pieces = _product(first, later, abs(exponent))
+        if exponent < 0:
+            pieces = (b"1 / ", *(pieces if exponent == -1 else _grouped(pieces)))
+        pieces = _grouped(pieces) if _needs_parentheses(call.node) else pieces
+    edit = Edit.replace(function.file.span(call.node), *pieces)
+    return Product(call, exponent, (*factor.edits, edit), may_cancel)
+
+
+def _factor(
+    function: Function, call: MathCall, typing: _Typing, names: Names, *, is_repeated: bool
+) -> _Factor:
+    base = unparenthesized(call.arguments[0])
+    value = call.arguments[0] if base.type == "comma_expression" else base
+    as_written = _Factor(
+        (function.file.span(value),), _raw(function, value), _is_place(function, base)
+    )
+    is_pure = effects_of(function, base).is_pure
+    is_short = as_written.is_atomic and len(as_written.text) <= _LONGEST_REPEATED_PLACE
+    if not is_repeated or (is_pure and is_short):
+        return as_written
+    if held := _held(function, call, as_written, typing.result or "auto", names):
+        return held
+    if not is_pure:
+        raise Declined("its base may have a side effect, and cannot be evaluated ahead of the rest")
+    return as_written
+
+
+def _grouped(pieces: Pieces) -> Pieces:
+    return (b"(", *pieces, b")")
+
+
+def _is_place(function: Function, base: Node) -> bool:
+    """Whether it names a variable, member or element, whatever its macros expand to."""
+    is_macro = text(field(base, "function") or base) in function.program.macros
+    if not is_macro:
+        return base.type in _PLACES and not any(find(base, "call_expression"))
+    kinds = through_macros(
+        Site.of(function), base, lambda _, node: frozenset({node.named_children[0].type})
+    )
+    return kinds <= set(_PLACES)
+
+
+def _raw(function: Function, node: Node) -> bytes:
+    """On one line, without comments and without the edits of other fixes."""
+    data = function.file.data[node.start_byte : node.end_byte]
+    return compact(node).encode() if data.isascii() else data
+
+
+def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
+    base, power = call.arguments
+    bases = number_types(function, base)
+    if call.name == "powf":
+        converts = bases != frozenset({FLOAT})
+        return _Typing("float", converts, narrows=converts and (not bases or DOUBLE in bases))
+    powers = number_types(function, power)
+    if not bases or not powers:
+        raise Declined("its arguments are not known to be floats, doubles or integers")
+    name = written_type(function, base)
+    is_paired = name is not None and name == written_type(function, power)
+    pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]
+    results = [_result(function, call, *pair) for pair in pairs]
+    if all(result == base_type for result, (base_type, _) in zip(results, pairs, strict=True)):
+        return _Typing(name or _only(results), converts=False)
+    is_float_square = exponent == 2 and bases == {FLOAT}
+    if is_float_square and _is_stored_as_float(function, call.node):
+        return _Typing("float", converts=False)
+    result = _only(results)
+    return _Typing(result, converts=True, is_exact=is_float_square and result == "double")
+
+
+def _result(function: Function, call: MathCall, base: Type, power: Type) -> Type | None:
+    if is_sycl(function.program):
+        # SYCL has no overload for two different real types.
+        is_matched = call.qualifier == SYCL and not base.is_integer
+        return base if is_matched else sycl_result(call.qualifier, call.name, base, power)
+    agreed = overloaded_result("pow", base, power)
+    return agreed or (DOUBLE if is_for_nvcc_alone(function) else None)
+
+
+def _only(types: list[Type | None]) -> str | None:
+    return types[0].spelling if types[0] and len(set(types)) == 1 else None
+
+
+def _is_stored_as_float(function: Function, call: Node) -> bool:
+    """The exact square of a float, rounded to a float, is the float product."""
+    parent = call.parent
+    if parent is None or (parent.type != "init_declarator" and operator(parent) != "="):
+        return False
+    target = field(parent, "left") or field(parent, "declarator")
+    variable = function.scopes.resolve(target)
+    if target is None or (variable and variable.base_type == "auto"):
+        return False
+    found = type_of(function, target)
+    return found is not None and found.unqualified == FLOAT
+
+
+def _held(
+    function: Function, call: MathCall, value: _Factor, type_: str, names: Names
+) -> _Factor | None:
+    """A new variable that holds the base."""
+    base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(call.node)
+    around = ancestors(call.node)
+    # The outer power's variable might be declared first.
+    is_nested = any(a.type == "call_expression" and callee_name(a) in POWERS for a in around)
+    if not statement or is_nested or in_macro_argument(function, call.node):
+        return None
+    if not hoisting.may_go_first(function, base, statement):
+        return None
+    braced = hoisting.is_unbraced_body(statement) or hoisting.may_be_jumped_over(
+        function, statement
+    )
+    # Braces around a whole `else if` are not worth it.
+    if braced and field(statement, "condition") and effects_of(function, base).is_pure:
+        return None
+    # They would hide a shared sine and cosine from the statements that follow.
+    if braced and not hoisting.is_unbraced_body(statement) and _SINE.search(text(statement)):
+        return None
+    name = names.fresh(_name_for(base))
+    line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
+    edits = _put_before(function, call, statement, line, braced=braced)
+    return _Factor((name,), name, True, edits) if edits else None
+
+
+def exponent_check(function: Function, call: MathCall, exponent: int) -> tuple[Edit, ...]:
+    """Stops the build if someone changes a named exponent, and keeps that name in use."""
+    named, statement = unparenthesized(call.arguments[1]), hoisting.statement_of(call.node)
+    if not statement or hoisting.is_unbraced_body(statement) or "identifier" not in named.type:
+        return ()
+    if not is_constant_expression(function, named) or has_loose_macro(function.program, named):
+        return ()
+    check = b'static_assert(%s == %d, "this power is written out");'
+    line = (check % (_raw(function, named), exponent),)
+    return _put_before(function, call, statement, line, braced=False) or ()
+
+
+def _put_before(
+    function: Function, call: MathCall, statement: Node, line: Pieces, *, braced: bool
+) -> tuple[Edit, ...] | None:
+    part = next(node for node in (call.node, *ancestors(call.node)) if node.parent == statement)
+    until = part.end_byte if field(statement, "condition") else statement.end_byte - 1
+    return hoisting.put_before(function, statement, [line], braced=braced, until=until)
+
+
+def _name_for(base: Node) -> str:
+    if base.type != "binary_expression" or operator(base) not in _OPERATIONS:
+        return "base"
+    word, noun = _OPERATIONS[operator(base)]
+    left, right = (text(side).strip("_") for side in base.named_children)
+    is_plain = left.isidentifier() and right.isidentifier() and len(left + right) <= 20
+    return f"{left}_{word}_{right}" if is_plain and not any(find(base, "call_expression")) else noun
+
+
+def _product(first: Pieces, later: Pieces, count: int) -> Pieces:
+    if count == 1:
+        return first
+    left, right = _halves(first, later, count)
+    if count > 3:
+        left, right = _grouped(left), _grouped(right)
+    return (*left, b" * ", *right)
+
+
+def _halves(first: Pieces, later: Pieces, count: int) -> tuple[Pieces, Pieces]:
+    """The operands of the last multiplication. Equal halves are computed once."""
+    if count <= 3:
+        return _product(first, later, count - 1), later
+    return _product(first, later, count - count // 2), _product(first, later, count // 2)
+
+
+def _rounded(
+    function: Function, call: MathCall, result: bytes, left: Pieces, right: Pieces
+) -> Pieces:
+    """A product that is never fused. Adding a positive zero cannot be optimised away."""
+    if is_sycl(function.program):
+        raise Declined("the product must not be fused, and icpx's fast math would undo any guard")
+    name, zero = {b"double": ("fma", b"0.0"), b"float": ("fmaf", b"0.0f")}.get(
+        result, ("fma", result + b"(0)")
+    )
+    ending = b", %s)" % zero
+    is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
+    if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
+        name, ending = f"__{result[:1].decode()}mul_rn", b")"
+    if not is_library_name(function, name, call.node):
+        raise Declined(f"the product must not be fused, and `{name}` is not the library's here")
+    return (name.encode() + b"(", *left, b", ", *right, ending)
+
+
+def _needs_parentheses(call: Node) -> bool:
+    parent = call.parent
+    if parent is None or parent.type != "binary_expression":
+        return parent is None or parent.type not in _LOOSE_PARENTS
+    is_looser = operator(parent) in ("+", "-") or operator(parent) in COMPARISONS
+    return not is_looser and field(parent, "left") != call

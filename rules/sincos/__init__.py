@@ -1,0 +1,181 @@
+"""Computes the sine and cosine of one angle in one call.
+
+Most of the work in `sin` and `cos` is reducing the angle, with a slow path for large ones that
+holds many registers. Compilers inline all of it for each call; `sincos` does it once.
+
+```cuda
+return make_double2(r * cos(phi), r * sin(phi));
+```
+
+```cuda
+double sin_phi, cos_phi;
+sincos(phi, &sin_phi, &cos_phi);
+return make_double2(r * cos_phi, r * sin_phi);
+```
+
+It pairs `sin` with `cos`, `sinpi` with `cospi` and `__sinf` with `__cosf`, in either precision,
+within a statement or across the statements of a block. Every further call for the same angle reuses
+the result. `__sinf` and `__cosf` are single instructions, so they are tried only where a compiler
+measures the change, or when `--select` names this rule.
+
+**Safe** where the functions are the library's, both work in the same precision, and nothing
+between them can change the angle. Host code gets the C library's `sincos`. HIP has no `sincos` for
+`float`, so where a typedef or a template chooses the precision, `sizeof` picks the function,
+unless nvcc alone builds the file and has measured it. Calls in the body or arguments of a macro are
+left alone.
+
+In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
+"""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.analysis.mathlib import SYCL
+from regfix.analysis.numerics.precision import written_type
+from regfix.analysis.types import type_of
+from regfix.rewrite import hoisting
+from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
+from regfix.rule import Context, Finding, Fix, Merit, rule
+from regfix.semantic.function import Function
+from regfix.source import layout
+from regfix.source.edit import Edit, Span
+from regfix.source.syntax import compact, field, holds, last_name, operator, text, unparenthesized
+
+from .angles import Angle, shared_angles
+
+
+@rule("sincos", __doc__, quick=True)
+def find(function: Function, context: Context) -> Iterator[Finding]:
+    if "constexpr" in function.specifiers:
+        return
+    is_wanted = bool(context.measurements) or "sincos" in context.settings.select
+    angles = [a for a in shared_angles(function) if is_wanted or not a.joint.startswith("__")]
+    names = Names(function)
+    # A header may be shared with a HIP build, and only a compiler shows that the overload is there.
+    is_own_file = function.file.path == function.program.unit.path
+    is_overloaded = bool(context.measurements) and is_own_file and is_for_nvcc_alone(function)
+    for cluster in _clusters(function, angles):
+        edits = [_edits(function, angle, names, is_overloaded) for angle in cluster]
+        if not all(edits):
+            continue
+        quoted = ", ".join(dict.fromkeys(f"`{compact(angle.value)}`" for angle in cluster))
+        fix = Fix(
+            f"compute the sine and cosine of {quoted} with `{cluster[0].joint}`",
+            tuple(edit for each in edits for edit in each or ()),
+            caveat="the last bits of the results can change",
+            claims=tuple(span for angle in cluster for span in _claims(function, angle)),
+            blind=True,
+            promise=0.2 if cluster[0].joint.startswith("__") else 0.8,
+            merit=Merit.CHEAPER_MATH,
+            bundles=("all",),
+        )
+        message = f"the sine and the cosine of {quoted} each reduce the angle anew"
+        yield Finding(function.file.span(cluster[0].calls[0].node), message, (fix,))
+
+
+def _claims(function: Function, angle: Angle) -> list[Span]:
+    return [function.file.span(statement) for statement in angle.statements]
+
+
+def _clusters(function: Function, angles: list[Angle]) -> list[list[Angle]]:
+    """Fixes that claim the same statement are never combined, so those angles share one."""
+    cluster_of = [[index] for index in range(len(angles))]
+    claims = sorted(
+        (span, i) for i, angle in enumerate(angles) for span in _claims(function, angle)
+    )
+    end, holder = 0, 0
+    for span, index in claims:
+        if span.start < end and cluster_of[index] is not cluster_of[holder]:
+            joined = sorted(cluster_of[holder] + cluster_of[index])
+            for member in joined:
+                cluster_of[member] = joined
+        end, holder = max((end, holder), (span.end, index))
+    return [[angles[i] for i in each] for first, each in enumerate(cluster_of) if each[0] == first]
+
+
+def _edits(
+    function: Function, angle: Angle, names: Names, is_overloaded: bool
+) -> tuple[Edit, ...] | None:
+    if merged := _merged_statements(function, angle):
+        return (merged,)
+    file, statement = function.file, angle.statements[0]
+    stem = text(last_name(angle.value)).strip("_")
+    stem = stem if stem.isidentifier() else "angle"
+    sine, cosine = names.fresh(f"sin_{stem}"), names.fresh(f"cos_{stem}")
+    deduced = f"decltype({compact(angle.calls[0].node)})"
+    type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()
+    call = _call(function, angle, sine, cosine, is_overloaded)
+    lines = [(b"%s %s, %s;" % (type_, sine, cosine),), *call]
+    braced = hoisting.is_unbraced_body(statement)
+    added = hoisting.put_before(function, statement, lines, braced=braced, until=statement.end_byte)
+    uses = (
+        Edit.replace(file.span(c.node), sine if "sin" in c.name else cosine) for c in angle.calls
+    )
+    return added and (*added, *uses)
+
+
+def _call(
+    function: Function, angle: Angle, sine: bytes, cosine: bytes, is_overloaded: bool = False
+) -> list[Pieces]:
+    file, joint = function.file, angle.joint.encode()
+    # As plain text, since the call that it stands in is replaced.
+    node = angle.calls[0].arguments[0]
+    value = file.data[node.start_byte : node.end_byte]
+    if angle.joint.startswith(SYCL):
+        return [(b"%s = %s(%s, &%s);" % (sine, joint, value, cosine),)]
+    if angle.precision or is_overloaded:
+        return [(b"%s(%s, &%s, &%s);" % (joint, value, sine, cosine),)]
+    single, double = (
+        b"(%s, (%s *)&%s, (%s *)&%s);" % (value, type_, sine, type_, cosine)
+        for type_ in (b"float", b"double")
+    )
+    test = b"if (sizeof(%s) == sizeof(float)) " % sine
+    return [(test, joint, b"f", single), (b"else ", joint, double)]
+
+
+def _merged_statements(function: Function, angle: Angle) -> Edit | None:
+    """Turns `s = sin(x); c = cos(x);`, or such declarations, into a call that sets both."""
+    file, statements = function.file, angle.statements
+    first, second = statements[0], statements[-1]
+    if len(angle.calls) != 2 or not angle.precision or hoisting.is_unbraced_body(first):
+        return None
+    targets = [_target(function, call, angle) for call in sorted(angle.calls, key=_is_cosine)]
+    sine, cosine = (text(target).encode() for target in targets)
+    whole = Span(file.path, first.start_byte, second.end_byte)
+    written = file.data[whole.start : whole.end]
+    is_adjacent = second in (first, first.next_named_sibling)
+    is_bare = is_adjacent and written == file.code[whole.start : whole.end]
+    if not all(targets) or sine == cosine or first.type != second.type or not is_bare:
+        return None
+    if file.decorations_in(file.start_of(first), whole.end):
+        return None
+    (call,) = _call(function, angle, sine, cosine)
+    if first.type != "declaration":
+        return Edit.replace(whole, *call)
+    gap = layout.newline(file, whole.start) + layout.indent(file, whole.start)
+    declared = b"%s %s, %s;" % (compact(field(first, "type")).encode(), sine, cosine)
+    has_line = b"\n" in written or (first == second and layout.whole_lines(file, first))
+    return Edit.replace(whole, declared, gap if has_line else b" ", *call)
+
+
+def _is_cosine(call: MathCall) -> bool:
+    return "cos" in call.name
+
+
+def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
+    """The plain local variable that a whole statement sets to this call."""
+    parent = call.node.parent
+    statement = parent and parent.parent
+    if parent is None or statement not in angle.statements or statement is None:
+        return None
+    held = sum(holds(statement, each.node) for each in angle.calls)
+    is_declared = parent.type == "init_declarator" and statement.named_child_count == 1 + held
+    target = field(parent, "declarator") if is_declared else field(parent, "left")
+    variable = function.scopes.resolve(target and unparenthesized(target))
+    if not variable or variable.shape or not (is_declared or operator(parent) == "="):
+        return None
+    type_ = type_of(function, variable)
+    fits = type_ is not None and type_.spelling == angle.precision and not type_.volatile
+    return target if fits and variable.base_type != "auto" else None
