@@ -19,6 +19,7 @@ _COMMENT_OR_LITERAL = re.compile(
     re.S | re.X,
 )
 _BRACKET = re.compile(rb"[][(){}]")
+_OPENING = re.compile(rb"\s*\(")
 _ASCII = bytes(range(128)) + b"_" * 128
 _KEEP_LINE_ENDS = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
 
@@ -71,7 +72,19 @@ def identifiers(code: bytes) -> set[str]:
     return {word.decode() for word in set(IDENTIFIER.findall(code))}
 
 
-def closing_bracket(code: bytes, opening: int) -> int | None:
+@lru_cache(maxsize=256)
+def words_in(data: bytes) -> frozenset[str]:
+    """The identifiers of a file's code."""
+    return frozenset(identifiers(lex(data).code))
+
+
+def arguments_end(code: bytes | bytearray, name_end: int) -> int | None:
+    """The offset just past the parentheses that follow a name, if any do."""
+    opening = _OPENING.match(code, name_end)
+    return closing_bracket(code, opening.end() - 1) if opening else None
+
+
+def closing_bracket(code: bytes | bytearray, opening: int) -> int | None:
     """The offset just past the bracket that closes the one at `opening`."""
     depth = 0
     for match in _BRACKET.finditer(code, opening):

@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import prod
 from pathlib import Path
 
 from regfix.source.edit import Span
 from regfix.source.lexing import (
     DIRECTIVE,
     IDENTIFIER,
-    closing_bracket,
+    arguments_end,
     identifiers,
     lex,
     split_arguments,
@@ -18,11 +20,12 @@ from regfix.source.lexing import (
 
 _DEFINE = re.compile(rb"#[ \t]*define[ \t]+(\w+)(?:\(([^)]*)\))?(.*)", re.S)
 _CONTINUATION = re.compile(rb"\\\r?\n")
-_OPENING = re.compile(rb"\s*\(")
 _PARAMETER_USE = re.compile(rb"(\s*##\s*)|(#\s*)?\b([A-Za-z_]\w*)")
 # Past these, an expansion is unknown.
 _MOST_EXPANSIONS = 16
-_LONGEST_EXPANSION = 200_000
+# In bytes read, over all choices of definitions. Each use of a macro counts as some more.
+_BUDGET = 400_000
+_USE_COST = 50
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class Macro:
 class Macros:
     def __init__(self, files: Iterable[tuple[Path, bytes]], flags: Sequence[str] = ()) -> None:
         self._by_name: dict[str, list[Macro]] = defaultdict(list)
+        self._named_by: dict[str, set[str]] = {}
+        self._behind: dict[frozenset[str], set[str]] = {}
+        self._expansions: dict[bytes, list[bytes] | None] = {}
         for macro in _from_flags(flags):
             self._by_name[macro.name].append(macro)
         for path, data in files:
@@ -72,54 +78,72 @@ class Macros:
     def names_behind(self, names: Iterable[str]) -> set[str]:
         """`names`, and every name that the macros among them can expand to, bar pasted ones."""
         found = set(names)
-        pending = [name for name in found if name in self]
-        while pending:
-            for macro in self._by_name[pending.pop()]:
-                new = identifiers(lex(macro.body).code) - set(macro.parameters or ()) - found
-                found |= new
+        macros = frozenset(self._by_name.keys() & found)
+        if macros not in self._behind:
+            behind, pending = set(macros), list(macros)
+            while pending:
+                new = self._names_in(pending.pop()) - behind
+                behind |= new
                 pending += [name for name in new if name in self]
-        return found
+            self._behind[macros] = behind
+        return found | self._behind[macros]
 
     def expansions(self, text: bytes) -> list[bytes] | None:
         """What `text` can become, under each choice of definitions; None if that is too much."""
+        if text not in self._expansions:
+            self._expansions[text] = self._expand(text)
+        found = self._expansions[text]
+        return found and list(found)
+
+    def _names_in(self, name: str) -> set[str]:
+        if name not in self._named_by:
+            self._named_by[name] = {
+                word
+                for macro in self._by_name[name]
+                for word in identifiers(lex(macro.body).code).difference(macro.parameters or ())
+            }
+        return self._named_by[name]
+
+    def _expand(self, text: bytes) -> list[bytes] | None:
         used = sorted(name for name in self.names_behind(identifiers(text)) if name in self)
-        choices: list[dict[str, Macro]] = [{}]
-        for name in used:
-            distinct = {(m.parameters, m.body): m for m in self._by_name[name]}.values()
-            choices = [{**choice, name: macro} for choice in choices for macro in distinct]
-            if len(choices) > _MOST_EXPANSIONS:
-                return None
+        options = [{(m.parameters, m.body): m for m in self._by_name[n]}.values() for n in used]
+        if prod(map(len, options)) > _MOST_EXPANSIONS:
+            return None
+        choices = [dict(zip(used, choice, strict=True)) for choice in product(*options)]
+        expander = _Expander(_BUDGET + len(text) * len(choices))
         try:
-            return list(dict.fromkeys(_expand(text, choice, frozenset()) for choice in choices))
+            return list(dict.fromkeys(expander.expand(text, each, frozenset()) for each in choices))
         except (OverflowError, RecursionError):
             return None
 
 
-def _expand(text: bytes, macros: dict[str, Macro], active: frozenset[str]) -> bytes:
-    lexed = lex(text)
-    text, code = lexed.text, lexed.code
-    parts, at = [], 0
-    for word in IDENTIFIER.finditer(code):
-        macro = macros.get(word[0].decode())
-        if macro is None or word.start() < at or macro.name in active:
-            continue
-        end, arguments = word.end(), []
-        if macro.parameters is not None:
-            opening = _OPENING.match(code, end)
-            closing = opening and closing_bracket(code, opening.end() - 1)
-            if not opening or not closing:
+@dataclass
+class _Expander:
+    budget: int
+
+    def expand(self, text: bytes, macros: dict[str, Macro], active: frozenset[str]) -> bytes:
+        self.budget -= len(text) + _USE_COST
+        if self.budget < 0:
+            raise OverflowError
+        lexed = lex(text)
+        text, code = lexed.text, lexed.code
+        parts, at = [], 0
+        for word in IDENTIFIER.finditer(code):
+            macro = macros.get(word[0].decode())
+            if macro is None or word.start() < at or macro.name in active:
                 continue
-            end = closing
-            arguments = [text[a:b] for a, b in split_arguments(code, opening.end(), end - 1)]
-            if b"##" not in macro.body:
-                arguments = [_expand(argument, macros, active) for argument in arguments]
-        body = _expand(macro.substituted(arguments), macros, active | {macro.name})
-        parts += [text[at : word.start()], b" ", body, b" "]
-        at = end
-    expanded = b"".join([*parts, text[at:]])
-    if parts and len(expanded) > len(text) + _LONGEST_EXPANSION:
-        raise OverflowError
-    return expanded
+            end, arguments = word.end(), []
+            if macro.parameters is not None:
+                if not (closing := arguments_end(code, end)):
+                    continue
+                listed = split_arguments(code, code.index(b"(", end) + 1, closing - 1)
+                end, arguments = closing, [text[a:b] for a, b in listed]
+                if b"##" not in macro.body:
+                    arguments = [self.expand(argument, macros, active) for argument in arguments]
+            body = self.expand(macro.substituted(arguments), macros, active | {macro.name})
+            parts += [text[at : word.start()], b" ", body, b" "]
+            at = end
+        return b"".join([*parts, text[at:]])
 
 
 def _parsed(definition: bytes, span: Span | None, conditional: bool) -> Iterator[Macro]:
