@@ -11,7 +11,7 @@ from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.semantic.function import Function, Role
-from regfix.source.decorations import Disguise, disguises
+from regfix.source.decorations import blanked_macros
 from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
 from regfix.source.macros import Macros
@@ -40,7 +40,8 @@ class Program:
 
     def file(self, path: Path) -> SourceFile:
         if path not in self._files:
-            self._files[path] = parse(path, self.project.read(path), self.dialect, self._disguises)
+            data = self.project.read(path)
+            self._files[path] = parse(path, data, self.dialect, blanked_macros(self.macros, data))
         return self._files[path]
 
     def paths_naming(self, name: str) -> list[Path]:
@@ -144,10 +145,6 @@ class Program:
         kernels = list(filter(self._is_sycl_kernel, self.functions))
         host_only = sycl.LAUNCHERS | {"queue", "main"}
         return set(self._called_from(kernels, lambda f: f.names_used.isdisjoint(host_only)))
-
-    @cached_property
-    def _disguises(self) -> frozenset[Disguise]:
-        return disguises(self.macros)
 
     @cached_property
     def _words(self) -> dict[Path, set[bytes]]:

@@ -11,8 +11,11 @@ from tree_sitter import Language, Node, Parser
 
 from regfix.errors import RegfixError
 from regfix.gpu.targets import Dialect
-from regfix.source.decorations import BUILT_IN_DISGUISES, Decoration, Disguise, hide
+from regfix.source.blanking import Blanking, Decoration
+from regfix.source.branches import show_one_branch
+from regfix.source.decorations import BlankedMacro, hide
 from regfix.source.edit import Span
+from regfix.source.guesses import guess_macros
 from regfix.source.lexing import lex, too_deep_at
 
 # Clang's own default limit is 256; the rest allows for `#if` branches that each open a bracket.
@@ -27,7 +30,11 @@ class SourceFile:
     """
 
     def __init__(
-        self, path: Path, data: bytes, dialect: Dialect, disguises: frozenset[Disguise]
+        self,
+        path: Path,
+        data: bytes,
+        dialect: Dialect,
+        macros: frozenset[BlankedMacro] = frozenset(),
     ) -> None:
         self.path = path
         self.data = data
@@ -38,9 +45,13 @@ class SourceFile:
             raise RegfixError(
                 f"{path}:{self.line(offset)}: brackets nest deeper than the limit of {MAX_NESTING}"
             )
-        visible, self.decorations = hide(self.lexed, disguises)
+        blanking = Blanking(self.lexed)
+        hide(blanking, macros)
+        self.root = _tree(blanking, Parser(_language(dialect)))
+        self.decorations = sorted(blanking.decorations, key=lambda decoration: decoration.start)
         self._decoration_starts = [decoration.start for decoration in self.decorations]
-        self.root = Parser(_language(dialect)).parse(visible).root_node
+        self._heads = blanking.heads
+        self._masked = blanking.masked
 
     def span(self, node: Node) -> Span:
         return Span(self.path, node.start_byte, node.end_byte)
@@ -48,6 +59,19 @@ class SourceFile:
     def line(self, offset: int) -> int:
         """The line of `offset`, from 1."""
         return bisect_right(self._line_starts, offset)
+
+    def is_written(self, node: Node) -> bool:
+        """False for a statement whose `for` or `if` only stands in for a macro."""
+        is_headed = node.type in ("for_statement", "if_statement")
+        return not (is_headed and node.start_byte in self._heads)
+
+    def is_masked(self, start: int, end: int) -> bool:
+        """Whether the range meets code that the tree does not show, and so must not be edited.
+
+        That is a macro at the head of a statement, arguments of a macro that are no expressions,
+        and all of an `#if` that holds part of a statement.
+        """
+        return any(first < end and start < last for first, last in self._masked)
 
     def decorations_in(self, start: int, end: int) -> list[Decoration]:
         starts = self._decoration_starts
@@ -73,16 +97,32 @@ class SourceFile:
 
 
 @lru_cache(maxsize=64)
-def parse(path: Path, data: bytes, dialect: Dialect, disguises: frozenset[Disguise]) -> SourceFile:
-    return SourceFile(path, data, dialect, disguises)
+def parse(path: Path, data: bytes, dialect: Dialect, macros: frozenset[BlankedMacro]) -> SourceFile:
+    return SourceFile(path, data, dialect, macros)
 
 
 def parse_fragment(text: bytes, dialect: Dialect) -> Node | None:
     """The block that holds `text` as statements, such as a macro's expansion; None on an error."""
-    file = SourceFile(Path(), b"void f() {" + text + b"\n;}", dialect, BUILT_IN_DISGUISES)
+    file = SourceFile(Path(), b"void f() {" + text + b"\n;}", dialect)
     if file.root.has_error or file.root.named_child_count != 1:
         return None
     return file.root.named_children[0].child_by_field_name("body")
+
+
+def _tree(blanking: Blanking, parser: Parser) -> Node:
+    """Parses again wherever a repair changes the text."""
+
+    def fails(start: int, end: int) -> bool:
+        return (root.descendant_for_byte_range(start, end) or root).has_error
+
+    parsed = bytes(blanking.text)
+    root = parser.parse(parsed).root_node
+    for repair in (show_one_branch, guess_macros):
+        repair(blanking, fails)
+        if blanking.text != parsed:
+            parsed = bytes(blanking.text)
+            root = parser.parse(parsed).root_node
+    return root
 
 
 @cache

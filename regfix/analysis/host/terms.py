@@ -22,7 +22,6 @@ from regfix.analysis.host.values import (
 from regfix.analysis.host.view import Site, Unproven
 from regfix.semantic.function import Function
 from regfix.semantic.types import builtin
-from regfix.source.decorations import BUILT_IN_DISGUISES
 from regfix.source.file import SourceFile
 from regfix.source.macros import Macro
 from regfix.source.syntax import (
@@ -208,7 +207,7 @@ class Evaluator:
 def _body(use: Site, macro: Macro) -> Site:
     """The macro's value as an expression, on the line of its use."""
     code = b"\n" * (use.line - 1) + b"int value = (" + macro.body + b");"
-    file = SourceFile(use.file.path, code, use.view.dialect, BUILT_IN_DISGUISES)
+    file = SourceFile(use.file.path, code, use.view.dialect)
     value = next(find(file.root, "parenthesized_expression"), None)
     behind = use.view.macros.names_behind([macro.name])
     is_local = use.function and any(use.function.scopes.named(name) for name in behind)

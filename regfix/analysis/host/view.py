@@ -18,7 +18,7 @@ from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.semantic.function import Function
 from regfix.semantic.program import Program
-from regfix.source.decorations import disguises
+from regfix.source.decorations import Position, blanked_macros
 from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
 from regfix.source.syntax import ancestors, enclosing, field, text, walk
@@ -73,8 +73,8 @@ class View(Program):
         super().__init__(project, unit, libclang=False)
         self._opened: dict[Path, SourceFile] = {}
         self._outermost: dict[SourceFile, list[Function]] = {}
-        self._known = disguises(self.macros)
-        kept = {disguise.name for disguise in self._known if not disguise.is_statement}
+        self._known = blanked_macros(self.macros, b"\n".join(map(project.read, self.paths)))
+        kept = {macro.name for macro in self._known if macro.position is Position.DECORATION}
         self._expander = Expander(self.macros, kept)
         self._sites: dict[tuple[str, Path], list[Site]] = {}
 
