@@ -42,11 +42,11 @@ def tracked(root: Path) -> list[Path]:
     """The sources that git holds, which may include some that `.gitignore` lists."""
     if not (git_root(root) and shutil.which("git")):
         return []
-    import subprocess
+    from regfix.system.process import tool_output
 
     # A file-system monitor is a program that the repository names.
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
-    listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
+    listed = tool_output(command, root)
     paths = (root / os.fsdecode(name) for name in listed.split(b"\0"))
     return [path for path in paths if is_source(path) and path.is_file()]
 

@@ -1,7 +1,6 @@
 """Which lines differ from a git revision."""
 
 import os
-import subprocess
 from collections.abc import Callable
 from difflib import SequenceMatcher
 from functools import cache
@@ -10,6 +9,7 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.project.discovery import git_root
 from regfix.source.edit import Span
+from regfix.system.process import tool_output
 
 
 class Changes:
@@ -58,5 +58,4 @@ class Changes:
 
     def _git(self, *arguments: str) -> bytes:
         """Empty where git fails."""
-        done = subprocess.run(["git", *arguments], cwd=self._top, capture_output=True, check=False)
-        return b"" if done.returncode else done.stdout
+        return tool_output(["git", *arguments], self._top)

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Event
 
-from regfix.errors import RegfixError
+# Set when the process is about to end.
+EVERYTHING = Event()
 
-_signals: ContextVar[tuple[Event, ...]] = ContextVar("signals", default=())
+_signals: ContextVar[tuple[Event, ...]] = ContextVar("signals", default=(EVERYTHING,))
 
 
-class CancelledError(RegfixError):
-    """The run was cancelled."""
+class CancelledError(BaseException):
+    """The job was called off. It is no Exception, so that no handler of faults carries on."""
 
 
 @contextmanager
@@ -24,6 +25,10 @@ def cancelled_by(signal: Event) -> Iterator[None]:
         _signals.reset(token)
 
 
+def is_cancelled() -> bool:
+    return any(signal.is_set() for signal in _signals.get())
+
+
 def checkpoint() -> None:
-    if any(signal.is_set() for signal in _signals.get()):
+    if is_cancelled():
         raise CancelledError("cancelled")

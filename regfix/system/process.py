@@ -1,16 +1,24 @@
-"""Runs compilers, so that neither they nor their children outlive a time limit or a cancel."""
+"""Runs programs, so that neither they nor their children outlive a time limit or a cancel."""
 
 import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.errors import CompileError, MissingCompilerError
-from regfix.system.cancel import CancelledError
+from regfix.errors import CompileError, MissingCompilerError, RegfixError
+from regfix.system.cancel import cancelled_by, checkpoint, is_cancelled
+
+# Only the end of a longer log is read.
+_MAX_LOG_BYTES = 16 << 20
+_TOOL_SECONDS = 120.0
+_POLL_SECONDS = 0.05
 
 
 class TimeLimitError(CompileError):
@@ -20,18 +28,61 @@ class TimeLimitError(CompileError):
 @dataclass(frozen=True)
 class Finished:
     status: int
-    # Standard output and standard error, as they came.
-    output: str
+    data: bytes
+    seconds: float
+    timed_out: bool
+
+    @property
+    def output(self) -> str:
+        return self.data.decode(errors="replace").replace("\r\n", "\n")
+
+
+def run(
+    command: str | Sequence[str],
+    directory: Path | None,
+    timeout: float,
+    environment: Mapping[str, str] | None = None,
+    *,
+    given: bytes = b"",
+    with_errors: bool = True,
+) -> Finished:
+    """A string is for the shell. `given` is the standard input. Raises OSError."""
+    checkpoint()
+    is_shell = isinstance(command, str)
+    # Files, since a child left in the background would hold a pipe open.
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as log:
+        os.pwrite(source.fileno(), given, 0)
+        process = subprocess.Popen(
+            command,
+            shell=is_shell,
+            cwd=directory,
+            env={**os.environ, **(environment or {})},
+            stdin=source if given else subprocess.DEVNULL,
+            stdout=log,
+            stderr=log if with_errors else subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        seconds = _wait(process, timeout, end_leftovers=is_shell)
+        checkpoint()
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _MAX_LOG_BYTES) if is_shell else 0)
+        return Finished(process.returncode, log.read(), seconds, seconds >= timeout)
+
+
+def tool_output(command: Sequence[str], directory: Path | None = None, given: bytes = b"") -> bytes:
+    """The standard output of a small tool such as git; empty where it fails."""
+    done = run(command, directory, _TOOL_SECONDS, given=given, with_errors=False)
+    if done.timed_out:
+        raise RegfixError(f"{command[0]} timed out after {_TOOL_SECONDS:g} s and was ended")
+    return b"" if done.status else done.data
 
 
 class Runner:
+    """Runs one job's compilers. Thread-safe."""
+
     def __init__(self, timeout: float, launcher: Sequence[str] = ()) -> None:
         self._timeout = timeout
         self._launcher = launcher
-        # Re-entrant, since a signal handler may cancel.
-        self._lock = threading.RLock()
-        self._running: set[subprocess.Popen[bytes]] = set()
-        self._cancelled = False
+        self._cancelled = threading.Event()
 
     def run(
         self,
@@ -42,55 +93,64 @@ class Runner:
         launched: bool = False,
     ) -> Finished:
         words = [*self._launcher, *command] if launched else command
-        with self._start(words, directory, environment) as process:
-            try:
-                output, _ = process.communicate(timeout=self._timeout)
-            except subprocess.TimeoutExpired:
-                raise TimeLimitError(
-                    f"{Path(command[0]).name} timed out after {self._timeout:g} s and was ended; "
-                    "--timeout sets the limit"
-                ) from None
-            finally:
-                _end(process)
-                with self._lock:
-                    self._running.discard(process)
-        self.raise_if_cancelled()
-        return Finished(process.returncode, output.decode(errors="replace"))
+        try:
+            with cancelled_by(self._cancelled):
+                # Reports and errors are matched in English.
+                done = run(words, directory, self._timeout, {"LANGUAGE": "C", **environment})
+        except OSError as error:
+            raise MissingCompilerError(f"cannot run {words[0]}: {error.strerror}") from None
+        if done.timed_out:
+            raise TimeLimitError(
+                f"{Path(command[0]).name} timed out after {self._timeout:g} s and was ended; "
+                "--timeout sets the limit"
+            )
+        return done
 
     def cancel(self) -> None:
-        with self._lock:
-            self._cancelled = True
-            for process in self._running:
-                _end(process)
+        self._cancelled.set()
 
     def raise_if_cancelled(self) -> None:
-        if self._cancelled:
-            raise CancelledError("cancelled")
-
-    def _start(
-        self, words: Sequence[str], directory: Path, environment: Mapping[str, str]
-    ) -> subprocess.Popen[bytes]:
-        with self._lock:
-            self.raise_if_cancelled()
-            try:
-                process = subprocess.Popen(
-                    words,
-                    cwd=directory,
-                    # Reports and errors are matched in English.
-                    env={**os.environ, "LANGUAGE": "C", **environment},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise MissingCompilerError(f"cannot run {words[0]}: {error.strerror}") from None
-            self._running.add(process)
-            return process
+        with cancelled_by(self._cancelled):
+            checkpoint()
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    # Once it has been waited for, its number may belong to another process.
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+def _wait(process: subprocess.Popen[bytes], timeout: float, *, end_leftovers: bool) -> float:
+    """The seconds that it ran. Popen.wait with a time limit polls, which would blur them."""
+    start, over, seconds = time.perf_counter(), threading.Event(), None
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS):
+            if is_cancelled() or time.perf_counter() - start >= timeout:
+                end_family(process.pid)
+
+    watcher = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
+    try:
+        watcher.start()
+        # Left unreaped, so that its number cannot pass to another process yet.
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        seconds = time.perf_counter() - start
+    finally:
+        over.set()
+        if seconds is None or end_leftovers:
+            end_family(process.pid)
+        if watcher.is_alive():
+            watcher.join()
+        process.wait()
+    return seconds
+
+
+def end_family(leader: int) -> None:
+    """Kills a process, its session and their descendants: `timeout` leaves the process group."""
+    import psutil
+
+    family = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if leader in (pid, os.getsid(pid)):
+                member = psutil.Process(pid)
+                family |= {member, *member.children(recursive=True)}
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            member.kill()

@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -13,9 +12,10 @@ from pathlib import Path
 from regfix.engine.results import Progress
 from regfix.plan.patch import Patch
 from regfix.project.project import Project
+from regfix.system.pool import Pool
+from regfix.system.process import Finished, run
 from regfix.timing.commands import CommandError, Commands
 from regfix.timing.scratch import Snapshot, mirror, redirect
-from regfix.timing.shell import Run, Shell
 
 ORIGINAL: Patch = ()
 
@@ -44,7 +44,6 @@ class Workbench:
         progress: Progress | None,
     ) -> None:
         self.commands = commands
-        self.shell = Shell(commands.time_limit)
         self._project = project
         self._sources = sources
         self._bases = (folder / f"{number:03}" for number in count())
@@ -60,12 +59,12 @@ class Workbench:
         """Builds side by side, and returns when the machine is quiet again."""
         copies = [self._copy(patch) for patch in patches]
         jobs = self._project.settings.jobs or min(_PARALLEL_BUILDS, os.cpu_count() or 1)
-        with ThreadPoolExecutor(jobs) as pool:
+        with Pool(jobs) as pool:
             try:
                 for done, _ in enumerate(pool.map(self._build, patches, copies)):
                     self._progress("Running --build", done + 1, len(patches))
             except BaseException:
-                self.shell.close()
+                pool.cancel()
                 raise
 
     def passes(self, patch: Patch) -> bool:
@@ -119,20 +118,34 @@ class Workbench:
                 self._run("--build", self.commands.build, copy)
 
     def _measure(self, copy: _Copy) -> float:
-        run = self._run("--bench", self.commands.bench or "", copy)
+        done = self._run("--bench", self.commands.bench or "", copy)
         if not self.commands.metric:
-            return run.seconds
-        figures = self.commands.figures(run.output)
+            return done.seconds
+        figures = self.commands.figures(done.output)
         self._figure_count = self._figure_count or len(figures)
         if len(figures) != self._figure_count:
             counts = f"{len(figures)} times, and at first {self._figure_count} times"
-            raise CommandError(f"--bench-metric matched {counts}", run.output)
+            raise CommandError(f"--bench-metric matched {counts}", done.output)
         return 1 / sum(figures) if self.commands.higher_is_better else sum(figures)
 
-    def _run(self, option: str, command: str, copy: _Copy) -> Run:
+    def _run(self, option: str, command: str, copy: _Copy) -> Finished:
+        """Raises CommandError, naming `option`, unless the command ends in time with status 0."""
         folder = mirror(copy.base, Path.cwd())
         folder.mkdir(parents=True, exist_ok=True)
-        return self.shell.run(option, redirect(command, self._project.root, copy.base), folder)
+        command, limit = redirect(command, self._project.root, copy.base), self.commands.time_limit
+        try:
+            done = run(command, folder, limit, {"PWD": str(folder), "OLDPWD": str(folder)})
+        except OSError as error:
+            raise CommandError(f"{option} could not be started: {error.strerror}") from None
+        if done.timed_out:
+            cause = f"timed out after {limit:g} s (--command-timeout) and was ended"
+        elif done.status < 0:
+            cause = f"was killed by signal {-done.status}"
+        elif done.status:
+            cause = f"failed with exit status {done.status}"
+        else:
+            return done
+        raise CommandError(f"{option} {cause}", done.output)
 
     @contextmanager
     def _noting_failure(self, patch: Patch, copy: _Copy) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable
+
+from regfix.system.process import tool_output
 
 # nvcc puts a hash of the file's path and text into the names of things with internal linkage.
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
@@ -26,15 +27,10 @@ def demangle(symbols: Iterable[str]) -> dict[str, str]:
     if not mangled or not shutil.which("c++filt"):
         return names
     # The C++ runtime's own demangler gives up on the long symbols of Kokkos and SYCL kernels.
-    done = subprocess.run(
-        ["c++filt", "--no-recurse-limit"],
-        input="\n".join(mangled) + "\n",
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    given = "".join(f"{symbol}\n" for symbol in mangled).encode()
+    lines = tool_output(["c++filt", "--no-recurse-limit"], given=given).decode().splitlines()
     # A SYCL kernel's symbol is that of the name of a type.
-    readable = [line.removeprefix("typeinfo name for ") for line in done.stdout.splitlines()]
+    readable = [line.removeprefix("typeinfo name for ") for line in lines]
     return names | dict(zip(mangled, readable, strict=False))
 
 
