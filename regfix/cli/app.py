@@ -15,6 +15,8 @@ import typer
 from regfix import __version__
 from regfix.cli.streams import Status, tell
 from regfix.errors import RegfixError
+from regfix.system.cancel import EVERYTHING, CancelledError
+from regfix.system.shutdown import shut_down
 
 # In the order of `--help`. Each is a function in the module of its name, and returns its exit
 # code, or None for 0.
@@ -29,9 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000)
     words = list(sys.argv[1:] if arguments is None else arguments)
     split = words.index("--") if "--" in words else len(words)
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     app = typer.Typer(
@@ -45,6 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name in [word for word in words[:1] if word in COMMANDS] or COMMANDS:
         app.command()(_guarded(getattr(import_module(f"regfix.cli.{name}"), name)))
     app(words[:split], prog_name="regfix", obj=words[split + 1 :])
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    # A second signal must not break into the undoing of a half-made patch.
+    if not EVERYTHING.is_set():
+        shut_down(Status.ERROR)
+        raise KeyboardInterrupt
 
 
 def _print_version(asked: bool) -> None:
@@ -68,7 +77,7 @@ def _guarded(command: Callable[..., Status | None]) -> Callable[..., None]:
         try:
             status = command(**options) or Status.OK
             sys.stdout.flush()
-        except (Exception, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt, CancelledError) as error:
             if os.environ.get("REGFIX_TRACEBACK"):
                 raise
             _explain(error)
@@ -82,7 +91,7 @@ def _explain(error: BaseException) -> None:
     if isinstance(error, BrokenPipeError):
         # The reader has left, as `head` does. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    elif isinstance(error, KeyboardInterrupt):
+    elif isinstance(error, KeyboardInterrupt | CancelledError):
         tell("error", "interrupted")
     elif isinstance(error, RegfixError | OSError):
         tell("error", str(error))

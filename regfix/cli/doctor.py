@@ -18,10 +18,9 @@ Diagnosis = tuple[Part, list[str]]
 @with_run({"arch": FILES["arch"], "compiler": COMPILING["compiler"]})
 def doctor(run: Run) -> None:
     """Show the compilers found, and how to get a missing one."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from regfix import __version__
     from regfix.system.installs import cache_folder
+    from regfix.system.pool import Pool
     from regfix.system.process import Runner
     from regfix.toolchains.find.choice import choose_targets
 
@@ -42,13 +41,10 @@ def doctor(run: Run) -> None:
         command = shlex.join(found.candidate.command)
         return (found.version, "green"), [command, *(f"passed over {why}" for why in passed)]
 
-    with progress() as show, ThreadPoolExecutor() as pool:
+    with progress() as show, Pool() as pool:
         if show:
             show("building a probe kernel with each compiler", 0, 1)
-        try:
-            diagnoses = list(pool.map(lambda case: diagnose(*case), cases))
-        finally:
-            runner.cancel()
+        diagnoses = list(pool.map(lambda case: diagnose(*case), cases))
     screen = Screen()
     screen.line((f"regfix {__version__}", "bold"))
     screen.line(("project  ", "dim"), display(run.root))

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -18,6 +17,7 @@ from regfix.project.unit import Unit
 from regfix.search.subject import Subject, measured
 from regfix.semantic.function import Function
 from regfix.semantic.program import Program
+from regfix.system.pool import Pool
 from regfix.toolchains.signature import parse_signature
 from regfix.toolchains.toolbox import Toolbox
 
@@ -67,7 +67,7 @@ class Surveyor:
         """The kernels of an edited view of the unit, for all of its targets."""
         own = {path: view[path] for path in (unit.path, *unit.headers) if path in view}
         targets = self.toolbox.targets(unit)
-        with ThreadPoolExecutor(max(len(targets), 1)) as pool:
+        with Pool(max(len(targets), 1)) as pool:
             reports = pool.map(lambda target: self.toolbox.measure(unit, target, own), targets)
             return [resources for report in reports for resources in report]
 

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from typing import TypeVar
 
 from regfix.engine.results import Progress
+from regfix.system.cancel import checkpoint
+from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
 Item = TypeVar("Item")
@@ -24,15 +26,16 @@ class Workers:
     def map(
         self, doing: str, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
-        with ThreadPoolExecutor(self._threads) as pool:
+        with Pool(self._threads) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 pending = set(futures)
                 while pending:
+                    checkpoint()
                     self._progress(doing, len(futures) - len(pending), len(futures))
                     pending = wait(pending, timeout=_TICK_SECONDS).not_done
             except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
+                pool.cancel()
                 self._toolbox.cancel()
                 raise
         return [future.result() for future in futures]

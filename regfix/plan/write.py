@@ -10,6 +10,8 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.plan.patch import FilePatch, Patch
 from regfix.project.files import describe, display, read_bytes
+from regfix.system.cancel import checkpoint
+from regfix.system.shutdown import FINISH_FIRST
 
 _ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
@@ -17,7 +19,8 @@ _ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 def write_patch(patch: Patch) -> None:
     """Whatever needs disk space is done first, so that both committing and undoing only rename."""
     files = _by_real_path(patch)
-    with ExitStack() as scratch:
+    with FINISH_FIRST, ExitStack() as scratch:
+        checkpoint()
         staged = {}
         for path, file in files.items():
             try:

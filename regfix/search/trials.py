@@ -1,7 +1,6 @@
 """Measures one round's variants of all of a unit's kernels in as few compiles as will do."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from regfix.search.subject import Subject, paired
 from regfix.search.verdict import Pair, memory_cost, occupancy_value
 from regfix.semantic.program import Program
 from regfix.source.edit import apply_edits, by_path
+from regfix.system.pool import Pool
 
 Trial = tuple[Subject, Variant]
 # None where the variant does not compile.
@@ -59,7 +59,7 @@ class Trials:
         jobs = [partial(self._run_clones, batch) for batch in _batches(clones)]
         jobs += [partial(self._run_in_place, lane) for lane in self._lanes(alone)]
         results: Results = dict.fromkeys(trials)
-        with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+        with Pool(max(len(jobs), 1)) as pool:
             for done in [pool.submit(job) for job in jobs]:
                 results.update(done.result())
         return results

@@ -16,6 +16,7 @@ from regfix.server.editor import Editor, Options, read_options
 from regfix.server.measuring import Measurer
 from regfix.server.optimising import Optimiser
 from regfix.server.workspace import Workspace
+from regfix.system.shutdown import shut_down
 
 
 class Session:
@@ -51,7 +52,7 @@ class Session:
                 self.checker.check(includer)
 
     def end(self) -> None:
-        """Returns once no compiler is left running."""
+        """Returns once every job has stopped."""
         for lane in (self.optimiser.lane, self.measurer.lane, *self.checker.lanes):
             lane.close()
 
@@ -80,13 +81,17 @@ def serve() -> None:
     try:
         server.start_io(stdout=replies)
     finally:
-        if server.session:
-            server.session.end()
+        _end_jobs(0)
+
+
+def _end_jobs(status: int) -> None:
+    shut_down(status)
+    if server.session:
+        server.session.end()
 
 
 def _terminate(number: int, _frame: FrameType | None) -> None:
-    if server.session:
-        server.session.end()
+    _end_jobs(128 + number)
     os._exit(128 + number)  # a normal exit would wait for the thread that reads stdin
 
 

@@ -7,12 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from regfix.engine.results import Progress
+from regfix.system.cancel import cancelled_by, checkpoint
 
 Result = TypeVar("Result")
-
-
-class _CancelledError(Exception):
-    """Raised from a progress callback, which is how the engine is told to stop."""
 
 
 class Lane:
@@ -20,35 +17,35 @@ class Lane:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(max_workers=1)
-        self._closed = threading.Event()
 
     async def run(self, job: Callable[[], Result]) -> Result:
-        """If the caller is cancelled while the job still waits, it never starts."""
-        return await asyncio.wrap_future(self._thread.submit(job))
+        """Cancelling the caller ends the job's compilers, and the job at its next checkpoint."""
+        abandoned = threading.Event()
+        try:
+            return await asyncio.wrap_future(self._thread.submit(cancelled_by(abandoned)(job)))
+        finally:
+            abandoned.set()
 
     async def run_stoppable(
         self, job: Callable[[Progress], Result], report: Progress | None = None
     ) -> Result:
-        """Cancelling the caller ends the job and its compilers. `report` runs on this thread."""
+        """As `run`, with each step of progress a checkpoint. `report` runs on this thread."""
         loop = asyncio.get_running_loop()
-        abandoned = threading.Event()
 
         def relay(doing: str, done: int, total: int) -> None:
-            if report and not abandoned.is_set():
+            if report:
                 report(doing, done, total)
 
         def progress(doing: str, done: int, total: int) -> None:
-            if abandoned.is_set() or self._closed.is_set():
-                raise _CancelledError
+            checkpoint()
             loop.call_soon_threadsafe(relay, doing, done, total)
 
         try:
             return await self.run(lambda: job(progress))
         finally:
-            abandoned.set()
+            report = None
 
     def close(self) -> None:
-        self._closed.set()
         self._thread.shutdown(cancel_futures=True)
 
 
@@ -79,5 +76,5 @@ class Tasks:
     def _finished(self, key: str, task: asyncio.Task[None]) -> None:
         if self._running.get(key) is task:
             del self._running[key]
-        if not task.cancelled() and (error := task.exception()):
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._on_error(error)

@@ -1,7 +1,6 @@
 """The main job: from paths to a measured patch."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from regfix.engine.suggest.memo import Memo
 from regfix.engine.workers import Workers
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def suggest(
 
         return Suggestion(project, scope, toolbox, workers, alternatives)
 
-    with ThreadPoolExecutor(1) as pool:
+    with Pool(1) as pool:
         try:
             # The parser and the rules take half as long to load as a small file does to compile.
             if project.settings.verify and len(scope.units) == 1:

@@ -1,7 +1,6 @@
 """One run of `suggest`: survey, search, settle, and describe."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from regfix.engine.candidates import Inspector
@@ -25,6 +24,7 @@ from regfix.search.subject import Subject
 from regfix.search.verdict import Verdict
 from regfix.semantic.program import Program
 from regfix.source.edit import Span
+from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
 
@@ -114,7 +114,7 @@ class Suggestion:
         """The patch, and beside it the patches that further options would give."""
         allowed = {subject: self._winners(subject, self.permission) for subject in self.searched}
         quiet = Workers(self.surveyor.toolbox, self.project.settings.jobs, None)
-        with ThreadPoolExecutor() as pool:
+        with Pool() as pool:
             offers = [
                 pool.submit(settle, self.surveyor, quiet, ranked, permission)
                 for permission, ranked in self._better_with_options().items()
