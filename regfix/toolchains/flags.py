@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from regfix.project.command import options
-from regfix.toolchains.find.compilers import Family
+from regfix.toolchains.compiler import Family
 
 Option = tuple[str, str | None]
 

@@ -12,7 +12,7 @@ from regfix.gpu.targets import Target, Vendor
 from regfix.project.files import display
 from regfix.project.unit import Unit
 from regfix.system.process import Runner
-from regfix.toolchains.find.compilers import Candidate, Compiler
+from regfix.toolchains.compiler import Candidate, Compiler
 from regfix.toolchains.views import View
 
 _SHOWN_LINES = 20

@@ -1,8 +1,8 @@
-"""Kernel symbols: made the same from one compile to the next, and made readable."""
+"""Kernel symbols: made the same in every compile, made readable, and followed through calls."""
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from regfix.system.process import tool_output
 
@@ -40,3 +40,14 @@ def range_twin_of(name: str, names: Iterable[str]) -> str | None:
         return None
     inner = name.removesuffix(">").rstrip()
     return next((other for other in names if inner.endswith((f"<{other}", f", {other}"))), None)
+
+
+def reachable(kernel: str, callees: Mapping[str, Iterable[str]]) -> set[str]:
+    """The kernel and every function of `callees` that it calls, directly or not."""
+    seen = {kernel}
+    pending = [kernel]
+    while pending:
+        new = {name for name in callees.get(pending.pop(), ()) if name in callees} - seen
+        seen |= new
+        pending += new
+    return seen

@@ -20,8 +20,8 @@ from regfix.system.once import Once
 from regfix.system.process import Runner
 from regfix.toolchains import flags, views
 from regfix.toolchains.backends import backend
+from regfix.toolchains.compiler import Compiler, Family
 from regfix.toolchains.find.choice import choose_targets
-from regfix.toolchains.find.compilers import Compiler, Family
 from regfix.toolchains.find.discovery import find_compiler
 from regfix.toolchains.job import Job, RefusedError
 from regfix.toolchains.liveness import Profile, profiles

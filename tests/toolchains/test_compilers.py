@@ -14,8 +14,8 @@ from regfix.project.unit import Unit
 from regfix.semantic.clang.headers import vendor_include_flags
 from regfix.system import installs
 from regfix.system.cancel import CancelledError
+from regfix.toolchains.compiler import Family
 from regfix.toolchains.find import choice
-from regfix.toolchains.find.compilers import Family
 from regfix.toolchains.find.local_gpu import local_gpu
 from regfix.toolchains.flags import for_family
 

@@ -7,8 +7,8 @@ from regfix.gpu.architectures import AMD, chip
 from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Target
 from regfix.toolchains import flags
-from regfix.toolchains.calls import reachable
 from regfix.toolchains.job import Job
+from regfix.toolchains.symbols import reachable
 
 WHOLE_BUILD = ("-c",)
 FRONT_END = ("-S",)

@@ -2,57 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from pathlib import Path
 
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.semantic.clang.headers import clang_cuda_flags
 from regfix.system import installs
+from regfix.toolchains.compiler import Candidate, Origin
 
 # conda-forge's clang would use its own C++ library, and miss the user's /usr/include.
 _SYSTEM_GCC = "--gcc-toolchain=/usr"
-
-
-class Origin(StrEnum):
-    GIVEN = "given"
-    SYSTEM = "system"
-    # NVIDIA's wheels, or what the install script fetched.
-    PACKAGED = "packaged"
-
-
-class Family(StrEnum):
-    """How a compiler's flags are spelt."""
-
-    CLANG = "clang"
-    NVCC = "nvcc"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    command: tuple[str, ...]
-    origin: Origin
-    # Go before the user's flags, which override them.
-    flags: tuple[str, ...] = ()
-    # Folders with the programs that it calls by name.
-    path: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Compiler:
-    candidate: Candidate
-    family: Family
-    # Such as "clang 19.1.7".
-    version: str
-    # The programs and libraries that it really uses, behind any wrapper script.
-    parts: tuple[str, ...] = ()
-    # Changes whenever one of them does.
-    identity: str = ""
-
-    def tool(self, name: str) -> str | None:
-        """A program that belongs to this compiler's toolkit."""
-        folders = dict.fromkeys(str(Path(part).parent) for part in self.parts)
-        return shutil.which(name, path=":".join(folders))
 
 
 def candidates(dialect: Dialect, vendor: Vendor, given: tuple[str, ...]) -> Iterator[Candidate]:

@@ -17,14 +17,8 @@ from regfix.system import cache
 from regfix.system.process import Runner
 from regfix.toolchains import flags
 from regfix.toolchains.backends import backend
-from regfix.toolchains.find.compilers import (
-    Candidate,
-    Compiler,
-    Family,
-    Origin,
-    candidates,
-    how_to_get,
-)
+from regfix.toolchains.compiler import Candidate, Compiler, Family, Origin
+from regfix.toolchains.find.compilers import candidates, how_to_get
 from regfix.toolchains.job import Job, RefusedError, environment
 from regfix.toolchains.views import View
 

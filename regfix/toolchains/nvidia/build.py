@@ -11,12 +11,11 @@ from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Dialect
 from regfix.project.files import display
 from regfix.toolchains import flags
-from regfix.toolchains.calls import reachable
+from regfix.toolchains.compiler import Family
 from regfix.toolchains.elf import sections
-from regfix.toolchains.find.compilers import Family
 from regfix.toolchains.job import Job, RefusedError
 from regfix.toolchains.nvidia.ptxas import Function, parse_report
-from regfix.toolchains.symbols import stable_symbol
+from regfix.toolchains.symbols import reachable, stable_symbol
 
 WHOLE_BUILD = ("-c",)
 FRONT_END = ("-S",)
