@@ -29,29 +29,29 @@ def report(project: Project, paths: Iterable[Path], progress: Progress | None = 
 def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelResult]:
     """The kernels in scope, by their place. A header's have the figures from all of its units."""
     results: dict[Span, KernelResult] = {}
-    for subject in (subject for survey in surveys for subject in survey.subjects):
-        kernel = subject.kernel
-        if scope.covers(kernel, subject.functions):
-            result = results.get(kernel.span) or kernel_result(kernel)
-            before = tuple(dict.fromkeys((*result.before, *subject.before)))
-            results[kernel.span] = replace(result, before=before)
-    for kernel in (kernel for survey in surveys for kernel in _not_compiled(survey)):
+    for kernel in (kernel for survey in surveys for kernel in survey.kernels):
+        function = kernel.function
+        if scope.covers(function, kernel.functions):
+            result = results.get(function.span) or kernel_result(function)
+            before = tuple(dict.fromkeys((*result.before, *kernel.before)))
+            results[function.span] = replace(result, before=before)
+    for function in (function for survey in surveys for function in _not_compiled(survey)):
         if (
-            kernel.span not in results
-            and scope.names(kernel.file.path)
-            and scope.covers(kernel, [kernel])
+            function.span not in results
+            and scope.names(function.file.path)
+            and scope.covers(function, [function])
         ):
-            why = "it is not instantiated" if kernel.template else "it is unused, or under an #if"
+            why = "it is not instantiated" if function.template else "it is unused, or under an #if"
             skipped = f"the compiler made no code for it: {why}"
-            results[kernel.span] = replace(kernel_result(kernel), skipped=skipped)
+            results[function.span] = replace(kernel_result(function), skipped=skipped)
     return results
 
 
 def _not_compiled(survey: Survey) -> list[Function]:
     """A kernel that only runs lambdas was compiled, though its figures are listed under those."""
-    compiled = {subject.kernel for subject in survey.subjects}
-    lambdas = (subject for subject in survey.subjects if subject.kernel.is_lambda)
-    runners = {parse_signature(m.resources.name).name for s in lambdas for m in s.before}
+    compiled = {kernel.function for kernel in survey.kernels}
+    lambdas = (kernel for kernel in survey.kernels if kernel.function.is_lambda)
+    runners = {parse_signature(m.resources.name).name for k in lambdas for m in k.before}
     return [k for k in survey.program.kernels if k not in compiled and k.name not in runners]
 
 

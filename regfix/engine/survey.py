@@ -14,7 +14,7 @@ from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.search.subject import Subject, measured
+from regfix.search.kernel import Kernel, measured
 from regfix.semantic.function import Function
 from regfix.semantic.program import Program
 from regfix.system.pool import Pool
@@ -26,7 +26,7 @@ from regfix.toolchains.toolbox import Toolbox
 class Survey:
     program: Program
     targets: tuple[Target, ...]
-    subjects: tuple[Subject, ...]
+    kernels: tuple[Kernel, ...]
     # Kernels with no function in the user's files: a library's, or made by a macro.
     strays: tuple[Measurement, ...]
 
@@ -97,10 +97,10 @@ def _may_hide_kernels(program: Program) -> bool:
     return any(program.paths_naming(word) for word in words)
 
 
-def _subject(kernel: Function, compiled: list[Resources]) -> Subject:
+def _subject(kernel: Function, compiled: list[Resources]) -> Kernel:
     program = kernel.program
     workload = workload_of(kernel)
     roots = [kernel, *(f for resources in compiled for f in functors(program, resources.name))]
     functions = dict.fromkeys(function for root in roots for function in program.reach(root))
     before = tuple(measured_as_launched(resources, workload) for resources in compiled)
-    return Subject(kernel, workload, before, tuple(functions))
+    return Kernel(kernel, workload, before, tuple(functions))

@@ -7,7 +7,7 @@ from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import residency_assumption
 from regfix.analysis.launch.shape import launch_shape
 from regfix.gpu.resources import Measurement, Resources
-from regfix.search.subject import measured
+from regfix.search.kernel import measured
 from regfix.search.verdict import Workload
 from regfix.semantic.function import Function
 from regfix.toolchains.signature import parse_signature

@@ -12,7 +12,7 @@ from regfix.analysis.sycl.kernels import launch_around
 from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Dialect
 from regfix.search.candidate import Variant, edits_of
-from regfix.search.subject import Subject, pair, paired
+from regfix.search.kernel import Kernel, pair, paired
 from regfix.search.verdict import Pair
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.program import Program
@@ -34,20 +34,20 @@ _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 
 @dataclass(frozen=True)
 class Clone:
-    subject: Subject
+    kernel: Kernel
     variant: Variant
     # The instantiations to measure.
     sample: tuple[Measurement, ...]
 
 
-def can_clone(subject: Subject, variant: Variant) -> bool:
+def can_clone(kernel: Kernel, variant: Variant) -> bool:
     """Whether a copy under a new name would be compiled just as the edited original."""
-    kernel, program = subject.kernel, subject.kernel.program
-    arguments = (parse_signature(m.resources.name).template_arguments for m in subject.before)
-    is_named = kernel.role is Role.KERNEL and not any("lambda" in text for text in arguments)
-    if not (is_named and _is_free(kernel)) and not _launch_of(kernel):
+    entry, program = kernel.function, kernel.function.program
+    arguments = (parse_signature(m.resources.name).template_arguments for m in kernel.before)
+    is_named = entry.role is Role.KERNEL and not any("lambda" in text for text in arguments)
+    if not (is_named and _is_free(entry)) and not _launch_of(entry):
         return False
-    functions = _functions_to_copy(subject, variant)
+    functions = _functions_to_copy(kernel, variant)
     copied = {function.name for function in functions}
     for function in functions:
         span = _extent(function)
@@ -85,7 +85,7 @@ def figures_of(clones: Sequence[Clone], compiled: Iterable[Resources]) -> list[l
             numbered[int(tag[1] or tag[2])].append(replace(resources, name=name))
     return [
         _in_name_order(clone, numbered[number])
-        if clone.subject.kernel.is_lambda
+        if clone.kernel.function.is_lambda
         else paired(clone.sample, numbered[number])
         for number, clone in enumerate(clones)
     ]
@@ -99,7 +99,7 @@ def blamed(error: str) -> set[int]:
 
 def _in_name_order(clone: Clone, compiled: list[Resources]) -> list[Pair] | None:
     """A lambda's clones have other names than it has, but its instantiations sort alike."""
-    before = sorted(clone.subject.before, key=lambda m: (m.resources.target, m.resources.name))
+    before = sorted(clone.kernel.before, key=lambda m: (m.resources.target, m.resources.name))
     if len(before) != len(compiled):
         return None
     after = dict(zip(before, sorted(compiled, key=lambda r: (r.target, r.name)), strict=True))
@@ -107,7 +107,7 @@ def _in_name_order(clone: Clone, compiled: list[Resources]) -> list[Pair] | None
 
 
 def _insertions(clone: Clone, number: int) -> Iterator[Edit]:
-    kernel, *helpers = functions = _functions_to_copy(clone.subject, clone.variant)
+    kernel, *helpers = functions = _functions_to_copy(clone.kernel, clone.variant)
     names = {function.name for function in functions if not function.is_lambda}
     for helper in helpers:
         copy = _copy(helper.span, helper, edits_of(clone.variant), names, number)
@@ -155,15 +155,15 @@ def _is_include(edit: Edit) -> bool:
     return is_insertion and any(isinstance(p, bytes) and _HEADING.search(p) for p in edit.pieces)
 
 
-def _functions_to_copy(subject: Subject, variant: Variant) -> list[Function]:
+def _functions_to_copy(kernel: Kernel, variant: Variant) -> list[Function]:
     """The edited functions and their callers up to the kernel, with all their overloads."""
-    kernel = subject.kernel
-    helpers = kernel.program.reach(kernel)[1:]
+    entry = kernel.function
+    helpers = entry.program.reach(entry)[1:]
     spans = [edit.span for edit in edits_of(variant)]
     names = {f.name for f in helpers if any(f.span.contains(span) for span in spans)}
     while callers := {f.name for f in helpers if f.names_used & names} - names:
         names |= callers
-    return [kernel, *(helper for helper in helpers if helper.name in names)]
+    return [entry, *(helper for helper in helpers if helper.name in names)]
 
 
 def _is_free(function: Function) -> bool:

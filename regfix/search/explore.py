@@ -8,10 +8,10 @@ from itertools import islice
 from regfix.project.settings import Effort
 from regfix.search.candidate import Candidate, Read, Variant, in_order
 from regfix.search.effort import Budget, budget_for
-from regfix.search.ledger import Entry, Ledger, Permission
+from regfix.search.kernel import Kernel
 from regfix.search.paring import pare
 from regfix.search.proposals import Proposer
-from regfix.search.subject import Subject
+from regfix.search.results import Entry, Permission, Results
 from regfix.search.trials import Trials, code_bytes, sample
 from regfix.search.verdict import memory_cost
 
@@ -23,48 +23,48 @@ _OFFER_SHARE = 0.25
 
 
 def explore(
-    candidates: Mapping[Subject, Sequence[Candidate]],
+    candidates: Mapping[Kernel, Sequence[Candidate]],
     trials: Trials,
     permission: Permission,
     effort: Effort,
     read: Read,
-) -> dict[Subject, Ledger]:
-    ledgers = {subject: Ledger(subject) for subject in candidates}
+) -> dict[Kernel, Results]:
+    results = {kernel: Results(kernel) for kernel in candidates}
     running = {
-        subject: _KernelSearch(ledgers[subject], each, trials, permission, effort, read).rounds()
-        for subject, each in candidates.items()
+        kernel: _KernelSearch(results[kernel], each, trials, permission, effort, read).rounds()
+        for kernel, each in candidates.items()
         if each
     }
     while wanted := [
-        (subject, variant)
-        for subject, rounds in running.items()
-        for variant in _next_round(rounds, ledgers[subject])
+        (kernel, variant)
+        for kernel, rounds in running.items()
+        for variant in _next_round(rounds, results[kernel])
     ]:
         log.debug("round of %d variants", len(wanted))
-        for (subject, variant), pairs in trials.run(wanted).items():
-            ledgers[subject].record(variant, pairs)
-            _log(ledgers[subject], variant)
-    return ledgers
+        for (kernel, variant), pairs in trials.run(wanted).items():
+            results[kernel].record(variant, pairs)
+            _log(results[kernel], variant)
+    return results
 
 
-def _next_round(rounds: Iterator[list[Variant]], ledger: Ledger) -> list[Variant]:
-    untried = ([v for v in dict.fromkeys(each) if v not in ledger.tried] for each in rounds)
+def _next_round(rounds: Iterator[list[Variant]], results: Results) -> list[Variant]:
+    untried = ([v for v in dict.fromkeys(each) if v not in results.tried] for each in rounds)
     return next(filter(None, untried), [])
 
 
 class _KernelSearch:
     def __init__(
         self,
-        ledger: Ledger,
+        results: Results,
         candidates: Sequence[Candidate],
         trials: Trials,
         permission: Permission,
         effort: Effort,
         read: Read,
     ) -> None:
-        self.ledger = ledger
-        self.subject = ledger.subject
-        self.proposer = Proposer(ledger, candidates, permission, read)
+        self.results = results
+        self.kernel = results.kernel
+        self.proposer = Proposer(results, candidates, permission, read)
         self.trials = trials
         self.permission = permission
         self.effort = effort
@@ -73,39 +73,39 @@ class _KernelSearch:
         yield from self._open()
         budget = self._budget()
         for count in budget.rounds[1:]:
-            if self._is_relieved() or (not self.subject.is_pressured and not self._has_moved()):
+            if self._is_relieved() or (not self.kernel.is_pressured and not self._has_moved()):
                 break
             following = self.proposer.following
             yield self._mixed(following(beyond=False), following(beyond=True), count, budget)
-        yield from pare(self.ledger, self.permission, max(budget.rounds[1], 4))
+        yield from pare(self.results, self.permission, max(budget.rounds[1], 4))
 
     def _open(self) -> Iterator[list[Variant]]:
         budget, opening = self._budget(), self.proposer.opening
         variants = self._mixed(
             opening(beyond=False), opening(beyond=True), budget.rounds[0], budget
         )
-        if not self.trials.clones(self.subject):
+        if not self.trials.clones(self.kernel):
             yield variants
             return
         # An unedited clone shows whether clones of this kernel compile as the kernel does.
         yield [_UNEDITED, *variants]
-        if not _is_faithful(self.ledger.entries.get(_UNEDITED)):
-            self.trials.stop_cloning(self.subject)
-            self.ledger.tried.clear()
-            self.ledger.entries.clear()
+        if not _is_faithful(self.results.entries.get(_UNEDITED)):
+            self.trials.stop_cloning(self.kernel)
+            self.results.tried.clear()
+            self.results.entries.clear()
             yield from self._open()
 
     def _budget(self) -> Budget:
         # Cheaper mathematics can leave a fraction of the code, and so of what a variant costs.
-        leading = [after for e in self.ledger.leaders(bool)[:1] for _, after in e.pairs]
+        leading = [after for e in self.results.leaders(bool)[:1] for _, after in e.pairs]
         budget = budget_for(
             self.effort,
-            code_bytes(leading or sample(self.subject)),
-            vendor=self.subject.before[0].resources.target.vendor,
-            cloned=self.trials.clones(self.subject),
-            pressured=self.subject.is_pressured,
+            code_bytes(leading or sample(self.kernel)),
+            vendor=self.kernel.before[0].resources.target.vendor,
+            cloned=self.trials.clones(self.kernel),
+            pressured=self.kernel.is_pressured,
         )
-        return budget if self.subject.has_room else replace(budget, rounds=budget.rounds[:2])
+        return budget if self.kernel.has_room else replace(budget, rounds=budget.rounds[:2])
 
     def _mixed(
         self, allowed: Iterator[Variant], beyond: Iterator[Variant], count: int, budget: Budget
@@ -120,23 +120,23 @@ class _KernelSearch:
         return list(islice(self._affordable(proposed, budget.uncloned), count))
 
     def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
-        seen = {_UNEDITED, *self.ledger.tried}
+        seen = {_UNEDITED, *self.results.tried}
         for variant in proposed:
             if variant not in seen:
                 seen.add(variant)
-                alone = not self.trials.clones(self.subject, variant)
+                alone = not self.trials.clones(self.kernel, variant)
                 uncloned -= alone
                 if not alone or uncloned >= 0:
                     yield variant
 
     def _is_relieved(self) -> bool:
         """Whether an allowed variant leaves nothing more to gain."""
-        best = self.ledger.winners(self.permission)[:1]
+        best = self.results.winners(self.permission)[:1]
         after = tuple(after for entry in best for _, after in entry.pairs)
-        return bool(after) and not replace(self.subject, before=after).has_room
+        return bool(after) and not replace(self.kernel, before=after).has_room
 
     def _has_moved(self) -> bool:
-        return any(entry.progress > 0.01 for entry in self.ledger.entries.values())
+        return any(entry.progress > 0.01 for entry in self.results.entries.values())
 
 
 def _is_faithful(unedited: Entry | None) -> bool:
@@ -147,10 +147,10 @@ def _is_faithful(unedited: Entry | None) -> bool:
     )
 
 
-def _log(ledger: Ledger, variant: Variant) -> None:
+def _log(results: Results, variant: Variant) -> None:
     if not log.isEnabledFor(logging.DEBUG):
         return
-    entry = ledger.entries.get(variant)
+    entry = results.entries.get(variant)
     figures = "does not compile"
     if entry:
         waves = [after.occupancy.waves for _, after in entry.pairs]
@@ -159,4 +159,4 @@ def _log(ledger: Ledger, variant: Variant) -> None:
     listed = "; ".join(
         named if len(named) < 6 else [*named[:2], f"{len(named) - 4} more", *named[-2:]]
     )
-    log.debug("%s %s <- %s", ledger.subject.kernel.name, figures, listed or "no edit")
+    log.debug("%s %s <- %s", results.kernel.function.name, figures, listed or "no edit")

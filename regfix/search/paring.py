@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Iterator
 
 from regfix.search.candidate import Variant, in_order
-from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math
+from regfix.search.results import Entry, Permission, Results, cheaper_math
 
 _MOST_PASSES = 4
 
 
-def pare(ledger: Ledger, permission: Permission, widest: int) -> Iterator[list[Variant]]:
-    """Yields rounds of at most `widest` variants, and reads their figures from the ledger.
+def pare(results: Results, permission: Permission, widest: int) -> Iterator[list[Variant]]:
+    """Yields rounds of at most `widest` variants, and reads their figures from the results.
 
-    The pared variant is as good and smaller, so it ends up first among the ledger's winners.
+    The pared variant is as good and smaller, so it ends up first among the results' winners.
     """
     needed: set[Variant] = set()
     for _ in range(_MOST_PASSES):
-        best = next(iter(ledger.winners(permission)), None)
+        best = next(iter(results.winners(permission)), None)
         parts = list(_untested(_parts(best.variant, widest), needed))[: 2 * widest] if best else []
         if not best or not parts:
             return
         yield [best.variant - part for part in parts]
-        spare = [part for part in parts if _holds(ledger, best.variant - part, best)]
+        spare = [part for part in parts if _holds(results, best.variant - part, best)]
         needed.update(part for part in parts if part not in spare)
         if len(spare) > 1:
             # Each can go alone; see how many can go together.
@@ -37,8 +37,8 @@ def _untested(parts: Iterable[Variant], needed: set[Variant]) -> Iterator[Varian
             yield from _untested((frozenset(edits[:half]), frozenset(edits[half:])), needed)
 
 
-def _holds(ledger: Ledger, variant: Variant, best: Entry) -> bool:
-    return variant in ledger.entries and ledger.entries[variant].matches(best)
+def _holds(results: Results, variant: Variant, best: Entry) -> bool:
+    return variant in results.entries and results.entries[variant].matches(best)
 
 
 def _parts(variant: Variant, most: int) -> list[Variant]:

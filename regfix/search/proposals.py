@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from regfix.search.candidate import Candidate, Read, Variant, compatible, in_order, is_safe
-from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math
+from regfix.search.results import Entry, Permission, Results, cheaper_math
 
 _BEAM = (1.0, 0.55, 0.35)
 # Each further move of one rule counts for less, so that no rule takes the whole budget.
@@ -27,9 +27,9 @@ class Move:
 
 class Proposer:
     def __init__(
-        self, ledger: Ledger, candidates: Sequence[Candidate], permission: Permission, read: Read
+        self, results: Results, candidates: Sequence[Candidate], permission: Permission, read: Read
     ) -> None:
-        self._ledger = ledger
+        self._results = results
         self._allows = permission.allows
         self._read = read
         self._moves = self._moves_of(candidates)
@@ -48,7 +48,7 @@ class Proposer:
 
     def following(self, *, beyond: bool) -> Iterator[Variant]:
         """Neighbours of the best variants so far."""
-        leaders = self._ledger.leaders(lambda variant: self._allows(variant) != beyond)
+        leaders = self._results.leaders(lambda variant: self._allows(variant) != beyond)
         moves = [move for move in self._moves if beyond or self._allows(move.candidates)]
         del leaders[len(_BEAM) :]
         worth = {move: self._worth(move) for move in moves}
@@ -72,11 +72,11 @@ class Proposer:
 
     def _worth(self, move: Move) -> float:
         """Above 1 if it helped by itself. One that changed nothing may still enable another."""
-        entries = self._ledger.entries
+        entries = self._results.entries
         variant = self._joined(self._base, move.candidates)
         entry, base = entries.get(variant), entries.get(self._base)
         if entry is None:
-            return 0.0 if variant in self._ledger.tried else move.promise
+            return 0.0 if variant in self._results.tried else move.promise
         progress = entry.progress - (base.progress if base else 0.0)
         if progress > 0.01:
             return 1.0 + progress

@@ -4,18 +4,18 @@ from functools import partial
 from itertools import chain, zip_longest
 
 from regfix.search.candidate import is_safe
-from regfix.search.ledger import Entry, Ledger, Permission, cheaper_math, distinct
+from regfix.search.results import Entry, Permission, Results, cheaper_math, distinct
 
 _LONGEST = 12
 # The least of each is often the fastest, even where the other figures are worse for it.
 _SIGNS = ("scratch_bytes", "code_bytes", "loads")
 
 
-def shortlist(ledger: Ledger, unsafe: bool) -> list[Entry]:
+def shortlist(results: Results, unsafe: bool) -> list[Entry]:
     """The report's winner, then by turns the best of each rule, register step and other figure."""
     changed = [
         entry
-        for entry in ledger.entries.values()
+        for entry in results.entries.values()
         if entry.variant
         and (unsafe or is_safe(entry.variant))
         and not entry.judgement.may_not_launch
@@ -25,7 +25,7 @@ def shortlist(ledger: Ledger, unsafe: bool) -> list[Entry]:
     one_rule = [entry for entry in ranked if len(_rules(entry)) <= 1]
     by_rule = distinct(one_rule, _rules)
     by_step = distinct(ranked, lambda entry: tuple(a.occupancy.waves for _, a in entry.pairs))
-    winners = [ledger.winners(Permission(unsafe, trades))[:1] for trades in (False, True)]
+    winners = [results.winners(Permission(unsafe, trades))[:1] for trades in (False, True)]
     by_figure = [min(ranked, key=partial(_total, figure)) for figure in _SIGNS if ranked]
     turns = zip_longest(by_rule, by_figure, by_step, distinct(one_rule, _figures))
     others = chain.from_iterable(turns)

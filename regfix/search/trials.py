@@ -8,15 +8,15 @@ from regfix.errors import CompileError
 from regfix.gpu.resources import Measurement, Resources
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
-from regfix.search.subject import Subject, paired
+from regfix.search.kernel import Kernel, paired
 from regfix.search.verdict import Pair, memory_cost, occupancy_value
 from regfix.semantic.program import Program
 from regfix.source.edit import apply_edits, by_path
 from regfix.system.pool import Pool
 
-Trial = tuple[Subject, Variant]
+Trial = tuple[Kernel, Variant]
 # None where the variant does not compile.
-Results = dict[Trial, list[Pair] | None]
+Figures = dict[Trial, list[Pair] | None]
 # Compiles a view of the unit for every target.
 Measure = Callable[[Mapping[Path, bytes]], list[Resources]]
 
@@ -26,11 +26,11 @@ _WORTH_SPLITTING_BYTES = 40_000
 _SAMPLED_INSTANTIATIONS = 2
 
 
-def sample(subject: Subject) -> tuple[Measurement, ...]:
+def sample(kernel: Kernel) -> tuple[Measurement, ...]:
     """The instantiations under most pressure. The final patch is measured on all of them."""
-    worst = sorted(subject.before, key=lambda m: occupancy_value(m) - memory_cost(m))
+    worst = sorted(kernel.before, key=lambda m: occupancy_value(m) - memory_cost(m))
     names = list(dict.fromkeys(m.resources.name for m in worst))[:_SAMPLED_INSTANTIATIONS]
-    return tuple(m for m in subject.before if m.resources.name in names)
+    return tuple(m for m in kernel.before if m.resources.name in names)
 
 
 def code_bytes(sampled: Sequence[Measurement]) -> int:
@@ -43,28 +43,28 @@ class Trials:
     def __init__(self, program: Program, measure: Measure) -> None:
         self._program = program
         self._measure = measure
-        self._not_cloned: set[Subject] = set()
+        self._not_cloned: set[Kernel] = set()
 
-    def clones(self, subject: Subject, variant: Variant = frozenset()) -> bool:
+    def clones(self, kernel: Kernel, variant: Variant = frozenset()) -> bool:
         """Whether the variant shares its compile, or needs one to itself."""
-        return subject not in self._not_cloned and can_clone(subject, variant)
+        return kernel not in self._not_cloned and can_clone(kernel, variant)
 
-    def stop_cloning(self, subject: Subject) -> None:
-        self._not_cloned.add(subject)
+    def stop_cloning(self, kernel: Kernel) -> None:
+        self._not_cloned.add(kernel)
 
-    def run(self, trials: Sequence[Trial]) -> Results:
+    def run(self, trials: Sequence[Trial]) -> Figures:
         shared = {trial: self.clones(*trial) for trial in trials}
         clones = [Clone(*trial, sample(trial[0])) for trial in trials if shared[trial]]
         alone = [trial for trial in trials if not shared[trial]]
         jobs = [partial(self._run_clones, batch) for batch in _batches(clones)]
         jobs += [partial(self._run_in_place, lane) for lane in self._lanes(alone)]
-        results: Results = dict.fromkeys(trials)
+        figures: Figures = dict.fromkeys(trials)
         with Pool(max(len(jobs), 1)) as pool:
             for done in [pool.submit(job) for job in jobs]:
-                results.update(done.result())
-        return results
+                figures.update(done.result())
+        return figures
 
-    def _run_clones(self, clones: Sequence[Clone]) -> Results:
+    def _run_clones(self, clones: Sequence[Clone]) -> Figures:
         try:
             compiled = self._measure(view_with(self._program, clones)) if clones else []
         except CompileError as error:
@@ -72,10 +72,10 @@ class Trials:
             if faulty:
                 return self._run_clones([c for n, c in enumerate(clones) if n not in faulty])
             return self._run_halves(clones)
-        trials = ((clone.subject, clone.variant) for clone in clones)
+        trials = ((clone.kernel, clone.variant) for clone in clones)
         return dict(zip(trials, figures_of(clones, compiled), strict=True))
 
-    def _run_halves(self, clones: Sequence[Clone]) -> Results:
+    def _run_halves(self, clones: Sequence[Clone]) -> Figures:
         if len(clones) == 1:
             return {}
         try:
@@ -97,12 +97,12 @@ class Trials:
         return lanes
 
     def _meet(self, first: Trial, second: Trial) -> bool:
-        def touches(trial: Trial, subject: Subject) -> bool:
-            return any(candidate.function in subject.functions for candidate in trial[1])
+        def touches(trial: Trial, kernel: Kernel) -> bool:
+            return any(candidate.function in kernel.functions for candidate in trial[1])
 
         return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
 
-    def _run_in_place(self, lane: Sequence[Trial]) -> Results:
+    def _run_in_place(self, lane: Sequence[Trial]) -> Figures:
         edits = by_path(edit for _, variant in lane for edit in edits_of(variant))
         read = self._program.project.read
         try:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from regfix.fix import Fix
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
-from regfix.search.ledger import Ledger, Permission
+from regfix.search.kernel import Kernel, measured
 from regfix.search.paring import pare
+from regfix.search.results import Permission, Results
 from regfix.search.shortlist import shortlist
-from regfix.search.subject import Subject, measured
 from regfix.search.verdict import Workload
 
 BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, loads=50)
@@ -29,42 +29,42 @@ class Edit:
         return Fix("", (), cost=self.cost)
 
 
-def new_ledger():
-    return Ledger(Subject(None, Workload(256, 256), (measured(BEFORE, 256),), ()))
+def new_results():
+    return Results(Kernel(None, Workload(256, 256), (measured(BEFORE, 256),), ()))
 
 
-def record(ledger, edits, before=BEFORE, **figures):
+def record(results, edits, before=BEFORE, **figures):
     pair = measured(before, 256), measured(replace(before, **figures), 256)
-    ledger.record(frozenset(edits), [pair])
+    results.record(frozenset(edits), [pair])
 
 
 def test_paring_keeps_an_edit_that_only_saves_loads():
     sheds, saves_loads, idle = edits = [Edit(number) for number in range(3)]
-    ledger = new_ledger()
+    results = new_results()
 
     def measure(variant):
         registers = 80 if sheds in variant else 112
-        record(ledger, variant, registers=registers, loads=31 if saves_loads in variant else 35)
+        record(results, variant, registers=registers, loads=31 if saves_loads in variant else 35)
 
     measure(edits)
-    for variants in pare(ledger, EVERYTHING, 8):
+    for variants in pare(results, EVERYTHING, 8):
         for variant in variants:
             measure(variant)
-    assert ledger.winners(EVERYTHING)[0].variant == set(edits) - {idle}
+    assert results.winners(EVERYTHING)[0].variant == set(edits) - {idle}
 
 
 def test_rolling_a_loop_does_not_count_as_saving_loads():
     parks, rolls = Edit(0, "shared-spill", "slower memory"), Edit(1, "unroll", "less overlap")
-    ledger = new_ledger()
-    record(ledger, [parks], registers=80)
-    record(ledger, [parks, rolls], registers=80, loads=10)
-    assert ledger.winners(EVERYTHING)[0].variant == {parks}
+    results = new_results()
+    record(results, [parks], registers=80)
+    record(results, [parks, rolls], registers=80, loads=10)
+    assert results.winners(EVERYTHING)[0].variant == {parks}
 
 
 def test_the_variant_with_least_scratch_is_timed_though_it_spills_more():
     before = replace(BEFORE, registers=255, spill_bytes=1000, scratch_bytes=2500)
-    ledger = new_ledger()
+    results = new_results()
     for number in range(30):
-        record(ledger, [Edit(number)], before, spill_bytes=996 - 4 * number)
-    record(ledger, [Edit(30)], before, spill_bytes=4400, scratch_bytes=2100)
-    assert {Edit(30)} in [entry.variant for entry in shortlist(ledger, unsafe=False)]
+        record(results, [Edit(number)], before, spill_bytes=996 - 4 * number)
+    record(results, [Edit(30)], before, spill_bytes=4400, scratch_bytes=2100)
+    assert {Edit(30)} in [entry.variant for entry in shortlist(results, unsafe=False)]

@@ -3,7 +3,7 @@ import pytest
 from regfix.fix import Fix, Merit
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
-from regfix.search.subject import measured
+from regfix.search.kernel import measured
 from regfix.search.verdict import Verdict, Workload, judge
 from regfix.toolchains.signature import Signature, parse_signature
 

@@ -14,7 +14,7 @@ from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
 if TYPE_CHECKING:
-    from regfix.engine.suggest.run import Suggestion
+    from regfix.engine.suggest.run import PatchSearch
 
 
 def suggest(
@@ -31,10 +31,10 @@ def suggest(
     if outcome := memo.recall():
         return outcome
 
-    def load(scope: Scope) -> "Suggestion":
-        from regfix.engine.suggest.run import Suggestion
+    def load(scope: Scope) -> "PatchSearch":
+        from regfix.engine.suggest.run import PatchSearch
 
-        return Suggestion(project, scope, toolbox, workers, alternatives)
+        return PatchSearch(project, scope, toolbox, workers, alternatives)
 
     with Pool(1) as pool:
         try:
@@ -42,9 +42,9 @@ def suggest(
             if project.settings.verify and len(scope.units) == 1:
                 pool.submit(_compile_ahead, toolbox, scope.units[0])
             # Not on this thread, where an import can swallow a Ctrl-C.
-            (suggestion,) = workers.map("Compiling", load, [scope])
-            outcome = suggestion.run()
-            memo.remember(outcome, suggestion.surveyor.units)
+            (search,) = workers.map("Compiling", load, [scope])
+            outcome = search.run()
+            memo.remember(outcome, search.surveyor.units)
             return outcome
         finally:
             toolbox.cancel()

@@ -10,15 +10,15 @@ from regfix.errors import CompileError
 from regfix.gpu.resources import Resources
 from regfix.plan.patch import Patch
 from regfix.project.unit import Unit
-from regfix.search.subject import Subject, paired
+from regfix.search.kernel import Kernel, paired
 from regfix.search.verdict import Pair
 from regfix.source.edit import Span
 
 
 @dataclass
 class Remeasured:
-    # By the kernel's place in the source; a header's kernel has a subject in each unit.
-    subjects: dict[Span, list[Subject]] = field(default_factory=lambda: defaultdict(list))
+    # By the kernel's place in the source; a header's kernel is listed once for each unit.
+    kernels: dict[Span, list[Kernel]] = field(default_factory=lambda: defaultdict(list))
     pairs: dict[Span, list[Pair]] = field(default_factory=lambda: defaultdict(list))
     stray_pairs: dict[Unit, list[Pair]] = field(default_factory=dict)
     # Units that compiled before the patch, and do not with it.
@@ -50,9 +50,9 @@ def remeasure(
             result.broken[unit] = str(after)
         else:
             result.stray_pairs[unit] = paired(survey.strays, after) or []
-            for subject in survey.subjects:
-                place = subject.kernel.span
-                result.subjects[place].append(subject)
-                new = paired(subject.before, after) or []
+            for kernel in survey.kernels:
+                place = kernel.function.span
+                result.kernels[place].append(kernel)
+                new = paired(kernel.before, after) or []
                 result.pairs[place] += [pair for pair in new if pair not in result.pairs[place]]
     return result

@@ -28,15 +28,15 @@ def review(
     measured = remeasure(surveyor, workers, patch)
     outcome = Outcome(patch=patch, errors=[*measured.broken.values(), *measured.unchecked.values()])
     edited = [Span(file.path, r.start, r.end) for file in patch for r in file.replacements]
-    for place, subjects in measured.subjects.items():
-        reached = {function.span for subject in subjects for function in subject.functions}
+    for place, kernels in measured.kernels.items():
+        reached = {function.span for kernel in kernels for function in kernel.functions}
         pairs = measured.pairs[place]
         if any(a.overlaps(b) for a in edited for b in reached) or any(b != a for b, a in pairs):
             own = tuple(change for change in changes if _lies_in(change, reached))
             fixes = [change.fix for change in own if change.fix] or _evident_fixes(patch, pairs)
-            judgement = judge(pairs, fixes, subjects[0].workload)
+            judgement = judge(pairs, fixes, kernels[0].workload)
             result = replace(
-                kernel_result(subjects[0].kernel),
+                kernel_result(kernels[0].function),
                 before=tuple(before for before, _ in pairs),
                 after=tuple(after for _, after in pairs),
                 verdict=judgement.verdict,

@@ -18,9 +18,9 @@ from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
-from regfix.search.ledger import Entry, Permission
+from regfix.search.kernel import Kernel
+from regfix.search.results import Entry, Permission
 from regfix.search.shortlist import shortlist
-from regfix.search.subject import Subject
 from regfix.search.verdict import Verdict
 from regfix.semantic.program import Program
 from regfix.source.edit import Span
@@ -28,7 +28,7 @@ from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
 
-class Suggestion:
+class PatchSearch:
     def __init__(
         self, project: Project, scope: Scope, toolbox: Toolbox, workers: Workers, for_timing: bool
     ) -> None:
@@ -43,7 +43,7 @@ class Suggestion:
         self.permission = Permission(settings.unsafe_fixes, settings.accept_trades)
         self.for_timing = for_timing
         self.outcome = Outcome(errors=list(self.scope.errors))
-        self.searched: dict[Subject, Searched] = {}
+        self.searched: dict[Kernel, Searched] = {}
 
     def run(self) -> Outcome:
         surveys, without_compiler = self._survey()
@@ -55,7 +55,7 @@ class Suggestion:
                 unmeasured.add(Program(self.project, unit))
             except RegfixError as error:
                 self.outcome.errors.append(str(error))
-        measured = {f.span for survey in surveys for s in survey.subjects for f in s.functions}
+        measured = {f.span for survey in surveys for k in survey.kernels for f in k.functions}
         blind = [c for c in unmeasured.candidates if c.function.span not in measured]
         edits = edits_of(compatible([*candidates, *blind], self.project.read))
         self.outcome.patch = patch_of(self.project, edits)
@@ -84,26 +84,26 @@ class Suggestion:
         self, surveys: Sequence[Survey], results: dict[Span, KernelResult]
     ) -> list[Candidate]:
         """Fills in `results`, and returns what goes into the patch."""
-        subjects = [subject for survey in surveys for subject in survey.subjects]
+        kernels = [kernel for survey in surveys for kernel in survey.kernels]
         # A header's kernel is searched once, in a unit where it has most to gain.
-        ranked = sorted(subjects, key=lambda s: (not s.is_pressured, not s.has_room))[::-1]
+        ranked = sorted(kernels, key=lambda k: (not k.is_pressured, not k.has_room))[::-1]
         wanted = {
-            subject.kernel.span: subject for subject in ranked if subject.kernel.span in results
+            kernel.function.span: kernel for kernel in ranked if kernel.function.span in results
         }
         search = UnitSearch(self.surveyor, self.inspector, self.for_timing)
 
-        def search_unit(survey: Survey) -> dict[Subject, Searched]:
+        def search_unit(survey: Survey) -> dict[Kernel, Searched]:
             return search.run(
-                survey, [s for s in survey.subjects if wanted.get(s.kernel.span) is s]
+                survey, [k for k in survey.kernels if wanted.get(k.function.span) is k]
             )
 
         for searched in self.workers.map("Searching", search_unit, surveys):
             self.searched |= searched
-        for subject, each in self.searched.items():
-            place, skipped = subject.kernel.span, self.inspector.obstacle(subject.kernel)
+        for kernel, each in self.searched.items():
+            place, skipped = kernel.function.span, self.inspector.obstacle(kernel.function)
             results[place] = replace(results[place], advice=each.advice, skipped=skipped)
             if self.for_timing:
-                self.outcome.alternatives += self._alternatives(subject, results[place])
+                self.outcome.alternatives += self._alternatives(kernel, results[place])
         settled, offered = self._settle()
         self._record(settled, results)
         for offer in offered:
@@ -112,7 +112,7 @@ class Suggestion:
 
     def _settle(self) -> tuple[Settled, list[Settled]]:
         """The patch, and beside it the patches that further options would give."""
-        allowed = {subject: self._winners(subject, self.permission) for subject in self.searched}
+        allowed = {kernel: self._winners(kernel, self.permission) for kernel in self.searched}
         quiet = Workers(self.surveyor.toolbox, self.project.settings.jobs, None)
         with Pool() as pool:
             offers = [
@@ -122,27 +122,27 @@ class Suggestion:
             settled = settle(self.surveyor, self.workers, allowed, self.permission)
             return settled, [offer.result() for offer in offers]
 
-    def _winners(self, subject: Subject, permission: Permission) -> Iterator[Entry]:
-        return self._sound(self.searched[subject].ledger.winners(permission))
+    def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
+        return self._sound(self.searched[kernel].results.winners(permission))
 
     def _sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return (e for e in entries if all(map(self.inspector.holds_in_every_unit, e.variant)))
 
-    def _better_with_options(self) -> dict[Permission, dict[Subject, list[Entry]]]:
-        better: dict[Permission, dict[Subject, list[Entry]]] = {}
-        for subject in self.searched:
-            applied = self._first(subject, self.permission)
+    def _better_with_options(self) -> dict[Permission, dict[Kernel, list[Entry]]]:
+        better: dict[Permission, dict[Kernel, list[Entry]]] = {}
+        for kernel in self.searched:
+            applied = self._first(kernel, self.permission)
             shown = list(applied)
             for permission in self.permission.widened():
-                for entry in self._first(subject, permission):
+                for entry in self._first(kernel, permission):
                     beside = shown if permission.is_widest else applied
                     if all(entry.beats(other) for other in beside) and entry not in shown:
-                        better.setdefault(permission, {})[subject] = [entry]
+                        better.setdefault(permission, {})[kernel] = [entry]
                         shown.append(entry)
         return better
 
-    def _first(self, subject: Subject, permission: Permission) -> list[Entry]:
-        entry = next(self._winners(subject, permission), None)
+    def _first(self, kernel: Kernel, permission: Permission) -> list[Entry]:
+        entry = next(self._winners(kernel, permission), None)
         return [entry] if entry else []
 
     def _record(self, settled: Settled, results: dict[Span, KernelResult]) -> None:
@@ -180,8 +180,8 @@ class Suggestion:
             made = Offer(tuple(options), judgement.verdict, changes, figures, judgement.cost)
             results[place] = replace(result, offers=(*result.offers, made)) if options else result
 
-    def _alternatives(self, subject: Subject, result: KernelResult) -> Iterator[Alternative]:
-        for entry in self._sound(shortlist(self.searched[subject].ledger, self.permission.unsafe)):
+    def _alternatives(self, kernel: Kernel, result: KernelResult) -> Iterator[Alternative]:
+        for entry in self._sound(shortlist(self.searched[kernel].results, self.permission.unsafe)):
             described = replace(
                 result,
                 before=tuple(before for before, _ in entry.pairs),

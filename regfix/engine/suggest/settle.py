@@ -10,8 +10,8 @@ from regfix.engine.suggest.remeasure import Remeasured, remeasure
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
 from regfix.search.candidate import Candidate, Read, compatible, edits_of, fixes_of, in_order
-from regfix.search.ledger import Entry, Permission
-from regfix.search.subject import Subject
+from regfix.search.kernel import Kernel
+from regfix.search.results import Entry, Permission
 from regfix.search.verdict import Judgement, Workload, judge
 from regfix.source.edit import Span
 
@@ -28,23 +28,23 @@ class Settled:
 
     def reaching(self, place: Span) -> list[Candidate]:
         """The candidates in a kernel or in what it calls, whichever kernel they were chosen for."""
-        subjects = self.measured.subjects.get(place, ())
-        reached = {function.span for subject in subjects for function in subject.functions}
+        kernels = self.measured.kernels.get(place, ())
+        reached = {function.span for kernel in kernels for function in kernel.functions}
         return [candidate for candidate in self.candidates if candidate.function.span in reached]
 
     def judgement(self, place: Span) -> Judgement:
-        workload = self.measured.subjects[place][0].workload
+        workload = self.measured.kernels[place][0].workload
         return judge(self.measured.pairs[place], fixes_of(self.reaching(place)), workload)
 
 
 def settle(
     surveyor: Surveyor,
     workers: Workers,
-    ranked: Mapping[Subject, Iterable[Entry]],
+    ranked: Mapping[Kernel, Iterable[Entry]],
     permission: Permission,
 ) -> Settled:
-    queues = {s.kernel.span: deque(islice(entries, _ATTEMPTS)) for s, entries in ranked.items()}
-    units = [subject.kernel.program.unit for subject in ranked]
+    queues = {k.function.span: deque(islice(entries, _ATTEMPTS)) for k, entries in ranked.items()}
+    units = [kernel.function.program.unit for kernel in ranked]
     while True:
         chosen, candidates = _combine(queues, surveyor.project.read)
         patch = patch_of(surveyor.project, edits_of(candidates))
@@ -89,7 +89,7 @@ def _culprits(settled: Settled, permission: Permission) -> set[Span]:
             for place, entry in chosen.items()
             if any(edit.span.path in paths for edit in edits_of(entry.variant))
         }
-    for place in measured.subjects:
+    for place in measured.kernels:
         judgement = settled.judgement(place)
         if permission.admits(judgement.verdict) or not (judgement.harms or place in chosen):
             continue
@@ -105,8 +105,8 @@ def _culprits(settled: Settled, permission: Permission) -> set[Span]:
 
 def _sharing_a_unit(settled: Settled, place: Span) -> set[Span]:
     """An edit can reach a kernel in ways that no name shows, as through an operator."""
-    subjects = settled.measured.subjects
-    paths = {path for subject in subjects[place] for path in subject.kernel.program.paths}
+    kernels = settled.measured.kernels
+    paths = {path for kernel in kernels[place] for path in kernel.function.program.paths}
     return {
         other
         for other, entry in settled.chosen.items()

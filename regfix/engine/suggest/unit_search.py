@@ -13,15 +13,15 @@ from regfix.registry import selected_rules
 from regfix.rule import Context
 from regfix.search.candidate import Candidate
 from regfix.search.explore import explore
-from regfix.search.ledger import Ledger, Permission
-from regfix.search.subject import Subject
+from regfix.search.kernel import Kernel
+from regfix.search.results import Permission, Results
 from regfix.search.trials import Trials
 from regfix.semantic.function import Function
 
 
 @dataclass(frozen=True)
 class Searched:
-    ledger: Ledger
+    results: Results
     advice: tuple[Advice, ...]
 
 
@@ -32,31 +32,31 @@ class UnitSearch:
     # Timing finds gains that no report shows, so for it every kernel has room.
     for_timing: bool
 
-    def run(self, survey: Survey, subjects: Sequence[Subject]) -> dict[Subject, Searched]:
+    def run(self, survey: Survey, kernels: Sequence[Kernel]) -> dict[Kernel, Searched]:
         project = self.surveyor.project
         settings = project.settings
         made: dict[object, Candidate] = {}
-        candidates: dict[Subject, list[Candidate]] = {subject: [] for subject in subjects}
-        advice: dict[Subject, list[Advice]] = {subject: [] for subject in subjects}
-        for subject in subjects:
-            has_room = subject.has_room or self.for_timing
+        candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
+        advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
+        for kernel in kernels:
+            has_room = kernel.has_room or self.for_timing
             rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
-            for function in subject.functions:
+            for function in kernel.functions:
                 found = self.inspector.findings(function, rules, _context(survey, function))
-                advice[subject] += advice_of(function, found) if has_room else []
+                advice[kernel] += advice_of(function, found) if has_room else []
                 for candidate in candidates_of(function, found):
                     if has_room or candidate.fix.merit is Merit.CHEAPER_MATH:
                         key = candidate.topic, candidate.rank
-                        candidates[subject].append(made.setdefault(key, candidate))
+                        candidates[kernel].append(made.setdefault(key, candidate))
         trials = Trials(survey.program, partial(self.surveyor.measure, survey.program.unit))
         permission = Permission(settings.unsafe_fixes, settings.accept_trades or self.for_timing)
-        ledgers = explore(candidates, trials, permission, settings.effort, project.read)
+        results = explore(candidates, trials, permission, settings.effort, project.read)
         # libclang's translation units are large, and a project has many.
         survey.program.derived.clear()
-        return {subject: Searched(ledgers[subject], tuple(advice[subject])) for subject in subjects}
+        return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
 
 
 def _context(survey: Survey, function: Function) -> Context:
-    reaching = (subject for subject in survey.subjects if function in subject.functions)
-    measurements = tuple(m for subject in reaching for m in subject.before)
+    reaching = (kernel for kernel in survey.kernels if function in kernel.functions)
+    measurements = tuple(m for kernel in reaching for m in kernel.before)
     return Context(survey.program.project.settings, survey.targets, measurements)

@@ -11,8 +11,8 @@ from regfix.toolchains.signature import parse_signature
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    kernel: Function
+class Kernel:
+    function: Function
     workload: Workload
     # One for each instantiation and target.
     before: tuple[Measurement, ...]

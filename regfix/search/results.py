@@ -8,7 +8,7 @@ from regfix.fix import Merit
 from regfix.gpu.occupancy import counted_registers
 from regfix.gpu.resources import Measurement
 from regfix.search.candidate import Candidate, Variant, fixes_of, in_order, is_safe
-from regfix.search.subject import Subject
+from regfix.search.kernel import Kernel
 from regfix.search.verdict import (
     Judgement,
     Pair,
@@ -18,7 +18,7 @@ from regfix.search.verdict import (
     occupancy_value,
 )
 
-# Gains closer than this are equal: the lighter burden wins, and then the smaller patch.
+# Gains closer than this are equal: the tie-break decides, and then the smaller patch.
 _GAIN_STEP = 0.04
 
 
@@ -60,7 +60,7 @@ class Entry:
     @property
     def progress(self) -> float:
         """Like the gain, but it also sees registers shed within a step, and so leads the search."""
-        steps = (_strain(before) - _strain(after) for before, after in self.pairs)
+        steps = (_score(before) - _score(after) for before, after in self.pairs)
         return sum(steps) / len(self.pairs)
 
     @property
@@ -69,7 +69,7 @@ class Entry:
         return tuple((counted_registers(r), r.spill_bytes, r.scratch_bytes) for r in compiled)
 
     @property
-    def burden(self) -> tuple[int, int]:
+    def tie_break(self) -> tuple[int, int]:
         """Parts variants of equal gain. Costs come first, as a rolled loop only hides its loads."""
         costs = {fix.cost for fix in fixes_of(self.variant) if fix.cost}
         return len(costs), sum(after.resources.loads for _, after in self.pairs)
@@ -96,21 +96,21 @@ class Entry:
         verdict = self.judgement.verdict
         if verdict not in (Verdict.CONFIRMED, other.judgement.verdict):
             return False
-        if self.burden > other.burden:
+        if self.tie_break > other.tie_break:
             return False
         return self.judgement.beats(other.judgement, -_GAIN_STEP / 2)
 
 
-class Ledger:
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+class Results:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
         self.tried: set[Variant] = set()
         self.entries: dict[Variant, Entry] = {}
 
     def record(self, variant: Variant, pairs: list[Pair] | None) -> None:
         self.tried.add(variant)
         if pairs:
-            judgement = judge(pairs, fixes_of(variant), self.subject.workload)
+            judgement = judge(pairs, fixes_of(variant), self.kernel.workload)
             self.entries[variant] = Entry(variant, pairs, judgement)
 
     def winners(self, permission: Permission) -> list[Entry]:
@@ -142,7 +142,7 @@ def cheaper_math(variant: Variant) -> Variant:
     return frozenset(c for c in variant if c.fix.merit is Merit.CHEAPER_MATH)
 
 
-def _strain(measurement: Measurement) -> float:
+def _score(measurement: Measurement) -> float:
     resources = measurement.resources
     registers = 0.6 * math.log(max(counted_registers(resources), 24))
     code = 0.05 * math.log(max(resources.code_bytes, 1))
@@ -153,7 +153,7 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     # A trade has to be clearly better than a confirmed variant to displace it.
     handicap = 0.15 if entry.judgement.verdict is Verdict.TRADE else 0.0
     gain = round((entry.judgement.gain / len(entry.pairs) - handicap) / _GAIN_STEP)
-    return not entry.judgement.relieves, -gain, entry.burden, *_plainness(entry.variant)
+    return not entry.judgement.relieves, -gain, entry.tie_break, *_plainness(entry.variant)
 
 
 def _plainness(variant: Variant) -> tuple[object, ...]:
