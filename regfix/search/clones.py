@@ -201,9 +201,10 @@ def _unneeded(program: Program) -> Iterable[Function]:
         body = function.file.code[function.body.start_byte : function.body.end_byte]
         keywords = {directive[2] for directive in DIRECTIVE.finditer(body)}
         needed_to_compile = function.specifiers & {"constexpr", "consteval", "auto"}
-        if not (
-            function.fault or needed_to_compile or keywords & {b"define", b"undef", b"include"}
-        ):
+        # An `#if` around either brace would lose its other half with the body.
+        braces = function.body.start_byte, function.body.end_byte - 1
+        is_unclear = function.fault or any(function.file.is_masked(at, at + 1) for at in braces)
+        if not (is_unclear or needed_to_compile or keywords & {b"define", b"undef", b"include"}):
             yield function
 
 
