@@ -10,7 +10,7 @@ from support.toolbox import bench
 from regfix.gpu.occupancy import occupancy
 from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Target, Vendor
-from regfix.search.subject import pair
+from regfix.search.kernel import pair
 
 GFX90A, SM90 = Target("gfx90a", Vendor.AMD), Target("sm_90", Vendor.NVIDIA)
 HIP = "#include <hip/hip_runtime.h>\n"

@@ -7,7 +7,7 @@ from support.pressure import program, run_pressured
 from regfix.engine.workload import workload_of
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
-from regfix.search.subject import measured
+from regfix.search.kernel import measured
 from regfix.search.verdict import judge
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
-from regfix.search.subject import measured
+from regfix.search.kernel import measured
 from regfix.system.installs import toolchains_folder
 
 from .rules import run_rule
