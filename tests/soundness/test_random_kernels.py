@@ -1,8 +1,14 @@
 """A quick run of what scripts/compare-random-kernels does at length."""
 
+import random
+import subprocess
+
 import pytest
 from support.random_kernels.compare import compare
 from support.random_kernels.patterns import PATTERNS, values_needed_again
+from support.random_kernels.program import make_case, make_program
+from support.random_kernels.renaming import renamed
+from support.toolbox import bench, write
 
 from regfix.analysis.flow import dependence
 from regfix.registry import all_rules
@@ -14,13 +20,33 @@ SYCL_ONLY = {"grf-size", "sub-group-size"}
 
 @pytest.fixture(scope="module")
 def comparison():
-    both = compare(range(40), hip=False)
-    both.add(compare(range(40, 80), hip=True))
+    both = compare(range(30), hip=False)
+    both.add(compare(range(30, 40), hip=False, renaming=True))
+    both.add(compare(range(40, 70), hip=True))
+    both.add(compare(range(70, 80), hip=True, renaming=True))
     return both
 
 
 def test_no_safe_fix_changes_a_result(comparison):
     assert not comparison.differences, "\n".join(comparison.differences[:3])
+
+
+def test_renaming_changes_no_safe_fix(comparison):
+    assert not comparison.renaming_differences, "\n".join(comparison.renaming_differences[:3])
+
+
+def test_every_function_is_analysed(comparison):
+    assert not comparison.skipped
+
+
+def test_clang_accepts_the_programs_under_all_their_names(tmp_path):
+    """An error in host code skips no kernel, but would leave its launches unproven."""
+    text = make_program([make_case(seed, hip=True) for seed in range(60)], hip=True)
+    for source in (text, *renamed(text, random.Random(0))):
+        real = bench(write(tmp_path / "k.hip", source), "gfx90a")
+        command = real.toolbox.plain_command(real.unit, real.target, tmp_path)
+        done = subprocess.run([*command, "-fsyntax-only", "-w"], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
 
 
 def test_every_safe_rule_is_exercised(comparison):

@@ -4,6 +4,7 @@ Bodies have no undefined behaviour and no races. Each thread keeps to its own ro
 from `base`, except between two barriers.
 """
 
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +12,11 @@ from dataclasses import dataclass
 LENGTH = 4
 READABLE = ("a", "b", "out", "aux")
 WRITABLE = ("out", "aux")
+
+
+def spell(text, real, suffix):
+    """Fills in R, the real type, and @, the kernel's suffix."""
+    return re.sub(r"\bR\b", real, text).replace("@", suffix)
 
 
 @dataclass
@@ -31,6 +37,8 @@ class Body:
         self.lines = []
         self.scopes = [[]]
         self.helpers = set()
+        # Further text for file scope, in order and each once.
+        self.declarations = {}
         # Buffers through which threads pass data.
         self.exchanged = set()
         # A kernel has either barriers or early returns.
@@ -54,6 +62,13 @@ class Body:
     def helper(self, name):
         self.helpers.add(name)
         return name + self.suffix
+
+    def declare(self, text):
+        if text:
+            self.declarations[text.strip() + "\n"] = None
+
+    def spell(self, text):
+        return spell(text, self.real, self.suffix)
 
     def fresh(self, prefix="v"):
         self._names += 1

@@ -1,26 +1,24 @@
-"""Runs every safe fix of random kernels on the CPU, alone and combined, against the original."""
+"""Checks two properties of the safe fixes of random kernels.
+
+Each, alone and combined, gives the original's results on the CPU. None depends on a name.
+"""
 
 import random
 import re
 import tempfile
-from bisect import bisect_right
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from difflib import unified_diff
+from itertools import pairwise
 from pathlib import Path
 
-from support.random_kernels.execute import execute
+from support.random_kernels.analyse import analyse
+from support.random_kernels.execute import execute, overlapping
 from support.random_kernels.program import make_case, make_program
-from support.rules import program_of
+from support.random_kernels.renaming import renamed
 
-from regfix.engine.candidates import Inspector, candidates_of, device_functions
-from regfix.gpu.architectures import parse_target
-from regfix.gpu.occupancy import occupancy
-from regfix.gpu.resources import Measurement, Resources
-from regfix.registry import all_rules, selected_rules
-from regfix.rule import Context
 from regfix.search.candidate import compatible, edits_of, in_order
-from regfix.source.edit import flatten, splice
+from regfix.source.edit import Span, flatten, splice
 
 COMBINATIONS = 2
 RESTRICTED = re.compile(r"__restrict(?:__)?\s+(\w+)")
@@ -28,63 +26,68 @@ RESTRICTED = re.compile(r"__restrict(?:__)?\s+(\w+)")
 
 @dataclass
 class Comparison:
-    kernels: int = 0
+    programs: int = 0
     variants: int = 0
     # Safe fixes, by rule.
     fixes: Counter = field(default_factory=Counter)
     differences: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    # Programs that were also analysed under other names, and what that changed.
+    renamed: int = 0
+    renaming_differences: list[str] = field(default_factory=list)
 
     def add(self, other):
-        self.kernels += other.kernels
-        self.variants += other.variants
-        self.fixes += other.fixes
-        self.differences += other.differences
+        for each in fields(self):
+            setattr(self, each.name, getattr(self, each.name) + getattr(other, each.name))
 
 
-def compare(seeds, hip, select=()):
-    """Compares the kernels of these seeds, as one file and in one compile."""
-    comparison = Comparison()
-    # A rule that is named also reports what is too small to matter.
-    select = select or tuple(rule.name for rule in all_rules() if not rule.opt_in)
+def compare(seeds, hip, select=(), renaming=False):
+    """Compares the programs of these seeds, as one file and in one compile."""
     cases = [make_case(seed, hip) for seed in seeds]
-    text, starts = make_program(cases, hip)
-    with tempfile.TemporaryDirectory() as folder:
-        program = program_of(Path(folder).resolve(), text, select=select)
-        candidates = _safe_candidates(program, hip, cases, starts, comparison.differences)
+    text = make_program(cases, hip)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve()
+        found = analyse(folder / "original", text, cases, hip, select)
+        comparison = Comparison(len(cases), differences=[*found.faults], skipped=found.skipped)
         variants = {
-            case: _variants(case, start, own, program, comparison.differences)
-            for case, start, own in zip(cases, starts, candidates, strict=True)
+            case: _variants(case, start, own, found.program, comparison.differences)
+            for case, start, own in zip(cases, found.starts, found.candidates, strict=True)
         }
+        if renaming:
+            plain, misleading = (
+                analyse(folder / f"renamed{number}", each, cases, hip, select)
+                for number, each in enumerate(renamed(text, random.Random(cases[0].seed)))
+            )
+            comparison.renamed = len(cases)
+            comparison.renaming_differences += _renaming_differences(cases, plain, misleading, hip)
     results = execute({case: [case.device, *variants[case]] for case in cases}, hip)
     for case in cases:
         comparison.differences += _differences(case, variants[case], results[case], hip)
-    comparison.kernels += len(cases)
-    comparison.variants += sum(map(len, variants.values()))
-    comparison.fixes.update(candidate.rule for own in candidates for candidate in own)
+    comparison.variants = sum(map(len, variants.values()))
+    comparison.fixes.update(candidate.rule for own in found.candidates for candidate in own)
     return comparison
 
 
-def _safe_candidates(program, hip, cases, starts, faults):
-    inspector = Inspector(program.project, lambda _: True)
-    rules = selected_rules(program.project.settings)
-    by_case = [[] for _ in starts]
-    for function in device_functions(program, program.unit.path):
-        index = bisect_right(starts, function.body.start_byte) - 1
-        context = _context(program.project.settings, hip, cases[index].spills)
-        found = candidates_of(function, inspector.findings(function, rules, context))
-        by_case[index] += [candidate for candidate in found if not candidate.fix.assumption]
-    faults += inspector.faults
-    return by_case
+def _renaming_differences(cases, plain, misleading, hip):
+    yield from (*plain.faults, *misleading.faults)
+    bounds = pairwise([*misleading.starts, len(misleading.text)])
+    for index, (start, end) in enumerate(bounds):
+        before, after = (_by_place(each.candidates[index]) for each in (plain, misleading))
+        if before.keys() != after.keys():
+            lost = _named(before[key] for key in before.keys() - after.keys()) or "nothing"
+            gained = _named(after[key] for key in after.keys() - before.keys()) or "nothing"
+            heading = f"{cases[index].title(hip)}: misleading names lose {lost}, and gain {gained}"
+            yield f"{heading}\n{misleading.text[start:end]}"
 
 
-def _context(settings, hip, spilling):
-    target = parse_target("gfx90a" if hip else "sm_90")
-    if not spilling:
-        return Context(settings, (target,))
-    resources = Resources(
-        target, "", "", 128, spill_bytes=96, scratch_bytes=256, simd_width=64 if hip else 32
-    )
-    return Context(settings, (target,), (Measurement(resources, occupancy(resources, 64), 64),))
+def _by_place(candidates):
+    """The fixes by their rule and the text that they replace and copy, not by what they write."""
+
+    def place(edit):
+        spans = [edit.span, *(piece for piece in edit.pieces if isinstance(piece, Span))]
+        return tuple((span.start, span.end) for span in spans)
+
+    return {(each.rule, frozenset(map(place, each.fix.edits))): each for each in candidates}
 
 
 def _variants(case, start, candidates, program, faults):
@@ -109,20 +112,21 @@ def _variants(case, start, candidates, program, faults):
 
 def _differences(case, variants, results, hip):
     original, *rewritten = results
-    heading = f"seed {case.seed} as {'HIP' if hip else 'CUDA'}"
+    heading = case.title(hip)
     if original.status:
         yield f"{heading}: the original fails: {original}\n{case.device}"
         return
+    shared = case.exchanged | overlapping(original)
     for (device, together), result in zip(variants.items(), rewritten, strict=True):
         signature = re.search(rf"{case.kernel}\(([^)]*)\)", device)[1]
-        if wrong := case.overlapping.intersection(RESTRICTED.findall(signature)):
+        if wrong := shared.intersection(RESTRICTED.findall(signature)):
             problem = f"restrict on {', '.join(sorted(wrong))}, whose memory is reached otherwise"
         elif result != original:
             problem = f"fails: {result}" if result.status else "the results differ"
         else:
             continue
         diff = unified_diff(case.device.splitlines(True), device.splitlines(True), n=1000)
-        yield f"{heading}: {_named(together)}: {problem}\n{''.join(list(diff)[3:])}"
+        yield f"{heading}: {_named(together)}: {problem}\n{''.join(list(diff)[3:])}{case.host}"
 
 
 def _named(candidates):

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from support.cpu import CpuError, Run, parse_runs, run_on_cpu
+from support.random_kernels.host import FORWARDED
 from support.random_kernels.program import PRELUDE
 
 HARNESS = Path(__file__).with_name("harness.h")
 FLAGS = (
-    *("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-DLATE_OPTION"),
+    *("-O0", "-fwrapv", "-fno-builtin", "-fno-exceptions", "-fno-rtti", "-DLATE_OPTION"),
     *("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error"),
 )
 DOES_NOT_COMPILE = 125
@@ -35,6 +36,11 @@ def unguarded(text):
         return "".join(checks) + match[2]
 
     return _HIDING.sub(opened, text)
+
+
+def overlapping(run):
+    """The parameters that shared their memory with a written one in some launch."""
+    return set(re.findall(r"<(\w+)>", run.stdout))
 
 
 def execute(versions, hip):
@@ -71,15 +77,17 @@ def _program(versions, names, hip):
     parts = ["#include <hip/hip_runtime.h>" * hip, PRELUDE, HARNESS.read_text()]
     wanted = set(names)
     for case in versions:
-        # The host code launches through a pointer that has the kernel's name.
+        # The host code launches a stand-in, which calls the version that is being run.
         constants = "".join(re.findall(r"(?m)^constexpr int BLOCK.*\n", case.device))
         parts += [
-            f'#line 1 "host"\n{constants}void (*{case.kernel})({case.parameters});',
+            f'#line 1 "host"\n{constants}void (*chosen_{case.seed})({case.parameters});',
+            f"void {case.kernel}({case.parameters}) {{ report_overlaps(a, b, out, aux); "
+            f"chosen_{case.seed}({FORWARDED}); }}",
             case.host,
         ]
         parts += [
             f'#line 1 "{name}"\nnamespace {name} {{\n{device}'
-            f"int main(int, char **) {{ ::{case.kernel} = {case.kernel}; run_{case.seed}(); "
+            f"int main(int, char **) {{ chosen_{case.seed} = {case.kernel}; run_{case.seed}(); "
             "return 0; }\n}"
             for name, device in _named(case, versions).items()
             if name in wanted

@@ -24,6 +24,18 @@ void report(const void *values, int element_size) {
   printf("%016lx ", sum);
 }
 
+// At -O0 a wrong `restrict` changes no result, so each launch names the parameters that share
+// their memory with a written one.
+template <class T> void report_overlaps(const T *a, const T *b, const T *out, const T *aux) {
+  if (threadIdx.x || threadIdx.y || blockIdx.x) return;
+  const T *given[] = {a, b, out, aux};
+  const char *names[] = {"a", "b", "out", "aux"};
+  for (int written = 2; written < 4; ++written)
+    for (int other = 0; other < written; ++other)
+      if (labs((intptr_t)given[written] - (intptr_t)given[other]) < ROW * sizeof(T))
+        printf("<%s> <%s> ", names[written], names[other]);
+}
+
 // Whether an `asm` operand of this type may have this constraint. AMD's `v` takes any number.
 template <class T> constexpr bool fits_constraint(char letter) {
   const bool is_real = T(0.5) != 0, is_wide = sizeof(T) == 8;

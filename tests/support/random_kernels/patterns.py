@@ -6,7 +6,7 @@ Whatever a pattern declares joins the scope, so later statements make further ne
 from support.random_kernels.body import LENGTH, WRITABLE
 from support.random_kernels.statements import statement, write_statements
 
-# Each kernel has one of these by turns, so that even a short run meets them all.
+# Most kernels have one of these by turns, so that even a short run meets them all.
 PATTERNS = []
 
 

@@ -1,17 +1,24 @@
 """Whole programs of random kernels, each with its helpers and its launches."""
 
 import random
-import re
 from dataclasses import dataclass
 
-from support.random_kernels.body import WRITABLE, Body
+from support.random_kernels.body import Body, spell
+from support.random_kernels.hidden_writes import write_trap
+from support.random_kernels.host import PARAMETERS, write_host
+from support.random_kernels.idioms import IDIOMS
 from support.random_kernels.patterns import PATTERNS
 from support.random_kernels.statements import write_statements
 
 PRELUDE = """\
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
+#include <functional>
+#include <iterator>
+#include <tuple>
 #include <utility>
 
 #define ROW 8
@@ -24,6 +31,8 @@ PRELUDE = """\
 #define TOTAL_SO_FAR total
 #define LEAVE_IF(c) if (c) return
 #define SYNC() __syncthreads()
+#define EACH(k, count) for (int k = 0; k < (count); ++k)
+#define UNLESS(c) if (!(c))
 
 typedef double real;
 struct Params { double scale; double weights[15]; };
@@ -53,8 +62,8 @@ _HELPERS = {
 }
 # Some rules speak only of a kernel that spills, so one kernel in this many is said to.
 _SPILLING = 7
-_BUFFERS = ("a", "b", "out", "aux")
-_PARAMETERS = "const R *a, const R *b, R *out, R *aux, int *counts, Params p, int n"
+# This share of kernels has only idioms, so that no other obstacle hides a wrong proof.
+_LEAN = 0.35
 
 
 @dataclass(frozen=True)
@@ -65,14 +74,17 @@ class Case:
     # `run_SEED`, which launches the kernel and reports every buffer.
     host: str
     parameters: str
-    # Parameters on which `restrict` would be wrong, which a run at -O0 cannot show.
-    overlapping: frozenset[str]
+    # Parameters through which threads pass data, so that `restrict` on them is wrong.
+    exchanged: frozenset[str]
     # Whether the rules are told that it spills.
     spills: bool
 
     @property
     def kernel(self):
         return f"kernel_{self.seed}"
+
+    def title(self, hip):
+        return f"seed {self.seed} as {'HIP' if hip else 'CUDA'}"
 
 
 def make_case(seed, hip):
@@ -81,105 +93,46 @@ def make_case(seed, hip):
     template = rng.random() < 0.1
     body = Body(rng, "T" if template else real, suffix, hip)
     flat = body.chance(0.8)
-    _write_body(body, flat, PATTERNS[seed % len(PATTERNS)])
+    _write_body(body, flat, seed)
     helpers = [f"__device__ {text}\n" for name, text in _HELPERS.items() if name in body.helpers]
     device = (
-        _spell("".join(helpers), real, suffix)
+        spell("".join([*helpers, *body.declarations]), real, suffix)
         + f"constexpr int BLOCK{suffix} = {body.pick(4, 8, 32)};\n"
         + "template <typename T>\n" * template
-        + _spell(f"__global__ void kernel@({_PARAMETERS}) {{\n", body.real, suffix)
+        + spell(f"__global__ void kernel@({PARAMETERS}) {{\n", body.real, suffix)
         + "\n".join(body.lines)
         + "\n}\n"
     )
-    host, aliased = _host(body, flat)
-    host = re.sub(r"\bcuda(?=[A-Z])", "hip", host) if hip else host
-    overlapping = frozenset(aliased | body.exchanged)
-    parameters = _spell(_PARAMETERS, real, suffix)
-    if body.spills and "b" not in overlapping:
+    host, may_overlap = write_host(body, flat)
+    if body.spills and "b" not in may_overlap:
         device = device.replace(" *b,", " *__restrict__ b,")
     spills = body.spills or seed % _SPILLING == 0
-    return Case(seed, device, _spell(host, real, suffix), parameters, overlapping, spills)
+    host, parameters = spell(host, real, suffix), spell(PARAMETERS, real, suffix)
+    return Case(seed, device, host, parameters, frozenset(body.exchanged), spills)
 
 
 def make_program(cases, hip):
-    """The text that the rules see, and where in it each case's device code starts."""
-    text = f"#include <{'hip/hip_runtime.h' if hip else 'cuda_runtime.h'}>\n{PRELUDE}"
-    starts = []
-    for case in cases:
-        starts.append(len(text) + 1)
-        text += f"\n{case.device}\n{case.host}"
+    """The text that the rules see. A comment with its seed heads each case."""
+    header = "hip/hip_runtime.h" if hip else "cuda_runtime.h"
+    code = "".join(f"\n// {case.seed}\n{case.device}\n{case.host}" for case in cases)
     calls = "".join(f"  run_{case.seed}();\n" for case in cases)
-    return f"{text}\nint main() {{\n{calls}}}\n", starts
+    return f"#include <{header}>\n{PRELUDE}{code}\nint main() {{\n{calls}}}\n"
 
 
-def _spell(text, real, suffix):
-    return re.sub(r"\bR\b", real, text).replace("@", suffix)
-
-
-def _write_body(body, flat, feature):
+def _write_body(body, flat, seed):
     body.emit(f"const int t = threadIdx.x{'' if flat else ' + blockDim.x * threadIdx.y'};")
     body.emit("const int base = (blockIdx.x * 64 + t) * ROW;")
     body.emit(f"{body.real} total = 0;")
     body.define(body.element(("a",)))
-    write_statements(body, 1, 2)
-    feature(body)
-    write_statements(body, 1, 3)
+    if body.chance(_LEAN):
+        write_trap(body, body.pick(*IDIOMS))
+        write_trap(body, body.pick(*IDIOMS))
+    else:
+        write_statements(body, 1, 2)
+        PATTERNS[seed % len(PATTERNS)](body)
+        if body.chance(0.3):
+            write_trap(body, body.pick(*IDIOMS))
+        write_statements(body, 1, 3)
     body.use_up()
     body.emit("out[base + 3] += total + b[base];")
     body.emit("aux[base + 3] += 1;")
-
-
-def _host(body, flat):
-    """The host code, and the parameters that overlap a written one in some launch."""
-    arguments = {name: f"d_{name}" for name in _BUFFERS}
-    setup, aliased = [], set()
-    if body.chance(0.4):
-        written = body.pick(*WRITABLE)
-        other = body.pick(*(name for name in _BUFFERS if name != written))
-        aliased = {written, other}
-        same = f"d_{written}"
-        arguments[other] = body.pick(same, same, f"{same} + 1", f"&{same}[2]", "view")
-        if arguments[other] == "view":
-            view = body.pick(same, f"p.scale > 0 ? {same} : d_{other}")
-            setup = body.pick([f"R *view = {view};"], [f"R *view = d_{other};", f"view = {view};"])
-    block = "BLOCK@" if flat else "dim3(BLOCK@ / 2, 2)"
-    wrapper = ""
-    launch = _launch(body, block, arguments.values())
-    if body.chance(0.15):
-        inner = _launch(body, block, _BUFFERS).replace("d_counts", "counts").replace("3)", "n)")
-        wrapper = f"static void start@({_PARAMETERS}) {{\n  {inner}\n}}\n"
-        launch = f"start@({', '.join(arguments.values())}, d_counts, p, 3);"
-    launches = [launch]
-    if body.chance(0.2):
-        distinct = [f"d_{name}" for name in _BUFFERS]
-        launches.insert(body.pick(0, 1), _launch(body, body.pick("2", "64"), distinct))
-    elif body.chance(0.15) and not aliased:
-        launches = [f"for (int step = 0; step < 2; ++step) {{ {launch} std::swap(d_a, d_out); }}"]
-    lines = [*_allocations(), *setup, *launches, *_reports()]
-    return wrapper + "static void run@() {\n  " + "\n  ".join(lines) + "\n}\n", aliased
-
-
-def _launch(body, block, buffers):
-    arguments = f"{', '.join(buffers)}, d_counts, p, 3"
-    if body.hip and body.chance(0.5):
-        return f"hipLaunchKernelGGL(kernel@, 2, {block}, 0, 0, {arguments});"
-    return f"kernel@<<<2, {block}>>>({arguments});"
-
-
-def _allocations():
-    yield "Params p = {0.75, {1, 0.5, 2, 0.25, 3, 1.5, 4, 0.125}};"
-    yield "R values[CELLS], *d_a, *d_b, *d_out, *d_aux;"
-    yield "int counts[CELLS], *d_counts;"
-    for seed, (name, host) in enumerate(_buffers()):
-        yield f"cudaMalloc(&d_{name}, sizeof {host}); fill({host}, {seed});"
-        yield f"cudaMemcpy(d_{name}, {host}, sizeof {host}, cudaMemcpyHostToDevice);"
-
-
-def _reports():
-    for name, host in _buffers()[2:]:
-        yield f"cudaMemcpy({host}, d_{name}, sizeof {host}, cudaMemcpyDeviceToHost);"
-        yield f"report({host}, {'0' if name == 'counts' else 'sizeof(R)'});"
-
-
-def _buffers():
-    return [*((name, "values") for name in _BUFFERS), ("counts", "counts")]

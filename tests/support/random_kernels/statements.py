@@ -4,6 +4,9 @@ from support.random_kernels.body import LENGTH, READABLE, WRITABLE
 
 MAX_DEPTH = 3
 _WEIGHTS = {}
+_MEETINGS = """
+struct Meet@ { __device__ void operator()() const { __syncthreads(); } };
+struct Phase@ { __device__ ~Phase@() { __syncthreads(); } };"""
 
 
 def statement(weight):
@@ -151,13 +154,14 @@ def loop(body):
     name = body.fresh("i")
     uniform = body.chance(0.75)
     trips = body.pick(2, 3, LENGTH, 8, "n", "n - 3") if uniform else "(t & 3)"
-    form = body.pick("for", "for", "for", "down", "while", "do")
+    form = body.pick("for", "for", "for", "down", "while", "do", "macro")
     if form in ("while", "do"):
         body.emit(f"int {name} = 0;")
     elif body.chance(0.2):
         body.emit(body.pick("#pragma unroll", "#pragma unroll 2"))
     opening, closing = {
         "for": (f"for (int {name} = 0; {name} < {trips}; ++{name}) {{", "}"),
+        "macro": (f"EACH({name}, {trips}) {{", "}"),
         "down": (f"for (int {name} = {trips}; {name} > 0; {name} -= 2) {{", "}"),
         "while": (f"while ({name}++ < {trips}) {{", "}"),
         "do": ("do {", f"}} while (++{name} < {trips});"),
@@ -228,6 +232,10 @@ def exchange(body):
 
 
 def _barrier(body):
-    form = body.pick("plain", "plain", "macro", "helper")
+    form = body.pick("plain", "plain", "macro", "helper", "object")
+    if form == "object":
+        body.declare(_MEETINGS)
+        body.emit(body.spell(body.pick("Meet@{}();", "{ Phase@ phase; }")))
+        return
     name = {"plain": "__syncthreads", "macro": "SYNC"}.get(form) or body.helper("wait")
     body.emit(f"{name}();")
