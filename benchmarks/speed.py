@@ -38,6 +38,22 @@ __global__ void scale(const float *in, float *out, float factor, int n) {{
   if (i < n) out[i] = factor * in[i];
 }}
 """
+LAUNCH_HELPER = """\
+#pragma once
+template <class K> struct Shape {
+  Shape(K &kernel, int n) {
+    cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, kernel, 0, 0);
+    if (n > 0) { threads = (threads == 0) ? 256 : threads; }
+  }
+  int threads;
+  int blocks;
+};
+"""
+HELPED_LAUNCH = """\
+#include "shape.h"
+__global__ void k(float *x) { x[threadIdx.x] *= 2; }
+int main() { float *x; cudaMalloc(&x, 4096); Shape s(k, 1024); k<<<s.blocks, s.threads>>>(x); }
+"""
 
 
 @dataclass(frozen=True)
@@ -158,6 +174,40 @@ def length_ratios(scratch: Path) -> Iterator[tuple[str, float, float]]:
     yield "  its megabytes", runs[1].megabytes, 500
 
 
+def many_powers(count: int) -> str:
+    body = "".join(
+        f"  double v{n} = in[i + {n} * step];\n  out[i + {n} * step] = pow(v{n}, 2.0);\n"
+        for n in range(count)
+    )
+    head = "__global__ void k(const double *in, double *out, int step) {\n  int i = threadIdx.x;\n"
+    return f"{head}{body}}}\n"
+
+
+def powers_ratio(scratch: Path) -> float:
+    seconds = []
+    for count in (250, 1_000):
+        (scratch / "powers.cu").write_text(many_powers(count))
+        seconds.append(run([*REGFIX, "check", "powers.cu"], scratch).seconds)
+    return seconds[1] / seconds[0]
+
+
+def includers_ratio(folder: Path) -> float:
+    """A launch helper's header is included by files that launch nothing."""
+    folder.mkdir()
+    (folder / "regfix.toml").touch()
+    (folder / "shape.h").write_text(LAUNCH_HELPER)
+    (folder / "k.cu").write_text(HELPED_LAUNCH)
+    seconds = []
+    for count in (10, 60):
+        for number in range(count):
+            (folder / f"user{number}.cu").write_text('#include "shape.h"\n')
+        with cold_cache() as reports:
+            seconds.append(
+                run([*REGFIX, "report", "k.cu", "--arch=sm_90"], folder, reports).seconds
+            )
+    return seconds[1] / seconds[0]
+
+
 def measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, float, float]]:
     """What is measured, its ratio, and the most that it should be."""
     for name, header in (("lbm.cpp", "hip/hip_runtime.h"), ("lbm.cu", "cuda_runtime.h")):
@@ -183,6 +233,8 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, f
     if options.sources:
         yield from check_ratios(options.sources.resolve(), scratch / "copies")
     yield from length_ratios(scratch)
+    yield "check on 4 times the `pow` calls", powers_ratio(scratch), 6
+    yield "report with 6 times a launch helper's includers", includers_ratio(scratch / "helper"), 2
 
 
 def main() -> None:
