@@ -11,7 +11,7 @@ from regfix.project.settings import Settings
 from regfix.semantic.function import Function
 from regfix.source.edit import Span
 
-__all__ = ["Context", "Finding", "Fix", "Merit", "Rule", "rule"]
+__all__ = ["Context", "Finding", "Fix", "Merit", "Nominee", "Rule", "rule"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,16 @@ class Context:
     measurements: tuple[Measurement, ...] = ()
 
 
+@dataclass(frozen=True)
+class Nominee:
+    """A place that looks, by its syntax alone, as if a rule might have a finding there."""
+
+    span: Span
+    # Set where it is likely enough to be shown in an editor before clang has been asked.
+    message: str | None = None
+
+
+Nominator = Callable[[Function], Iterable[Nominee]]
 Detector = Callable[[Function, Context], Iterable[Finding]]
 
 
@@ -48,6 +58,10 @@ class Rule:
     opt_in: bool = False
     # None of its fixes is blind, so `--no-verify` need not run it.
     measured_only: bool = False
+    # `check` asks clang only about functions in which this finds something.
+    nominate: Nominator | None = None
+    # Its edits are right for a template whatever the arguments are.
+    for_any_type: bool = False
 
     @property
     def summary(self) -> str:
@@ -61,6 +75,10 @@ def rule(
     quick: bool = False,
     opt_in: bool = False,
     measured_only: bool = False,
+    nominate: Nominator | None = None,
+    for_any_type: bool = False,
 ) -> Callable[[Detector], Rule]:
     """Makes a rule of a detector. `doc` is usually the module's `__doc__`."""
-    return lambda find: Rule(name, cleandoc(doc or ""), find, quick, opt_in, measured_only)
+    return lambda find: Rule(
+        name, cleandoc(doc or ""), find, quick, opt_in, measured_only, nominate, for_any_type
+    )

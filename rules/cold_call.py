@@ -24,13 +24,16 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import summary_of
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
 from regfix.rewrite.context import has_scratch, wants_registers
 from regfix.rewrite.inlining import no_inline_edit
 from regfix.rule import Context, Finding, rule
+from regfix.semantic.call_graph import calls_to, reach
 from regfix.semantic.function import Function, Role
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import as_built
 from regfix.source.syntax import ancestors, callee_name, field, holds, text
 from regfix.source.syntax import find as find_nodes
 
@@ -58,24 +61,28 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 
 def _diagnostics(function: Function) -> Iterator[Finding]:
     """The first call of each kind."""
-    program = function.program
-    pending = {name for name in _ADVICE if name in function.names_used}
-    pending -= {"assert"} if "NDEBUG" in program.macros else set()
-    for call in find_nodes(function.body, "call_expression") if pending else ():
-        name = callee_name(call)
-        if name in pending and name not in program.macros and not program.functions_named(name):
-            pending.remove(name)
-            yield Finding(function.file.span(call), _ADVICE[name])
+    pending = dict(_ADVICE)
+    for call in (
+        find_nodes(function.body, "call_expression") if function.names_used & pending.keys() else ()
+    ):
+        inside = (each.symbol for _, root in as_built(function, call) for each in root.walk())
+        known = (function.program.language.behaviour(each) for each in inside if each)
+        if callee_name(call) in pending and any(
+            each and Flag.SYNCHRONIZES in each.flags for each in known
+        ):
+            yield Finding(function.file.span(call), pending.pop(callee_name(call)))
 
 
 def _out_of_line(helper: Function) -> Fix | None:
-    weight = sum(_weight(each) for each in helper.program.reach(helper))
-    calls = list(_calls_to(helper)) if weight >= _LIGHTEST else []
+    weight = sum(_weight(each) for each in reach(helper))
+    seen = calls_to(helper) if weight >= _LIGHTEST else None
+    on_device = (each for each in seen or () if each.caller.role is not Role.HOST)
+    calls = list(dict.fromkeys((each.caller, each.written) for each in on_device if each.written))
     branches = [_branch_around(call) for _, call in calls]
     is_repeated = len(calls) > 1 or any(loops_around(caller, call) for caller, call in calls)
     if not calls or not (all(branches) or is_repeated):
         return None
-    if summary_of(helper).synchronizes or not (edit := no_inline_edit(helper)):
+    if effects_of(helper, helper.body).synchronizes or not (edit := no_inline_edit(helper)):
         return None
     is_rare = all(branch and _is_marked_unlikely(branch) for branch in branches)
     # What is passed by address goes to the stack.
@@ -93,13 +100,6 @@ def _out_of_line(helper: Function) -> Fix | None:
 def _weight(function: Function) -> int:
     outermost = (loop for loop in loops_of(function) if not loop.parent)
     return weight_of(function.body) + sum(loop.weight * loop.copies for loop in outermost)
-
-
-def _calls_to(helper: Function) -> Iterator[tuple[Function, Node]]:
-    for caller in helper.program.functions:
-        if caller.role is not Role.HOST and helper.name in caller.names_used:
-            calls = find_nodes(caller.body, "call_expression")
-            yield from ((caller, call) for call in calls if callee_name(call) == helper.name)
 
 
 def _branch_around(call: Node) -> Node | None:

@@ -21,18 +21,18 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis import mathlib
-from regfix.analysis.alternatives import has_loose_macro
-from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import Site
-from regfix.analysis.types import COMPARISONS, as_cast, type_of
-from regfix.analysis.usage import in_macro_argument, receivers
+from regfix.dialects.library import REAL, names
 from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.call_graph import receivers
 from regfix.semantic.function import Function
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
+from regfix.semantic.queries import as_cast, constant_value, math_function, type_of
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
-from regfix.source.syntax import arguments, callee_name, compact, field, operator, walk
+from regfix.source.syntax import COMPARISONS, arguments, compact, field, operator, walk
 
+_OVERLOADED = frozenset(names(f"{REAL} min max abs rsqrt"))
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
 
 
@@ -68,8 +68,8 @@ def _operands(function: Function, node: Node) -> list[Node]:
     if node.type == "assignment_expression":
         return node.named_children if operator(node) in ("+=", "-=", "*=", "/=") else []
     if node.type == "call_expression":
-        library = mathlib.library_call(Site.of(function), node)
-        return arguments(node) if library and mathlib.is_overloaded(library[1]) else []
+        library = math_function(function, node)
+        return arguments(node) if library and library[1] in _OVERLOADED else []
     is_sign = node.type == "unary_expression" and operator(node) in ("+", "-")
     return node.named_children if is_sign or node.type == "parenthesized_expression" else []
 
@@ -85,18 +85,23 @@ def _ends_as_float(function: Function, root: Node) -> bool:
     if parent is None or _is_comparison(root):
         return parent is not None
     if parent.type == "init_declarator":
-        variable = function.scopes.resolve(field(parent, "declarator"))
+        variable = symbols_of(function).resolve(field(parent, "declarator"))
         return variable is not None and _plain_type(function, variable.identifier) == FLOAT
     if parent.type == "assignment_expression":
         return operator(parent) == "=" and _plain_type(function, field(parent, "left")) == FLOAT
     if parent.type == "return_statement":
         return compact(field(function.node, "type")) == "float"
     holder = parent.parent if parent.type == "argument_list" else parent
-    if holder and as_cast(Site.of(function), holder):
+    if holder and as_cast(function, holder):
         return _plain_type(function, holder) == FLOAT
     if found := receivers(function, root):
         return all(p and _plain_type(callee, p.identifier) == FLOAT for callee, p in found)
-    return holder is not None and mathlib.fixed_result(callee_name(holder)) == FLOAT
+    library = math_function(function, holder) if holder else None
+    return (
+        library is not None
+        and library[1] not in _OVERLOADED
+        and _plain_type(function, holder) == FLOAT
+    )
 
 
 def _plain_type(function: Function, node: Node | None) -> Type | None:

@@ -23,36 +23,37 @@ variables or else be given only locals that it cannot reach, and every declarati
 The rule is silent otherwise.
 """
 
-import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import effects_of, escapes, form_of
-from regfix.analysis.host.declarations import declared_function, full_name
-from regfix.analysis.prototypes import prototypes_of
-from regfix.analysis.tracing.forms import GENERIC, Base, forms_of
-from regfix.analysis.types import possible_types
-from regfix.analysis.usage import is_behind_macro
+from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.uses import Access, accesses
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.context import has_scratch, vendors
 from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.linkage import is_used_elsewhere
+from regfix.semantic.prototypes import prototypes_of
+from regfix.semantic.queries import (
+    declared_types,
+    has_kind,
+    is_private,
+    may_be_reference,
+    possible_types,
+)
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
-from regfix.source.lexing import identifiers
 from regfix.source.syntax import (
-    CONDITIONAL_DIRECTIVES,
-    ancestors,
     arguments,
-    callee_name,
     enclosing,
     field,
-    holds,
     operator,
     text,
-    walk,
 )
 
 _SMALLEST_BYTES = 32
@@ -79,13 +80,17 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 
 
 def _is_candidate(function: Function, parameter: Variable) -> bool:
-    form, node = form_of(function, parameter), parameter.declaration
-    is_struct = form.base in (Base.RECORD, Base.GENERIC) and not (form.levels or form.reference)
-    if not is_struct or form.volatile or parameter.shape or "..." in text(node):
+    node, types = parameter.declaration, declared_types(function, parameter)
+    if not has_kind(function, parameter, Kind.RECORD) or parameter.shape or "..." in text(node):
+        return False
+    if any(
+        t.volatile or not (t.layout and t.layout.is_copied_bitwise) or t.layout.destructors
+        for t in types
+    ):
         return False
     if _GRID_CONSTANT in function.file.code[function.file.start_of(node) : node.end_byte]:
         return False
-    uses = function.scopes.uses(parameter)
+    uses = symbols_of(function).uses(parameter)
     if function.role is Role.KERNEL and not any(_may_need_address(function, use) for use in uses):
         return False
     return bool(uses) and parameter not in effects_of(function, function.body).writes
@@ -94,13 +99,11 @@ def _is_candidate(function: Function, parameter: Variable) -> bool:
 def _may_need_address(kernel: Function, use: Node) -> bool:
     while use.parent and use.parent.type == "field_expression":
         use = use.parent
-    member = forms_of(kernel.program).member(GENERIC, text(field(use, "field")))
-    if operator(use.parent or use) != "&" and (
-        member.is_number or member.levels[:1] == ("pointer",)
-    ):
+    kinds = {each.kind for each in possible_types(kernel, use) or ()}
+    if operator(use.parent or use) != "&" and kinds.isdisjoint((Kind.RECORD, Kind.ARRAY)):
         return False
-    kinds = ("argument_list", "subscript_expression", "pointer_expression", "call_expression")
-    return use.parent is not None and use.parent.type in (*kinds, "init_declarator")
+    takers = ("argument_list", "subscript_expression", "pointer_expression", "call_expression")
+    return use.parent is not None and use.parent.type in (*takers, "init_declarator")
 
 
 def _size(function: Function, parameter: Variable) -> int:
@@ -129,80 +132,34 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
 
 
 def _can_be_const(function: Function, parameter: Variable) -> bool:
-    """Whether no call could pick another overload. What `const` forbids fails to compile."""
-    if is_behind_macro(function, parameter.name) or "decltype" in function.names_used:
+    """Whether it still compiles, and no call picks another overload."""
+    if symbols_of(function).has_hidden_use(parameter) or "decltype" in function.names_used:
         return False
-    program, uses = function.program, function.scopes.uses(parameter)
-    calls = {a for use in uses for a in ancestors(use) if a.type == "call_expression"}
-    optional = (use for use in uses if _is_in_some_builds(function, use))
-    if any(_may_need_address(function, use) and not _is_element(use) for use in optional):
-        return False
-    names = {callee_name(call) for call in calls}
-    names |= {"operator()", "operator[]"}
-    return all(len(program.functions_named(name)) <= 1 for name in names if name)
-
-
-def _is_in_some_builds(function: Function, use: Node) -> bool:
-    """There, the compiler may never get to say what `const` forbids."""
-    directive = enclosing(use, CONDITIONAL_DIRECTIVES)
-    return directive is not None and holds(function.body, directive)
-
-
-def _is_element(use: Node) -> bool:
-    """Whether it only takes part in arithmetic, as in `table.weights[i] * x`."""
-    while use.parent and use.parent.type in ("field_expression", "subscript_expression"):
-        use = use.parent
-    return use.parent is not None and use.parent.type == "binary_expression"
+    return set(accesses(function, parameter).values()) == {Access.READS}
 
 
 def _can_be_reference(function: Function, position: int) -> bool:
-    program = function.program
-    if len(program.functions_named(function.name)) > 1 or enclosing(function.node, CLASSES):
-        return False
-    if (
-        not function.name.isidentifier()
-        or "__host__" in function.specifiers
-        or _has_own_copying(function)
+    # Another overload could come to fit a call as well.
+    if len(function.program.functions_named(function.name)) > 1 or enclosing(
+        function.node, CLASSES
     ):
         return False
-    includers = {function.file.path, *program.project.includers(function.file.path)}
-    elsewhere = set(program.project.mentions(function.name)) - set(program.paths)
-    if elsewhere and ("static" not in function.specifiers or elsewhere & includers):
+    if not function.name.isidentifier() or "__host__" in function.specifiers:
         return False
-    calls = _calls(function)
-    if calls is None:
+    calls, parameter = calls_to(function), function.parameters[position]
+    if (
+        calls is None
+        or is_used_elsewhere(function)
+        or not parameter
+        or escapes(function, parameter)
+    ):
         return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
         return True
-    return all(_is_out_of_reach(caller, call, position) for caller, call in calls)
-
-
-def _has_own_copying(function: Function) -> bool:
-    """Whether any class of the unit has a destructor or a copy constructor."""
-    special = re.compile(
-        rb"~\s*\w+\s*\(\s*\)\s*\{|\b(\w+)\s*\(\s*(?:const\s+)?\1\b[^,()]*&[^,()]*\)\s*[:{;]"
+    return all(
+        each.written and _is_out_of_reach(each.caller, each.written, position) for each in calls
     )
-    program = function.program
-    return any(special.search(program.file(path).code) for path in program.paths)
-
-
-def _calls(function: Function) -> list[tuple[Function, Node]] | None:
-    """None if it is named in any other way, such as for its address or by a macro."""
-    program, name, calls = function.program, function.name, []
-    macros = program.macros
-    if any(name in identifiers(m.body) for word in macros for m in macros.definitions(word)):
-        return None
-    for file in map(program.file, program.paths_naming(name)):
-        named = (
-            node for node in walk(file.root) if node.type == "identifier" and text(node) == name
-        )
-        for node in (node for node in named if not declared_function(node)):
-            call, caller = full_name(node).parent, program.function_at(file, node.start_byte)
-            if not caller or not call or field(call, "function") != full_name(node):
-                return None
-            calls.append((caller, call))
-    return calls
 
 
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
@@ -211,10 +168,15 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     root = given[position] if position < len(given) else None
     while root and root.type == "field_expression" and "->" not in text(root):
         root = field(root, "argument")
-    variable = caller.scopes.resolve(root)
-    if not variable or variable.shape or not variable.is_automatic or escapes(caller, variable):
+    variable = symbols_of(caller).resolve(root)
+    if (
+        not variable
+        or variable.shape
+        or not is_private(caller, variable)
+        or escapes(caller, variable)
+    ):
         return False
-    is_reference = form_of(caller, variable).reference
+    is_reference = may_be_reference(caller, variable)
     return not is_reference and variable not in effects_of(caller, call).writes
 
 

@@ -34,8 +34,7 @@ That is no bound: every launch must be proven to have exactly this size.
 
 from collections.abc import Iterator
 
-from regfix.analysis.launch.block_bound import BlockBound, block_bound, likely_bound
-from regfix.analysis.launch.extents import MOST_THREADS
+from regfix.analysis.launch.block_bound import MOST_THREADS, BlockBound, block_bound, likely_bound
 from regfix.analysis.launch.launches import residency_assumption
 from regfix.fix import Merit
 from regfix.gpu.targets import Vendor
@@ -57,7 +56,7 @@ from regfix.semantic.function import Function, Role
 from regfix.source.edit import Edit
 
 
-@rule("launch-bounds", __doc__)
+@rule("launch-bounds", __doc__, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function) and wants_registers(context):
         yield from required_size(function, context)

@@ -26,17 +26,17 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import certain
 from regfix.analysis.flow.ranges import bounds_of, variable_bounds
-from regfix.analysis.types import COMPARISONS, Kind, Type, possible_types, syntactic_types, type_of
-from regfix.analysis.usage import in_macro_argument, is_behind_macro, with_parentheses
 from regfix.rewrite.context import wants_registers
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
+from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.queries import is_number, is_private, possible_types, type_of
 from regfix.semantic.scopes import Variable
-from regfix.semantic.types import INT, UNSIGNED, integer_range
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import INT, UNSIGNED, Kind, Type, integer_range
 from regfix.source.edit import Edit
-from regfix.source.syntax import field, operator, unparenthesized
+from regfix.source.syntax import COMPARISONS, field, operator, unparenthesized, with_parentheses
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 
@@ -59,15 +59,25 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 def _indices(function: Function) -> dict[Variable, Type]:
     """Each with its narrow type."""
     found = {}
-    for variable in function.scopes.variables:
-        is_plain = not variable.shape and not variable.is_parameter and variable.is_automatic
+    for variable in symbols_of(function).variables:
+        is_plain = (
+            not variable.shape
+            and not variable.is_parameter
+            and is_private(function, variable)
+            and is_number(function, variable)
+        )
         is_declared = variable.declaration.type == "declaration" and variable.base_type != "auto"
         if not is_plain or not is_declared or variable.specifiers & {"volatile", "constexpr"}:
             continue
-        type_ = certain(syntactic_types(function, variable))
+        type_ = type_of(function, variable)
         is_braced = variable.initializer and variable.initializer.type == "initializer_list"
         is_wide = type_ and type_.kind is Kind.INT and type_.bits == 64
-        if type_ and is_wide and not is_braced and not is_behind_macro(function, variable.name):
+        if (
+            type_
+            and is_wide
+            and not is_braced
+            and not symbols_of(function).has_hidden_use(variable)
+        ):
             found[variable] = INT if type_.signed else UNSIGNED
     while others := [v for v in found if not _only_indexes(function, v, found)]:
         found = _whole_declarations(function, {v: found[v] for v in found if v not in others})
@@ -75,7 +85,7 @@ def _indices(function: Function) -> dict[Variable, Type]:
 
 
 def _whole_declarations(function: Function, found: dict[Variable, Type]) -> dict[Variable, Type]:
-    shared = {v.declaration for v in function.scopes.variables if v not in found}
+    shared = {v.declaration for v in symbols_of(function).variables if v not in found}
     return {v: type_ for v, type_ in found.items() if v.declaration not in shared}
 
 
@@ -91,7 +101,7 @@ def _arithmetic(use: Node) -> list[Node]:
 
 def _only_indexes(function: Function, variable: Variable, indices: dict[Variable, Type]) -> bool:
     """A value that only counts or is only compared may be a hash or a total."""
-    ends = [_end(function, use, indices) for use in function.scopes.uses(variable)]
+    ends = [_end(function, use, indices) for use in symbols_of(function).uses(variable)]
     return None not in ends and "index" in ends
 
 
@@ -110,8 +120,8 @@ def _end(function: Function, use: Node, indices: dict[Variable, Type]) -> str | 
     if parent.type not in ("init_declarator", "assignment_expression"):
         return None
     target = field(parent, "left") or field(parent, "declarator")
-    receiver = function.scopes.resolve(target)
-    if receiver is function.scopes.resolve(use):
+    receiver = symbols_of(function).resolve(target)
+    if receiver is symbols_of(function).resolve(use):
         return "count" if operator(parent)[:-1] in ("", *_ARITHMETIC) else None
     return "index" if receiver in indices or (target and _is_address(function, target)) else None
 
@@ -126,7 +136,7 @@ def _is_proven(function: Function, variable: Variable, narrowed: dict[Variable, 
     own = variable_bounds(function, variable)
     if own is None or not own.within(range(integer_range(narrowed[variable]).stop)):
         return False
-    for use in function.scopes.uses(variable):
+    for use in symbols_of(function).uses(variable):
         chain = _arithmetic(use)
         parent = chain[-1].parent
         compared = parent.named_children if parent and operator(parent) in COMPARISONS else []
@@ -156,7 +166,7 @@ def _is_wide(function: Function, node: Node, narrowed: dict[Variable, Type]) -> 
         parts = (part for part in node.named_children if not _is_address(function, part))
         return any(_is_wide(function, part, narrowed) for part in parts)
     is_name = node.type in ("identifier", "field_expression")
-    is_kept = is_name and function.scopes.resolve(node) not in narrowed
+    is_kept = is_name and symbols_of(function).resolve(node) not in narrowed
     return is_kept and type_.bits == 64 and not type_.signed
 
 

@@ -79,7 +79,7 @@ class _Step:
         return next(waves for registers, waves in steps if registers >= self.registers)
 
 
-@rule("occupancy-target", __doc__, measured_only=True)
+@rule("occupancy-target", __doc__, measured_only=True, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if function.role is not Role.KERNEL:
         return

@@ -31,13 +31,7 @@ accessor whose type is deduced can get `no_alias` by itself. Functors are left a
 
 from collections.abc import Iterator
 
-from regfix.analysis.launch.aliasing import (
-    is_restrict,
-    is_used,
-    is_written,
-    overlap,
-    pointer_parameters,
-)
+from regfix.analysis.launch.aliasing import is_restrict, is_used, is_written, overlap, pointers_of
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.restrict import restrict_assumption, restrict_edits
 from regfix.rewrite.sycl_promises import restrictions
@@ -52,7 +46,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         yield from restrictions(function)
     if function.role is not Role.KERNEL:
         return
-    pointers = pointer_parameters(function)
+    pointers = pointers_of(function)
     for pointer in pointers:
         if is_restrict(function, pointer) or not is_used(function, pointer):
             continue

@@ -33,12 +33,9 @@ Both are trades: they seldom make a kernel much faster, and can make it far slow
 from collections.abc import Iterator
 from dataclasses import replace
 
-from regfix.analysis.constants import is_constant_expression
 from regfix.analysis.flow.loops import loops_around, loops_of
-from regfix.analysis.host.view import Unproven
-from regfix.analysis.launch.block_bound import BlockBound, block_bound
-from regfix.analysis.launch.extents import known_blocks
-from regfix.analysis.launch.launches import launches_of
+from regfix.analysis.launch.block_bound import BlockBound, block_bound, known_blocks
+from regfix.analysis.launch.launches import launches_of, shared_memory
 from regfix.analysis.launch.shared_memory import (
     Slots,
     dynamic_shared_bytes,
@@ -46,9 +43,8 @@ from regfix.analysis.launch.shared_memory import (
     uses_dynamic_shared,
 )
 from regfix.analysis.pressure.liveness import liveness_of
-from regfix.analysis.sycl.names import is_sycl
 from regfix.fix import Fix
-from regfix.gpu.targets import Vendor
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import GUARDS, hiding_edits, takes_asm, written_types
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable, has_attribute
 from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
@@ -56,7 +52,10 @@ from regfix.rewrite.lines import is_listed, lines_before
 from regfix.rewrite.shared_slices import Slice, fit_assumption, free_bytes, interleaved, parked
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.queries import is_constant_expression
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
 from regfix.source.syntax import ancestors, enclosing
 
@@ -81,7 +80,7 @@ _TRIPS = 8
 
 @rule("shared-spill", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if is_sycl(function.program):
+    if function.program.dialect is Dialect.SYCL:
         return
     most = max((each.resources.registers or 0 for each in context.measurements), default=0)
     if wants_registers(context) and (has_spills(context) or most > _CROWDED):
@@ -99,7 +98,7 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
         return
     if _has_partial_warp(kernel, context):
         return
-    gap = launches_of(kernel).gap
+    gap = launches_of(kernel, shared_memory).gap
     unproven = [f"no launch asks for dynamic shared memory ({gap.reason})"] if gap else []
     if _bound_can_change(kernel):
         unproven.append(f"every build's block size is a multiple of {_WARP}")
@@ -121,7 +120,7 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
 def _has_partial_warp(kernel: Function, context: Context) -> bool:
     """Under the bound that it has, or one that another fix may give it."""
     sizes = [each.resources.max_threads or 0 for each in context.measurements]
-    sizes += [extent.total.value for _, extent in known_blocks(kernel) if extent.total.is_exact]
+    sizes += [total.value for _, total in known_blocks(kernel) if total.is_exact]
     if isinstance(bound := block_bound(kernel), BlockBound):
         sizes.append(bound.value)
     return any(size % _WARP for size in sizes)
@@ -156,7 +155,7 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     idle = _idle_at_peak(function)
     fence = _fence_at_peak(function, context) if idle else ()
     slots = slots_of(function) if fence else None
-    if slots is None or isinstance(slots, Unproven):
+    if slots is None or isinstance(slots, Unknown):
         return
     slices = {v: moved for v in idle if (moved := _slice_for(function, v, slots))}
     wanted, free = _bytes_to_shed(context), free_bytes(function, slots, context)
@@ -236,7 +235,7 @@ def _idle_at_peak(function: Function) -> list[Variable]:
             continue
         if value.last - value.first < _SHORTEST_LIFE:
             continue
-        uses = function.scopes.uses(variable)
+        uses = symbols_of(function).uses(variable)
         # An index that is read anew each time gives each element an address of its own.
         is_index = sum(bool(enclosing(use, ("subscript_argument_list",))) for use in uses) > 2
         if uses and not is_index and not is_constant_expression(function, uses[0]):

@@ -41,7 +41,7 @@ _PROMISES = {1: 0.42, 4: 0.3, 2: 0.26, 8: 0.2}
 _COST = "less unrolling overlaps fewer loads, which is usually slower"
 
 
-@rule("unroll", __doc__, measured_only=True)
+@rule("unroll", __doc__, measured_only=True, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if not wants_registers(context) or not loops_of(function):
         return

@@ -6,16 +6,20 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from regfix.dialects import program_of
 from regfix.engine.suppression import suppressed_lines, touches
 from regfix.errors import RegfixError
 from regfix.gpu.architectures import parse_target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.registry import selected_rules
+from regfix.rewrite.conditions import instantiation_assumption, keeps_meaning_of_text
 from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
 from regfix.semantic.function import Function, Role
+from regfix.semantic.instances import obstacle_of
 from regfix.semantic.program import Program
+from regfix.semantic.unknown import Unknown
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +31,6 @@ class Inspector:
         self._project = project
         self._may_edit = may_edit
         self._runs: dict[tuple[Function, str], tuple[Rule, Context, list[Finding]]] = {}
-        self._other_programs: dict[Unit, Program] = {}
         # Rules that broke down on a function, which the other rules and functions survive.
         self.faults: list[str] = []
 
@@ -35,7 +38,7 @@ class Inspector:
         """Why the rules leave this function alone."""
         if not self._may_edit(function.file.path):
             return "its file is excluded or outside the project; name the file to have it edited"
-        return function.fault
+        return obstacle_of(function)
 
     def findings(self, function: Function, rules: Sequence[Rule], context: Context) -> list[Found]:
         if self.obstacle(function):
@@ -56,10 +59,10 @@ class Inspector:
         )
 
     def _run_in(self, unit: Unit, rule: Rule, like: Function, context: Context) -> list[Finding]:
-        program = self._other_programs.setdefault(unit, Program(self._project, unit))
+        program = like.program.sibling(unit)
         with suppress(RegfixError):
             for function in program.functions_in(like.file.path):
-                if function.body.start_byte == like.body.start_byte and not function.fault:
+                if function.body.start_byte == like.body.start_byte and not obstacle_of(function):
                     return self._run(rule, function, context)
         return []
 
@@ -71,6 +74,9 @@ class Inspector:
                 findings = list(self._usable(rule, function, rule.find(function, context)))
             except RegfixError:
                 raise
+            except Unknown as unknown:
+                place = f"{self._project.display(function.file.path)}:{function.line}"
+                self.faults.append(f"{place}: {rule.name} left {function.name} alone: {unknown}")
             except Exception as error:
                 log.debug("%s failed", rule.name, exc_info=True)
                 cause = "it nests too deeply" if isinstance(error, RecursionError) else repr(error)
@@ -89,10 +95,17 @@ class Inspector:
 
         def allowed(fix: Fix) -> bool:
             spans = [edit.span for edit in fix.edits]
-            return all(self._may_edit(s.path) and not touches(file, s, silenced) for s in spans)
+            if not all(self._may_edit(s.path) and not touches(file, s, silenced) for s in spans):
+                return False
+            return keeps_meaning_of_text(function.program, fix.edits)
 
         for finding in found:
             fixes = tuple(filter(allowed, finding.fixes))
+            if fixes and not rule.for_any_type and (assumed := instantiation_assumption(function)):
+                fixes = tuple(
+                    replace(fix, assumption=" and ".join(filter(None, (fix.assumption, assumed))))
+                    for fix in fixes
+                )
             is_silenced = (
                 finding.span.path == file.path and file.line(finding.span.start) in silenced
             )
@@ -121,7 +134,7 @@ def findings(project: Project, path: Path) -> list[Found]:
     unit = project.unit(path)
     if unit is None:
         return []
-    program, inspector = Program(project, unit), Inspector(project, lambda _: True)
+    program, inspector = program_of(project, unit), Inspector(project, lambda _: True)
     rules, context = selected_rules(project.settings), unmeasured_context(program)
     functions = device_functions(program, unit.path)
     found = [

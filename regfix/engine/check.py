@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from regfix.engine.candidates import Inspector, candidates_of, device_functions, unmeasured_context
+from regfix.dialects import program_of
+from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
 from regfix.engine.describe import change_of, patch_of
 from regfix.engine.results import Change, Checked, Diagnostic
 from regfix.engine.scope import wants_kernel
 from regfix.engine.suggest.unmeasured import blind_choice
+from regfix.engine.suppression import suppressed_lines
 from regfix.errors import RegfixError
 from regfix.project.project import Project
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, edits_of
+from regfix.semantic.call_graph import kernels_reaching
+from regfix.semantic.function import Function, Role
 from regfix.semantic.program import Program
 from regfix.source.edit import Edit, Span
 
@@ -22,7 +26,6 @@ def check(
     *,
     keep: Callable[[Span], bool] | None = None,
     functions: Callable[[Span], bool] = lambda _: True,
-    libclang: bool = True,
 ) -> Checked:
     """By default only findings with a fix that can be made unmeasured; `--select` shows all.
 
@@ -35,7 +38,7 @@ def check(
         try:
             found = [
                 each
-                for each in _findings(project, path, functions, libclang)
+                for each in _findings(project, path, functions)
                 if not keep or keep(each[0].span)
             ]
         except RegfixError as error:
@@ -49,27 +52,55 @@ def check(
     return checked
 
 
+def nominated(project: Project, path: Path, functions: Callable[[Span], bool]) -> list[Diagnostic]:
+    """What `check` is likely to find, by the syntax alone. Nothing is proven, so none has a patch."""
+    unit = project.unit(path)
+    if unit is None:
+        return []
+    rules, found = selected_rules(project.settings, quick=True), []
+    for function in _possibly_on_device(program_of(project, unit), functions):
+        for rule in rules:
+            silenced = suppressed_lines(function.file, rule.name)
+            for nominee in rule.nominate(function) if rule.nominate else ():
+                line = function.file.line(nominee.span.start)
+                if nominee.message and line not in silenced:
+                    change = Change(rule.name, path, line, nominee.message, "")
+                    found.append(Diagnostic(nominee.span, change))
+    return found
+
+
+def _possibly_on_device(program: Program, wanted: Callable[[Span], bool]) -> Iterator[Function]:
+    for function in program.functions_in(program.unit.path):
+        if (
+            program.language.may_be_device_code(function)
+            and not function.fault
+            and wanted(function.span)
+        ):
+            yield function
+
+
 def _findings(
-    project: Project, path: Path, wanted: Callable[[Span], bool], libclang: bool
+    project: Project, path: Path, wanted: Callable[[Span], bool]
 ) -> Iterator[tuple[Diagnostic, Candidate | None]]:
     unit = project.unit(path)
     if unit is None:
         return
     settings = project.settings
-    program = Program(project, unit, libclang=libclang)
+    program = program_of(project, unit)
     inspector = Inspector(
         project, lambda edited: edited == unit.path or not project.excluded(edited)
     )
     rules, context = selected_rules(settings, quick=True), unmeasured_context(program)
-    for function in device_functions(program, unit.path):
-        if not wanted(function.span):
+    for function in _possibly_on_device(program, wanted):
+        nominating = [rule for rule in rules if not rule.nominate or any(rule.nominate(function))]
+        if not nominating or function.role is Role.HOST:
             continue
         if settings.kernel and not any(
             wants_kernel(project, (*kernel.qualifiers, kernel.name))
-            for kernel in program.kernels_reaching(function)
+            for kernel in kernels_reaching(function)
         ):
             continue
-        for rule, finding in inspector.findings(function, rules, context):
+        for rule, finding in inspector.findings(function, nominating, context):
             candidates = candidates_of(function, [(rule, finding)])
             best = min(candidates, key=_preference, default=None)
             if best and (settings.select or blind_choice(project, [best])):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regfix.analysis.pressure.liveness import LiveValue, liveness_of
+from regfix.dialects import program_of
 from regfix.engine.describe import kernel_result
 from regfix.engine.report import as_they_stand, finished
 from regfix.engine.results import KernelResult, Outcome, Progress
@@ -16,8 +17,9 @@ from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Function
-from regfix.semantic.program import Program
+from regfix.semantic.instances import obstacle_of
 from regfix.source.syntax import find
 from regfix.toolchains.liveness import Profile
 from regfix.toolchains.toolbox import Toolbox
@@ -62,7 +64,7 @@ def explain(
     for unit, survey in zip(scope.units, surveyed, strict=True):
         if isinstance(survey, MissingCompilerError):
             outcome.notes.append(str(survey))
-            for kernel in Program(project, unit).kernels:
+            for kernel in program_of(project, unit).kernels:
                 if scope.covers(kernel, [kernel]):
                     results.setdefault(kernel.span, kernel_result(kernel))
         elif isinstance(survey, RegfixError):
@@ -109,7 +111,7 @@ class _Profiler:
     def __init__(self, project: Project, scope: Scope, toolbox: Toolbox) -> None:
         self._project = project
         self._toolbox = toolbox
-        self._programs = {unit: Program(project, unit) for unit in scope.units}
+        self._programs = {unit: program_of(project, unit) for unit in scope.units}
 
     def run(
         self,
@@ -157,9 +159,9 @@ def _is(function: Function, result: KernelResult) -> bool:
 def _from_compiled_code(
     result: KernelResult, measurement: Measurement | None, kernel: Function, counts: Profile
 ) -> Pressure:
-    own, *callees = (_listing(each, counts) for each in kernel.program.reach(kernel))
+    own, *callees = (_listing(each, counts) for each in reach(kernel))
     listings = own, *(lines for lines in callees if any(line.live for line in lines))
-    by_source = {} if kernel.fault else liveness_of(kernel).by_line
+    by_source = {} if obstacle_of(kernel) else liveness_of(kernel).by_line
 
     def explained(line: Line) -> int:
         return by_source.get(line.number, 0)
@@ -170,13 +172,13 @@ def _from_compiled_code(
     close = (line for line in own if (line.live or 0) >= NEAR_PEAK * (highest.live or 0))
     telling = max(close, key=explained)
     shown = highest if 2 * explained(highest) >= explained(telling) else telling
-    values = () if kernel.fault else _longest_first(_live_across(kernel, shown.number))
+    values = () if obstacle_of(kernel) else _longest_first(_live_across(kernel, shown.number))
     return Pressure(result, measurement, listings, False, peak, values, shown)
 
 
 def _estimate(result: KernelResult, measurement: Measurement | None, kernel: Function) -> Pressure:
-    if kernel.fault:
-        raise RegfixError(kernel.fault)
+    if obstacle := obstacle_of(kernel):
+        raise RegfixError(obstacle)
     if any(find(kernel.body, "preproc_include")):
         raise RegfixError("its body is in an #include, which the estimate does not follow")
     liveness = liveness_of(kernel)

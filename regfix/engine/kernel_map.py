@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from regfix.analysis.host.view import view_of
-from regfix.analysis.sycl.kernels import kernel_name, launch_around, takes_group_item
+from regfix.dialects.sycl.kernels import kernel_name, launch_around, takes_group_item
 from regfix.gpu.resources import Resources
-from regfix.gpu.targets import Dialect
+from regfix.semantic.call_graph import function_of
 from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.instances import home_model
+from regfix.semantic.kinds import Trait
 from regfix.semantic.program import Program
+from regfix.semantic.unknown import Unknown
 from regfix.source.layout import line_start
-from regfix.source.syntax import ancestors, compact, enclosing, field
+from regfix.source.syntax import compact, enclosing, field
 from regfix.toolchains.signature import Signature, parse_signature
 
 _LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
-_PLAIN_TEST = re.compile(r"(?P<negated>! ?)?(?:defined ?\(? ?)?(?P<name>[A-Za-z_]\w*) ?\)?")
-_BUILT_IN_MACROS = {
-    Dialect.CUDA: {"__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "__cplusplus"},
-    Dialect.HIP: {"__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__cplusplus"},
-    Dialect.SYCL: {"SYCL_LANGUAGE_VERSION", "__cplusplus"},
-}
 _WORD = re.compile(r"\w+")
 
 
@@ -28,6 +25,7 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
     """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
     names = list(dict.fromkeys(resources.name for resources in compiled))
     located = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
+    located |= _by_symbol(program, compiled)
     found = _lambda_owners(program, [name for name in names if name not in located]) | located
     for name in names:
         owner = (
@@ -61,6 +59,20 @@ def functors(program: Program, name: str) -> list[Function]:
     return [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
 
 
+def _by_symbol(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
+    """Where clang mangles a kernel's name as the compiler did."""
+    found = {}
+    with suppress(Unknown):
+        model = program.model()
+        symbols = map(model.symbol, model.definitions if compiled else ())
+        kernels = {each.mangled: each for each in symbols if Trait.KERNEL in each.traits}
+        for resources in (each for each in compiled if each.symbol in kernels):
+            if owner := function_of(program, model, kernels[resources.symbol]):
+                found[resources.name] = owner
+    # A kernel that runs a lambda is listed under the lambda.
+    return {name: owner for name, owner in found.items() if not _LAMBDA.search(name)}
+
+
 def _at_place(program: Program, compiled: Resources) -> Function | None:
     """SYCL's compiler says where a kernel's lambda starts, or where its functor is named."""
     near = []
@@ -79,18 +91,23 @@ def _at_place(program: Program, compiled: Resources) -> Function | None:
 
 def _behind_macro(program: Program, compiled: Resources) -> Function | None:
     """A lambda in a macro's body stands for the one function that it hands its work-item to."""
-    path = Path(compiled.file)
-    view = view_of(program.project, program.unit.path, program.unit)
-    opened = view.functions_in(path) if path in program.paths else []
-    before = [f for f in opened if f.is_lambda and f.line <= compiled.line]
-    if not before or any(
-        f.is_lambda and f.line == before[-1].line for f in program.functions_in(path)
-    ):
-        return None
-    names = {name for f in before if f.line == before[-1].line for name in f.names_used}
-    named = (function for name in names for function in program.functions_named(name))
-    called = [function for function in named if takes_group_item(function.declarator)]
-    return called[0] if len(called) == 1 else None
+    path, called = Path(compiled.file), set()
+    with suppress(Unknown):
+        model = program.model()
+        for definition in model.definitions.values():
+            lines = [
+                program.file(definition.span.path).line(at)
+                for at in (definition.span.start, definition.span.end)
+            ]
+            symbol = model.symbol(definition.number)
+            if (
+                definition.span.path == path
+                and Trait.LAMBDA in symbol.traits
+                and lines[0] <= compiled.line <= lines[1]
+            ):
+                called |= {function_of(program, model, each) for each in model.uses.get(symbol, ())}
+    found = [function for function in called if function and takes_group_item(function.declarator)]
+    return found[0] if len(found) == 1 else None
 
 
 def _reducing(program: Program, name: str) -> Function | None:
@@ -122,25 +139,8 @@ def _likeness(kernel: Function, signature: Signature) -> tuple[int, ...]:
         len(written) == len(compiled),
         is_this_one - bool(specialized and not is_this_one),
         agreeing,
-        _seems_compiled(kernel),
+        _is_compiled(kernel),
     )
-
-
-def _seems_compiled(kernel: Function) -> bool:
-    """Whether the plain `#if` tests around it hold, going by which names are defined anywhere."""
-    program, inner = kernel.program, kernel.node
-    built_in = _BUILT_IN_MACROS[program.dialect]
-    for outer in ancestors(kernel.node):
-        test = field(outer, "name") or field(outer, "condition")
-        plain = outer.type.startswith("preproc_") and _PLAIN_TEST.fullmatch(compact(test))
-        if plain:
-            values = [macro.body for macro in program.macros.definitions(plain["name"])]
-            holds = any(value != b"0" for value in values) or plain["name"] in built_in
-            negated = bool(plain["negated"]) or "ndef" in outer.children[0].type
-            if (holds != negated) == (inner == field(outer, "alternative")):
-                return False
-        inner = outer
-    return True
 
 
 def _missing_types(parameter: str) -> set[str]:
@@ -168,3 +168,9 @@ def _lambda_owners(program: Program, names: Sequence[str]) -> dict[str, Function
         for name, number in numbers.items():
             found[name] = lambdas[min(order.index(number), len(lambdas) - 1)]
     return found
+
+
+def _is_compiled(kernel: Function) -> bool:
+    with suppress(Unknown):
+        return home_model(kernel) is kernel.program.model()
+    return True

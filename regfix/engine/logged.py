@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from regfix.dialects import program_of
 from regfix.engine.kernel_map import owners
 from regfix.engine.scope import Scope, wants_kernel
 from regfix.errors import RegfixError
@@ -11,7 +12,6 @@ from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Vendor
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.semantic.program import Program
 from regfix.toolchains.find.choice import DEFAULTS
 from regfix.toolchains.logs import LoggedKernel, Tool, advice, read_log
 from regfix.toolchains.signature import parse_signature
@@ -47,7 +47,7 @@ def report_log(
         # Only the names are looked at.
         named = [Resources(DEFAULTS[unit.dialect], k.symbol, k.name, None) for k in kernels]
         try:
-            found = owners(Program(project, unit, libclang=False), named)
+            found = owners(program_of(project, unit), named)
         except RegfixError as error:
             errors.append(str(error))
             continue

@@ -4,9 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
+from regfix.analysis.launch.shape import block_sizes
+from regfix.dialects import program_of
 from regfix.engine.kernel_map import functors, owners
 from regfix.engine.workload import measured_as_launched, workload_of
 from regfix.errors import RegfixError
@@ -15,6 +18,7 @@ from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.search.kernel import Kernel, measured
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Function
 from regfix.semantic.program import Program
 from regfix.system.pool import Pool
@@ -72,13 +76,20 @@ class Surveyor:
             return [resources for report in reports for resources in report]
 
     def _survey(self, unit: Unit) -> Survey:
-        program = Program(self.project, unit)
+        program = program_of(self.project, unit)
         # Parsing refuses what is past our limits before a compiler is given it.
         kernels = program.kernels
         targets = self.toolbox.targets(unit)
         for target in targets:
             self.compilers[target.name] = self.toolbox.compiler(unit, target)
-        compiled = self.measure(unit) if kernels or _may_hide_kernels(program) else []
+        with Pool(1) as pool:
+            compiling = pool.submit(
+                lambda: self.measure(unit) if kernels or _may_hide_kernels(program) else []
+            )
+            # Clang reads the launches while the compiler works.
+            for kernel in kernels:
+                block_sizes(kernel)
+            compiled = compiling.result()
         owner_of = owners(program, compiled)
         grouped: dict[Function, list[Resources]] = defaultdict(list)
         strays = []
@@ -87,8 +98,8 @@ class Surveyor:
                 grouped[owner].append(resources)
             else:
                 strays.append(measured(resources, self.project.settings.block_size))
-        subjects = (_subject(k, grouped[k]) for k in sorted(grouped, key=lambda k: k.span))
-        return Survey(program, targets, tuple(subjects), tuple(strays))
+        measured_kernels = (_kernel(k, grouped[k]) for k in sorted(grouped, key=lambda k: k.span))
+        return Survey(program, targets, tuple(measured_kernels), tuple(strays))
 
 
 def _may_hide_kernels(program: Program) -> bool:
@@ -97,10 +108,9 @@ def _may_hide_kernels(program: Program) -> bool:
     return any(program.paths_naming(word) for word in words)
 
 
-def _subject(kernel: Function, compiled: list[Resources]) -> Kernel:
+def _kernel(kernel: Function, compiled: list[Resources]) -> Kernel:
     program = kernel.program
-    workload = workload_of(kernel)
     roots = [kernel, *(f for resources in compiled for f in functors(program, resources.name))]
-    functions = dict.fromkeys(function for root in roots for function in program.reach(root))
-    before = tuple(measured_as_launched(resources, workload) for resources in compiled)
-    return Kernel(kernel, workload, before, tuple(functions))
+    functions = dict.fromkeys(function for root in roots for function in reach(root))
+    before = tuple(measured_as_launched(resources, kernel) for resources in compiled)
+    return Kernel(kernel, partial(workload_of, kernel), before, tuple(functions))

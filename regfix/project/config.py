@@ -85,6 +85,7 @@ def _settings(table: dict[str, Any], root: Path) -> Settings:
         "kernel": _strings,
         "kernels": _kernels,
         "launcher": command,
+        "launches": _launches,
         "multiprocessors": _count,
         "select": _strings,
         "timeout": _seconds,
@@ -155,6 +156,12 @@ def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise _WrongValueError("a number of seconds above zero")
     return float(value)
+
+
+def _launches(value: object) -> str:
+    if value not in ("all-here", "unknown"):
+        raise _WrongValueError('"all-here" or "unknown"')
+    return str(value)
 
 
 def _effort(value: object) -> Effort:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from regfix.project.files import is_source
@@ -51,7 +51,7 @@ def tracked(root: Path) -> list[Path]:
     return [path for path in paths if is_source(path) and path.is_file()]
 
 
-def walk(folder: Path, root: Path) -> Iterator[Path]:
+def walk(folder: Path, root: Path, wanted: Callable[[Path], bool] = is_source) -> Iterator[Path]:
     """The sources under `folder`, honouring each `.gitignore` from the project's top down."""
     top = git_root(folder) or root
     above = [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
@@ -59,10 +59,10 @@ def walk(folder: Path, root: Path) -> Iterator[Path]:
     for parent in above:
         rules += _rules(parent, parent / ".gitignore")
     # A folder that is asked for by name is searched even if git ignores all of it.
-    return _walk(folder, [] if _ignored(folder, True, rules) else rules)
+    return _walk(folder, [] if _ignored(folder, True, rules) else rules, wanted)
 
 
-def _walk(folder: Path, rules: list[Patterns]) -> Iterator[Path]:
+def _walk(folder: Path, rules: list[Patterns], wanted: Callable[[Path], bool]) -> Iterator[Path]:
     try:
         entries = list(os.scandir(folder))
     except OSError:
@@ -76,8 +76,8 @@ def _walk(folder: Path, rules: list[Patterns]) -> Iterator[Path]:
             continue
         if entry.is_dir(follow_symlinks=False):
             if not _ignored(path, True, rules):
-                yield from _walk(path, rules)
-        elif is_source(path) and path.is_file() and not _ignored(path, False, rules):
+                yield from _walk(path, rules, wanted)
+        elif wanted(path) and path.is_file() and not _ignored(path, False, rules):
             yield path
 
 

@@ -18,6 +18,10 @@ def is_source(path: Path) -> bool:
     return path.suffix.lower() in UNIT_SUFFIXES or path.suffix.lower() in HEADER_SUFFIXES
 
 
+def is_script(path: Path) -> bool:
+    return path.suffix.lower() in (".py", ".pyx", ".f", ".f90", ".f95", ".f03", ".f08", ".cuf")
+
+
 def is_header(path: Path) -> bool:
     return path.suffix.lower() not in UNIT_SUFFIXES
 

@@ -44,11 +44,11 @@ class Project:
         self._texts: dict[Path, bytes] = {}
         self._asked: set[Path] = set()
         self._mentions: dict[str, list[Path]] = {}
-        self._signs = cache(lambda path: signs(self._text(path)))
+        self._signs = cache(lambda path: signs(self.text(path)))
         self._search_path = cache(lambda flags: search_path(flags, self.root))
         self._own_units = cache(self._make_units)
         self._resolver = Resolver(
-            self.root, cache(lambda path: scan(self._text(path))), self._exists
+            self.root, cache(lambda path: scan(self.text(path))), self._exists
         )
 
     def read(self, path: Path) -> bytes:
@@ -83,6 +83,10 @@ class Project:
         """All that a proof must see, so also excluded files and whatever a source includes."""
         return self._graph.files
 
+    def scripts(self) -> list[Path]:
+        """Its Python and Fortran, which may load a kernel by name."""
+        return self._scripts
+
     def includes(self, path: Path) -> tuple[Path, ...]:
         resolved = self._resolve(files.canonical(path))
         return tuple(dict.fromkeys(header for each in resolved for header in each.headers))
@@ -98,7 +102,7 @@ class Project:
             self._mentions[word] = [
                 path
                 for path in self.sources()
-                if text in (data := self._text(path)) and whole.search(data)
+                if text in (data := self.text(path)) and whole.search(data)
             ]
         return self._mentions[word]
 
@@ -137,6 +141,10 @@ class Project:
         return Patterns(self.root, self.settings.exclude)
 
     @cached_property
+    def _scripts(self) -> list[Path]:
+        return sorted(walk(self.root, self.root, files.is_script))
+
+    @cached_property
     def _graph(self) -> Graph:
         built = self._database.files() if self._database else []
         seeds = {
@@ -150,7 +158,7 @@ class Project:
             seeds.update(filter(files.is_source, folder.glob("*")))
         return Graph(seeds, self._resolve)
 
-    def _text(self, path: Path) -> bytes:
+    def text(self, path: Path) -> bytes:
         """What can be made of any file, since even a refused one may launch a kernel."""
         try:
             return self.read(path)

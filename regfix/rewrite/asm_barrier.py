@@ -5,21 +5,26 @@ from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import is_constant_expression
-from regfix.analysis.effects.summary import effects_of, escapes, form_of
-from regfix.analysis.flow.loops import THREAD_NAMES
-from regfix.analysis.members import lies_in_object
+from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.uses import is_only_a_value
 from regfix.analysis.pressure.invariants import Place
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.tracing.forms import Base
-from regfix.analysis.types import Kind, possible_types
-from regfix.analysis.usage import is_private, receivers
-from regfix.gpu.targets import Vendor
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.lines import lines_before
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
+from regfix.semantic.queries import (
+    is_constant_expression,
+    is_private,
+    lies_in_object,
+    may_be_reference,
+    possible_types,
+    resolved,
+)
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
+from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span
-from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, enclosing, field, find
 
 # True only while device code is compiled for that vendor.
@@ -45,7 +50,7 @@ def takes_asm(function: Function, statement: Node) -> bool:
 def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendor]) -> bool:
     """Whether the place can be written with its own value just before the statement `at`."""
     variable = place.variable
-    if function.scopes.lookup(variable.name, at.start_byte - 1) is not variable:
+    if symbols_of(function).lookup(variable.name, at.start_byte - 1) is not variable:
         return False
     if variable.conditional or set(variable.shape) - {"reference"}:
         return False
@@ -56,9 +61,9 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
     if not all(_constraint(function, place, vendor) for vendor in vendors):
         return False
     if _is_const(function, place):
-        is_copy = not _may_be_reference(function, variable)
+        is_copy = not may_be_reference(function, variable)
         return is_copy and _const_keyword(function, place) is not None
-    return not _may_be_reference(function, variable) or _is_overwritten(function, place)
+    return not may_be_reference(function, variable) or _is_overwritten(function, place)
 
 
 def written_types(function: Function, variables: Iterable[Variable]) -> tuple[Span, ...]:
@@ -82,7 +87,7 @@ def hiding_edits(
     stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
     written = [*places, *(place for place, _ in then)]
     lines: list[bytes] = []
-    guards = _SYCL_GUARDS if is_sycl(function.program) else GUARDS
+    guards = _SYCL_GUARDS if function.program.dialect is Dialect.SYCL else GUARDS
     for vendor in vendors:
         operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
         sections = f": {operands}" + ' :: "memory"' * memory if places else '::: "memory"'
@@ -109,10 +114,12 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
     """The `const` of a plain number's declaration, where nothing depends on it."""
     declaration, file = place.variable.declaration, function.file
     keyword = next((node for node in declaration.named_children if node.text == b"const"), None)
-    declared = [v for v in function.scopes.variables if v.declaration == declaration]
+    declared = [v for v in symbols_of(function).variables if v.declaration == declaration]
     if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
         return None
-    if "decltype" in function.names_used or "__grid_constant__" in _words(function, declaration):
+    if "decltype" in function.names_used or "__grid_constant__" in variation_of(
+        function.program
+    ).names_in(file.span(declaration)):
         return None
     if not all(_is_only_read(function, variable) for variable in declared):
         return None
@@ -122,7 +129,7 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
 
 def _is_only_read(function: Function, variable: Variable) -> bool:
     """Without `const`, it must mean the same: no other overload, and no constant lost."""
-    uses = function.scopes.uses(variable)
+    uses = symbols_of(function).uses(variable)
     if variable.shape or escapes(function, variable):
         return False
     if uses and is_constant_expression(function, uses[0]):
@@ -130,8 +137,7 @@ def _is_only_read(function: Function, variable: Variable) -> bool:
     is_real = all(type_.kind is Kind.FLOAT for type_ in possible_types(function, variable) or ())
     if not is_real and not _is_known_only_at_run_time(function, variable):
         return False
-    parameters = (parameter for use in uses for _, parameter in receivers(function, use))
-    return not any(p and p.is_reference and "const" not in p.specifiers for p in parameters)
+    return is_only_a_value(function, variable) and not symbols_of(function).has_hidden_use(variable)
 
 
 def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
@@ -140,33 +146,14 @@ def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
     if value is None or variable.specifiers.isdisjoint(("const", "constexpr")):
         return True
     effects = effects_of(function, value)
-    if _words(function, value) & THREAD_NAMES or (effects.loads and not effects.opaque):
+    if (
+        effects.names_thread
+        or _names_grid(function, value)
+        or (effects.loads and not effects.opaque)
+    ):
         return True
     earlier = (v for v in effects.reads if v.identifier.start_byte < variable.identifier.start_byte)
     return any(_is_known_only_at_run_time(function, each) for each in earlier)
-
-
-def _words(function: Function, node: Node) -> set[str]:
-    written = function.file.lexed.code[node.start_byte : node.end_byte]
-    return function.program.macros.names_behind(identifiers(written))
-
-
-def _may_be_reference(function: Function, variable: Variable) -> bool:
-    form = form_of(function, variable)
-    is_generic = form.base is Base.GENERIC and variable.base_type != "auto"
-    return variable.is_reference or form.reference or (is_generic and _takes_references(function))
-
-
-def _takes_references(function: Function) -> bool:
-    """Whether a template's parameter may be one, as in `f<float &>(x)` or through `T &&`."""
-    program = function.program
-    if any(b"&&" in (node.text or b"") for node in function.parameter_nodes):
-        return True
-    for name in (function.name, *function.qualifiers):
-        given = re.compile(rb"\b%s\s*<[^;(){}]*&" % re.escape(name.encode()))
-        if any(given.search(program.file(path).code) for path in program.paths_naming(name)):
-            return True
-    return False
 
 
 def _is_overwritten(function: Function, place: Place) -> bool:
@@ -181,7 +168,13 @@ def _is_overwritten(function: Function, place: Place) -> bool:
         stores = statement.named_children if statement.type == "expression_statement" else []
         targets = (field(each, "left") for each in stores if each.type == "assignment_expression")
         for target in filter(None, targets):
-            roots = [function.scopes.resolve(name) for name in find(target, "identifier")]
+            roots = [symbols_of(function).resolve(name) for name in find(target, "identifier")]
             if compact(target) == place.written and roots == [place.variable]:
                 return True
     return False
+
+
+def _names_grid(function: Function, value: Node) -> bool:
+    return any(
+        each.op is Op.THREAD for _, root in resolved(function, value) for each in root.walk()
+    )

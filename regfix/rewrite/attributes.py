@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from regfix.analysis.prototypes import prototypes_of
 from regfix.semantic.function import Function
+from regfix.semantic.prototypes import prototypes_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile

@@ -6,6 +6,8 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
 from regfix.semantic.function import Function
+from regfix.semantic.statements import is_whole_statement
+from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import (
@@ -33,7 +35,6 @@ _STATEMENTS = frozenset(
     {"expression_statement", "return_statement", "if_statement", "switch_statement"}
 )
 _HEADED = frozenset({"for_statement", "condition_clause"})
-_HEADS = frozenset({"if", "else", "for", "while", "do"})
 _NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
 
 
@@ -57,7 +58,7 @@ def statement_of(node: Node) -> Node | None:
 def may_go_first(function: Function, operand: Node, statement: Node) -> bool:
     """Whether `operand` means the same, and the rest does, if it is evaluated before the rest."""
     own = effects_of(function, operand)
-    named = (function.scopes.resolve(name) for name in find(operand, "identifier"))
+    named = (symbols_of(function).resolve(name) for name in find(operand, "identifier"))
     if any(v and holds(statement, v.declaration) for v in (*named, *own.reads, *own.writes)):
         return False
     others = (effects_of(function, other) for other in _evaluated_beside(operand, statement))
@@ -128,8 +129,7 @@ def put_before(
 ) -> tuple[Edit, ...] | None:
     """Adds statements before one. Of two such edits, that with the later `until` comes first."""
     file = function.file
-    # `ONCE x = 1;` reads as a declaration, also where the macro is the head of an `if`.
-    if function.program.macros.names_behind([text(field(statement, "type"))]) & _HEADS:
+    if not is_whole_statement(function, statement):
         return None
     start = file.start_of(statement)
     braces = _braces_on_own_lines(function, statement) if braced else None

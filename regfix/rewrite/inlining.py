@@ -2,10 +2,11 @@
 
 import re
 
-from regfix.analysis.callers import is_recursive, is_used_elsewhere
 from regfix.gpu.targets import Dialect
 from regfix.project.files import is_header
+from regfix.semantic.call_graph import is_recursive
 from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.linkage import is_used_elsewhere
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import enclosing
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from regfix.analysis.flow.loops import Loop
-from regfix.analysis.usage import in_macro_argument
 from regfix.gpu.targets import Dialect
+from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 

@@ -2,16 +2,16 @@
 
 from tree_sitter import Node
 
-from regfix.analysis.launch.aliasing import is_restrict, overlap, pointer_parameters
-from regfix.analysis.prototypes import prototypes_of
-from regfix.analysis.tracing.forms import forms_of
+from regfix.analysis.effects.uses import is_only_a_value
+from regfix.analysis.launch.aliasing import is_restrict, overlap, pointers_of
 from regfix.semantic.function import Function
+from regfix.semantic.prototypes import prototypes_of
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
-from regfix.source.syntax import callee_name, declarator_chain, field, find, operator, text
-
-_LISTS = ("argument_list", "initializer_list", "parameter_list")
+from regfix.source.syntax import declarator_chain, field
 
 
 def restrict_edits(kernel: Function, parameter: Variable) -> tuple[Edit, ...] | None:
@@ -21,9 +21,10 @@ def restrict_edits(kernel: Function, parameter: Variable) -> tuple[Edit, ...] | 
     """
     if is_restrict(kernel, parameter):
         return ()
-    if parameter not in pointer_parameters(kernel) or overlap(kernel, parameter).is_refuted:
+    if parameter not in pointers_of(kernel) or overlap(kernel, parameter).is_refuted:
         return None
-    if _is_named_array(kernel, parameter) or _is_bound_to_reference(kernel, parameter):
+    # A reference or pointer to the parameter itself would need the qualifier too.
+    if _is_named_array(kernel, parameter) or not is_only_a_value(kernel, parameter):
         return None
     word = _spelling(kernel.file)
     own = _qualified(kernel.file, parameter.declaration, word)
@@ -50,36 +51,8 @@ def restrict_assumption(kernel: Function, parameter: Variable) -> str | None:
 
 def _is_named_array(kernel: Function, parameter: Variable) -> bool:
     """The qualifier cannot stand on a `typedef` of an array."""
-    form = forms_of(kernel.program).declared(parameter.declaration, parameter.declarator)
-    return not parameter.shape and form.levels[:1] == ("array",)
-
-
-def _is_bound_to_reference(kernel: Function, parameter: Variable) -> bool:
-    """A reference or pointer to the parameter itself would need the qualifier too."""
-    # The grammar reads `T x(p)` as a prototype.
-    misread = (n for n in find(kernel.body, "type_identifier") if text(n) == parameter.name)
-    for use in (*kernel.scopes.uses(parameter), *misread):
-        parent = use.parent or use
-        if parent.type == "pointer_expression" and operator(parent) == "&":
-            return True
-        if parent.type == "init_declarator" and "&" in text(field(parent, "declarator")):
-            return True
-        item = parent if parent.type == "parameter_declaration" else use
-        if item.parent and item.parent.type in _LISTS and _takes_reference(kernel, item):
-            return True
-    return False
-
-
-def _takes_reference(kernel: Function, item: Node) -> bool:
-    """Of the function, constructor or reference that an item of a list goes to."""
-    listed = item.parent or item
-    holder, place = listed.parent or listed, listed.named_children.index(item)
-    if holder.type == "init_declarator" and "&" in text(field(holder, "declarator")):
-        return True
-    kind = field(holder, "type") or field(holder.parent, "type")
-    name = callee_name(holder) or text(kind).partition("<")[0].rpartition("::")[2]
-    given = (f.parameter_nodes[place : place + 1] for f in kernel.program.functions_named(name))
-    return any("&" in text(node) for nodes in given for node in nodes)
+    named = (each for symbol in symbols_of(kernel).meanings(parameter) for each in symbol.basis)
+    return not parameter.shape and any(each.type.kind is Kind.ARRAY for each in named)
 
 
 def _spelling(file: SourceFile) -> bytes:

@@ -5,9 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from regfix.analysis.flow.dependence import Need
-from regfix.analysis.launch.aliasing import Overlap, are_apart, overlap, pointer_parameters
-from regfix.analysis.restrictions import restricted_in
-from regfix.analysis.sycl.aliasing import data_captures, overlap_of_all
+from regfix.analysis.launch.aliasing import (
+    are_apart,
+    overlap,
+    overlap_of_all,
+    pointers_of,
+    restricted_in,
+)
+from regfix.analysis.launch.proof import Overlap
 from regfix.fix import Fix
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.restrict import restrict_edits
@@ -37,9 +42,9 @@ class Promises:
 
     def addable(self) -> list[Variable]:
         if sycl_attributes.is_kernel(self.function):
-            return list(filter(self._can_add, data_captures(self.function)))
+            return list(filter(self._can_add, pointers_of(self.function)))
         is_kernel = self.function.role is Role.KERNEL
-        return list(filter(self._can_add, pointer_parameters(self.function))) if is_kernel else []
+        return list(filter(self._can_add, pointers_of(self.function))) if is_kernel else []
 
     def cover(self, needs: Iterable[Need]) -> list[Variable]:
         """Few pointers that meet all the needs, the proven ones first."""
@@ -57,7 +62,7 @@ class Promises:
         if not pointers:
             return fix
         if sycl_attributes.is_kernel(self.function):
-            pointers = data_captures(self.function)
+            pointers = pointers_of(self.function)
         added = (edit for p in pointers for edit in self._edits(p) or ())
         unproven = [pointer for pointer in pointers if not self._is_proven(pointer)]
         assumption = None
@@ -89,14 +94,14 @@ class Promises:
 
     def _edits(self, pointer: Variable) -> tuple[Edit, ...] | None:
         if sycl_attributes.is_kernel(self.function):
-            is_captured = pointer in data_captures(self.function)
+            is_captured = pointer in pointers_of(self.function)
             return restrict_all_edits(self.function) if is_captured else None
         return restrict_edits(self.function, pointer)
 
     def _overlap(self, pointer: Variable) -> Overlap:
         """SYCL's attribute speaks for all of a kernel's pointers at once."""
-        is_sycl = sycl_attributes.is_kernel(self.function)
-        return overlap_of_all(self.function) if is_sycl else overlap(self.function, pointer)
+        is_whole = sycl_attributes.is_kernel(self.function)
+        return overlap_of_all(self.function) if is_whole else overlap(self.function, pointer)
 
     def _is_proven(self, pointer: Variable) -> bool:
         return self._overlap(pointer).is_proven

@@ -6,19 +6,20 @@ from math import prod
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import has_loose_macro, macros_in
-from regfix.analysis.effects.summary import effects_of, form_of
-from regfix.analysis.flow.subscripts import element_of, sized_types
-from regfix.analysis.members import lies_in_object
-from regfix.analysis.types import Kind, Type, possible_types
-from regfix.analysis.usage import Usage, in_macro_argument, usage_of, with_parentheses
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.effects.uses import Usage, usage_of
+from regfix.analysis.flow.subscripts import element_of
 from regfix.rewrite.asm_barrier import takes_asm
 from regfix.rewrite.lines import lines_before
 from regfix.semantic.function import Function
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
+from regfix.semantic.queries import lies_in_object, may_be_reference, possible_types
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind, Type
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import compact, field, find, holds, operator, text
+from regfix.source.syntax import compact, field, find, holds, operator, text, with_parentheses
 
 MOST_ELEMENTS = 64
 Pieces = list[bytes | Span]
@@ -42,7 +43,7 @@ class Array:
     @property
     def types(self) -> frozenset[Type]:
         if self.owner and self.uses[0].type == "identifier":
-            return sized_types(self.function, self.owner)
+            return possible_types(self.function, self.owner) or frozenset()
         return possible_types(self.function, self.uses[0]) or frozenset()
 
     @property
@@ -89,7 +90,7 @@ def _means_the_same_throughout(function: Function, extent: Node) -> bool:
         return extent.type == "number_literal"
     names = function.program.macros.names_behind([text(extent)])
     redefines = b"undef" in function.file.code[function.body.start_byte : function.body.end_byte]
-    locals_ = [variable for name in names for variable in function.scopes.named(name)]
+    locals_ = [variable for name in names for variable in symbols_of(function).named(name)]
     is_shadowed = any(v.identifier.start_byte > extent.start_byte for v in locals_)
     return not (redefines or is_shadowed or has_loose_macro(function.program, extent))
 
@@ -139,7 +140,7 @@ class _Writer:
         self._rank = rank
         self._element_type = element_type
         stem = "_".join(array.written.replace("->", ".").split(".")).strip("_")
-        namesakes = function.scopes.named(array.owner.name) if array.owner else []
+        namesakes = symbols_of(function).named(array.owner.name) if array.owner else []
         if array.owner and len(namesakes) > 1:
             stem += str(namesakes.index(array.owner) + 1)
         self._get, self._set = (function.fresh_name(f"{verb}_{stem}") for verb in ("get", "set"))
@@ -212,7 +213,7 @@ class _Writer:
         """The index and the value become arguments, which are evaluated in any order."""
         owner, right = self._array.owner, field(change, "right")
         is_discarded = change.parent is not None and change.parent.type == "expression_statement"
-        if owner is None or form_of(self._function, owner).reference or not is_discarded:
+        if owner is None or may_be_reference(self._function, owner) or not is_discarded:
             return False
         if not lies_in_object(self._function, self._array.uses[0]):
             return False

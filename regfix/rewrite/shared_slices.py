@@ -5,18 +5,12 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import certain, varies_between_builds
-from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import Entity, Site, members
-from regfix.analysis.effects.summary import effects_of, form_of
-from regfix.analysis.flow.subscripts import element_of, sized_types
-from regfix.analysis.launch.extents import MOST_THREADS
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.effects.uses import Usage, usage_of
+from regfix.analysis.flow.subscripts import element_of
+from regfix.analysis.launch.block_bound import MOST_THREADS
 from regfix.analysis.launch.shared_memory import Slots
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.typenames import declared_types, records_of
-from regfix.analysis.types import Kind, Type, type_of
-from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
-from regfix.gpu.targets import Vendor
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import takes_asm
 from regfix.rewrite.context import vendors
 from regfix.rewrite.hoisting import block_of
@@ -25,8 +19,18 @@ from regfix.rewrite.selects import Array
 from regfix.rewrite.sycl_attributes import in_local_memory
 from regfix.rule import Context
 from regfix.semantic.function import Function
-from regfix.semantic.program import Program
+from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.queries import (
+    constant_value,
+    is_private,
+    may_be_reference,
+    possible_types,
+    type_of,
+    varies_between_builds,
+)
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Type
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, text, walk
@@ -65,7 +69,7 @@ def fit_assumption(
 ) -> str | None:
     """Too much static shared memory does not compile, and a flag may make the slices larger."""
     extents = (extent for variable in slices for extent in variable.extents if extent)
-    may_grow = any(varies_between_builds(Site.of(function), e, with_values=True) for e in extents)
+    may_grow = any(varies_between_builds(function, e) for e in extents)
     room = free_bytes(function, slots, context) * slots.count
     most = sum(each.size for each in slices.values()) * MOST_THREADS
     if may_grow or (slots.may_grow and most > room):
@@ -78,7 +82,7 @@ def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | 
     declaration = variable.declaration
     if declaration.type != "declaration" or not is_listed(declaration):
         return None
-    if not is_private(function, variable) or form_of(function, variable).reference:
+    if not is_private(function, variable) or may_be_reference(function, variable):
         return None
     if not variable.initializer and _may_be_jumped_past(function, declaration):
         return None
@@ -89,14 +93,15 @@ def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | 
         return None
     # Too much static shared memory does not compile, but too much beside dynamic fails at launch.
     exact = type_of(function, variable)
-    types = {exact} if exact and slots.dynamic_bytes else sized_types(function, variable)
-    if not types or (slots.dynamic_bytes and not exact):
+    types = {exact} if exact and slots.dynamic_bytes else possible_types(function, variable)
+    if not types or (slots.dynamic_bytes and not (exact and exact.size)):
         return None
     is_const = "const" in variable.specifiers
     for type_ in types:
         if not type_.size or type_.volatile or type_.innermost.const != is_const:
             return None
-        if not _needs_no_constructor(function.program, type_.innermost):
+        # Shared memory is never constructed or destroyed.
+        if not type_.is_plain:
             return None
     return max(types, key=lambda type_: type_.size or 0)
 
@@ -130,7 +135,7 @@ def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | No
     head: list[bytes | Span] = [b"__shared__ "]
     head += [Span(file.path, start, shape.end_byte), f"[{columns}];".encode()]
     needed: tuple[Edit, ...] = ()
-    if is_sycl(function.program):
+    if function.program.dialect is Dialect.SYCL:
         extents = compact(shape).removeprefix(array.name)
         stored = f"{array.base_type}{extents}[{columns}]".encode()
         storage, needed = in_local_memory(function, stored)
@@ -160,7 +165,7 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     own = f"{slices}[{slots.index_text}]"
     lines = [f"__shared__ struct {{ {member} }} {slices}[{slots.count_text}];".encode()]
     needed: tuple[Edit, ...] = ()
-    if is_sycl(function.program):
+    if function.program.dialect is Dialect.SYCL:
         one = function.fresh_name(f"{variable.name}_slice")
         storage, needed = in_local_memory(function, f"{one}[{slots.count_text}]".encode())
         lines = [f"struct {one} {{ {member} }};".encode(), storage + f" {slices};".encode()]
@@ -211,23 +216,6 @@ def _may_be_jumped_past(function: Function, declaration: Node) -> bool:
     return any(label.start_byte > declaration.start_byte for label in labels)
 
 
-def _needs_no_constructor(program: Program, type_: Type, depth: int = 0) -> bool:
-    """Shared memory is never constructed or destroyed."""
-    if type_.kind is not Kind.RECORD or type_.element:
-        return type_.kind is not Kind.ARRAY
-    records = records_of(program, type_)
-    for record in records:
-        if depth > 4 or any(find(record.declaration, "base_class_clause", "function_declarator")):
-            return False
-        for member in members(record):
-            held = certain(declared_types(member)) if member.entity is Entity.VARIABLE else None
-            if not held or member.initializer or held.innermost.const:
-                return False
-            if not _needs_no_constructor(program, held.innermost, depth + 1):
-                return False
-    return bool(records)
-
-
 def _bare_declarator(variable: Variable) -> Node:
     has_value = variable.declarator.type == "init_declarator"
     return (has_value and field(variable.declarator, "declarator")) or variable.declarator
@@ -235,10 +223,14 @@ def _bare_declarator(variable: Variable) -> Node:
 
 def _element_ends(function: Function, array: Variable) -> list[Node] | None:
     """The last bracket of every use, if each only reads or stores one element."""
-    if set(array.shape) != {"array"} or array.conditional or is_behind_macro(function, array.name):
+    if (
+        set(array.shape) != {"array"}
+        or array.conditional
+        or symbols_of(function).has_hidden_use(array)
+    ):
         return None
     ends = []
-    for use in function.scopes.uses(array):
+    for use in symbols_of(function).uses(array):
         element = element_of(use, len(array.shape))
         if not element or in_macro_argument(function, use) or not takes_asm(function, use):
             return None
@@ -249,8 +241,8 @@ def _element_ends(function: Function, array: Variable) -> list[Node] | None:
 
 
 def _is_used_plainly(function: Function, number: Variable) -> bool:
-    uses = function.scopes.uses(number)
-    if number.conditional or is_behind_macro(function, number.name):
+    uses = symbols_of(function).uses(number)
+    if number.conditional or symbols_of(function).has_hidden_use(number):
         return False
     return all(takes_asm(function, u) and usage_of(function, u) is not Usage.OTHER for u in uses)
 

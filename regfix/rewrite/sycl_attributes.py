@@ -1,10 +1,11 @@
 """Writes SYCL's attributes and includes, for every rule that needs one."""
 
+import re
 from codecs import BOM_UTF8
 
 from tree_sitter import Node
 
-from regfix.analysis.sycl.names import aliases, is_sycl
+from regfix.gpu.targets import Dialect
 from regfix.semantic.function import Function
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -17,7 +18,7 @@ _SHORT = {ONEAPI: "syclex", INTEL: "intelex"}
 
 
 def is_kernel(function: Function) -> bool:
-    return function.is_launched and is_sycl(function.program)
+    return function.is_launched and function.program.dialect is Dialect.SYCL
 
 
 def in_local_memory(function: Function, type_: bytes) -> tuple[bytes, tuple[Edit, ...]]:
@@ -52,7 +53,13 @@ def is_in_its_class(operator: Function) -> bool:
 def namespace(function: Function, full: str) -> tuple[str, tuple[Edit, ...]]:
     """A short name for an extension's namespace, and the edit that declares it."""
     program, short = function.program, _SHORT[full]
-    if program.paths_naming(short) and aliases(program).get(short) != {full}:
+    alias = re.compile(rb"\bnamespace\s+%b\s*=\s*([\w:]+)\s*;" % short.encode())
+    meanings = {
+        each
+        for path in program.paths_naming(short)
+        for each in alias.findall(program.file(path).code)
+    }
+    if program.paths_naming(short) and meanings != {full.encode()}:
         return full, ()
     declaration = f"namespace {short} = {full};"
     outermost = _outermost(function)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from regfix.analysis.host.view import Unproven
+from regfix.analysis.launch.aliasing import is_local_memory, overlap, overlap_of_all, pointers_of
+from regfix.analysis.launch.block_bound import block_shapes
 from regfix.analysis.launch.proof import Overlap
-from regfix.analysis.launch.work_groups import work_groups
-from regfix.analysis.sycl.aliasing import RESTRICT_ALL, data_captures, overlap, overlap_of_all
-from regfix.analysis.sycl.captured import Handle, handle_of
-from regfix.analysis.sycl.launches import index_type
+from regfix.dialects.sycl import RESTRICT_ALL
+from regfix.dialects.sycl.launches import index_type
 from regfix.fix import Merit
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.context import has_spills, listed_names
 from regfix.rule import Context, Finding, Fix
 from regfix.semantic.function import Function
 from regfix.semantic.scopes import Variable
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
 from regfix.source.syntax import compact
 
@@ -22,7 +22,7 @@ _DEDUCED = ("sycl::accessor", "cl::sycl::accessor", "accessor")
 
 
 def restrictions(kernel: Function) -> Iterator[Finding]:
-    data = data_captures(kernel)
+    data = pointers_of(kernel)
     if len(data) < 2 or RESTRICT_ALL in kernel.specifiers:
         return
     span, found = sycl_attributes.head_span(kernel), overlap_of_all(kernel)
@@ -39,7 +39,7 @@ def restrictions(kernel: Function) -> Iterator[Finding]:
         )
         yield Finding(span, f"{names} may overlap, which fixes the order of accesses", (fix,))
     for variable in () if found.is_proven else data:
-        if handle_of(variable) is Handle.BUFFER_ACCESSOR:
+        if not is_local_memory(kernel, variable):
             yield from _no_alias(kernel, variable)
 
 
@@ -80,9 +80,9 @@ def required_size(kernel: Function, context: Context) -> Iterator[Finding]:
     kind, dimensions = index_type(kernel)
     if kind != "nd_item" or any(word.endswith("work_group_size") for word in kernel.specifiers):
         return
-    span, shapes = sycl_attributes.head_span(kernel), work_groups(kernel)
+    span, shapes = sycl_attributes.head_span(kernel), block_shapes(kernel)
     message = "the kernel has no required work-group size, so it is compiled for any"
-    if isinstance(shapes, Unproven):
+    if isinstance(shapes, Unknown):
         yield Finding(span, f"{message}. None is proven, because {shapes.reason}")
         return
     texts = {", ".join(term.text for term in shape) for shape in shapes}

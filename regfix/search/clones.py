@@ -8,12 +8,13 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from regfix.analysis.sycl.kernels import launch_around
+from regfix.dialects.sycl.kernels import launch_around
 from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Dialect
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.kernel import Kernel, pair, paired
 from regfix.search.verdict import Pair
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.program import Program
 from regfix.source.edit import Edit, Span, apply_edits, by_path
@@ -158,7 +159,9 @@ def _is_include(edit: Edit) -> bool:
 def _functions_to_copy(kernel: Kernel, variant: Variant) -> list[Function]:
     """The edited functions and their callers up to the kernel, with all their overloads."""
     entry = kernel.function
-    helpers = entry.program.reach(entry)[1:]
+    reached = reach(entry)[1:]
+    overloads = (each for f in reached for each in entry.program.functions_named(f.name))
+    helpers = list(dict.fromkeys([*reached, *(f for f in overloads if f.role is Role.DEVICE)]))
     spans = [edit.span for edit in edits_of(variant)]
     names = {f.name for f in helpers if any(f.span.contains(span) for span in spans)}
     while callers := {f.name for f in helpers if f.names_used & names} - names:

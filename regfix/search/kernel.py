@@ -1,7 +1,8 @@
 """A kernel of the source, together with what the compiler made of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from regfix.gpu.occupancy import occupancy
 from regfix.gpu.resources import Limiter, Measurement, Resources
@@ -13,11 +14,15 @@ from regfix.toolchains.signature import parse_signature
 @dataclass(frozen=True, eq=False)
 class Kernel:
     function: Function
-    workload: Workload
+    find_workload: Callable[[], Workload]
     # One for each instantiation and target.
     before: tuple[Measurement, ...]
     # The kernel and the device functions that it may run.
     functions: tuple[Function, ...]
+
+    @cached_property
+    def workload(self) -> Workload:
+        return self.find_workload()
 
     @property
     def is_pressured(self) -> bool:

@@ -35,7 +35,6 @@ class Verdict(StrEnum):
 class Workload:
     """What is known of how a kernel is launched."""
 
-    block_size: int | None = None
     # No launch has larger blocks; None if that is not proven.
     most_threads: int | None = None
     # No launch has more blocks; None counts as a large grid.
@@ -43,8 +42,6 @@ class Workload:
     multiprocessors: int | None = None
     # A cooperative launch needs all its blocks resident, and does not ask how many fit.
     needs_residency: bool = False
-    # Every size in sight, of which `block_size` is the largest.
-    block_sizes: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

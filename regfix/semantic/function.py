@@ -10,12 +10,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tree_sitter import Node
 
-from regfix.gpu.targets import Dialect
 from regfix.semantic.scopes import PARAMETERS, Scopes, Variable
 from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import ancestors, compact, declarator_chain, field, last_name, walk
+from regfix.source.syntax import (
+    ancestors,
+    compact,
+    declarator_chain,
+    field,
+    last_name,
+    template_parameters,
+    walk,
+)
 
 if TYPE_CHECKING:
     from regfix.semantic.program import Program
@@ -117,17 +124,24 @@ class Function:
 
     @cached_property
     def role(self) -> Role:
-        return self.program.role_of(self)
+        return self.program.language.role_of(self)
 
     @property
     def is_launched(self) -> bool:
         """Whether it is a kernel whose launches stand in the user's own code."""
-        is_sycl = self.program.dialect is Dialect.SYCL
-        return self.role is (Role.KERNEL_BODY if is_sycl else Role.KERNEL)
+        language = self.program.language
+        return language.is_kernel(self) and self.role is language.launched_role
 
     @cached_property
-    def scopes(self) -> Scopes:
+    def written(self) -> Scopes:
+        """Its variables as the syntax shows them, which is enough to nominate and to edit."""
         return Scopes(self.node)
+
+    @cached_property
+    def template_parameters(self) -> frozenset[str]:
+        """Its own, and those of the templates around it."""
+        templates = (a for a in ancestors(self.node) if a.type == "template_declaration")
+        return frozenset(name for each in templates for name, _ in template_parameters(each))
 
     @cached_property
     def parameter_nodes(self) -> list[Node]:
@@ -140,7 +154,7 @@ class Function:
     @cached_property
     def parameters(self) -> list[Variable | None]:
         """In order; None for one with no name."""
-        by_node = {variable.declaration: variable for variable in self.scopes.variables}
+        by_node = {variable.declaration: variable for variable in self.written.variables}
         return [by_node.get(node) for node in self.parameter_nodes]
 
     @cached_property
@@ -151,7 +165,7 @@ class Function:
 
     @cached_property
     def fault(self) -> str | None:
-        """Why it cannot be analysed."""
+        """Why its text cannot be edited."""
         if self.is_lambda and not self.owner:
             return "the function around it does not parse, perhaps because of a macro or an #if"
         if not self.node.has_error:

@@ -10,20 +10,17 @@ from typing import Any
 from regfix.semantic.types import (
     BOOL,
     FLOAT,
-    SCALARS,
     Kind,
     Type,
     common,
     integer_range,
-    number,
     promoted,
 )
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne,
-    **dict.fromkeys(("&&", "and"), lambda left, right: left and right),
-    **dict.fromkeys(("||", "or"), lambda left, right: left or right),
+    "&&": lambda left, right: left and right, "||": lambda left, right: left or right,
 }  # fmt: skip
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
@@ -33,16 +30,6 @@ _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 class Number:
     amount: int | float
     type: Type
-    # False for a value that is fixed, but not a constant expression, such as a `const double`.
-    is_constexpr: bool = True
-
-
-def literal(written: str) -> Number | None:
-    if len(written) == 3 and written[0] == "'" and written[1] != "_":
-        return Number(ord(written[1]), SCALARS["char"])
-    parsed = number(written.lstrip("+- "))
-    value = parsed and converted(Number(*parsed), parsed[1])
-    return value and (unary("-", value) if written[0] == "-" else value)
 
 
 def converted(value: Number, type_: Type) -> Number | None:
@@ -51,27 +38,26 @@ def converted(value: Number, type_: Type) -> Number | None:
         amount = c_float(amount).value if type_.size == FLOAT.size else float(amount)
     elif type_.kind is Kind.BOOL:
         amount = int(bool(amount))
-    elif type_.kind is Kind.INT and math.isfinite(amount):
+    elif type_.kind in (Kind.INT, Kind.ENUM) and math.isfinite(amount):
         allowed = integer_range(type_)
         if isinstance(amount, float) and int(amount) not in allowed:
             return None
         amount = (int(amount) - allowed.start) % (allowed.stop - allowed.start) + allowed.start
     else:
         return None
-    return Number(amount, type_.unqualified, value.is_constexpr) if math.isfinite(amount) else None
+    return Number(amount, type_.unqualified) if math.isfinite(amount) else None
 
 
 def unary(sign: str, value: Number) -> Number | None:
-    if sign in ("!", "not"):
-        return Number(int(not value.amount), BOOL, value.is_constexpr)
+    if sign == "!":
+        return Number(int(not value.amount), BOOL)
     amount = value.amount
     amount = -amount if sign == "-" else amount if sign == "+" else ~int(amount)
     type_ = promoted(value.type)
-    return converted(Number(amount, type_, value.is_constexpr), type_) if type_ else None
+    return converted(Number(amount, type_), type_) if type_ else None
 
 
 def binary(sign: str, left: Number, right: Number) -> Number | None:
-    is_constexpr = left.is_constexpr and right.is_constexpr
     is_shift = sign in ("<<", ">>")
     type_ = promoted(left.type) if is_shift else common(left.type, right.type)
     first = type_ and converted(left, type_)
@@ -79,9 +65,9 @@ def binary(sign: str, left: Number, right: Number) -> Number | None:
     if not type_ or not first or not second:
         return None
     if sign in _TESTS:
-        return Number(int(bool(_TESTS[sign](first.amount, second.amount))), BOOL, is_constexpr)
+        return Number(int(bool(_TESTS[sign](first.amount, second.amount))), BOOL)
     amount = _computed(sign, first.amount, second.amount, type_)
-    return None if amount is None else converted(Number(amount, type_, is_constexpr), type_)
+    return None if amount is None else converted(Number(amount, type_), type_)
 
 
 def _computed(sign: str, left: float, right: float, type_: Type) -> int | float | None:

@@ -1,16 +1,19 @@
-"""One translation unit with its headers: its functions, and which kernels reach them."""
+"""One translation unit with its headers: its functions as they are written, and its models."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from regfix.analysis.sycl import kernels as sycl
-from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.semantic.function import Function, Role
+from regfix.semantic.configurations import AS_BUILT, Conditions, Configuration
+from regfix.semantic.explicit_instantiations import references
+from regfix.semantic.function import Function
+from regfix.semantic.model import Model
+from regfix.semantic.programming_model import ProgrammingModel
 from regfix.source.decorations import blanked_macros
 from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
@@ -21,18 +24,19 @@ from regfix.source.syntax import field, walk
 class Program:
     """Holds the code of every `#if` branch. Headers are parsed when first asked about."""
 
-    def __init__(self, project: Project, unit: Unit, *, libclang: bool = True) -> None:
+    def __init__(self, project: Project, unit: Unit, language: ProgrammingModel) -> None:
         self.project = project
         self.unit = unit
         self.dialect = unit.dialect
         self.paths = (unit.path, *unit.headers)
-        # Without libclang, whatever only it could tell is unknown.
-        self.libclang = libclang
+        self.language = language
         self.derived: dict[object, Any] = {}
         self._files: dict[Path, SourceFile] = {}
         self._functions: dict[Path, list[Function]] = {}
         self._named: dict[str, list[Function]] = {}
-        self._reach: dict[Function, list[Function]] = {}
+        self._occurrences: dict[str, list[tuple[Path, int]]] = {}
+        self._models: dict[Configuration, Model] = {}
+        self._lock = threading.Lock()
 
     @cached_property
     def macros(self) -> Macros:
@@ -82,69 +86,65 @@ class Program:
 
     @cached_property
     def kernels(self) -> list[Function]:
-        return [f for f in self.functions if f.role in (Role.KERNEL, Role.KERNEL_BODY)]
+        return list(filter(self.language.is_kernel, self.functions))
 
-    def role_of(self, function: Function) -> Role:
-        if self.dialect is Dialect.SYCL:
-            return self._sycl_role(function)
-        if "__global__" in function.specifiers:
-            return Role.KERNEL
-        if "__device__" not in function.specifiers:
-            return Role.HOST
-        return Role.KERNEL_BODY if function.is_lambda else Role.DEVICE
+    def model(self, configuration: Configuration = AS_BUILT) -> Model:
+        """Clang is started when the model is first asked something."""
+        with self._lock:
+            if configuration not in self._models:
+                self._models[configuration] = self._new_model(configuration)
+            return self._models[configuration]
 
-    def reach(self, kernel: Function) -> list[Function]:
-        """The kernel, then every device function that it may call by name, directly or not."""
-        if kernel not in self._reach:
-            self._reach[kernel] = self._called_from([kernel], lambda f: f.role is Role.DEVICE)
-        return self._reach[kernel]
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions({path: self.project.read(path) for path in self.paths})
 
-    def kernels_reaching(self, function: Function) -> list[Function]:
-        return [kernel for kernel in self.kernels if function in self.reach(kernel)]
+    def as_built(self, test: str) -> bool | None:
+        return self.conditions.as_built(test, self.model().skipped, self.model().included)
 
-    def _called_from(
-        self, roots: list[Function], may_be: Callable[[Function], bool]
-    ) -> list[Function]:
-        reached = dict.fromkeys(roots)
-        pending = list(roots)
-        while pending:
-            for name in sorted(pending.pop().names_used):
-                for callee in self.functions_named(name):
-                    if callee not in reached and may_be(callee):
-                        reached[callee] = None
-                        pending.append(callee)
-        return list(reached)
+    def occurrences(self, name: str) -> Iterator[tuple[Path, int]]:
+        """Where it is written outside directives, or a macro is that may expand to it."""
+        if name not in self._occurrences:
+            macros = self.macros
+            words = [name, *(each for each in macros if name in macros.names_behind([each]))]
+            self._occurrences[name] = [
+                (path, use.start())
+                for word in words
+                for path in self.paths_naming(word)
+                for lexed in [lex(self.project.read(path))]
+                for use in re.finditer(rb"\b%b\b" % re.escape(word.encode()), lexed.code)
+                if not any(start <= use.start() < end for start, end in lexed.directives)
+            ]
+        return iter(self._occurrences[name])
 
-    def _sycl_role(self, function: Function) -> Role:
-        """A SYCL device function is any that a kernel calls. The host may call it too."""
-        if self._is_sycl_kernel(function):
-            return Role.KERNEL_BODY
-        is_marked = "SYCL_EXTERNAL" in function.specifiers or sycl.takes_group_item(
-            function.declarator
+    def where(self, path: Path, offset: int) -> str:
+        line = self.project.read(path).count(b"\n", 0, offset) + 1 if path in self.paths else None
+        return f"{self.project.display(path)}:{line}" if line else path.name
+
+    def sibling(self, unit: Unit) -> "Program":
+        """Another unit of the project, read in the same programming model."""
+        known: dict[Unit, Program] = self.project.derived.setdefault(Program, {})
+        if unit == self.unit:
+            return self
+        return known.get(unit) or known.setdefault(unit, Program(self.project, unit, self.language))
+
+    def _new_model(self, configuration: Configuration) -> Model:
+        files = self.conditions.rewritten(configuration)
+        files[self.unit.path] += b"\n\n" + b"\n".join(self._explicit_instantiations)
+        # A macro that a branch only tests may be used in it too.
+        tested = (
+            re.fullmatch(r"defined\(([A-Za-z]\w*)\)", t) for t, holds in configuration if holds
         )
-        return Role.DEVICE if is_marked or function in self._sycl_device_code else Role.HOST
-
-    def _is_sycl_kernel(self, function: Function) -> bool:
-        if function.name != "operator()" or not function.qualifiers:
-            return function.is_lambda
-        is_launched = function.qualifiers[-1] in self._launched_classes
-        return is_launched or sycl.takes_work_item(function.declarator, of_a_group=True)
+        defines = sorted(
+            f"-D{name[1]}=32" for name in tested if name and name[1] not in self.macros
+        )
+        is_cached = self.project.settings.cache and not self.project.buffers
+        return Model(self.unit, files, defines, is_cached=is_cached)
 
     @cached_property
-    def _launched_classes(self) -> set[str]:
-        return {
-            sycl.functor_name(value)
-            for host in self.functions
-            if host.names_used & sycl.LAUNCHERS
-            for call in sycl.launch_calls(host.body)
-            for value in sycl.launched_values(call, host.scopes)
-        }
-
-    @cached_property
-    def _sycl_device_code(self) -> set[Function]:
-        kernels = list(filter(self._is_sycl_kernel, self.functions))
-        host_only = sycl.LAUNCHERS | {"queue", "main"}
-        return set(self._called_from(kernels, lambda f: f.names_used.isdisjoint(host_only)))
+    def _explicit_instantiations(self) -> list[bytes]:
+        files = map(self.file, self.paths if self.paths_naming("template") else ())
+        return [text for file in files for text in references(file, self.macros)]
 
     @cached_property
     def _words(self) -> dict[Path, set[bytes]]:
@@ -152,36 +152,16 @@ class Program:
         return {path: set(word.findall(lex(self.project.read(path)).code)) for path in self.paths}
 
     def _find_functions(self, file: SourceFile) -> Iterator[Function]:
-        is_sycl = self.dialect is Dialect.SYCL
         for node in walk(file.root, skip=("function_definition", "init_declarator")):
             if node.type == "function_definition" and (body := field(node, "body")):
                 function = Function(self, file, node, body)
                 if function.name_node:
                     yield function
-                    yield from (self._sycl_lambdas if is_sycl else self._device_lambdas)(function)
-            elif is_sycl and node.type == "lambda_expression" and sycl.launch_around(node):
+                    for found in self.language.device_lambdas(function):
+                        yield Function(self, file, found, field(found, "body") or found)
+            elif node.type == "lambda_expression" and self.language.is_stray_kernel(node):
                 # The function around it does not parse, as when an `#if` holds half a block.
                 yield Function(self, file, node, field(node, "body") or node)
-
-    def _sycl_lambdas(self, host: Function) -> Iterator[Function]:
-        code = host.file.code[host.body.start_byte : host.body.end_byte]
-        if sycl.MAY_HOLD_KERNEL.search(code) and not sycl.takes_group_item(host.declarator):
-            for node in sycl.kernel_lambdas(host.body, host.scopes):
-                if body := field(node, "body"):
-                    yield Function(self, host.file, node, body)
-
-    def _device_lambdas(self, host: Function) -> Iterator[Function]:
-        marks = host.file.decorations_in(host.body.start_byte, host.body.end_byte)
-        if not any("__device__" in mark.words for mark in marks) or host.role is not Role.HOST:
-            return
-        end = 0
-        for node in walk(host.body):
-            body = field(node, "body") if node.type == "lambda_expression" else None
-            if body and node.start_byte >= end:
-                function = Function(self, host.file, node, body)
-                if function.role is Role.KERNEL_BODY:
-                    end = node.end_byte
-                    yield function
 
 
 Derived = TypeVar("Derived")

@@ -1,8 +1,8 @@
-"""A function's variables, and which of them a name means."""
+"""A function's variables as they are written. `symbols` says which of them a name means."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,7 +37,7 @@ class Variable:
     declarator: Node
     declaration: Node
     scope: Node
-    # Declared under an `#if`, so the name may mean something else in another build.
+    # Declared under an `#if` or by a macro, so its declaration cannot be relied on or edited.
     conditional: bool
 
     @property
@@ -98,31 +98,18 @@ class Variable:
 class Scopes:
     def __init__(self, function: Node) -> None:
         self.variables: list[Variable] = []
-        self._by_name: dict[str, list[Variable]] = defaultdict(list)
-        self._identifiers: dict[str, list[Node]] = defaultdict(list)
+        self.by_name: dict[str, list[Variable]] = defaultdict(list)
+        self.identifiers: dict[str, list[Node]] = defaultdict(list)
         self._collect(function)
 
-    def lookup(self, name: str, offset: int) -> Variable | None:
-        """The variable that `name` means at `offset`; None for a global, member or capture."""
-        for variable in reversed(self._by_name.get(name, ())):
-            if variable.identifier.start_byte <= offset < variable.scope.end_byte:
-                return variable
-        return None
-
-    def resolve(self, node: Node | None) -> Variable | None:
-        """The variable that `node` names, if it is a plain identifier."""
-        if node is None or node.type != "identifier":
-            return None
-        variable = self.lookup(text(node), node.start_byte)
-        return None if variable and _is_qualified(node) else variable
-
-    def uses(self, variable: Variable) -> list[Node]:
-        """Where it is named after its declaration. Uses in the bodies of macros are not seen."""
-        named = self._identifiers[variable.name]
-        return [n for n in named if n != variable.identifier and self.resolve(n) is variable]
-
-    def named(self, name: str) -> list[Variable]:
-        return self._by_name.get(name, [])
+    def visible(self, node: Node | None) -> Variable | None:
+        """The variable that a plain identifier seems to name. It is a guess, and proves nothing."""
+        is_name = node is not None and node.type == "identifier" and not _is_qualified(node)
+        return (
+            in_scope(self.by_name.get(text(node), ()), node.start_byte)
+            if node and is_name
+            else None
+        )
 
     def _collect(self, function: Node) -> None:
         pending = [(function, function, False)]
@@ -130,7 +117,7 @@ class Scopes:
             node, scope, conditional = pending.pop()
             kind = node.type
             if kind == "identifier":
-                self._identifiers[text(node)].append(node)
+                self.identifiers[text(node)].append(node)
                 continue
             scope = node if kind in _SCOPES else scope
             conditional = conditional or kind in CONDITIONAL_DIRECTIVES
@@ -145,7 +132,13 @@ class Scopes:
 
     def _add(self, variable: Variable) -> None:
         self.variables.append(variable)
-        self._by_name[variable.name].append(variable)
+        self.by_name[variable.name].append(variable)
+
+
+def in_scope(namesakes: Sequence[Variable], offset: int) -> Variable | None:
+    """The innermost."""
+    found = (v for v in reversed(namesakes) if v.identifier.start_byte <= offset < v.scope.end_byte)
+    return next(found, None)
 
 
 def _declared(declaration: Node) -> Iterator[tuple[Node, Node]]:

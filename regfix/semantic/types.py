@@ -1,8 +1,11 @@
 """C++ types as the GPU compilers lay them out, and the language's arithmetic conversions."""
 
-import re
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 
 class Kind(StrEnum):
@@ -14,6 +17,40 @@ class Kind(StrEnum):
     RECORD = "record"
     ENUM = "enum"
     VOID = "void"
+    # The compiler's own, on which HIP builds `float4`.
+    VECTOR = "vector"
+    FUNCTION = "function"
+    # Not modelled, or dependent on a template's parameter.
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a class holds, with its bases."""
+
+    # Each by its qualified name.
+    fields: tuple[tuple[str, Type], ...]
+    # The numbers of the destructors with a body that ending it runs.
+    destructors: tuple[int, ...]
+    is_copied_bitwise: bool
+    # It takes no code to make, copy or end, and has no reference, `const` or `mutable` member.
+    is_plain: bool
+    holds_addresses: bool
+    is_polymorphic: bool
+
+
+@dataclass(eq=False)
+class Record:
+    # With its namespaces, but no template arguments.
+    name: str
+    is_library: bool
+    # Those of its template arguments that are types.
+    arguments: tuple[Type, ...]
+    read_layout: Callable[[], Layout]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.read_layout()
 
 
 @dataclass(frozen=True)
@@ -28,11 +65,15 @@ class Type:
     signed: bool = False
     const: bool = False
     volatile: bool = False
-    # What a pointer points to, an array holds, or a vector such as `float4` is made of.
-    element: "Type | None" = None
+    # What a pointer points to, an array holds, or a vector is made of.
+    element: Type | None = None
     # Of an array or a vector.
     length: int | None = None
     alignment: int | None = field(default=None, compare=False)
+    # Only a declaration's type can be these.
+    reference: bool = field(default=False, compare=False)
+    restrict: bool = field(default=False, compare=False)
+    record: Record | None = field(default=None, compare=False, repr=False)
 
     @property
     def bits(self) -> int | None:
@@ -47,23 +88,33 @@ class Type:
         return self.is_integer or self.kind is Kind.FLOAT
 
     @property
-    def unqualified(self) -> "Type":
+    def unqualified(self) -> Type:
         return replace(self, const=False, volatile=False) if self.const or self.volatile else self
 
     @property
-    def innermost(self) -> "Type":
+    def innermost(self) -> Type:
         """What an array of any rank holds; any other type itself."""
         return self.element.innermost if self.kind is Kind.ARRAY and self.element else self
 
-    def qualified(self, const: bool, volatile: bool) -> "Type":
-        if not const and not volatile:
-            return self
-        element = self.element
-        if self.kind is Kind.ARRAY and element:
-            element = element.qualified(const, volatile)
-        return replace(
-            self, const=self.const or const, volatile=self.volatile or volatile, element=element
-        )
+    @property
+    def layout(self) -> Layout | None:
+        """Of a class, or of an array's elements."""
+        record = self.innermost.record
+        return record.layout if record else None
+
+    @property
+    def holds_addresses(self) -> bool:
+        """Whether a value of it may."""
+        layout = self.layout
+        return layout.holds_addresses if layout else self.innermost.kind in _ADDRESSES
+
+    @property
+    def is_plain(self) -> bool:
+        layout = self.layout
+        return layout.is_plain if layout else self.innermost.kind is not Kind.OTHER
+
+
+_ADDRESSES = (Kind.POINTER, Kind.OTHER)
 
 
 def _scalar(kind: Kind, spelling: str, size: int, signed: bool = True) -> Type:
@@ -91,60 +142,7 @@ BOOL, INT, UNSIGNED = SCALARS["bool"], SCALARS["int"], SCALARS["unsigned int"]
 LONG, SIZE = SCALARS["long"], SCALARS["unsigned long"]
 FLOAT, DOUBLE = SCALARS["float"], SCALARS["double"]
 
-_ALIASES = {
-    "int8_t": "signed char", "int16_t": "short", "int32_t": "int", "int64_t": "long",
-    "uint8_t": "unsigned char", "uint16_t": "unsigned short", "uint32_t": "unsigned int",
-    "uint64_t": "unsigned long", "size_t": "unsigned long", "uintptr_t": "unsigned long",
-    "ssize_t": "long", "ptrdiff_t": "long", "intptr_t": "long",
-    "ushort": "unsigned short", "uint": "unsigned int", "ulong": "unsigned long",
-}  # fmt: skip
-_VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double)([1-4])")
-_OPAQUE_SIZES = {"half": 2, "__half": 2, "half2": 4, "__half2": 4, "__nv_bfloat16": 2}
-_FLOATING = re.compile(r"([\d.]+(?:e[-+]?\d+)?|0x[\da-f.]+p[-+]?\d+)([fl]?)")
-_INTEGRAL = re.compile(r"(0x[\da-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
-
-
-def builtin(words: str) -> Type | None:
-    """The type that keywords such as `long unsigned`, or a library's well-known name, stand for."""
-    parts = words.split()
-    if words in _ALIASES:
-        return SCALARS[_ALIASES[words]]
-    if words in _OPAQUE_SIZES:
-        size = _OPAQUE_SIZES[words]
-        return Type(Kind.RECORD, "__" + words.lstrip("_"), size, alignment=size)
-    if words == "dim3":
-        return Type(Kind.RECORD, words, 12, element=UNSIGNED, length=3, alignment=4)
-    if vector := _VECTOR.fullmatch(words):
-        name = ("unsigned " if vector[1] else "") + vector[2].replace("gl", "g l")
-        element = SCALARS.get("signed char" if name == "char" else name)
-        return _vector(words, element, int(vector[3])) if element else None
-    rest = " ".join(word for word in parts if word not in ("signed", "unsigned", "int")) or "int"
-    sign = "unsigned " if "unsigned" in parts else "signed " * (sorted(parts) == ["char", "signed"])
-    return SCALARS.get(sign + rest) if parts else None
-
-
-def _vector(name: str, element: Type, length: int) -> Type:
-    size = (element.size or 0) * length
-    alignment = element.size if length == 3 else min(size, 16)
-    return Type(Kind.RECORD, name, size, element=element, length=length, alignment=alignment)
-
-
-def pointer_to(element: Type | None) -> Type:
-    spelling = f"{'const ' * element.const}{element.spelling} *" if element else "*"
-    return Type(Kind.POINTER, spelling, 8, element=element, alignment=8)
-
-
-def array_of(element: Type, length: int | None) -> Type:
-    size = None if length is None or element.size is None else length * element.size
-    head, bracket, rest = element.spelling.partition("[")
-    spelling = f"{head}[{'' if length is None else length}]{bracket}{rest}"
-    qualifiers = element.const, element.volatile
-    return Type(Kind.ARRAY, spelling, size, False, *qualifiers, element, length, element.alignment)
-
-
-def decayed(type_: Type) -> Type:
-    """The type of its value: no qualifiers, and a pointer for an array."""
-    return pointer_to(type_.element) if type_.kind is Kind.ARRAY else type_.unqualified
+OTHER = Type(Kind.OTHER, "?")
 
 
 def promoted(type_: Type) -> Type | None:
@@ -171,23 +169,3 @@ def _rank(type_: Type) -> tuple[bool, int, int, bool]:
 def integer_range(type_: Type) -> range:
     bits = 1 if type_.kind is Kind.BOOL else type_.bits or 0
     return range(-(1 << bits - 1), 1 << bits - 1) if type_.signed else range(1 << bits)
-
-
-def number(literal: str) -> tuple[int | float, Type] | None:
-    """The value and type of a number literal without a sign."""
-    literal = literal.replace("'", "").lower()
-    if whole := _INTEGRAL.fullmatch(literal):
-        digits, suffix = whole.groups()
-        octal = digits.isdigit() and digits[0] == "0"
-        value = int(digits, 8 if octal else 0) if len(digits) < 70 else 1 << 64
-        signs = ["unsigned "] if "u" in suffix else ["", "unsigned "] if digits[0] == "0" else [""]
-        names = ("int", "long", "long long")[suffix.count("l") :]
-        types = (SCALARS[sign + name] for name in names for sign in signs)
-        return next(((value, type_) for type_ in types if value in integer_range(type_)), None)
-    if not (real := _FLOATING.fullmatch(literal)):
-        return None
-    try:
-        amount = float.fromhex(real[1]) if "x" in literal else float(real[1])
-    except (ValueError, OverflowError):
-        return None
-    return amount, {"": DOUBLE, "f": FLOAT, "l": SCALARS["long double"]}[real[2]]

@@ -1,7 +1,7 @@
 """Diagnostics, in two passes.
 
-The quick pass runs the quick rules, without libclang, on the functions that an edit touched; what
-was found on other lines moves with the text. When the typing pauses, the full pass does everything.
+The quick pass shows what the rules nominate, by syntax alone, in the functions that an edit touched;
+what was found on other lines moves with the text. When the typing pauses, the full pass asks clang.
 """
 
 import asyncio
@@ -12,12 +12,11 @@ from functools import lru_cache
 
 from lsprotocol import types
 
-from regfix.engine.check import check
+from regfix.engine.check import check, nominated
 from regfix.engine.results import Diagnostic, Progress
 from regfix.errors import RegfixError
 from regfix.plan.patch import Patch
 from regfix.project.database import Database
-from regfix.registry import all_rules
 from regfix.server.background import Lane, Tasks
 from regfix.server.difference import difference
 from regfix.server.editor import Editor
@@ -135,9 +134,6 @@ def describe(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
 
 def _look_quickly(snapshot: Snapshot, earlier: Findings | None) -> Findings:
     document, project = snapshot.document, snapshot.project(_kept_database, unsafe_fixes=False)
-    # The others may have to read the whole project.
-    slow = tuple(rule.name for rule in all_rules() if not rule.quick)
-    project.settings = replace(project.settings, ignore=project.settings.ignore + slow)
     if project.excluded(document.path):
         return Findings(document, Outline())
     try:
@@ -150,8 +146,8 @@ def _look_quickly(snapshot: Snapshot, earlier: Findings | None) -> Findings:
         for diagnostic in (earlier.diagnostics if earlier else ())
         if (span := edit.moved(diagnostic.span))
     ]
-    fresh = check(project, [document.path], functions=edit.touches, libclang=False).diagnostics
-    return Findings(document, kernels, _distinct(document, [*carried, *fresh]))
+    fresh = nominated(project, document.path, edit.touches)
+    return Findings(document, kernels, _distinct(document, [*fresh, *carried]))
 
 
 def _look_fully(

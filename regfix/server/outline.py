@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from regfix.dialects import program_of
 from regfix.project.project import Project
 from regfix.semantic.function import Role
-from regfix.semantic.program import Program
 from regfix.source.edit import Span
 
 
@@ -36,7 +36,7 @@ def outline(project: Project, path: Path) -> Outline:
         return Outline()
     seen: Counter[str] = Counter()
     kernels = []
-    for function in Program(project, unit, libclang=False).functions_in(path):
+    for function in program_of(project, unit).functions_in(path):
         if function.role in (Role.KERNEL, Role.KERNEL_BODY):
             seen[function.name] += 1
             key = f"{function.name}#{seen[function.name]}"

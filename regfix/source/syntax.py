@@ -8,6 +8,8 @@ LOOPS = frozenset({"for_statement", "for_range_loop", "while_statement", "do_sta
 CONDITIONAL_DIRECTIVES = frozenset(
     {"preproc_if", "preproc_ifdef", "preproc_elif", "preproc_elifdef", "preproc_else"}
 )
+COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||", "and", "or"})
+_NAMING = ("qualified_identifier", "template_function")
 
 
 def text(node: Node | None) -> str:
@@ -102,3 +104,34 @@ def declarator_chain(declarator: Node) -> list[Node]:
     while inner := inner_declarator(chain[-1]):
         chain.append(inner)
     return chain
+
+
+def full_name(node: Node) -> Node:
+    """`ns::f<T>`, from its `f`."""
+    while node.parent and node.parent.type in _NAMING and field(node.parent, "name") == node:
+        node = node.parent
+    return node
+
+
+def declared_function(name: Node) -> Node | None:
+    """The function declarator of a prototype, definition or instantiation with this name."""
+    node = full_name(name)
+    parent = node.parent
+    is_name = parent and parent.type == "function_declarator"
+    return parent if is_name and field(parent, "declarator") == node else None
+
+
+def template_parameters(template: Node | None) -> list[tuple[str, Node]]:
+    listed = field(template, "parameters")
+    return [(_parameter_name(node), node) for node in listed.named_children] if listed else []
+
+
+def with_parentheses(node: Node) -> Node:
+    while node.parent and node.parent.type == "parenthesized_expression":
+        node = node.parent
+    return node
+
+
+def _parameter_name(parameter: Node) -> str:
+    named = field(parameter, "declarator") or field(parameter, "name")
+    return text(named or next(reversed(parameter.named_children), None)).lstrip(". ")

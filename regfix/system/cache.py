@@ -89,10 +89,15 @@ def work_folder() -> Path:
     return cache_folder() / "work"
 
 
+def headers_folder() -> Path:
+    """For the vendors' headers, precompiled."""
+    return cache_folder() / "headers" / "precompiled"
+
+
 def clear() -> int:
     """Removes every stored report and probe, and nothing else. Returns the bytes freed."""
     freed = 0
-    for folder in (_entries(), work_folder()):
+    for folder in (_entries(), work_folder(), headers_folder().parent):
         freed += sum(found[0] for file in folder.glob("*/*") if (found := stamp(file)))
         shutil.rmtree(folder, ignore_errors=True)
     return freed

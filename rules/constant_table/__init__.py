@@ -34,25 +34,20 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import certain
-from regfix.analysis.constants import is_constant_expression
-from regfix.analysis.declarations import Entity, members
+from regfix.analysis.effects.uses import Access, Usage, accesses, usage_of
 from regfix.analysis.flow.subscripts import element_of, local_arrays
-from regfix.analysis.readonly import Access, accesses
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.typenames import declared_types, records_of
-from regfix.analysis.types import Kind, Type, possible_types, syntactic_types
-from regfix.analysis.usage import Usage, is_behind_macro, usage_of
 from regfix.gpu.targets import Dialect
 from regfix.rewrite.context import has_scratch
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
-from regfix.semantic.program import Program
+from regfix.semantic.queries import is_constant_expression, is_private, possible_types, type_of
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import enclosing, text
 
 from .fill import constant_fill
+from .nominees import nominees
 
 # nvcc keeps smaller tables in registers.
 _SMALLEST_COSTLY_BYTES = 40
@@ -60,12 +55,16 @@ _SMALLEST_COSTLY_BYTES = 40
 _ATTRIBUTES = ("[[", "alignas")
 
 
-@rule("constant-table", __doc__, quick=True)
+@rule("constant-table", __doc__, quick=True, nominate=nominees)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if not function.specifiers.isdisjoint(("constexpr", "consteval")):
         return
-    for table in function.scopes.variables:
-        if not table.is_array or not table.is_automatic or not _looks_constant(function, table):
+    for table in symbols_of(function).variables:
+        if (
+            not table.is_array
+            or not is_private(function, table)
+            or not _looks_constant(function, table)
+        ):
             continue
         is_wanted = has_scratch(context) or "constant-table" in context.settings.select
         if not (is_wanted or _may_be_costly(function, table)) or not (fix := _fix(function, table)):
@@ -79,18 +78,18 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 
 
 def _declared_with(function: Function, table: Variable) -> list[Variable]:
-    return [v for v in function.scopes.variables if v.declaration == table.declaration]
+    return [v for v in symbols_of(function).variables if v.declaration == table.declaration]
 
 
 def _looks_constant(function: Function, table: Variable) -> bool:
-    if table.specifiers & {"volatile", "register"} or not function.scopes.uses(table):
+    if table.specifiers & {"volatile", "register"} or not symbols_of(function).uses(table):
         return False
     block = table.declaration.parent
     if block is None or block.type in ("for_statement", "init_statement", "condition_clause"):
         return False
     siblings = _declared_with(function, table)
     if table.initializer is None:
-        type_ = certain(syntactic_types(function, table))
+        type_ = type_of(function, table)
         return siblings == [table] and type_ is not None and type_.innermost.is_arithmetic
     return siblings[0] is table and all(
         v.is_array
@@ -103,7 +102,7 @@ def _looks_constant(function: Function, table: Variable) -> bool:
 
 def _is_plainly_written(function: Function, table: Variable) -> bool:
     """Rules out an accumulator with no need to know its type."""
-    elements = (element_of(use, len(table.extents)) for use in function.scopes.uses(table))
+    elements = (element_of(use, len(table.extents)) for use in symbols_of(function).uses(table))
     return any(usage_of(function, e[0]) in (Usage.WRITE, Usage.UPDATE) for e in elements if e)
 
 
@@ -123,7 +122,7 @@ def _is_constant(function: Function, value: Node) -> bool:
 def _may_be_costly(function: Function, table: Variable) -> bool:
     if table.initializer and function.program.dialect is not Dialect.CUDA:
         return False
-    type_ = certain(syntactic_types(function, table))
+    type_ = type_of(function, table)
     return type_ is None or type_.size is None or type_.size >= _SMALLEST_COSTLY_BYTES
 
 
@@ -137,7 +136,7 @@ def _fix(function: Function, table: Variable) -> Fix | None:
     uses = {use: access for v in siblings for use, access in accesses(function, v).items()}
     writes = [use for use, access in uses.items() if access is Access.WRITES]
     is_const = not table.specifiers.isdisjoint(("const", "constexpr"))
-    if not is_const and any(is_behind_macro(function, v.name) for v in siblings):
+    if not is_const and any(symbols_of(function).has_hidden_use(v) for v in siblings):
         return None
     # A static variable cannot be named in a lambda's captures.
     if any(enclosing(use, ("lambda_capture_specifier",)) for use in uses):
@@ -151,7 +150,7 @@ def _fix(function: Function, table: Variable) -> Fix | None:
         return None
     file = function.file
     kept = [a for use, a in uses.items() if not fill or not fill.claim.contains(file.span(use))]
-    if is_sycl(function.program) and Access.BORROWS in kept and not is_const:
+    if function.program.dialect is Dialect.SYCL and Access.BORROWS in kept and not is_const:
         return None
     words = b"static " if is_const or Access.BORROWS in kept else b"static const "
     first = next(n for n in table.declaration.named_children if not text(n).startswith(_ATTRIBUTES))
@@ -170,24 +169,6 @@ def _is_plain(function: Function, table: Variable) -> bool:
     if not all(is_constant_expression(function, size) for size in sizes):
         return False
     types = possible_types(function, table)
-    return bool(types) and all(_is_plain_type(function.program, t.innermost) for t in types or ())
-
-
-def _is_plain_type(program: Program, type_: Type) -> bool:
-    if type_.is_arithmetic or type_.kind is Kind.ENUM:
-        return not type_.volatile
-    records = records_of(program, type_) if type_.kind is Kind.RECORD else []
-    if not records:
-        return type_.kind is Kind.RECORD and type_.element is not None
-    parts = [member for record in records for member in members(record)]
-    # A struct's size is known only if it has no bases, virtual functions or bit-fields.
-    return type_.size is not None and all(
-        member.entity is Entity.VARIABLE
-        and not member.initializer
-        and "mutable" not in member.specifiers
-        and all(
-            isinstance(each, Type) and _is_plain_type(program, each.innermost)
-            for each in declared_types(member)
-        )
-        for member in parts
+    return bool(types) and all(
+        t.is_plain and not t.volatile and not t.holds_addresses for t in types or ()
     )

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value
 from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, scalar_count
-from regfix.analysis.usage import is_behind_macro
 from regfix.semantic.function import Function
+from regfix.semantic.queries import constant_value
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import field, find, holds, operator
@@ -36,7 +36,7 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
     if any(find(block, "labeled_statement", "goto_statement")):
         return None
     helpers, filling = _involved(function, table, statements)
-    if any(escapes(function, v) or is_behind_macro(function, v.name) for v in helpers):
+    if any(escapes(function, v) or symbols_of(function).has_hidden_use(v) for v in helpers):
         return None
     interpreter = Interpreter(function)
     try:
@@ -46,7 +46,7 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
         _run(interpreter, filling, helpers)
         items = written_items(function, table, place, filling)
         removals = _removals(function, interpreter, filling, helpers, table, bool(items))
-        checks = b"" if items else input_checks(function, table, interpreter.inputs)
+        checks = b"" if items else input_checks(function, table, interpreter)
         edits = (initializer_edit(function, table, place, items, checks), *removals)
     except (NotConstantError, RecursionError):
         return None
@@ -59,7 +59,9 @@ def _involved(
 ) -> tuple[set[Variable], list[Node]]:
     """The other variables that the fill uses, and the statements that name any of them."""
     named = {
-        statement: {v for n in find(statement, "identifier") if (v := function.scopes.resolve(n))}
+        statement: {
+            v for n in find(statement, "identifier") if (v := symbols_of(function).resolve(n))
+        }
         for statement in statements
         if statement != table.declaration
     }
@@ -78,7 +80,7 @@ def _parts(function: Function, statement: Node, names: set[Variable]) -> list[se
     if statement.type != "declaration":
         return [names]
     return [
-        {v for name in find(declarator, "identifier") if (v := function.scopes.resolve(name))}
+        {v for name in find(declarator, "identifier") if (v := symbols_of(function).resolve(name))}
         for declarator in statement.children_by_field_name("declarator")
     ]
 
@@ -106,7 +108,9 @@ def _removals(
     last, block = filling[-1], table.scope
     outer = [v for v in helpers if v.scope.start_byte <= block.start_byte]
     later = {
-        variable: [use for use in function.scopes.uses(variable) if use.start_byte >= last.end_byte]
+        variable: [
+            use for use in symbols_of(function).uses(variable) if use.start_byte >= last.end_byte
+        ]
         for variable in sorted(outer, key=lambda v: v.identifier.start_byte)
     }
     restored = [
@@ -119,9 +123,9 @@ def _removals(
     if restored and any(any(find(s, "break_statement", "continue_statement")) for s in between):
         raise NotConstantError
     for statement in filling:
-        declared = [v for v in function.scopes.variables if v.declaration == statement]
+        declared = [v for v in symbols_of(function).variables if v.declaration == statement]
         if any(variable not in helpers or later[variable] for variable in declared):
-            if any(holds(statement, use) for use in function.scopes.uses(table)):
+            if any(holds(statement, use) for use in symbols_of(function).uses(table)):
                 raise NotConstantError
             _require_unchanged_inputs(function, statement, helpers)
             if unused := [v for v in declared if v in helpers and not later[v]]:
@@ -148,7 +152,7 @@ def _without(function: Function, declaration: Node, unused: list[Variable]) -> E
 def _require_unchanged_inputs(function: Function, kept: Node, helpers: set[Variable]) -> None:
     """A declaration that stays must not read what the removed statements computed."""
     for name in find(kept, "identifier"):
-        variable = function.scopes.resolve(name)
+        variable = symbols_of(function).resolve(name)
         if variable in helpers and variable and variable.identifier != name:
             raise NotConstantError
 
@@ -161,7 +165,7 @@ def _is_read_later(
     if variable.scope == block:
         return bool(later)
     # A loop around the block may come back to an earlier use.
-    uses = function.scopes.uses(variable)
+    uses = symbols_of(function).uses(variable)
     return not all(any(holds(statement, use) for statement in filling) for use in uses)
 
 

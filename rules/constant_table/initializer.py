@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value, is_constant_expression
-from regfix.analysis.flow.interpreter import NotConstantError, Place
+from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, Place
 from regfix.semantic.function import Function
 from regfix.semantic.numbers import Number
+from regfix.semantic.queries import constant_value, is_constant_expression
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import FLOAT, Kind, integer_range
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -59,7 +60,7 @@ def written_items(
 
 def _fits_braces(function: Function, table: Variable, value: Node, place: Place) -> bool:
     """An initializer may not narrow, nor name what is declared after it."""
-    named = (function.scopes.resolve(name) for name in find(value, "identifier"))
+    named = (symbols_of(function).resolve(name) for name in find(value, "identifier"))
     if any(v and v.identifier.start_byte > table.identifier.start_byte for v in named):
         return False
     amount = constant_value(function, value)
@@ -121,12 +122,14 @@ def _wrapped(function: Function, table: Variable, items: list[Item]) -> bytes:
     return layout.newline(file, start).join([b"{", *lines, outer + b"}"])
 
 
-def input_checks(function: Function, table: Variable, inputs: dict[str, Number]) -> bytes:
+def input_checks(function: Function, table: Variable, run: Interpreter) -> bytes:
     """Stops the build if someone changes a constant that the values were worked out from."""
-    file, start = function.file, table.declaration.start_byte
-    if any(v.identifier.start_byte > start for name in inputs for v in function.scopes.named(name)):
+    file, start, inputs = function.file, table.declaration.start_byte, run.inputs
+    if any(
+        v.identifier.start_byte > start for name in inputs for v in symbols_of(function).named(name)
+    ):
         raise NotConstantError
-    if not all(number.is_constexpr for number in inputs.values()):
+    if not run.has_constexpr_inputs:
         raise NotConstantError
     if not inputs:
         return b""

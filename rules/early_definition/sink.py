@@ -9,13 +9,12 @@ from itertools import islice
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import escapes, form_of
+from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.dependence import Need, Needs, needs_to_swap
 from regfix.analysis.flow.statements import Block, Statement, blocks_of
 from regfix.analysis.pressure.arrangement import Arrangement, length_of
 from regfix.analysis.pressure.live_ranges import Lifetime, variable_lifetimes
-from regfix.analysis.pressure.uniformity import names_thread, origins_of
-from regfix.analysis.tracing.events import Flag
+from regfix.analysis.pressure.uniformity import origins_of
 from regfix.rewrite.motion import (
     LONGEST_MOVE,
     SHORTEST_MOVE,
@@ -26,13 +25,16 @@ from regfix.rewrite.motion import (
 )
 from regfix.rewrite.restrict_for_moves import Promises
 from regfix.semantic.function import Function, Role
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import declared_types, has_kind, is_private, may_be_reference
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
 from regfix.source import layout, syntax
 
 _LARGEST_SLICE = 12
 # Arithmetic that waits for no load gives way to loads, whose latency an early start hides.
 _UNLOADED_WEIGHT = 2
-_INTEGER = re.compile(r"\b(?:u?int\w*|unsigned|long|short|char|size_t|bool)\b")
 
 
 @dataclass
@@ -168,7 +170,10 @@ class _Sinker:
         """Moves a definition into the one branch of an `if` that uses it."""
         if len(user.nodes) > 1 or user.nodes[0].type != "if_statement" or user.is_wall:
             return False
-        if not self._serves_only(definition, user):
+        is_written = self.function.file.is_written
+        if not self._serves_only(definition, user) or not all(
+            map(is_written, syntax.find(user.nodes[0], "if_statement"))
+        ):
             return False
         names = {variable.name for variable in definition.effects.writes}
         tests: list[Statement] = []
@@ -230,8 +235,16 @@ def _is_definition(statement: Statement) -> bool:
     if effects.stores or effects.flags or effects.writes - statement.defines - statement.declares:
         return False
     for variable in statement.defines | statement.declares:
-        form = form_of(function, variable)
-        if form.reference or variable.is_array or not variable.is_automatic:
+        if (
+            may_be_reference(function, variable)
+            or variable.is_array
+            or not is_private(function, variable)
+        ):
+            return False
+        # Its destructor would run at another time.
+        if any(
+            each.layout and each.layout.destructors for each in declared_types(function, variable)
+        ):
             return False
         if escapes(function, variable):
             return False
@@ -251,11 +264,11 @@ def _takes_register(statement: Statement, variable: Variable) -> bool:
         if variable in statement.declares
         else syntax.field(assignment, "right")
     )
-    if value and value.type == "identifier" and function.scopes.resolve(value):
+    if value and value.type == "identifier" and symbols_of(function).resolve(value):
         return False
-    if variable.is_pointer or _INTEGER.search(variable.base_type):
+    if has_kind(function, variable, Kind.POINTER, Kind.INT, Kind.BOOL):
         return bool(effects.reads) and not (value and value.type == "field_expression")
-    return bool(effects.reads) or names_thread(function, statement.nodes[0])
+    return bool(effects.reads) or effects.names_thread
 
 
 def _branches(statement: Node) -> Iterator[tuple[Node | None, Node]]:

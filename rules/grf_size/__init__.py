@@ -35,14 +35,15 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.host.view import Unproven
-from regfix.analysis.launch.work_groups import total, work_groups
-from regfix.analysis.sycl.launches import index_type, launches_of_lambda
+from regfix.analysis.host.terms import product_of
+from regfix.analysis.launch.block_bound import block_shapes
+from regfix.dialects.sycl.launches import index_type, launches_of_lambda
 from regfix.gpu.architectures import INTEL
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.context import has_scratch, has_spills
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import CLASSES, Function
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import enclosing
 from regfix.source.syntax import find as find_nodes
@@ -86,7 +87,7 @@ def _stated_modes(kernel: Function) -> list[re.Match[bytes]]:
 
 def _declarators_named(kernel: Function, node: Node) -> list[Node]:
     assert kernel.owner
-    variables = map(kernel.owner.scopes.resolve, find_nodes(node, "identifier"))
+    variables = map(kernel.owner.written.visible, find_nodes(node, "identifier"))
     return [variable.declarator for variable in variables if variable]
 
 
@@ -105,8 +106,8 @@ def _too_small(kernel: Function, context: Context, sizes: list[Span]) -> Finding
         sycl_attributes.head_span(kernel),
         f"the kernel does not fit in {_SMALL} registers",
     )
-    shapes = work_groups(kernel)
-    known = [] if isinstance(shapes, Unproven) else [total(shape).value for shape in shapes]
+    shapes = block_shapes(kernel)
+    known = [] if isinstance(shapes, Unknown) else [product_of(shape).value for shape in shapes]
     if (largest := max(known, default=0)) > _LARGEST_WORK_GROUP:
         reason = f"a work-group of {largest} may not fit in the threads that {_LARGE} leave"
         return Finding(span, f"{message}, but {reason}")

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.launch.work_groups import type_name
-from regfix.analysis.sycl.launches import Launch, index_type, launches_of_lambda
-from regfix.analysis.usage import in_macro_argument
+from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda, type_name
 from regfix.rewrite import sycl_attributes
 from regfix.semantic.function import CLASSES, Function
+from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import callee_name, compact, enclosing, field, find, last_name, operator
@@ -107,7 +106,7 @@ class _Rewriter:
         )
 
     def _class_of(self, node: Node) -> str:
-        variable = self.launch.host.scopes.resolve(node)
+        variable = self.launch.host.written.visible(node)
         if variable and variable.base_type == "auto":
             return type_name(variable.initializer)
         return type_name(field(variable.declaration, "type") if variable else node)

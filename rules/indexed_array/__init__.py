@@ -38,12 +38,10 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from regfix.analysis.declarations import Site, lookup
+from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.loops import Folding, Loop, loops_around, weight_of
 from regfix.analysis.flow.subscripts import Indexing, array_indexed_by, element_of, local_arrays
-from regfix.analysis.host.view import Unproven
 from regfix.analysis.launch.shared_memory import Slots, slots_of
-from regfix.analysis.usage import Usage, usage_of
 from regfix.fix import Fix
 from regfix.gpu.occupancy import occupancy
 from regfix.gpu.resources import Measurement
@@ -55,7 +53,11 @@ from regfix.rewrite.selects import MOST_ELEMENTS, Array, select_edits
 from regfix.rewrite.shared_slices import contiguous, fit_assumption, free_bytes, interleaved
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
+from regfix.semantic.queries import resolved
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field
 from regfix.source.syntax import find as find_nodes
@@ -94,7 +96,9 @@ def _is_table(function: Function, variable: Variable) -> bool:
     value = variable.initializer
     if value is None or Folding(function).of(value) is None or not variable.is_array:
         return False
-    elements = (element_of(use, len(variable.extents)) for use in function.scopes.uses(variable))
+    elements = (
+        element_of(use, len(variable.extents)) for use in symbols_of(function).uses(variable)
+    )
     is_read = all(each and usage_of(function, each[0]) is Usage.READ for each in elements)
     return is_read or not variable.specifiers.isdisjoint(("const", "constexpr"))
 
@@ -110,7 +114,7 @@ class _Room:
 
     def fixes(self, variable: Variable, indexing: Indexing, promise: float) -> Iterator[Fix]:
         function, slots = self.function, slots_of(self.function)
-        if isinstance(slots, Unproven):
+        if isinstance(slots, Unknown):
             self.reason = slots.reason
             return
         free = free_bytes(function, slots, self._context)
@@ -181,7 +185,7 @@ def _in_registers(function: Function, variable: Variable, indexing: Indexing) ->
 
 
 def _cap_for(function: Function, index: Node) -> tuple[Edit, ...]:
-    counter = function.scopes.resolve(index)
+    counter = symbols_of(function).resolve(index)
     loop = next((each for each in loops_around(function, index) if counter in each.counters), None)
     return (loop and capping_edits(loop)) or ()
 
@@ -202,7 +206,7 @@ def _arrays_indexed_by(
 def _root(function: Function, array: Node | None) -> Variable | None:
     while array and array.type == "field_expression" and b"->" not in (array.text or b""):
         array = field(array, "argument")
-    return function.scopes.resolve(array)
+    return symbols_of(function).resolve(array)
 
 
 def _selects(array: Array) -> tuple[Edit, ...]:
@@ -281,7 +285,12 @@ def _members(method: Function) -> Iterator[Finding]:
 
 
 def _is_own_member(method: Function, array: Node) -> bool:
-    if array.type == "field_expression":
-        return compact(field(array, "argument")) == "this"
-    found = lookup(Site.of(method), array) if array.type == "identifier" else []
-    return bool(found) and all(each.is_member for each in found)
+    found = [each.uncast for _, each in resolved(method, array)]
+    owners = (
+        n.children[0].children[0]
+        for n in found
+        if n.op is Op.MEMBER and n.children[0].op is Op.DEREFERENCE
+    )
+    return (
+        0 < len(found) == sum(each.op is Op.NAME and each.named.name == "this" for each in owners)
+    )

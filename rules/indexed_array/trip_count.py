@@ -2,16 +2,18 @@
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import has_loose_macro
-from regfix.analysis.effects.summary import effects_of, escapes, form_of
+from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.loops import Folding, Loop, loops_around
 from regfix.analysis.flow.subscripts import element_of
-from regfix.analysis.types import Kind, type_of
-from regfix.analysis.usage import Usage, in_macro_argument, is_behind_macro, is_private, usage_of
 from regfix.rewrite.lines import is_listed
 from regfix.rewrite.pragmas import FULLY, hint_of, unroll_edit
 from regfix.rewrite.selects import MOST_ELEMENTS, Array
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
+from regfix.semantic.queries import is_private, may_be_reference, type_of
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.syntax import ancestors, field, holds, operator, text, walk
 
@@ -53,13 +55,13 @@ def _plain_counter(loop: Loop) -> Variable | None:
     if len(loop.counters) != 1 or condition is None or update is None or loop.is_fixed:
         return None
     [(counter, first)] = loop.counters.items()
-    tested = function.scopes.resolve(field(condition, "left"))
+    tested = symbols_of(function).resolve(field(condition, "left"))
     if operator(condition) not in ("<", "<=") or tested is not counter or operator(update) != "++":
         return None
     type_, limit = type_of(function, counter), field(condition, "right")
     if not type_ or type_.kind is not Kind.INT or not limit or Folding(function).of(first) is None:
         return None
-    if function.scopes.resolve(field(update, "argument")) is not counter or "-" in text(first):
+    if symbols_of(function).resolve(field(update, "argument")) is not counter or "-" in text(first):
         return None
     body, bound = effects_of(function, loop.body), effects_of(function, limit)
     if not bound.is_pure or bound.loads or body.writes & {counter, *bound.reads}:
@@ -76,9 +78,9 @@ def _is_forgotten(loop: Loop, counter: Variable) -> bool:
         return True
     if counter.shape or not is_private(function, counter) or "goto" in function.names_used:
         return False
-    if escapes(function, counter) or form_of(function, counter).reference:
+    if escapes(function, counter) or may_be_reference(function, counter):
         return False
-    if is_behind_macro(function, counter.name):
+    if symbols_of(function).has_hidden_use(counter):
         return False
     if any(counter in outer.counters for outer in loops_around(function, loop.node)):
         return False
@@ -89,7 +91,7 @@ def _is_forgotten(loop: Loop, counter: Variable) -> bool:
         resets = (start.parent for start in starts if start and start.type == "number_literal")
         return any(reset and reset.start_byte <= use.start_byte for reset in resets)
 
-    return all(is_restarted(use) for use in function.scopes.uses(counter))
+    return all(is_restarted(use) for use in symbols_of(function).uses(counter))
 
 
 def _walked(loop: Loop, counter: Variable) -> list[Array]:
@@ -100,11 +102,11 @@ def _walked(loop: Loop, counter: Variable) -> list[Array]:
         if effects_of(function, statement).jumps:
             break
         for use in walk(statement):
-            array = function.scopes.resolve(use)
+            array = symbols_of(function).resolve(use)
             if not array or array.shape != ("array",) or not array.is_array or array.conditional:
                 continue
             element = element_of(use, 1)
-            if not element or function.scopes.resolve(element[1][0]) is not counter:
+            if not element or symbols_of(function).resolve(element[1][0]) is not counter:
                 continue
             is_outside = array.is_automatic and not holds(loop.node, array.declaration)
             if is_outside and _is_sure(loop, element[0], statement):

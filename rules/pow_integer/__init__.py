@@ -39,21 +39,20 @@ In SYCL it also reads `sycl::pow`, `sycl::pown` and `dpct::pow`. `sycl::powr` is
 gives NaN for a negative base. A product that must not be fused is advice there.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value, is_runtime_value
-from regfix.analysis.declarations import Site
 from regfix.analysis.numerics.precision import number_types
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.types import as_cast
-from regfix.analysis.usage import is_behind_macro
 from regfix.rewrite.hoisting import Names
-from regfix.rewrite.math_calls import MathCall, math_calls
-from regfix.rule import Context, Finding, Fix, Merit, rule
+from regfix.rewrite.math_calls import MathCall, math_calls, written_calls
+from regfix.rule import Context, Finding, Fix, Merit, Nominee, rule
 from regfix.semantic.function import Function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op
+from regfix.semantic.queries import as_cast, constant_value, is_runtime_value, value_of
 from regfix.source.syntax import arguments, callee_name, compact, unparenthesized
 from regfix.source.syntax import find as find_nodes
 
@@ -62,16 +61,31 @@ from .products import POWERS, Declined, Product, exponent_check, product_for
 _SAFE_EXPONENTS = (2, 3, 4, -1)
 _LARGEST_EXPONENT = 12
 _LONGEST_QUOTE = 48
+_WHOLE = re.compile(r"(-?\d{1,3})(?:\.0*f?)?")
 
 
-@rule("pow-integer", __doc__, quick=True)
+def _nominees(function: Function) -> Iterator[Nominee]:
+    for call in written_calls(function, POWERS):
+        if len(given := arguments(call)) != 2:
+            continue
+        span, exponent = function.file.span(call), _WHOLE.fullmatch(compact(given[1]))
+        if exponent and int(exponent[1]) in _SAFE_EXPONENTS:
+            yield Nominee(span, _message([MathCall(call, callee_name(call), tuple(given))]))
+        named = filter(None, map(function.written.visible, find_nodes(given[1], "identifier")))
+        is_fixed = all(not v.is_parameter and v.specifiers & {"const", "constexpr"} for v in named)
+        is_fraction = not exponent and re.fullmatch(r"-?\d*\.\d*[1-9]\d*f?", compact(given[1]))
+        if is_fixed and not is_fraction and not (exponent and int(exponent[1]) in _SAFE_EXPONENTS):
+            yield Nominee(span)
+
+
+@rule("pow-integer", __doc__, quick=True, nominate=_nominees)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     names = Names(function)
     # Terms that must cancel do so only if all of them are computed alike.
     cancelling: list[Product] = []
     rewritten: set[Node] = set()
     checked: set[str] = set()
-    for call in math_calls(function, POWERS if is_sycl(function.program) else ("pow", "powf")):
+    for call in math_calls(function, POWERS):
         exponent = _whole_exponent(function, call.arguments[1]) if len(call.arguments) == 2 else 0
         if exponent in (0, 1) or not is_runtime_value(function, call.arguments[0]):
             continue
@@ -102,18 +116,24 @@ def _may_meet_library(function: Function, exponents: set[int], rewritten: set[No
     """Whether a call that stays may compute one of these powers, and round it in another way."""
     if exponents == {2}:
         return False
-    calls = (c for c in find_nodes(function.body, "call_expression") if callee_name(c) in POWERS)
-    staying = (node for call in calls if call not in rewritten for node in arguments(call)[1:])
-    is_hidden = any(is_behind_macro(function, name) for name in POWERS)
-    return is_hidden or any(constant_value(function, n) in (None, *exponents) for n in staying)
+    spans, language = {node.byte_range for node in rewritten}, function.program.language
+    for body in instances_of(function).all:
+        for call in (
+            n for n in body.nodes if n.op is Op.CALL and n.symbol and (n.start, n.end) not in spans
+        ):
+            if (language.math_function(call.named) or ("", ""))[1] in POWERS:
+                exponent = value_of(body, call.children[1])
+                if exponent is None or exponent.amount in exponents:
+                    return True
+    return False
 
 
 def _whole_exponent(function: Function, node: Node) -> int:
     """Zero if it is anything else."""
     value = constant_value(function, node)
-    cast = as_cast(Site.of(function), unparenthesized(node)) if value is None else None
+    cast = as_cast(function, unparenthesized(node)) if value is None else None
     # `T(2)` is 2 whichever type of number T is.
-    if cast and cast[1] and (inner := constant_value(function, cast[1])) is not None:
+    if cast and (inner := constant_value(function, cast[1])) is not None:
         types = number_types(function, node)
         value = inner if types and all(t.signed for t in types) else None
     is_whole = value is not None and abs(value) <= _LARGEST_EXPONENT and value == int(value)

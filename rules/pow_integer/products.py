@@ -5,23 +5,22 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import has_loose_macro, through_macros
-from regfix.analysis.constants import is_constant_expression
-from regfix.analysis.declarations import Site
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.mathlib import SYCL, overloaded_result, sycl_result
 from regfix.analysis.numerics.contraction import fusing_may_harm
 from regfix.analysis.numerics.precision import number_types, written_type
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.types import COMPARISONS, type_of
-from regfix.analysis.usage import in_macro_argument
+from regfix.gpu.targets import Dialect
 from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Names, Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
+from regfix.semantic.queries import is_constant_expression, resolved, type_of
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import (
+    COMPARISONS,
     ancestors,
     callee_name,
     compact,
@@ -135,13 +134,17 @@ def _grouped(pieces: Pieces) -> Pieces:
 
 def _is_place(function: Function, base: Node) -> bool:
     """Whether it names a variable, member or element, whatever its macros expand to."""
-    is_macro = text(field(base, "function") or base) in function.program.macros
-    if not is_macro:
-        return base.type in _PLACES and not any(find(base, "call_expression"))
-    kinds = through_macros(
-        Site.of(function), base, lambda _, node: frozenset({node.named_children[0].type})
+    found = [each.uncast for _, each in resolved(function, base)]
+    has_call = any(each.op is Op.CALL for root in found for each in root.walk())
+    is_named = base.type in _PLACES or (
+        macros_in(function.program, base) and base.type == "call_expression"
     )
-    return kinds <= set(_PLACES)
+    is_whole = not has_loose_macro(function.program, base) or base.type == "subscript_expression"
+    is_stored = all(each.op in (Op.NAME, Op.MEMBER, Op.INDEX, Op.THREAD, Op.CALL) for each in found)
+    return bool(found and is_named and is_whole and is_stored) and (
+        not has_call
+        or (base.type == "subscript_expression" and not any(find(base, "call_expression")))
+    )
 
 
 def _raw(function: Function, node: Node) -> bytes:
@@ -173,11 +176,7 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
 
 
 def _result(function: Function, call: MathCall, base: Type, power: Type) -> Type | None:
-    if is_sycl(function.program):
-        # SYCL has no overload for two different real types.
-        is_matched = call.qualifier == SYCL and not base.is_integer
-        return base if is_matched else sycl_result(call.qualifier, call.name, base, power)
-    agreed = overloaded_result("pow", base, power)
+    agreed = function.program.language.math_result(call.qualifier, call.name, base, power)
     return agreed or (DOUBLE if is_for_nvcc_alone(function) else None)
 
 
@@ -191,7 +190,7 @@ def _is_stored_as_float(function: Function, call: Node) -> bool:
     if parent is None or (parent.type != "init_declarator" and operator(parent) != "="):
         return False
     target = field(parent, "left") or field(parent, "declarator")
-    variable = function.scopes.resolve(target)
+    variable = symbols_of(function).resolve(target)
     if target is None or (variable and variable.base_type == "auto"):
         return False
     found = type_of(function, target)
@@ -274,7 +273,7 @@ def _rounded(
     function: Function, call: MathCall, result: bytes, left: Pieces, right: Pieces
 ) -> Pieces:
     """A product that is never fused. Adding a positive zero cannot be optimised away."""
-    if is_sycl(function.program):
+    if function.program.dialect is Dialect.SYCL:
         raise Declined("the product must not be fused, and icpx's fast math would undo any guard")
     name, zero = {b"double": ("fma", b"0.0"), b"float": ("fmaf", b"0.0f")}.get(
         result, ("fma", result + b"(0)")
@@ -283,7 +282,7 @@ def _rounded(
     is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
     if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
         name, ending = f"__{result[:1].decode()}mul_rn", b")"
-    if not is_library_name(function, name, call.node):
+    if not is_library_name(function, name):
         raise Declined(f"the product must not be fused, and `{name}` is not the library's here")
     return (name.encode() + b"(", *left, b", ", *right, ending)
 

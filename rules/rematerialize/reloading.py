@@ -5,23 +5,31 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import Space, effects_of, escapes, form_of
+from regfix.analysis.effects.events import Space
+from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.uses import assignments, is_lent
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.loops import weight_of
-from regfix.analysis.launch.aliasing import overlap
+from regfix.analysis.launch.aliasing import overlap, restricted_in
 from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.analysis.pressure.liveness import liveness_of
-from regfix.analysis.restrictions import restricted_in
-from regfix.analysis.types import Kind, possible_types, type_of
-from regfix.analysis.usage import assignments, is_behind_macro
 from regfix.semantic.function import Function, Role
+from regfix.semantic.queries import (
+    has_kind,
+    is_number,
+    is_private,
+    may_be_reference,
+    possible_types,
+    type_of,
+)
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind
+from regfix.semantic.variation import POSITION_MACROS
 from regfix.source.syntax import field, find, holds, operator, text
 
 # In operations.
 _CHEAP = 6
-# These mean something else on another line.
-_POSITIONAL = ("__LINE__", "__COUNTER__")
 
 
 @dataclass(frozen=True)
@@ -68,19 +76,15 @@ def _definition(function: Function, variable: Variable) -> tuple[Node, Node] | N
 
 def _is_plain(function: Function, variable: Variable) -> bool:
     """Whether every change to it is written as an assignment to its name."""
-    if is_behind_macro(function, variable.name) or escapes(function, variable):
+    if symbols_of(function).has_hidden_use(variable) or escapes(function, variable):
         return False
-    writers = (
-        node
-        for node in find(function.body, "call_expression")
-        if variable.name in text(node) and variable in effects_of(function, node).writes
-    )
-    return not (variable.conditional or form_of(function, variable).reference or any(writers))
+    is_own = is_private(function, variable) and not may_be_reference(function, variable)
+    return is_own and not variable.conditional and not is_lent(function, variable)
 
 
 def _late_use(function: Function, variable: Variable, definition: Node, peak: Node) -> Node | None:
     """It stands in the definition's block, so the definition is sure to have run."""
-    block, uses = definition.parent, function.scopes.uses(variable)
+    block, uses = definition.parent, symbols_of(function).uses(variable)
     if block is None or block.type != "compound_statement" or not holds(block, peak):
         return None
     if block.parent and block.parent.type == "switch_statement":
@@ -93,7 +97,7 @@ def _late_use(function: Function, variable: Variable, definition: Node, peak: No
 
 
 def _revival(function: Function, variable: Variable, value: Node, late: Node) -> Revival | None:
-    effects, scopes = effects_of(function, value), function.scopes
+    effects, scopes = effects_of(function, value), symbols_of(function)
     names = list(find(value, "identifier"))
     if not effects.is_pure or weight_of(value) > _CHEAP or variable in effects.reads:
         return None
@@ -102,7 +106,7 @@ def _revival(function: Function, variable: Variable, value: Node, late: Node) ->
         return None
     if b"undef" in function.file.code[value.start_byte : late.start_byte]:
         return None
-    if not behind.isdisjoint(_POSITIONAL) or _may_round(function, value):
+    if not behind.isdisjoint(POSITION_MACROS) or _may_round(function, value):
         return None
     if not all(_is_settled(function, each) for each in effects.reads):
         return None
@@ -128,17 +132,17 @@ def _may_round(function: Function, value: Node) -> bool:
 
 def _is_settled(function: Function, variable: Variable) -> bool:
     has_value = variable.is_parameter or variable.initializer is not None
-    is_scalar = form_of(function, variable).is_number or variable.is_pointer
+    is_scalar = is_number(function, variable) or has_kind(function, variable, Kind.POINTER)
     is_whole = not any(
         use.parent and use.parent.type == "field_expression"
-        for use in function.scopes.uses(variable)
+        for use in symbols_of(function).uses(variable)
     )
     is_unchanged = not assignments(function, variable) and _is_plain(function, variable)
     return has_value and is_scalar and is_whole and is_unchanged
 
 
 def _is_held_anyway(function: Function, variable: Variable, late: Node) -> bool:
-    uses = function.scopes.uses(variable)
+    uses = symbols_of(function).uses(variable)
     return variable.is_parameter or any(use.start_byte >= late.start_byte for use in uses)
 
 

@@ -39,6 +39,7 @@ from itertools import cycle
 from math import inf
 from random import Random
 
+from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.analysis.pressure.scheduling import (
     Graph,
@@ -49,7 +50,6 @@ from regfix.analysis.pressure.scheduling import (
     tidied,
     top_down,
 )
-from regfix.analysis.restrictions import restricted_in
 from regfix.rewrite.context import wants_registers
 from regfix.rewrite.motion import edits_for, landings, lines_of
 from regfix.rewrite.restrict_for_moves import Promises, listed

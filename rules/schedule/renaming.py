@@ -7,12 +7,13 @@ from itertools import pairwise
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import escapes, form_of
+from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.statements import Statement, assigned_name
 from regfix.analysis.pressure.uniformity import leaves
-from regfix.analysis.tracing.forms import Base
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.queries import is_number, is_private
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source.edit import Edit
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import field, find, text
@@ -118,10 +119,10 @@ class Renaming:
         return True
 
     def _can_rename(self, variable: Variable, setters: list[int]) -> bool:
-        function, form = self._function, form_of(self._function, variable)
-        if variable.shape or form.levels or form.volatile or form.reference or variable.conditional:
+        function = self._function
+        if variable.shape or variable.conditional or not is_number(function, variable):
             return False
-        if form.base not in (Base.NUMBER, Base.GENERIC):
+        if symbols_of(function).has_hidden_use(variable) or not is_private(function, variable):
             return False
         written = identifiers(variable.base_type.encode())
         declared = {name for statement in self._window for name in statement.declared_names}
@@ -137,7 +138,7 @@ class Renaming:
 
     def _mentions(self, statement: Statement, variable: Variable) -> Iterator[Node]:
         named = find(statement.nodes[0], "identifier")
-        return (node for node in named if self._function.scopes.resolve(node) is variable)
+        return (node for node in named if symbols_of(self._function).resolve(node) is variable)
 
 
 def _separating(versions: Sequence[Version]) -> Iterator[tuple[int, int]]:

@@ -12,10 +12,10 @@ from regfix.analysis.pressure.live_ranges import Lifetime, memory_lifetimes, var
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.analysis.pressure.scheduling import Graph, Held, Order
 from regfix.analysis.pressure.uniformity import origins_of
-from regfix.analysis.tracing.events import Flag
 from regfix.rewrite.motion import is_pinned
 from regfix.rewrite.restrict_for_moves import Promises
 from regfix.semantic.function import Function
+from regfix.semantic.programming_model import Flag
 from regfix.semantic.scopes import Variable
 
 from .renaming import Renaming

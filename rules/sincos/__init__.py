@@ -31,22 +31,23 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.mathlib import SYCL
 from regfix.analysis.numerics.precision import written_type
-from regfix.analysis.types import type_of
+from regfix.dialects.sycl import SYCL
 from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Names, Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
 from regfix.rule import Context, Finding, Fix, Merit, rule
 from regfix.semantic.function import Function
+from regfix.semantic.queries import is_number, type_of
+from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, holds, last_name, operator, text, unparenthesized
 
-from .angles import Angle, shared_angles
+from .angles import Angle, nominees, quoted, shared_angles, shared_message
 
 
-@rule("sincos", __doc__, quick=True)
+@rule("sincos", __doc__, quick=True, nominate=nominees)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if "constexpr" in function.specifiers:
         return
@@ -60,9 +61,9 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         edits = [_edits(function, angle, names, is_overloaded) for angle in cluster]
         if not all(edits):
             continue
-        quoted = ", ".join(dict.fromkeys(f"`{compact(angle.value)}`" for angle in cluster))
+        values = [angle.value for angle in cluster]
         fix = Fix(
-            f"compute the sine and cosine of {quoted} with `{cluster[0].joint}`",
+            f"compute the sine and cosine of {quoted(values)} with `{cluster[0].joint}`",
             tuple(edit for each in edits for edit in each or ()),
             caveat="the last bits of the results can change",
             claims=tuple(span for angle in cluster for span in _claims(function, angle)),
@@ -71,7 +72,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             merit=Merit.CHEAPER_MATH,
             bundles=("all",),
         )
-        message = f"the sine and the cosine of {quoted} each reduce the angle anew"
+        message = shared_message(values)
         yield Finding(function.file.span(cluster[0].calls[0].node), message, (fix,))
 
 
@@ -173,8 +174,12 @@ def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
     held = sum(holds(statement, each.node) for each in angle.calls)
     is_declared = parent.type == "init_declarator" and statement.named_child_count == 1 + held
     target = field(parent, "declarator") if is_declared else field(parent, "left")
-    variable = function.scopes.resolve(target and unparenthesized(target))
-    if not variable or variable.shape or not (is_declared or operator(parent) == "="):
+    variable = symbols_of(function).resolve(target and unparenthesized(target))
+    if (
+        not variable
+        or not is_number(function, variable)
+        or not (is_declared or operator(parent) == "=")
+    ):
         return None
     type_ = type_of(function, variable)
     fits = type_ is not None and type_.spelling == angle.precision and not type_.volatile

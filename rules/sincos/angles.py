@@ -2,24 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import is_runtime_value
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.mathlib import SYCL, sycl_result
 from regfix.analysis.numerics.precision import number_types
-from regfix.analysis.sycl.names import is_sycl
-from regfix.analysis.tracing.events import Flag
-from regfix.analysis.usage import in_macro_argument
+from regfix.dialects.sycl import SYCL
+from regfix.gpu.targets import Dialect
 from regfix.rewrite import hoisting
-from regfix.rewrite.math_calls import MathCall, is_library_name, math_calls
+from regfix.rewrite.math_calls import MathCall, is_library_name, math_calls, written_calls
+from regfix.rule import Nominee
 from regfix.semantic.function import Function
+from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import is_runtime_value
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import FLOAT
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import compact, enclosing, holds, unparenthesized
+from regfix.source.syntax import arguments, callee_name, compact, enclosing, holds, unparenthesized
 
 # The function that gives both, for each that gives one.
 _JOINT = {
@@ -45,6 +47,29 @@ class Angle:
         return unparenthesized(self.calls[0].arguments[0])
 
 
+def nominees(function: Function) -> Iterator[Nominee]:
+    """The angles that are written alike in a sine and in a cosine."""
+    alike: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for call in written_calls(function, _JOINT):
+        if len(given := arguments(call)) == 1:
+            alike[
+                _JOINT[callee_name(call)].rstrip("f"),
+                compact(unparenthesized(given[0])).replace(" ", ""),
+            ].append(call)
+    for (joint, _), calls in alike.items():
+        if len({"sin" in callee_name(call) for call in calls}) == 2:
+            message = shared_message([unparenthesized(arguments(calls[0])[0])])
+            yield Nominee(function.file.span(calls[0]), None if joint.startswith("__") else message)
+
+
+def shared_message(angles: Iterable[Node]) -> str:
+    return f"the sine and the cosine of {quoted(angles)} each reduce the angle anew"
+
+
+def quoted(angles: Iterable[Node]) -> str:
+    return ", ".join(dict.fromkeys(f"`{compact(angle)}`" for angle in angles))
+
+
 def shared_angles(function: Function) -> list[Angle]:
     """In source order."""
     alike: dict[object, list[MathCall]] = defaultdict(list)
@@ -66,7 +91,7 @@ def _identity(function: Function, call: MathCall) -> object:
     """Equal for angles that are written alike, with the same variables, in the same lambda."""
     value = unparenthesized(call.arguments[0])
     names = sorted(function.program.macros.names_behind(identifiers(value.text or b"")))
-    variables = tuple(function.scopes.lookup(name, value.start_byte) for name in names)
+    variables = tuple(symbols_of(function).lookup(name, value.start_byte) for name in names)
     return compact(value).replace(" ", ""), variables, enclosing(value, ("lambda_expression",))
 
 
@@ -83,7 +108,7 @@ def _is_repeatable(function: Function, value: Node) -> bool:
 
 def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
     """Its name and precision."""
-    if is_sycl(function.program):
+    if function.program.dialect is Dialect.SYCL:
         return _sycl_function(function, call)
     name, precision = _JOINT[call.name], "float"
     if not name.endswith("f"):
@@ -94,11 +119,11 @@ def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None
         if types == {FLOAT}:
             name += "f"
         elif FLOAT in types:
-            is_free = all(is_library_name(function, n, call.node) for n in (name, name + "f"))
+            is_free = all(is_library_name(function, n) for n in (name, name + "f"))
             return (name, None) if is_free and not any(t.is_integer for t in types) else None
         else:
             precision = "double"
-    return (name, precision) if is_library_name(function, name, call.node) else None
+    return (name, precision) if is_library_name(function, name) else None
 
 
 def _sycl_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
@@ -106,7 +131,7 @@ def _sycl_function(function: Function, call: MathCall) -> tuple[str, str | None]
     types = number_types(function, call.arguments[0])
     if not types or any(t.is_integer for t in types) or call.name not in ("sin", "cos"):
         return None
-    if any(sycl_result(call.qualifier, call.name, t) != t for t in types):
+    if any(function.program.language.math_result(call.qualifier, call.name, t) != t for t in types):
         return None
     if call.qualifier != SYCL and b"sycl::" not in function.file.code:
         return None

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from regfix import dialects
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 from regfix.registry import rule_named
 from regfix.rule import Context, Finding
 from regfix.semantic.function import Role
+from regfix.semantic.instances import obstacle_of
 from regfix.semantic.program import Program
 from regfix.source.edit import apply_edits
 
@@ -18,7 +20,7 @@ def program_of(folder, source, name="kernel.cu", others=None, **settings):
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).write_bytes(content.encode() if isinstance(content, str) else content)
     project = Project(folder, Settings(**settings))
-    return Program(project, project.unit(folder / name))
+    return dialects.program_of(project, project.unit(folder / name))
 
 
 @dataclass
@@ -47,5 +49,5 @@ class Found:
 def run_rule(rule, folder, source, *, targets=(), measurements=(), **options):
     program = program_of(folder, source, **options)
     context = Context(program.project.settings, tuple(targets), tuple(measurements))
-    functions = [f for f in program.functions if f.role is not Role.HOST and not f.fault]
+    functions = [f for f in program.functions if f.role is not Role.HOST and not obstacle_of(f)]
     return Found(program, [x for f in functions for x in rule_named(rule).find(f, context)])

@@ -1,29 +1,35 @@
-"""What a piece of code may read, write and do, through macros and calls, in every build."""
+"""What a piece of a function may read, write and do, in every instantiation and every build."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from tree_sitter import Node
 
-from regfix.analysis.tracing.events import UNKNOWN, Access, Event, Flag, Region, Space
-from regfix.analysis.tracing.forms import Form
-from regfix.analysis.tracing.traces import trace_of, tracer_for
+from regfix.analysis.effects.addresses import Element, element_at
+from regfix.analysis.effects.events import THREAD_INDEX, UNKNOWN, Access, Address, Region, Space
+from regfix.analysis.effects.points_to import THREAD, Cell
+from regfix.analysis.effects.solver import Trace, trace_of
+from regfix.analysis.effects.tracer import Mark, Touch
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.instances import instances_of, standing_doubts
+from regfix.semantic.kinds import Op, Storage, Trait
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import declared_types
 from regfix.semantic.scopes import Variable
-
-__all__ = [
-    "UNKNOWN",
-    "Effects",
-    "Region",
-    "Space",
-    "effects_of",
-    "escapes",
-    "form_of",
-    "summary_of",
-]
+from regfix.semantic.statements import is_whole_statement
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Body, Symbol
+from regfix.semantic.unknown import Unknown
+from regfix.source.syntax import field, holds, text, unparenthesized
 
 _JUMPS = frozenset({Flag.RETURNS, Flag.HALTS, Flag.LEAVES, Flag.ENTERED, Flag.UNREADABLE})
+_SPACES = {
+    Storage.STATIC: Space.GLOBAL,
+    Storage.SHARED: Space.SHARED,
+    Storage.CONSTANT: Space.CONSTANT,
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Effects:
 
     @cached_property
     def opaque(self) -> bool:
-        """An unknown call, `asm`, or an unreadable macro. It loads and stores UNKNOWN."""
+        """Code that is not in sight, or not modelled. It loads and stores UNKNOWN."""
         return Flag.OPAQUE in self.flags or Flag.UNREADABLE in self.flags
 
     @cached_property
@@ -78,96 +84,211 @@ class Effects:
         """It changes nothing, so it may be dropped or repeated in place. It may read and load."""
         return not (self.writes or self.stores or self.flags)
 
+    @property
+    def names_thread(self) -> bool:
+        return THREAD_INDEX in self.by_region
+
 
 def effects_of(function: Function, node: Node) -> Effects:
     """Of a statement, or of an expression whose value is used."""
-    known = _known(function)
-    if node.id not in known:
-        trace = trace_of(function)
-        if node.id in trace.statements:
-            start, end, level = trace.statements[node.id]
-            known[node.id] = _gathered(function, trace.events[start:end], level)
-        else:
-            tracer = tracer_for(function)
-            tracer.run([node])
-            known[node.id] = _gathered(function, tracer.events, 0)
-    return known[node.id]
-
-
-@per_function
-def summary_of(function: Function) -> Effects:
-    """Of a call. What it does through a pointer or reference parameter is in the POINTEE space."""
-    return _effects(trace_of(function).summary.events, 0, frozenset(), frozenset())
+    return _traces(function).effects(node)
 
 
 def escapes(function: Function, variable: Variable) -> bool:
     """Whether a pointer, reference or closure may be kept that gives the variable another name."""
-    return variable in _aliased(function)
+    return variable in _traces(function).aliased
 
 
-def form_of(function: Function, variable: Variable) -> Form:
-    """What the variable is behind its typedefs, macros and `auto`."""
-    pointers = trace_of(function).pointers
-    return pointers.forms.get(variable) or tracer_for(function).form_of(variable)
+def is_leaked(function: Function, variable: Variable) -> bool:
+    """Whether its address may get to where it is not followed."""
+    return variable in _traces(function).leaked
 
 
-def _gathered(function: Function, events: Iterable[Event], level: int) -> Effects:
-    return _effects(events, level, _locals(function), _leaked(function))
-
-
-def _effects(
-    events: Iterable[Event], level: int, own: frozenset[Variable], leaked: frozenset[Variable]
-) -> Effects:
-    reads: set[Variable] = set()
-    writes: set[Variable] = set()
-    loads: set[Region] = set()
-    stores: set[Region] = set()
-    flags, accesses = set(), []
-    for event in events:
-        if not isinstance(event, Access):
-            if event.level <= level:
-                flags.add(event.flag)
-        elif event.region.space is Space.LOCAL:
-            if event.region.variable in own:
-                (writes if event.stores else reads).add(event.region.variable)
-                accesses.append(event)
-        else:
-            accesses.append(event)
-            if event.region.space is not Space.CONSTANT:
-                (stores if event.stores else loads).add(event.region)
-    if Flag.OPAQUE in flags or Flag.UNREADABLE in flags:
-        loads.add(UNKNOWN)
-        stores.add(UNKNOWN)
-        accesses += [Access(UNKNOWN, False), Access(UNKNOWN, True)]
-    everything = Flag.UNREADABLE in flags
-    return Effects(
-        own if everything else frozenset(reads | leaked if UNKNOWN in loads else reads),
-        own if everything else frozenset(writes | leaked if UNKNOWN in stores else writes),
-        frozenset(loads),
-        frozenset(stores),
-        frozenset(flags),
-        tuple(accesses),
+def is_reseated(function: Function, pointer: Variable) -> bool:
+    """Whether a parameter may be made to point to other data than it was given."""
+    meanings = symbols_of(function).meanings(pointer)
+    held = (
+        t.pointers.held[Cell(s)] - {Cell(s, 1)} for t in _traces(function).all for s in meanings
+    )
+    return any(held) or (
+        escapes(function, pointer) and pointer in effects_of(function, function.body).writes
     )
 
 
-@per_function
-def _known(function: Function) -> dict[int, Effects]:
-    return {}
+class _Log:
+    """One trace's events, by where they happen."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._order = sorted(range(len(trace.events)), key=lambda n: trace.events[n].at.start)
+        self._starts = [trace.events[n].at.start for n in self._order]
+
+    def between(self, start: int, end: int) -> Iterator[Touch | Mark]:
+        inside = self._order[bisect_left(self._starts, start) : bisect_right(self._starts, end)]
+        events = (self.trace.events[n] for n in sorted(inside))
+        return (event for event in events if event.at.end <= end)
+
+
+class _Traces:
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._symbols = symbols_of(function)
+        self._instances = instances = instances_of(function)
+        traces = (trace_of(function.program, body, instances.decided) for body in instances.all)
+        self._logs = {trace.body: _Log(trace) for trace in traces if not isinstance(trace, Unknown)}
+        self._is_complete = bool(instances.all) and len(self._logs) == len(instances.all)
+        self._known: dict[int, Effects] = {}
+        self._regions: dict[tuple[Cell, bool], Region | None] = {}
+        self.all = [log.trace for log in self._logs.values()]
+        self._everything = frozenset([*self._symbols.variables, *self._symbols.captured])
+
+    @cached_property
+    def leaked(self) -> frozenset[Variable]:
+        cells = (cell for trace in self.all for cell in trace.pointers.leaked)
+        return self._variables(cells) if self._is_complete else self._everything
+
+    @cached_property
+    def aliased(self) -> frozenset[Variable]:
+        held = (cells for trace in self.all for cells in trace.pointers.held.values())
+        return self.leaked | self._variables(cell for cells in held for cell in cells)
+
+    def effects(self, node: Node) -> Effects:
+        if node.id not in self._known:
+            self._known[node.id] = self._gathered(node)
+        return self._known[node.id]
+
+    def _gathered(self, node: Node) -> Effects:
+        function, start, end = self._function, node.start_byte, node.end_byte
+        bodies = self._instances.around(start, end)
+        is_nested = bodies is not self._instances.bodies
+        accesses: list[Access] = []
+        flags: set[Flag] = set()
+        for body in bodies if self._is_complete else ():
+            for event in (*self._logs[body].between(start, end), *self._loads(body, node)):
+                if isinstance(event, Touch):
+                    accesses += self._access(event, node, is_nested)
+                elif not event.within or event.within.start < start or event.within.end > end:
+                    flags.add(event.flag)
+        is_doubted = any(
+            doubt.span.overlaps(function.file.span(node)) for doubt in standing_doubts(function)
+        )
+        if is_doubted or not self._is_complete or not is_whole_statement(function, node):
+            flags.add(Flag.UNREADABLE)
+        if Flag.OPAQUE in flags or Flag.UNREADABLE in flags:
+            accesses += [Access(UNKNOWN, False), Access(UNKNOWN, True)]
+        unique = accesses if len(bodies) == 1 else dict.fromkeys(accesses)
+        return self._effects(
+            tuple(unique), frozenset(flags), self.aliased if is_nested else self.leaked
+        )
+
+    def _effects(
+        self, accesses: tuple[Access, ...], flags: frozenset[Flag], leaked: frozenset[Variable]
+    ) -> Effects:
+        variables: tuple[set[Variable], ...] = set(), set()
+        regions: tuple[set[Region], ...] = set(), set()
+        for region, stores, _, _ in accesses:
+            if region.space is Space.LOCAL and region.variable:
+                variables[stores].add(region.variable)
+            elif region.space is not Space.CONSTANT:
+                regions[stores].add(region)
+        for stores in (False, True):
+            if Flag.UNREADABLE in flags:
+                variables[stores].update(self._everything)
+            elif UNKNOWN in regions[stores]:
+                variables[stores].update(v for v in leaked if not (stores and self._is_fixed(v)))
+        reads, writes = map(frozenset, variables)
+        return Effects(reads, writes, frozenset(regions[0]), frozenset(regions[1]), flags, accesses)
+
+    def _is_fixed(self, variable: Variable) -> bool:
+        found = declared_types(self._function, variable)
+        return bool(found) and all(
+            t.const and not t.innermost.record and not t.reference for t in found
+        )
+
+    def _loads(self, body: Body, node: Node) -> Iterator[Touch | Mark]:
+        """Of an expression that stands for storage. In the trace, what is around it loads it."""
+        if not node.type.endswith(("identifier", "expression")):
+            return
+        node = unparenthesized(node)
+        for place in body.by_span.get((node.start_byte, node.end_byte), ()):
+            if place.op not in (Op.ASSIGN, Op.STEP):
+                element = element_at(body, place, self._function.program.language)
+                yield from (
+                    Touch(place, c, False, element)
+                    for c in self._logs[body].trace.places.get(place, ())
+                )
+                yield from [Mark(place, Flag.SYNCHRONIZES)] * place.type.volatile
+
+    def _access(self, touch: Touch, within: Node, is_nested: bool) -> list[Access]:
+        if (key := (touch.cell, is_nested)) not in self._regions:
+            self._regions[key] = self._region(*key)
+        region = self._regions[key]
+        variable = region and region.variable
+        # A macro's own variable is nothing to the code around it.
+        if region is None or (
+            variable
+            and variable.declaration == variable.identifier
+            and holds(within, variable.scope)
+        ):
+            return []
+        size = touch.at.type.size if touch.at.is_place else 4
+        return [
+            Access(region, touch.stores, self._address(touch.element), max((size or 4) // 4, 1))
+        ]
+
+    def _address(self, element: Element | None) -> Address | None:
+        if element is None:
+            return None
+        inputs = [self._symbols.variable_of(symbol) for symbol in element.inputs]
+        root = self._symbols.variable_of(element.root) or element.root.qualified
+        return (
+            None
+            if None in inputs
+            else Address(root, element.steps, frozenset(filter(None, inputs)))
+        )
+
+    def _region(self, cell: Cell, is_nested: bool) -> Region | None:
+        root = cell.root
+        if not isinstance(root, Symbol):
+            return THREAD_INDEX if cell == THREAD else UNKNOWN if root is None else None
+        variable = self._symbols.variable_of(root)
+        if not root.is_local:
+            space = _SPACES[root.storage]
+            # Every `extern __shared__` array starts at the same address.
+            if Trait.EXTERN in root.traits:
+                return Region(space, None, "" if space is Space.SHARED else root.qualified)
+            return Region(space, variable, "" if variable else root.qualified)
+        is_own = any(root in trace.own for trace in self.all)
+        if not is_own and not (variable and self._captures_copies):
+            return None if root.name == "this" and not cell.depth else UNKNOWN
+        if not cell.depth:
+            return Region(Space.LOCAL, variable) if variable else None
+        if cell.depth > 1 or is_nested or not (variable or root.name == "this"):
+            return UNKNOWN
+        if self._function.program.language.is_local_memory(root.type):
+            return Region(Space.SHARED, variable)
+        return Region(Space.POINTEE, variable) if variable else Region(Space.OBJECT)
+
+    @cached_property
+    def _captures_copies(self) -> bool:
+        """What a kernel's lambda captures by copy are its parameters."""
+        function = self._function
+        captures = text(field(function.node, "captures"))
+        return (
+            function.is_lambda
+            and "&" not in captures
+            and not any(
+                t.reference and not function.is_launched
+                for v in self._symbols.captured
+                for t in declared_types(function, v)
+            )
+        )
+
+    def _variables(self, cells: Iterable[Cell]) -> frozenset[Variable]:
+        roots = (cell.root for cell in cells if not cell.depth and isinstance(cell.root, Symbol))
+        return frozenset(filter(None, (self._symbols.variable_of(r) for r in roots if r.is_local)))
 
 
 @per_function
-def _locals(function: Function) -> frozenset[Variable]:
-    """With those that it captures, and without those inside its macros."""
-    outer = function.owner.scopes.variables if function.is_lambda and function.owner else []
-    return frozenset([*function.scopes.variables, *outer])
-
-
-@per_function
-def _leaked(function: Function) -> frozenset[Variable]:
-    leaked = trace_of(function).pointers.leaked
-    return _locals(function) & {r.variable for r in leaked if r.space is Space.LOCAL}
-
-
-@per_function
-def _aliased(function: Function) -> set[Variable]:
-    return trace_of(function).pointers.aliased()
+def _traces(function: Function) -> _Traces:
+    return _Traces(function)

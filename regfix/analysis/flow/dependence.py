@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import product
 
-from regfix.analysis.effects.summary import Effects, escapes, form_of
+from regfix.analysis.effects.events import Access, Address, Region, Space
+from regfix.analysis.effects.summary import Effects, escapes
 from regfix.analysis.flow.statements import Statement
-from regfix.analysis.tracing.events import Access, Address, Region, Space
 from regfix.semantic.function import Function, Role
+from regfix.semantic.queries import is_data_pointer, is_number
 from regfix.semantic.scopes import Variable
 
 # Pointer parameters, of which one being `__restrict__` is enough.
@@ -59,7 +60,7 @@ def overlap_need(function: Function, x: Region, y: Region) -> Need | None:
         # The host cannot hand a kernel a pointer to shared memory.
         return None if function.role is Role.KERNEL else frozenset()
     roots = [r.variable for r in (x, y) if r.space is Space.POINTEE and r.variable]
-    return frozenset(v for v in roots if form_of(function, v).levels[:1] == ("pointer",))
+    return frozenset(v for v in roots if is_data_pointer(function, v))
 
 
 def _captures(declaring: Statement, other: Statement) -> bool:
@@ -76,8 +77,7 @@ def _is_visible(effects: Effects) -> bool:
 
 
 def _in_separate_elements(first: Statement, second: Statement, variable: Variable) -> bool:
-    form = form_of(first.function, variable)
-    if (form.is_number and not form.name) or escapes(first.function, variable):
+    if is_number(first.function, variable) or escapes(first.function, variable):
         return False
     pairs = _clashing(first, second, Region(Space.LOCAL, variable))
     return all(_apart(first, second, a.address, b.address) for a, b in pairs)

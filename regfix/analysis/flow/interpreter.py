@@ -3,21 +3,37 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from tree_sitter import Node
 
-from regfix.analysis import typenames
-from regfix.analysis.alternatives import certain, has_loose_macro
-from regfix.analysis.constants import written_values
-from regfix.analysis.declarations import Site, of_variable
-from regfix.analysis.types import as_cast, written_types
 from regfix.semantic import numbers
+from regfix.semantic.call_graph import definitions_called
 from regfix.semantic.function import Function
+from regfix.semantic.instances import obstacle_of
+from regfix.semantic.macro_arguments import has_loose_macro
 from regfix.semantic.numbers import Number
+from regfix.semantic.queries import (
+    as_cast,
+    constant_value,
+    is_constant_expression,
+    is_private,
+    type_of,
+)
 from regfix.semantic.scopes import Variable
-from regfix.semantic.types import BOOL, INT, Kind, Type
+from regfix.semantic.statements import is_whole_statement
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import BOOL, INT, Kind, Type, integer_range
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import arguments, callee_name, field, operator, text, unparenthesized
+from regfix.source.syntax import (
+    arguments,
+    callee_name,
+    field,
+    find,
+    operator,
+    text,
+    unparenthesized,
+)
 
 _MOST_STEPS = 100_000
 _DEEPEST_CALL = 8
@@ -59,10 +75,6 @@ class _Frame:
     places: dict[Variable, Place] = dataclasses.field(default_factory=dict)
     result: Number | None = None
 
-    @property
-    def site(self) -> Site:
-        return Site.of(self.function)
-
 
 class Interpreter:
     """Knows arithmetic, local arrays, `if`, loops, and calls of the project's own functions."""
@@ -72,17 +84,19 @@ class Interpreter:
         self._steps = 0
         self._has_real_product = False
         self._constants: dict[Node, Number] = {}
+        self._is_statement = cache(is_whole_statement)
         # The named constants of the outermost function that the results rest on.
         self.inputs: dict[str, Number] = {}
+        self.has_constexpr_inputs = True
 
     def place_of(self, variable: Variable) -> Place:
         """Storage is made on first use, and holds nothing until it is written."""
         frame = self._frames[-1]
         if variable not in frame.places:
-            type_ = certain(typenames.declared_types(of_variable(frame.site, variable)))
+            type_ = type_of(frame.function, variable)
             if not type_ or not type_.innermost.is_arithmetic or type_.volatile:
                 raise NotConstantError
-            if not variable.is_automatic or variable.is_reference or variable.conditional:
+            if not is_private(frame.function, variable) or type_.reference or variable.conditional:
                 raise NotConstantError
             frame.places[variable] = Place(type_)
         return frame.places[variable]
@@ -98,6 +112,8 @@ class Interpreter:
         self._step()
         if statement is None:
             return None
+        if not self._is_statement(self._frames[-1].function, statement):
+            raise NotConstantError
         if statement.type in ("compound_statement", "else_clause"):
             return next(filter(None, map(self.run, statement.named_children)), None)
         if statement.type in ("break_statement", "continue_statement"):
@@ -107,7 +123,7 @@ class Interpreter:
     def _run_single(self, node: Node) -> str | None:
         frame = self._frames[-1]
         if node.type == "declaration":
-            for variable in frame.function.scopes.variables:
+            for variable in symbols_of(frame.function).variables:
                 if variable.declaration == node:
                     self.declare(variable)
         elif node.type == "if_statement":
@@ -162,8 +178,8 @@ class Interpreter:
         node, frame = unparenthesized(node), self._frames[-1]
         if node in self._constants:
             return self._constants[node]
-        if cast := as_cast(frame.site, node):
-            type_ = certain(typenames.named_types(frame.site, cast[0]))
+        if cast := as_cast(frame.function, node):
+            type_ = type_of(frame.function, node)
             return _sure(numbers.converted(self._value(cast[1]), type_) if type_ else None)
         match node.type:
             case "condition_clause" if node.named_child_count == 1:
@@ -179,7 +195,7 @@ class Interpreter:
             case "binary_expression":
                 return self._binary(node)
             case "conditional_expression":
-                type_ = certain(written_types(frame.site, node))
+                type_ = type_of(frame.function, node)
                 arm = (
                     "consequence" if self._value(field(node, "condition")).amount else "alternative"
                 )
@@ -193,17 +209,21 @@ class Interpreter:
         return self._leaf(node)
 
     def _leaf(self, node: Node) -> Number | Place:
-        frame = self._frames[-1]
-        variable = frame.function.scopes.resolve(node)
-        value = certain(written_values(frame.site, node))
-        if value is None and variable and variable.name not in frame.function.program.macros:
+        function = self._frames[-1].function
+        variable, amount = symbols_of(function).resolve(node), constant_value(function, node)
+        if amount is None and variable and variable.name not in function.program.macros:
             return self.place_of(variable)
-        if value is None or has_loose_macro(frame.function.program, node):
+        type_ = type_of(function, node)
+        if amount is None or not type_ or has_loose_macro(function.program, node):
+            raise NotConstantError
+        value = Number(amount, INT if type_.kind is Kind.ENUM else type_.unqualified)
+        if type_.kind is Kind.ENUM and amount not in integer_range(INT):
             raise NotConstantError
         if node.type in ("identifier", "qualified_identifier") and (
             len(self._frames) == 1 or not variable
         ):
             self.inputs[text(node)] = value
+            self.has_constexpr_inputs &= is_constant_expression(function, node)
         self._constants[node] = value
         return value
 
@@ -236,15 +256,15 @@ class Interpreter:
         return new if text(node).startswith(sign) else old
 
     def _call(self, node: Node) -> Number | None:
-        callees = self._frames[-1].function.program.functions_named(callee_name(node))
-        is_direct = text(field(node, "function")) == callee_name(node)
+        callees = definitions_called(self._frames[-1].function, node)
+        is_direct = not any(find(field(node, "function") or node, "field_expression"))
         if len(callees) != 1 or not is_direct or len(self._frames) > _DEEPEST_CALL:
             raise NotConstantError
         callee = callees[0]
-        if callee.fault or len(callee.parameters) != len(arguments(node)):
+        if obstacle_of(callee) or len(callee.parameters) != len(arguments(node)):
             raise NotConstantError
         frame = _Frame(callee, dict(self._bound(callee, arguments(node))))
-        result_type = certain(written_types(self._frames[-1].site, node))
+        result_type = type_of(self._frames[-1].function, node)
         self._frames.append(frame)
         self.run(callee.body)
         self._frames.pop()
@@ -260,11 +280,10 @@ class Interpreter:
         if any(sum(name in _names(node) for node in given) > 1 for name in changed):
             raise NotConstantError
         for parameter, node in zip(callee.parameters, given, strict=True):
-            site = Site.of(callee)
-            type_ = parameter and certain(typenames.declared_types(of_variable(site, parameter)))
+            type_ = parameter and type_of(callee, parameter)
             if not parameter or not type_:
                 raise NotConstantError
-            if parameter.is_reference or type_.kind is Kind.POINTER:
+            if type_.reference or type_.kind is Kind.POINTER:
                 place = self._place(node)
                 is_same = type_.innermost.unqualified == place.type.innermost.unqualified
                 if not is_same and (type_.kind, place.type.kind) != (Kind.POINTER, Kind.ARRAY):

@@ -12,12 +12,13 @@ from functools import cached_property
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import current_value, is_constant_expression
-from regfix.analysis.declarations import Site, lookup
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.usage import assignments
+from regfix.analysis.effects.uses import assignments
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.kinds import Op, Trait
+from regfix.semantic.queries import as_built, current_value, is_constant_expression
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source.syntax import (
     LOOPS,
     ancestors,
@@ -40,11 +41,6 @@ Bindings = Mapping[Variable, Unrolling]
 USUAL_TRIPS = 8
 _WEIGHTS = {"binary_expression": 1, "assignment_expression": 1, "subscript_expression": 2}
 _CALL_WEIGHT = 8
-THREAD_NAMES = frozenset(
-    spelling
-    for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
-    for spelling in (name, *(f"hip{name[0].upper()}{name[1:]}_{axis}" for axis in "xyz"))
-)
 
 
 @dataclass(eq=False)
@@ -71,7 +67,7 @@ class Loop:
         initializer, update = field(self.node, "initializer"), field(self.node, "update")
         if initializer is None or update is None or self.node.type != "for_statement":
             return {}
-        scopes = self.function.scopes
+        scopes = symbols_of(self.function)
         stepped = {scopes.resolve(name) for name in find(update, "identifier")}
         found = {}
         for start in find(initializer, "init_declarator", "assignment_expression"):
@@ -125,7 +121,7 @@ def weight_of(node: Node) -> int:
 @per_function
 def loops_of(function: Function) -> list[Loop]:
     """In source order."""
-    nodes = find(function.body, *LOOPS)
+    nodes = filter(function.file.is_written, find(function.body, *LOOPS))
     return [Loop(function, node, body) for node in nodes if (body := field(node, "body"))]
 
 
@@ -183,19 +179,22 @@ class Folding:
                 pending += node.named_children
 
     def _name(self, node: Node) -> Unrolling:
-        function = self._function
-        if variable := function.scopes.resolve(node):
+        function, symbols = self._function, symbols_of(self._function)
+        if variable := symbols.resolve(node):
             return self._variable(variable, node)
-        names = function.program.macros.names_behind([text(node)])
-        if names & THREAD_NAMES:
+        # A macro may stand for anything.
+        inside = [each for _, root in as_built(function, node) for each in root.walk()]
+        if any(each.op is Op.THREAD for each in inside):
             return None
-        if text(node) in function.program.macros:
-            hidden = (function.scopes.lookup(name, node.start_byte) for name in names)
-            return _together(self._variable(each, node) for each in hidden if each)
-        declared = lookup(Site.of(function), node)
-        is_table = any(d.initializer and d.specifiers & {"const", "constexpr"} for d in declared)
-        is_static = is_table or not declared or is_constant_expression(function, node)
-        return frozenset() if is_static else None
+        named = [each.named for each in inside if each.op is Op.NAME and each.is_place]
+        if any(
+            not s.is_local and not (s.type.const and Trait.ON_DEVICE not in s.traits) for s in named
+        ):
+            return None
+        hidden = filter(None, map(symbols.variable_of, named))
+        return _together(
+            self._variable(each, node) for each in hidden if each.identifier != each.declaration
+        )
 
     def _variable(self, variable: Variable, at: Node) -> Unrolling:
         for loop in loops_around(self._function, at):
@@ -244,7 +243,7 @@ def _changed_in_other_ways(function: Function) -> set[Variable]:
         target = root = field(node, "left") or field(node, "argument")
         while root and root.type in ("subscript_expression", "field_expression"):
             root = field(root, "argument")
-        if root != target and (variable := function.scopes.resolve(root)):
+        if root != target and (variable := symbols_of(function).resolve(root)):
             found.add(variable)
     return found
 

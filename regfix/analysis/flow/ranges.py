@@ -5,15 +5,22 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import has_loose_macro
-from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import Site
 from regfix.analysis.effects.summary import effects_of, escapes
-from regfix.analysis.types import as_cast, type_of
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
+from regfix.semantic.macro_arguments import has_loose_macro
+from regfix.semantic.queries import (
+    as_cast,
+    constant_value,
+    is_number,
+    is_private,
+    resolved,
+    type_of,
+)
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import integer_range
-from regfix.source.syntax import compact, field, holds, operator, unparenthesized
+from regfix.source.syntax import field, holds, operator, unparenthesized
 
 
 class Bounds(NamedTuple):
@@ -25,11 +32,7 @@ class Bounds(NamedTuple):
 
 
 # No GPU has more threads in a block.
-_BUILT_IN = {
-    f"{name}.{axis}": bounds
-    for name, bounds in (("threadIdx", Bounds(0, 1023)), ("blockDim", Bounds(1, 1024)))
-    for axis in "xyz"
-}
+_BUILT_IN = {"threadIdx": Bounds(0, 1023), "blockDim": Bounds(1, 1024)}
 _CORNERS = {"+": operations.add, "-": operations.sub, "*": operations.mul}
 
 
@@ -49,12 +52,14 @@ def _computed(function: Function, node: Node) -> Bounds | None:
         return Bounds(int(value), int(value))
     if has_loose_macro(function.program, node):
         return None
-    if cast := as_cast(Site.of(function), node):
-        return bounds_of(function, cast[1]) if cast[1] else None
-    if variable := function.scopes.resolve(node):
+    if cast := as_cast(function, node):
+        return bounds_of(function, cast[1])
+    if variable := symbols_of(function).resolve(node):
         return variable_bounds(function, variable)
-    if node.type != "binary_expression":
-        return _BUILT_IN.get(compact(node))
+    found = {(each.uncast.op, each.uncast.detail) for _, each in resolved(function, node)}
+    kind, detail = found.pop() if len(found) == 1 else (Op.OPAQUE, "")
+    if node.type != "binary_expression" or kind is not Op.BINARY:
+        return _BUILT_IN.get(detail) if kind is Op.THREAD else None
     left, right = (bounds_of(function, side) for side in node.named_children)
     return _combined(operator(node), left, right) if left and right else None
 
@@ -81,7 +86,9 @@ def variable_bounds(function: Function, variable: Variable) -> Bounds | None:
     start = variable.initializer
     if start is None or variable.shape or variable.conditional or escapes(function, variable):
         return None
-    if any(holds(start, use) for use in function.scopes.uses(variable)):
+    if not is_number(function, variable) or not is_private(function, variable):
+        return None
+    if any(holds(start, use) for use in symbols_of(function).uses(variable)):
         return None
     first, loop = bounds_of(function, start), variable.scope
     if loop.type == "for_statement":
@@ -99,12 +106,13 @@ def _counter_bounds(
     if not test or not update or not body or operator(test) not in ("<", "<="):
         return None
     stepped = field(update, "argument") or field(update, "left")
-    if {function.scopes.resolve(stepped), function.scopes.resolve(field(test, "left"))} != {
-        counter
-    }:
+    if {
+        symbols_of(function).resolve(stepped),
+        symbols_of(function).resolve(field(test, "left")),
+    } != {counter}:
         return None
     parts = (test.named_children[1], *update.named_children[1:])
-    if any(holds(part, use) for part in parts for use in function.scopes.uses(counter)):
+    if any(holds(part, use) for part in parts for use in symbols_of(function).uses(counter)):
         return None
     if any(counter in effects_of(function, part).writes for part in (body, *parts)):
         return None

@@ -9,20 +9,26 @@ from functools import cached_property
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import Effects, effects_of, form_of
-from regfix.analysis.tracing.events import Flag
-from regfix.analysis.tracing.forms import Base
-from regfix.analysis.tracing.tracer import TYPE_DECLARATIONS, declarations_of
+from regfix.analysis.effects.summary import Effects, effects_of
 from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.kinds import Op
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import is_private, may_be_reference, resolved
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.variation import POSITION_MACROS
 from regfix.source import layout
-from regfix.source.decorations import Decoration
+from regfix.source.blanking import Decoration
 from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field, operator, text, walk
 
 SIMPLE = frozenset({"declaration", "expression_statement"})
+TYPE_DECLARATIONS = CLASSES | {
+    "type_definition", "alias_declaration", "using_declaration", "enum_specifier",
+    "namespace_alias_definition",
+}  # fmt: skip
 _LOOP_HINTS = frozenset({"unroll", "nounroll", "loop"})
 _DIRECTIVE_NEXT = re.compile(rb"\s*#(?![ \t]*pragma)")
 _GOTO = re.compile(rb"\bgoto\b")
@@ -103,7 +109,11 @@ class Statement:
         if self.lines is None or not self.effects.flags.isdisjoint((Flag.UNREADABLE, Flag.ENTERED)):
             return True
         nodes = [inner for node in self.nodes for inner in _at_this_level(node)]
-        if any(_declares_type(node) for node in nodes):
+        if any(map(_declares_type, nodes)) or not self.names.isdisjoint(POSITION_MACROS):
+            return True
+        # What a macro declares is in no statement's `declares`.
+        made = (v for v in self.effects.writes if v.identifier == v.declaration)
+        if any(self.span.start <= v.identifier.start_byte < self.span.end for v in made):
             return True
         file = self.function.file
         if file.data[self.lines.start : self.lines.end].rstrip().endswith(b"\\"):
@@ -132,17 +142,29 @@ def blocks_of(function: Function) -> list[Block]:
     ]
 
 
+@per_function
+def declarations_of(function: Function) -> dict[int, list[Variable]]:
+    """The variables of each declaration, by its node's id."""
+    declared: dict[int, list[Variable]] = {}
+    for variable in function.written.variables:
+        declared.setdefault(variable.declaration.id, []).append(variable)
+    return declared
+
+
 def defined_by(function: Function, node: Node) -> frozenset[Variable]:
     """The variables that a declaration initializes, or that a plain `x = ...;` sets."""
     if node.type == "declaration":
         return frozenset(v for v in declarations_of(function).get(node.id, ()) if v.initializer)
-    variable = function.scopes.resolve(assigned_name(node))
+    variable = symbols_of(function).resolve(assigned_name(node))
     if variable is None or variable.conditional or variable.name in function.program.macros:
         return frozenset()
-    form = form_of(function, variable)
     # A class's own assignment operator may keep part of the old value.
-    is_class = form.is_object and form.base is not Base.GENERIC
-    return frozenset(() if form.reference or is_class or not variable.is_automatic else (variable,))
+    assigned = [each for _, each in resolved(function, node.named_children[0])]
+    is_whole = bool(assigned) and all(
+        each.op is Op.ASSIGN and each.detail == "=" for each in assigned
+    )
+    is_own = is_private(function, variable) and not may_be_reference(function, variable)
+    return frozenset((variable,) if is_whole and is_own else ())
 
 
 def assigned_name(statement: Node) -> Node | None:

@@ -1,16 +1,17 @@
 """How a function's local arrays are indexed, also through pointers and helpers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import current_value
 from regfix.analysis.flow.loops import Bindings, Folding, Loop, Unrolling
-from regfix.analysis.types import Kind, Type, possible_types
-from regfix.analysis.usage import is_private, receivers, with_parentheses
+from regfix.semantic.call_graph import kernels_reaching, reach, receivers
 from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.queries import as_built, has_kind, is_private
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Kind, Type
 from regfix.source.syntax import (
     ancestors,
     arguments,
@@ -19,6 +20,7 @@ from regfix.source.syntax import (
     field,
     holds,
     operator,
+    with_parentheses,
 )
 
 _DEEPEST_CALL = 4
@@ -45,7 +47,7 @@ class Indexing:
 def local_arrays(function: Function) -> dict[Variable, Indexing]:
     """Its automatic arrays, and its structs that it or a helper subscripts."""
     found = {}
-    for variable in function.scopes.variables:
+    for variable in symbols_of(function).variables:
         is_object = not variable.shape and not variable.is_parameter
         is_indexable = variable.is_array or (is_object and _is_record(function, variable))
         if is_indexable and is_private(function, variable):
@@ -59,7 +61,7 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
 def arrays_around(function: Function) -> list[Indexing]:
     """The local arrays that it may touch: its own, and those of the kernels that run it."""
     program = function.program
-    reached = (f for kernel in program.kernels_reaching(function) for f in program.reach(kernel))
+    reached = (f for kernel in kernels_reaching(function) for f in reach(kernel))
     owners = dict.fromkeys([function, *(owner for owner in reached if not owner.fault)])
     return [indexing for owner in owners for indexing in local_arrays(owner).values()]
 
@@ -78,20 +80,6 @@ def element_of(array: Node, rank: int) -> tuple[Node, list[Node]] | None:
     return array, indices
 
 
-def sized_types(function: Function, variable: Variable) -> frozenset[Type]:
-    """Its types, with the lengths of this build where they can differ."""
-    return frozenset(_sized(function, t, variable.extents) for t in _types(function, variable))
-
-
-def _sized(function: Function, type_: Type, extents: list[Node | None]) -> Type:
-    if type_.size or type_.element is None or not extents or extents[0] is None:
-        return type_
-    element = _sized(function, type_.element, extents[1:])
-    length = type_.length or int(current_value(function, extents[0]) or 0)
-    size = length * (element.size or 0)
-    return replace(type_, element=element, length=length or None, size=size or None)
-
-
 def array_indexed_by(index: Node) -> Node | None:
     """The `a` of the `a[i][j]` that has this index."""
     listed = index.parent
@@ -102,17 +90,14 @@ def array_indexed_by(index: Node) -> Node | None:
 
 
 def _is_record(function: Function, variable: Variable) -> bool:
-    written = field(variable.declaration, "type")
-    if written is None or written.type in ("primitive_type", "sized_type_specifier"):
-        return False
-    parents = (use.parent for use in function.scopes.uses(variable))
+    parents = (use.parent for use in symbols_of(function).uses(variable))
     if not any(parent and parent.type == "field_expression" for parent in parents):
         return False
-    return all(t.kind is Kind.RECORD and not t.length for t in _types(function, variable))
+    return has_kind(function, variable, Kind.RECORD)
 
 
-def _types(function: Function, subject: Node | Variable) -> frozenset[Type]:
-    return possible_types(function, subject) or frozenset()
+def _types(function: Function, subject: Node) -> frozenset[Type]:
+    return frozenset(each.uncast.type for _, each in as_built(function, subject))
 
 
 class _Tracer:
@@ -134,7 +119,7 @@ class _Tracer:
             return
         self._seen.add(key)
         folding = Folding(function, bindings)
-        for use in function.scopes.uses(name):
+        for use in symbols_of(function).uses(name):
             place, indices, is_address = _extent_of_use(function, use, name)
             self._is_cast |= _is_cast(use, place, is_address)
             for index in indices:
@@ -198,10 +183,10 @@ def _alias(function: Function, place: Node, is_address: bool) -> Variable | None
     if parent is None:
         return None
     if parent.type == "init_declarator":
-        variable = function.scopes.resolve(declarator_chain(parent)[-1])
+        variable = symbols_of(function).resolve(declarator_chain(parent)[-1])
         return variable if variable and (is_address or variable.is_reference) else None
     is_copied = parent.type == "assignment_expression" and field(parent, "right") == place
-    return function.scopes.resolve(field(parent, "left")) if is_copied and is_address else None
+    return symbols_of(function).resolve(field(parent, "left")) if is_copied and is_address else None
 
 
 def _borrowers(

@@ -1,1 +1,1 @@
-"""What the host code of a whole project does: who calls a function, and with which values."""
+"""What host code gives a launch, found by running it on symbolic values."""

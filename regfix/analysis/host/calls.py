@@ -1,195 +1,356 @@
-"""Every call or launch of a function, told apart from the other ways to name it."""
+"""Runs one function of the host. It enters only the calls that it is told to follow."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-from tree_sitter import Node
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from regfix.analysis.host.declarations import (
-    declarations,
-    declared_function,
-    full_name,
-    parameters_of,
-    template_parameters,
-    written_qualifier,
+from regfix.analysis.host.expressions import CODE
+from regfix.analysis.host.memory import State, joined
+from regfix.analysis.host.places import CHANGED, Frame
+from regfix.analysis.host.statements import Statements
+from regfix.analysis.host.values import (
+    UNSET,
+    Climb,
+    Code,
+    Follow,
+    Gate,
+    Object,
+    Opaque,
+    Pointer,
+    Record,
+    Site,
+    Track,
+    Value,
+    chosen,
+    identity,
+    part_of,
 )
-from regfix.analysis.host.sight import definitions_of, sight
-from regfix.analysis.host.view import Call, Site, Unproven, View
-from regfix.semantic.function import CLASSES, Function, per_function
-from regfix.semantic.scopes import Variable
-from regfix.source.syntax import arguments, callee_name, compact, enclosing, field, text
+from regfix.semantic.configurations import Group
+from regfix.semantic.kinds import Op, Storage, Trait
+from regfix.semantic.program import Program
+from regfix.semantic.tree import Body, Node, Symbol
+from regfix.semantic.types import Type
+from regfix.semantic.unknown import Budget, Unknown
+from regfix.semantic.variation import variation_of
 
-CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast"})
-# Their first argument is the kernel.
-LAUNCHERS = re.compile(
-    r"hip(?:Ext)?LaunchKernelGGL|(?:cuda|hip)Launch(?:Cooperative)?Kernel|hipExtLaunchKernel"
-)
-_QUERIES = re.compile(r"(?:cuda|hip)(?:Func[GS]et\w+|Occupancy\w+)")
-_UNEVALUATED = ("decltype", "sizeof_expression", "using_declaration", "template_instantiation")
-_DEEPEST = 6
+_MOST_STEPS, _DEEPEST_CALL = 400_000, 12
+Located = tuple[Program, Body]
 
 
 @dataclass(frozen=True)
-class Calls:
-    # Of a kernel, these are `<<<>>>` launches and calls of the runtime's launch functions.
-    seen: tuple[Call, ...]
-    # Why there may be others.
-    gap: Unproven | None
+class Orders:
+    """How closely a run looks."""
+
+    # Finds a function's body or a variable's initializer, in whichever unit has it.
+    locate: Callable[[Program, Body, Symbol], Located | Unknown | None] = field(compare=False)
+    followed: frozenset[Hashable]
+    # A run that cannot enter a call of one of these is void.
+    required: frozenset[Hashable]
+    # The static variables of which every writer is among those, and whether there is any.
+    tracked: frozenset[tuple[Hashable, bool]]
+    # A use of each of those.
+    statics: tuple[Site, ...] = field(compare=False)
+    decided: frozenset[tuple[Program, frozenset[Group]]]
+    is_as_built: bool
 
 
-@per_function
-def calls_of(function: Function) -> Calls:
-    """`function` belongs to a view."""
-    assert isinstance(function.program, View)
-    name = function.name
-    if not name.isidentifier() or name in ("main", *function.qualifiers[-1:]):
-        return Calls((), Unproven(f"the callers of `{name}` cannot be listed"))
-    seen = sight(function.program.site_of(function))
-    sites = (site for view in seen.views for site in view.sites(name))
-    found = [use for site in sites if _may_mean(site, function) for use in _uses(site, site, 0)]
-    return _sorted_out([*found, *([seen.gap] if seen.gap else [])], function.declarator)
+class Calls(Statements):
+    def __init__(self, orders: Orders, program: Program, root: Body) -> None:
+        super().__init__()
+        self._orders = orders
+        self.decided, self.is_as_built = dict(orders.decided), orders.is_as_built
+        self.budget = Budget(_MOST_STEPS, f"following the host code of `{root.symbol.name}`")
+        self.frame = self._root = Frame(program, root)
+        overridable = variation_of(program).overridable
+        self.frame.is_open = Trait.INSTANCE in root.symbol.traits and not overridable.isdisjoint(
+            program.macros
+        )
+        self._active = [root]
+        self._statics: dict[Object, Value | None] = {}
+        self._is_initializing = False
+        # What was handed to code that the run did not enter, by its class.
+        self.handed_on: list[tuple[Type, Opaque]] = []
+        # By identity, for the run's owner to look up what its needs name.
+        self.symbols: dict[Hashable, Site] = {}
+
+    def start(self) -> None:
+        body = self.frame.body
+        for parameter in body.parameters:
+            at = Node(
+                Op.NAME,
+                parameter.offset,
+                parameter.offset + len(parameter.name),
+                parameter.type,
+                True,
+                parameter,
+                "",
+                None,
+                (),
+            )
+            at = (
+                replace(at, start=body.root.start, end=body.root.start)
+                if parameter.name == "this"
+                else at
+            )
+            self.state.write(self.local(parameter, at).target, (), self.input(at))
+        for site in self._orders.statics:
+            self.frame = Frame(site.program, site.body)
+            address = self.static(site.node.named, site.node)
+            self.state.write(address.target, (), self._statics[address.target] or UNSET)
+        self.frame = self._root
+        self.run(body.root)
+        cause = self.opaque(
+            body.root, f"`{body.symbol.name}` returns it", [Climb(identity(body.symbol))]
+        )
+        self.handed_on.append((body.symbol.type, cause))
+        for state, value in self.frame.returns:
+            self.escapes.add(value, state, cause)
+
+    def library_call(self, node: Node, callee: Symbol, given: list[Value]) -> Value | None:
+        """None where the library's table says nothing."""
+        raise NotImplementedError
+
+    def launch(self, node: Node) -> None:
+        raise NotImplementedError
+
+    def call(self, node: Node) -> Value:
+        if node.op is Op.LAUNCH:
+            self.launch(node)
+            return UNSET
+        callee, parts = node.symbol, list(node.children)
+        if callee is None:
+            target = self.value(parts.pop(0))
+            callee = target.symbol if isinstance(target, Code) else None
+            if callee is None:
+                self.escape(target, self.opaque(node, CHANGED))
+        wanted = (
+            [*callee.parameters]
+            if callee
+            else [replace(each.type, reference=each.is_place) for each in parts]
+        )
+        if callee and Trait.METHOD in callee.traits and node.symbol:
+            wanted.insert(0, parts[0].type)
+        wanted += [each.type for each in parts[len(wanted) :]]
+        result = self._invoke(
+            node, callee, wanted, [self.bound(*pair) for pair in zip(wanted, parts, strict=False)]
+        )
+        if node.symbol or not callee or callee.type.reference:
+            return result
+        self.write(temporary := self.local(node, node), result, node)
+        return temporary
+
+    def construct(self, address: Value, node: Node) -> None:
+        callee = node.named
+        given = [self.bound(*pair) for pair in zip(callee.parameters, node.children, strict=False)]
+        this = Type(node.type.kind, node.type.spelling, reference=True, record=node.type.record)
+        self._invoke(node, callee, [this, *callee.parameters], [address, *given])
+
+    def static(self, symbol: Symbol, at: Node) -> Pointer:
+        own = self.frame.program if Trait.INTERNAL in symbol.traits else None
+        target = self.object_for((identity(symbol), own), lambda: Object(self.site(at), symbol))
+        self.symbols.setdefault(identity(symbol), self.site(at))
+        if target not in self._statics:
+            self._statics[target] = self.opaque(at)
+            self._statics[target] = self._first_value(symbol, at)
+        return Pointer(target, stride=symbol.type.size)
+
+    def unseen_value(self, target: Object, site: Site) -> Value | None:
+        symbol = target.symbol
+        if symbol is None or symbol.is_local:
+            return None
+        first, key = self._statics[target], identity(symbol)
+        if Trait.ON_DEVICE in symbol.traits or symbol.is_library or symbol.type.volatile:
+            return Opaque(site)
+        if symbol.storage is Storage.CONSTANT or (key, False) in self._orders.tracked:
+            self.state.write(target, (), first or UNSET)
+            return None
+        if (key, True) not in self._orders.tracked:
+            return Opaque(site, "{} at {where} may be changed elsewhere", frozenset({Track(key)}))
+        if self._is_initializing or self._root.body.symbol.mangled != "main":
+            climb = Climb(identity(self._root.body.symbol))
+            return Opaque(site, "{} at {where} may be changed by earlier code", frozenset({climb}))
+        return None
+
+    def call_object(self, node: Node, closure: Value, given: list[Value]) -> bool:
+        """For a library that calls a lambda once. `closure` is its address."""
+        code = part_of(self.read(closure, node), CODE)
+        found = code.site.body.model.definitions.values() if isinstance(code, Code) else ()
+        bodies = [
+            d
+            for d in found
+            if isinstance(code, Code) and (d.span.path, d.span.end) == code.function
+        ]
+        if not isinstance(code, Code) or not bodies:
+            return False
+        model = code.site.body.model
+        own = [
+            model.symbol(d.number)
+            for d in bodies
+            if model.symbol(d.number) in _made_in(code.site.body)
+        ]
+        return len(own) == 1 and self._enter(node, own[0], [closure, *given], code.site) is not None
+
+    def _invoke(
+        self, node: Node, callee: Symbol | None, wanted: list[Type], given: list[Value]
+    ) -> Value:
+        for thrown in self.throwing[-1:]:
+            thrown.append(State(dict(self.state.contents), self.state.facts))
+        result = self.library_call(node, callee, given) if callee and callee.is_library else None
+        if (
+            callee
+            and result is None
+            and not node.detail
+            and len(given) <= len(callee.parameters) + 1
+        ):
+            is_small = Trait.LAMBDA in callee.traits or callee.qualified == "dim3::dim3"
+            if is_small or identity(callee) in self._orders.followed:
+                result = self._enter(node, callee, given, self.site(node))
+        if result is None:
+            result = self._skip(node, callee, wanted, given)
+        for thrown in self.throwing[-1:]:
+            thrown.append(State(dict(self.state.contents), self.state.facts))
+        return result
+
+    def _skip(
+        self, node: Node, callee: Symbol | None, wanted: list[Type], given: list[Value]
+    ) -> Value:
+        """It may write and keep whatever it can reach. A library keeps to `const`."""
+        if callee and identity(callee) in self._orders.required:
+            raise Unknown(
+                f"the call of `{callee.name}` at {self.site(node).where} cannot be followed"
+            )
+        needs = [Follow(identity(callee))] if callee and not node.detail else []
+        cause = self.opaque(node, CHANGED, needs)
+        for position, (parameter, value) in enumerate(zip(wanted, given, strict=False)):
+            pointee = parameter if parameter.reference else parameter.element
+            is_const = pointee is not None and pointee.const
+            if callee and Trait.METHOD in callee.traits and not position:
+                is_const = Trait.CONST_METHOD in callee.traits
+            is_read = is_const and callee is not None and callee.is_library and not _is_own(pointee)
+            self.escape(
+                self.read(value, node)
+                if is_read
+                and isinstance(value, Pointer)
+                and not value.target.is_allocation
+                and value.path[-1:] != (0,)
+                else value,
+                cause,
+            )
+            self.handed_on.append((pointee or parameter, cause))
+        return self.opaque(node, needs=needs)
+
+    def _enter(self, node: Node, callee: Symbol, given: list[Value], home: Site) -> Value | None:
+        language = self.frame.program.language
+        is_conversion = Trait.LAMBDA in callee.traits and callee.name != "operator()"
+        if is_conversion or (callee.is_library and not language.runs_as_written(callee)):
+            return None
+        found = self._orders.locate(home.program, home.body, callee)
+        if (
+            not isinstance(found, tuple)
+            or found[1] in self._active
+            or len(self._active) > _DEEPEST_CALL
+        ):
+            return None
+        program, body = found
+        if len(body.parameters) != len(given):
+            return None
+        caller, variation = self.frame, variation_of(self.frame.program)
+        frame = Frame(program, body, (*caller.path, node), depth=caller.depth + 1)
+        if Trait.INSTANCE in callee.traits:
+            names = variation.rests_on(caller.body, node.start, node.end)
+            frame.is_open = caller.is_open or not names.isdisjoint(variation.overridable)
+        if Trait.LAMBDA in callee.traits:
+            frame.captured, frame.is_open = (
+                self._captures(node, body, given[0]),
+                frame.is_open or caller.is_open,
+            )
+        targets, self.targets, self.frame = self.targets, [], frame
+        self._active.append(body)
+        for parameter, value in zip(body.parameters, given, strict=True):
+            self.write(self.local(parameter, body.root), value, body.root)
+        self.run(body.root)
+        self.leave(ends := list[State]())
+        self._active.pop()
+        self.targets, self.frame = targets, caller
+        return self._returned([*frame.returns, *((state, UNSET) for state in ends)])
+
+    def _returned(self, returns: list[tuple[State, Value]]) -> Value:
+        state, result = returns[0] if returns else (None, UNSET)
+        for other, value in returns[1:]:
+            state = joined(state, other, gate := Gate())
+            result = chosen(gate, result, value)
+        self.resume(state)
+        return result
+
+    def _captures(self, node: Node, body: Body, closure: Value) -> dict[Symbol, Value]:
+        """The address of each. A captured reference gets a variable that holds its address."""
+        held = self.read(closure, node)
+        names = [path[0] for path in held.entries if path] if isinstance(held, Record) else []
+        used = {n.named for n in body.nodes if n.op is Op.NAME and n.named.is_local} - set(
+            body.parameters
+        )
+        found: dict[Symbol, Value] = {}
+        for symbol in used - {n.named for n in body.nodes if n.op is Op.DECLARE}:
+            name = f"{symbol.number} {symbol.name}"
+            if name in names:
+                address = self.mapped(closure, node, partial(Pointer.to, step=name, stride=None))
+            elif f"&{name}" in names or not names:
+                address = part_of(held, (f"&{name}",))
+            else:
+                continue
+            if symbol.type.reference:
+                holder = Pointer(
+                    self.object_for(
+                        (self.frame.path, node, symbol), lambda: Object(self.site(node))
+                    )
+                )
+                self.write(holder, address, node)
+                address = holder
+            found[symbol] = address if address is not UNSET else self.opaque(node)
+        return found
+
+    def _first_value(self, symbol: Symbol, at: Node) -> Value:
+        """What its initializer gives it, worked out apart from the run."""
+        is_followed = symbol.storage is Storage.CONSTANT or any(
+            key == identity(symbol) for key, _ in self._orders.tracked
+        )
+        found = (
+            self._orders.locate(self.frame.program, self.frame.body, symbol)
+            if is_followed and not symbol.is_library
+            else None
+        )
+        if not isinstance(found, tuple):
+            return self.opaque(at)
+        outer = self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around
+        self.frame, self.state = (
+            Frame(*found, (symbol,), depth=1, is_open=self.frame.is_open),
+            State(),
+        )
+        self.is_reached, self._is_initializing, self.loops_around = True, True, 0
+        declaration = found[1].root
+        address = self.local(declaration, declaration)
+        for value in declaration.children:
+            self.initialize(address, value, symbol.type)
+        result = self.read(address, declaration)
+        if not self.is_as_built:
+            decided = self.decided.get(found[0], frozenset())
+            doubts = [
+                each for each in variation_of(found[0]).doubts(found[1]) if each.stands(decided)
+            ]
+            result = self._raise_doubt(doubts[0], declaration) if doubts else result
+        self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around = outer
+        return result
 
 
-def calls_of_lambda(site: Site) -> Calls:
-    """The calls of the variable that the lambda at `site` is given to."""
-    variable = _initialized(site)
-    if not variable:
-        return Calls((), Unproven(f"the callers of the lambda at {site.where} cannot be listed"))
-    return _sorted_out(list(_uses_of(variable, site, None, 0)), field(site.node, "declarator"))
+def _made_in(body: Body) -> list[Symbol]:
+    """The call operators that it refers to, or that the library does for it."""
+    model = body.model
+    inner = (d for d in model.definitions.values() if body.span and body.span.contains(d.span))
+    prefix = body.symbol.mangled.removeprefix("_Z").removeprefix("Z")
+    return [s for d in inner if prefix in (s := model.symbol(d.number)).mangled or prefix == "main"]
 
 
-def callees(call: Site) -> list[Function]:
-    """The project's functions that a call expression may run."""
-    count = len(arguments(call.node))
-    named = definitions_of(call.view, callee_name(call.node))
-    return [function for function in named if accepts(function.declarator, count)]
-
-
-def accepts(declarator: Node | None, count: int) -> bool:
-    """A default may stand on a prototype alone, so only too many arguments rule a call out."""
-    return count <= len(parameters_of(declarator)) or bool(re.search(r"#|\.\.\.", text(declarator)))
-
-
-def _sorted_out(found: list[Call | Unproven], declarator: Node | None) -> Calls:
-    calls = [use for use in found if isinstance(use, Call)]
-    fitting = (
-        call
-        for call in calls
-        if LAUNCHERS.fullmatch(callee_name(call.site.node))
-        or call.site.node.has_error
-        or accepts(declarator, len(call.arguments))
-    )
-    return Calls(tuple(fitting), next((use for use in found if isinstance(use, Unproven)), None))
-
-
-def _may_mean(site: Site, function: Function) -> bool:
-    node, host = site.node, site.function
-    if declarator := declared_function(node):
-        # Amid code that does not parse, a call can look like a declarator.
-        return declarator.parent is not None and declarator.parent.is_error
-    if any(declared.name == site for declared in declarations(site.view, text(node))):
-        return False
-    if node.type == "field_identifier":
-        return bool(function.qualifiers or enclosing(function.node, CLASSES))
-    if node.type in ("namespace_identifier", "statement_identifier"):
-        return False
-    if not host and enclosing(node, ("parameter_list",)):
-        return field(node.parent, "default_value") == node
-    local = host.scopes.resolve(node) if host else None
-    if local and "function" not in local.shape[:1] and not local.conditional:
-        return False
-    qualifier = written_qualifier(full_name(node))
-    if not qualifier or qualifier in function.qualifiers:
-        return True
-    return not any(qualifier in f.qualifiers for f in site.view.functions_named(function.name))
-
-
-def _uses(site: Site, named: Site | None, depth: int) -> Iterator[Call | Unproven]:
-    """What is done with the function that the identifier at `site` stands for."""
-    name = _whole_name(site.node)
-    callee = named.at(_whole_name(named.node)) if named else site
-    node = _outermost_operand(name)
-    parent = node.parent
-    call = parent.parent if parent and parent.type == "argument_list" else None
-    if enclosing(node, _UNEVALUATED):
-        return
-    if site.is_garbled or not parent:
-        yield Unproven(f"the code at {site.where} does not parse")
-    elif parent.type == "call_expression" and field(parent, "function") == node:
-        yield Call(site.at(parent), tuple(arguments(parent)), callee)
-    elif call and LAUNCHERS.fullmatch(callee_name(call)) and arguments(call)[0] == node:
-        yield Call(site.at(call), tuple(arguments(call)), callee)
-    elif not (call and _QUERIES.fullmatch(callee_name(call))):
-        yield from _handed_on(site.at(node), named, depth)
-
-
-def _handed_on(site: Site, named: Site | None, depth: int) -> Iterator[Call | Unproven]:
-    """`auto` and template parameters only rename a function; a pointer may go anywhere."""
-    holders = list(_holders(site)) if depth < _DEEPEST else []
-    if not holders or not all(_is_deduced(variable, home) for variable, home in holders):
-        yield Unproven(f"its address is taken at {site.where}")
-    for variable, home in holders:
-        yield from _uses_of(variable, home, named, depth + 1)
-
-
-def _uses_of(
-    variable: Variable, home: Site, named: Site | None, depth: int
-) -> Iterator[Call | Unproven]:
-    assert home.function
-    for use in home.function.scopes.uses(variable):
-        yield from _uses(home.at(use), named, depth)
-    for hidden in home.view.hidden_uses(variable.name):
-        yield Unproven(f"the macro at {hidden.where} may stand for `{variable.name}`")
-
-
-def _holders(site: Site) -> Iterator[tuple[Variable, Site]]:
-    """The local variable or the parameters that the expression at `site` is given to."""
-    if variable := _initialized(site):
-        yield variable, site
-    listed = site.node.parent
-    call = listed.parent if listed and listed.type == "argument_list" else None
-    if not call or call.type != "call_expression":
-        return
-    given = arguments(call)
-    entered = (*site.calls, Call(site.at(call), tuple(given), site.at(call)))
-    found = [(f, f.parameters[given.index(site.node) :][:1]) for f in callees(site.at(call))]
-    if all(held and held[0] for _, held in found):
-        for function, (parameter,) in found:
-            assert parameter and isinstance(function.program, View)
-            yield parameter, replace(function.program.site_of(function), calls=entered)
-
-
-def _initialized(site: Site) -> Variable | None:
-    variables = site.function.scopes.variables if site.function else []
-    return next((v for v in variables if v.initializer == site.node), None)
-
-
-def _is_deduced(variable: Variable, home: Site) -> bool:
-    template = home.function.template if home.function else None
-    return variable.base_type in ("auto", *(name for name, _ in template_parameters(template)))
-
-
-def _whole_name(node: Node) -> Node:
-    node = full_name(node)
-    members = ("template_method", "dependent_name", "field_expression")
-    while node.parent and node.parent.type in members and field(node.parent, "argument") != node:
-        node = node.parent
-    return node
-
-
-def _outermost_operand(node: Node) -> Node:
-    """Past parentheses, casts, `&` and `HIP_KERNEL_NAME`, none of which changes a function."""
-    while parent := node.parent:
-        call = parent.parent if parent.type == "argument_list" else None
-        if parent.type in ("parenthesized_expression", "pointer_expression", "cast_expression"):
-            node = parent
-        elif call and (callee_name(call) in CASTS or _is_kernel_name(call)):
-            node = call
-        else:
-            break
-    return node
-
-
-def _is_kernel_name(call: Node) -> bool:
-    return compact(field(call, "function")) == "HIP_KERNEL_NAME"
+def _is_own(type_: Type | None) -> bool:
+    return type_ is not None and type_.record is not None and not type_.record.is_library

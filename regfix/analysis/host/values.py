@@ -1,346 +1,302 @@
-"""What an expression of host code stands for: a variable's part, or something no variable holds."""
+"""Symbolic values. Where paths join they form a graph, as in gated SSA."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-from tree_sitter import Node
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from regfix.analysis.host.calls import CASTS
-from regfix.analysis.host.declarations import (
-    Declared,
-    declarations,
-    is_guarded,
-    is_integer_type,
-    template_parameters,
-    templates_around,
-    written_qualifier,
-)
-from regfix.analysis.host.owners import owning_object
-from regfix.analysis.host.view import Site, Unproven, View
-from regfix.analysis.host.writes import (
-    ANY_INDEX,
-    OWNED,
-    Path,
-    Place,
-    index_of,
-    is_index,
-    variables_at,
-)
-from regfix.source.syntax import (
-    arguments,
-    callee_name,
-    compact,
-    declarator_chain,
-    enclosing,
-    field,
-    last_name,
-    operator,
-    text,
-)
+from regfix.semantic.configurations import Group
+from regfix.semantic.kinds import Trait
+from regfix.semantic.program import Program
+from regfix.semantic.tree import Body, Node, Symbol
+from regfix.semantic.unknown import Unknown
 
-AXES = ("x", "y", "z")
-# The path from a container to the memory that it owns.
-STORAGE = ("data",)
-_NAMES = ("identifier", "type_identifier", "qualified_identifier", "field_identifier")
-_LISTS = ("initializer_list", "argument_list")
-# Arithmetic in these types is not that of whole numbers.
-_ROUNDING = re.compile(r"\b(?:float|double|real\w*|char|bool|u?int8_t)$", re.I)
-_UNWRAPPING = CASTS | {"raw_pointer_cast", "device_pointer_cast"}
+_LONGEST_QUOTE = 40
 
 
-@dataclass(frozen=True)
-class Held:
-    """What a local holds at the point that a trace has reached."""
+class Site(NamedTuple):
+    program: Program
+    body: Body
+    node: Node
 
-    place: Place
-    # Whether an offset was added to it.
-    is_shifted: bool = False
+    @property
+    def text(self) -> str:
+        span = self.body.span
+        data = self.body.model.files[span.path][self.node.start : self.node.end] if span else b""
+        return " ".join(data.decode("latin-1").split())
+
+    @property
+    def quoted(self) -> str:
+        text = self.text or self.body.symbol.name
+        return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
+
+    @property
+    def where(self) -> str:
+        span = self.body.span
+        return (
+            self.program.where(span.path, self.node.start) if span else self.body.symbol.qualified
+        )
+
+
+def identity(symbol: Symbol) -> Hashable:
+    """The same in every unit and configuration. A library's overloads count as one."""
+    if symbol.is_library:
+        return symbol.qualified
+    is_local = symbol.traits & (Trait.INTERNAL | Trait.LAMBDA) or not symbol.mangled
+    return (symbol.mangled, symbol.path, symbol.offset) if is_local else symbol.mangled
+
+
+# What a second run can do that this one did not.
+class Follow(NamedTuple):
+    """Enter this function where it is called."""
+
+    function: Hashable
 
 
 @dataclass(frozen=True)
-class Shared:
-    """What a global or a class's member holds. Any write to it may have come last."""
+class Climb:
+    """Start from this function's callers."""
 
-    name: Site
-    path: Path
-    is_shifted: bool = False
+    function: Hashable
 
 
 @dataclass(frozen=True)
-class Written:
-    """A literal, a constant, a call or arithmetic."""
+class Track:
+    """Follow everything that writes this static variable."""
+
+    variable: Hashable
+
+
+class Decide(NamedTuple):
+    """Run once for each way through these `#if` groups."""
+
+    program: Program
+    groups: frozenset[Group]
+
+
+Need = Follow | Climb | Track | Decide
+
+
+@dataclass(eq=False)
+class Object:
+    """A variable, a temporary or an allocation."""
+
+    site: Site | None
+    symbol: Symbol | None = None
+    is_allocation: bool = False
+    # Made in a loop, so it stands for one of each trip.
+    is_repeated: bool = False
+    # The bytes of an allocation's elements, from when it is first used.
+    stride: int | None = None
+
+
+class Value:
+    # Of an integer that is a constant in this build.
+    number: int | None = None
+    # Whether a flag can change that number.
+    is_open: bool = False
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        """The values that it may be, or is made of."""
+        return ()
+
+    @property
+    def fixed(self) -> int | None:
+        return None if self.is_open else self.number
+
+
+# Never set, or set to zero by leaving it out.
+UNSET = Value()
+
+
+@dataclass(eq=False)
+class Opaque(Value):
+    """Each is a value of its own, so it equals itself and nothing else."""
 
     site: Site
-    path: Path
+    # With `{}` for the site's text and `{where}` for its line.
+    cause: str = "{} at {where} is not a known constant"
+    needs: frozenset[Need] = frozenset()
+
+    @property
+    def unknown(self) -> Unknown:
+        reason = self.cause.replace("{where}", self.site.where).replace("{}", self.site.quoted, 1)
+        return Unknown(reason, needs=self.needs)
 
 
-@dataclass(frozen=True)
-class Fresh:
-    """A new allocation. One statement in a loop may fill several elements of an array."""
-
+@dataclass(eq=False)
+class Constant(Value):
     site: Site
-    element: Path = ()
+    number: int | None = None
+    is_open: bool = False
+    # Whether its site is a macro's or a constant's name.
+    is_named: bool = False
+    # What a named constant is defined as.
+    definition: Value | None = None
+    needs: frozenset[Need] = frozenset()
 
 
-@dataclass(frozen=True)
-class Unset:
-    """Left out of an initializer, or never written."""
+@dataclass(eq=False)
+class Operation(Value):
+    """An operator, or "cast", "min", "offset" into what a pointer leads to, or "holds"."""
 
-    path: Path
-
-
-@dataclass(frozen=True)
-class AtMost:
-    """A number that a test has shown to be no more than this expression."""
-
+    sign: str
+    operands: tuple[Value, ...]
     site: Site
+    number: int | None = None
+    is_open: bool = False
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        return self.operands
 
 
-Leaf = Written | Fresh | Unset | AtMost | Unproven
-Value = Held | Shared | Leaf
+Fact = tuple[Value, bool]
 
 
-def values_of(site: Site, path: Path, *, pointers: bool) -> list[Value]:
-    """The alternatives. With `pointers`, an offset from a pointer stands for that pointer."""
-    node = site.node
+@dataclass(eq=False)
+class Gate:
+    """A join of two paths, with what is known on each."""
 
-    def of(part: Node | None, steps: Path = path) -> list[Value]:
-        if part is None:
-            return [Unproven(f"the code at {site.where} does not parse")]
-        return values_of(site.at(part), steps, pointers=pointers)
-
-    if (inner := _unwrapped(node)) is not None:
-        return of(inner)
-    if pointers and not path and (owned := owning_object(site)):
-        return of(owned[0], (*OWNED, owned[1]))
-    if pointers and not path and (base := _base_pointer(node)):
-        return [shifted(value) for value in of(base)]
-    if node.type in _NAMES:
-        if not pointers and any(map(_ROUNDING.search, _declared_types(site))):
-            return [Unproven(f"`{text(node)}` at {site.where} is not a plain integer")]
-        return list(_named(site, path))
-    if node.type in _LISTS or (node.type == "call_expression" and callee_name(node) == "dim3"):
-        chosen = _elements(site, path)
-        return [v for c in chosen for v in (of(*c) if isinstance(c, tuple) else [c])]
-    if node.type == "conditional_expression" and (pointers or path):
-        if pointers or not is_clamp(node):
-            return of(field(node, "consequence")) + of(field(node, "alternative"))
-    elif node.type == "field_expression":
-        name = field(node, "field")
-        if any(_is_in_union(d) for d in declarations(site.view, text(name))):
-            return [Unproven(f"`{text(name)}` at {site.where} may be a member of a union")]
-        if pointers and not path and _is_array_member(site.view, text(name)):
-            whole = of(field(node, "argument")) if operator(node) == "->" else []
-            return [*map(shifted, whole)] or [Unproven(f"`{text(name)}` is no allocation")]
-        if name and _is_guarded_member(site.at(name)):
-            return [Shared(site.at(name), path)]
-        return of(field(node, "argument"), ("0",) * (operator(node) == "->") + (text(name), *path))
-    elif node.type == "subscript_expression":
-        return of(field(node, "argument"), (index_of(node), *path))
-    elif node.type == "pointer_expression":
-        operand = field(node, "argument")
-        if operator(node) == "*":
-            return of(operand, ("0", *path))
-        if path[:1] == ("0",):
-            return of(operand, path[1:])
-        if pointers and not path and operand and operand.type == "subscript_expression":
-            return [shifted(value) for value in of(field(operand, "argument"))]
-    elif pointers and not path and node.type == "binary_expression":
-        if operator(node) in ("+", "-"):
-            return [shifted(value) for value in of(field(node, "left"))]
-    elif pointers and not path and node.type == "call_expression" and not arguments(node):
-        owner = field(field(node, "function"), "argument")
-        if owner and callee_name(node) in ("data", "get"):
-            return of(owner, STORAGE if callee_name(node) == "data" else ())
-    return [Written(site, path)]
+    facts: tuple[tuple[Fact, ...], tuple[Fact, ...]] = ((), ())
 
 
-def shifted(value: Value) -> Value:
-    if isinstance(value, Held | Shared):
-        return replace(value, is_shifted=True)
-    if isinstance(value, Written) and value.site.node.type != "call_expression":
-        return Unproven(f"the pointer at {value.site.where} is computed")
-    return value
+@dataclass(eq=False)
+class Choice(Value):
+    gate: Gate
+    options: tuple[Value, Value]
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        return self.options
 
 
-def is_clamp(node: Node) -> bool:
-    """Whether a `?:` picks the smaller of the two values that it compares."""
-    test = field(node, "condition")
-    while test and test.type == "parenthesized_expression":
-        test = test.named_children[0]
-    if not test or operator(test) not in ("<", "<=", ">", ">="):
-        return False
-    compared = [_bare(field(test, "left")), _bare(field(test, "right"))]
-    chosen = [_bare(field(node, "consequence")), _bare(field(node, "alternative"))]
-    return chosen == (compared if "<" in operator(test) else compared[::-1])
+@dataclass(eq=False)
+class Carried(Value):
+    """At the head of a loop. Inner and later loops have greater numbers."""
+
+    loop: int
+    site: Site
+    first: Value
+    next: Value = UNSET
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        return self.first, self.next
 
 
-def template_parameter(site: Site) -> tuple[Node, int] | None:
-    """The template that declares this name, and its position there."""
-    for template in templates_around(site.node):
-        names = [name for name, _ in template_parameters(template)]
-        if compact(site.node) in names:
-            return template, names.index(compact(site.node))
-    return None
+@dataclass(eq=False)
+class Selection(Value):
+    index: Value
+    elements: tuple[Value, ...]
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        return self.elements
 
 
-def declared_as(site: Site) -> list[Declared]:
-    """Every global, member or enumerator that the name may mean."""
-    found = declarations(site.view, text(last_name(site.node)))
-    qualifier = written_qualifier(site.node)
-    return [d for d in found if not qualifier or qualifier in d.qualifiers]
+# A member's qualified name, an index, or an index that is no constant.
+Path = tuple[str | int | Value, ...]
 
 
-def _bare(node: Node | None) -> str:
-    while node and node.type == "parenthesized_expression" and node.named_child_count == 1:
-        node = node.named_children[0]
-    return "".join(text(node).split())
+@dataclass(frozen=True)
+class Pointer(Value):
+    target: Object
+    path: Path = ()
+    # Of the array that it points into.
+    length: int | None = field(default=None, compare=False)
+    # The bytes of what it was made to point to.
+    stride: int | None = field(default=None, compare=False)
+
+    def to(self, step: str | int, stride: int | None, length: int | None = None) -> Pointer:
+        return replace(self, path=(*self.path, step), stride=stride, length=length)
 
 
-def _unwrapped(node: Node) -> Node | None:
-    """The operand of something that keeps a pointer's or a small number's value."""
-    if node.type in ("parenthesized_expression", "type_descriptor"):
-        return node.named_children[0] if node.named_child_count == 1 else None
-    if node.type == "assignment_expression" and operator(node) == "=":
-        return field(node, "right")
-    if node.type == "compound_literal_expression":
-        return field(node, "value")
-    if node.type == "cast_expression":
-        kind = compact(field(node, "type"))
-        return field(node, "value") if "*" in kind or is_integer_type(kind) else None
-    if node.type != "call_expression" or len(given := arguments(node)) != 1:
-        return None
-    callee = compact(field(node, "function"))
-    kind = (
-        callee.partition("<")[2].rstrip("> ") if callee_name(node) in CASTS else callee.strip("()")
+@dataclass(frozen=True)
+class Code(Value):
+    """A function, or the lambda that ends at a place."""
+
+    function: Hashable
+    symbol: Symbol | None = field(compare=False)
+    site: Site = field(compare=False)
+    # Those of its template arguments that are written out as values.
+    arguments: tuple[Value, ...] = field(default=(), compare=False)
+
+
+@dataclass(eq=False)
+class Record(Value):
+    """An object or an array. A path stands for all that is below it, unless a longer one does."""
+
+    entries: Mapping[Path, Value]
+
+    @property
+    def parts(self) -> Iterable[Value]:
+        return self.entries.values()
+
+
+def chosen(gate: Gate, first: Value, second: Value) -> Value:
+    if first == second:
+        return first
+    if isinstance(first, Record) or isinstance(second, Record):
+        paths = {
+            path for each in (first, second) if isinstance(each, Record) for path in each.entries
+        }
+        return Record(
+            {p: chosen(gate, leaf_of(first, p), leaf_of(second, p)) for p in sorted(paths, key=len)}
+        )
+    return Choice(gate, (first, second))
+
+
+def leaf_of(value: Value, path: Path) -> Value:
+    """What is at this very path, whatever is below it."""
+    if isinstance(value, Record):
+        length = next(n for n in range(len(path), -1, -1) if path[:n] in value.entries or not n)
+        return leaf_of(value.entries.get(path[:length], UNSET), path[length:])
+    if not path or value is UNSET:
+        return value
+    if isinstance(value, Choice):
+        return chosen(value.gate, *(leaf_of(each, path) for each in value.options))
+    if isinstance(value, Selection):
+        return Selection(value.index, tuple(part_of(each, path) for each in value.elements))
+    inside = list(descendants([value]))
+    site = (
+        next(
+            each.site
+            for each in inside
+            if isinstance(each, Opaque | Carried | Operation | Constant | Code)
+        )
+        if not isinstance(value, Pointer)
+        else value.target.site
     )
-    keeps = callee_name(node) in _UNWRAPPING - {"static_cast"} or "*" in kind
-    return given[0] if keeps or is_integer_type(kind) else None
-
-
-def _base_pointer(node: Node) -> Node | None:
-    """The `p` of `&*p`, `std::next(p)`, `1 + p`, or of an address that is rounded as a number."""
-    if node.type == "cast_expression" and "intptr_t" in text(field(node, "type")):
-        return field(node, "value")
-    if node.type == "binary_expression" and operator(node) in ("+", "&"):
-        left = field(node, "left")
-        if left and left.type == "number_literal":
-            return field(node, "right")
-        return left if operator(node) == "&" else None
-    if compact(node).startswith("&*") and node.type == "pointer_expression":
-        return field(field(node, "argument"), "argument")
-    is_step = compact(field(node, "function")) in ("std::next", "std::prev")
-    return next(iter(arguments(node)), None) if is_step else None
-
-
-def _declared_types(name: Site) -> list[str]:
-    local = [variable.base_type for variable in variables_at(name)]
-    return local or [text(field(d.declaration, "type")) for d in declared_as(name)]
-
-
-def _named(site: Site, path: Path) -> Iterator[Value]:
-    function, variables = site.function, variables_at(site)
-    if not function and enclosing(site.node, ("lambda_expression",)):
-        yield Unproven(f"`{text(site.node)}` at {site.where} is in a lambda outside any function")
-        return
-    if function and variables:
-        is_scalar = all(is_integer_type(v.base_type) and not v.shape for v in variables)
-        if is_scalar and path and set(path) <= {"y", "z"}:
-            yield Unset(path)
-        else:
-            yield Held(Place(function, variables, () if is_scalar else path))
-        if not variables[-1].conditional or not declared_as(site):
-            return
-    found = [] if template_parameter(site) else declared_as(site)
-    is_number = all(d.is_constant and "dim3" not in text(d.declaration) for d in found)
-    if (
-        compact(site.node) in site.view.macros
-        or (is_number and set(path) <= set(AXES))
-        or not found
-    ):
-        yield Written(site, path)
-    else:
-        yield Shared(site, path)
-
-
-def _is_in_union(member: Declared) -> bool:
-    return enclosing(member.declaration, ("union_specifier",)) is not None
-
-
-def _is_array_member(view: View, name: str) -> bool:
-    parents = [member.name.node.parent for member in declarations(view, name) if member.owner]
-    return bool(parents) and all(node and node.type == "array_declarator" for node in parents)
-
-
-def _is_guarded_member(name: Site) -> bool:
-    """Whether only code that names the member can set it, as no aggregate initializer does."""
-    found = [d for d in declarations(name.view, text(name.node)) if d.owner]
-    return bool(found) and text(name.node) not in AXES and all(map(is_guarded, found))
-
-
-def _elements(site: Site, path: Path) -> list[tuple[Node, Path] | Value]:
-    """The items of a `dim3(...)` or an initializer that `path` leads into."""
-    node = site.node
-    items = arguments(node) if node.type == "call_expression" else node.named_children
-    unknown: list[tuple[Node, Path] | Value] = [Unproven(f"the value at {site.where} is not known")]
-    if any(item.type.startswith("preproc") or item.is_error for item in items):
-        return unknown
-    if not items:
-        return [Unset(path)]
-    if not path:
-        return [(items[0], ())] if len(items) == 1 else unknown
-    step, rest = path[0], path[1:]
-    if items[0].type == "initializer_pair":
-        named = [field(item, "value") for item in items if re.match(rf"\.{step}\s*=", text(item))]
-        return [(value, rest) for value in named if value] or unknown
-    if is_index(step):
-        if node.type != "initializer_list":
-            return unknown
-        chosen = items if step == ANY_INDEX else items[int(step) : int(step) + 1]
-        return [(item, rest) for item in chosen] or [Unset(rest)]
-    if len(items) == 1 and (step in AXES or node.type == "argument_list"):
-        return [(items[0], path)] if _position(site, step) is not None else unknown
-    position = _position(site, step)
-    if position is None:
-        return unknown
-    return [(items[position], rest) if position < len(items) else Unset(path)]
-
-
-def _position(site: Site, member: str) -> int | None:
-    """Of a member in its aggregate, where every type that has such a member agrees."""
-    node = site.node
-    typed = (
-        node.parent.parent if node.parent and node.parent.type == "init_declarator" else node.parent
+    assert site
+    return Opaque(
+        site, value.cause if isinstance(value, Opaque) else Opaque.cause, needs_of(inside)
     )
-    if typed and typed.type == "field_initializer":
-        members = declarations(site.view, text(typed.named_children[0]))
-        typed = members[0].declaration if len(members) == 1 else None
-    kind = callee_name(node) or compact(field(typed, "type"))
-    if kind == "dim3" or is_integer_type(kind):
-        return AXES.index(member) if member in AXES else None
-    found = [d for d in declarations(site.view, member) if d.owner]
-    positions = {_position_in(d) for d in found} | (
-        {AXES.index(member)} if member in AXES else set()
+
+
+def part_of(value: Value, path: Path) -> Value:
+    entries = value.entries if isinstance(value, Record) else {}
+    below = {
+        p[len(path) :]: each
+        for p, each in entries.items()
+        if len(p) > len(path) and p[: len(path)] == path
+    }
+    return Record({(): leaf_of(value, path), **below}) if below else leaf_of(value, path)
+
+
+def descendants(values: Iterable[Value]) -> Iterator[Value]:
+    seen: set[Value] = set()
+    pending = list(values)
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen.add(value)
+            yield value
+            pending += value.parts
+
+
+def needs_of(values: Iterable[Value]) -> frozenset[Need]:
+    return frozenset().union(
+        *(each.needs for each in values if isinstance(each, Opaque | Constant))
     )
-    is_aggregate = node.type == "initializer_list" and (found or not kind)
-    return positions.pop() if len(positions) == 1 and is_aggregate else None
-
-
-def _position_in(member: Declared) -> int | None:
-    body = field(member.owner, "body")
-    if (
-        not member.owner
-        or not body
-        or is_guarded(member)
-        or re.search(r"[#\[=]|static", text(body))
-    ):
-        return None
-    if any(child.type == "base_class_clause" for child in member.owner.children):
-        return None
-    names = [
-        declarator_chain(declarator)[-1]
-        for declaration in body.named_children
-        for declarator in declaration.children_by_field_name("declarator")
-    ]
-    return names.index(member.name.node) if member.name.node in names else None

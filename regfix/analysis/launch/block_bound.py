@@ -1,16 +1,24 @@
 """The most threads that a block of a kernel can have."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
-from regfix.analysis.host.arithmetic import largest
-from regfix.analysis.host.declarations import template_parameters
-from regfix.analysis.host.view import Unproven
-from regfix.analysis.launch.extents import MOST_THREADS, Extent, blocks_of, known_blocks
-from regfix.analysis.launch.launches import launches_of, stated_facts
-from regfix.analysis.launch.work_groups import total, work_groups
-from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.host.bounds import Bounds, Namer
+from regfix.analysis.host.nameable import is_always_declared, named_term
+from regfix.analysis.host.runtime import Launch
+from regfix.analysis.host.terms import Term, largest, product_of
+from regfix.analysis.host.values import Code, Constant, Operation, Value
+from regfix.analysis.launch.launches import Launches, blocks, launches_of, stated_facts
 from regfix.semantic.function import Function, per_function
-from regfix.source.lexing import identifiers
+from regfix.semantic.unknown import Unknown
+from regfix.source.syntax import template_parameters
+
+MOST_THREADS = 1024
+# One term for each dimension, in the order that they are written.
+Shape = tuple[Term, ...]
+_STATE_IT = "`block-size` in regfix.toml, or --block-size, would state it"
 
 
 @dataclass(frozen=True)
@@ -29,25 +37,27 @@ class BlockBound:
 
     @property
     def operand(self) -> str:
-        return (
-            self.text
-            if self.text.replace("::", "").isidentifier() or self.text.isdigit()
-            else f"({self.text})"
-        )
+        is_plain = self.text.replace("::", "").isidentifier() or self.text.isdigit()
+        return self.text if is_plain else f"({self.text})"
 
 
 @per_function
-def block_bound(kernel: Function) -> BlockBound | Unproven:
+def block_bound(kernel: Function) -> BlockBound | Unknown:
     """A proof comes before the user's word, which no launch in sight may contradict."""
-    proven, stated = proven_bound(kernel), stated_facts(kernel).block_size
-    if isinstance(proven, BlockBound) or not stated:
+    proven, stated = (
+        _launches(kernel).gap or _bound_in_sight(kernel),
+        stated_facts(kernel).block_size,
+    )
+    if isinstance(proven, BlockBound):
         return proven
-    for launch, extent in known_blocks(kernel):
-        if extent.total.value > stated and (
-            extent.total.is_exact or extent.total.value <= MOST_THREADS
-        ):
-            return Unproven(
-                f"the launch at {launch.site.where} may have {extent.total.value} threads a block,"
+    if not stated:
+        return (
+            proven if "regfix.toml" in proven.reason else Unknown(f"{proven.reason}; {_STATE_IT}")
+        )
+    for launch, total in known_blocks(kernel):
+        if total.value > stated and (total.is_exact or total.value <= MOST_THREADS):
+            return Unknown(
+                f"the launch at {launch.site.where} may have {total.value} threads a block,"
                 f" more than the stated {stated}"
             )
     return BlockBound(stated, str(stated), is_one_dimensional=False, is_stated=True)
@@ -59,64 +69,134 @@ def likely_bound(kernel: Function) -> BlockBound | None:
     return found if isinstance(found, BlockBound) else None
 
 
-def proven_bound(kernel: Function) -> BlockBound | Unproven:
-    if is_sycl(kernel.program):
-        return _work_group_bound(kernel)
-    return launches_of(kernel).gap or _bound_in_sight(kernel)
+def known_blocks(kernel: Function) -> Iterator[tuple[Launch, Term]]:
+    """The threads of a block, for each launch in sight where they are known."""
+    for launch in _launches(kernel).seen:
+        with suppress(Unknown):
+            yield from (
+                (launch, product_of(shape)) for shape in shapes_of(launch, launch.block, by_number)
+            )
 
 
-def _work_group_bound(kernel: Function) -> BlockBound | Unproven:
-    shapes = work_groups(kernel)
-    if isinstance(shapes, Unproven):
-        return shapes
-    top = largest(map(total, shapes))
-    if not top or not 0 < top.value <= MOST_THREADS:
-        return Unproven("its launches have no one largest work-group size")
-    return BlockBound(top.value, top.text, all(len(shape) == 1 for shape in shapes), top.is_fixed)
+def block_shapes(kernel: Function) -> list[Shape] | Unknown:
+    """Every shape that any launch may give it, in any build."""
+    launches, name = _launches(kernel), partial(named_term, kernel)
+    try:
+        found = (shape for each in launches.seen for shape in shapes_of(each, each.block, name))
+        return launches.gap or list(dict.fromkeys(found))
+    except Unknown as unknown:
+        return unknown
+
+
+def shapes_of(launch: Launch, size: tuple[Value, ...] | None, name: Namer) -> list[Shape]:
+    try:
+        if size is None:
+            raise Unknown("it has no `nd_range`")
+        return Bounds(name).together(size, dict(launch.facts))
+    except Unknown as unknown:
+        reason = f"the block size of the launch at {launch.site.where} is not known: {unknown}"
+        raise Unknown(reason) from None
+
+
+def by_number(constant: Constant) -> Term:
+    """As it is in the build at hand."""
+    return replace(Term.number(constant.number or 0), is_fixed=not constant.is_open)
+
+
+def _launches(kernel: Function) -> Launches:
+    return launches_of(kernel, blocks, lambda found: isinstance(_bound(kernel, found), BlockBound))
 
 
 @per_function
-def _bound_in_sight(kernel: Function) -> BlockBound | Unproven:
-    if bound := _in_template_terms(kernel):
+def _bound_in_sight(kernel: Function) -> BlockBound | Unknown:
+    return _bound(kernel, _launches(kernel))
+
+
+def _bound(kernel: Function, launches: Launches) -> BlockBound | Unknown:
+    if bound := _in_template_terms(kernel, launches.seen):
         return bound
-    extents = _all_blocks(kernel, renaming=False)
-    if isinstance(extents, Unproven):
-        return extents
-    top = largest(extent.total for extent in extents)
-    if not any(extent.total.value for extent in extents):
-        return Unproven("nothing in sight gives its block size a value")
+    name = partial(named_term, kernel)
+    try:
+        by_build = [
+            [s for each in seen for s in shapes_of(each, each.block, name)]
+            for seen in launches.by_build
+        ]
+    except Unknown as unknown:
+        return unknown
+    shapes = [shape for each in by_build for shape in each]
+    if not any(product_of(shape).value for shape in shapes):
+        return Unknown("nothing in sight gives its block size a value")
+    top = _over_builds(
+        kernel, [largest(map(product_of, each)) if each else Term.number(0) for each in by_build]
+    )
     if not top:
-        return Unproven("its launches have no one largest block size")
+        return Unknown(
+            "its launches have no one largest block size that can be named where it is defined"
+        )
     if top.value > MOST_THREADS:
-        return Unproven(f"its block size is only known to be at most {top.value}")
-    return BlockBound(top.value, top.text, _are_flat(extents), top.is_fixed)
+        return Unknown(f"its block size is only known to be at most {top.value}")
+    return BlockBound(top.value, top.text, _are_flat(kernel, shapes), top.is_fixed)
 
 
-def _in_template_terms(kernel: Function) -> BlockBound | None:
+def _over_builds(kernel: Function, tops: list[Term | None]) -> Term | None:
+    """A name serves if every build has the same one."""
+    found = [top for top in tops if top]
+    if len(found) < len(tops):
+        return None
+    if len({top.text for top in found}) == 1:
+        return replace(
+            found[0], is_fixed=found[0].is_fixed and len({top.value for top in found}) == 1
+        )
+    if not all(is_always_declared(kernel, top.text) for top in found if top.is_open):
+        return None
+    return largest(top if top.is_open else Term.number(top.value) for top in found)
+
+
+def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound | None:
     """One expression in the kernel's own template parameters that every launch agrees on."""
-    extents = _all_blocks(kernel, renaming=True) if kernel.template else []
-    if isinstance(extents, Unproven) or len({extent.total.text for extent in extents}) != 1:
+    parameters = template_parameters(kernel.template)
+    names = [name for name, node in parameters if "type_param" not in node.type]
+    if not names or not launches or any("variadic" in node.type for _, node in parameters):
         return None
-    totals = [extent.total for extent in extents]
-    own = {name for name, _ in template_parameters(kernel.template)}
-    if own.isdisjoint(identifiers(totals[0].text.encode())):
+    shapes = []
+    for launch in launches:
+        given = launch.kernel.arguments if isinstance(launch.kernel, Code) else ()
+        own = {
+            _source_of(value): name
+            for name, value in zip(names, given, strict=False)
+            if value.fixed not in (0, 1)
+        }
+
+        def name(constant: Constant, own: dict[object, str] = own) -> Term | None:
+            if (parameter := own.get(_source_of(constant))) is None:
+                return named_term(kernel, constant)
+            return Term(constant.number or 0, parameter, is_fixed=False)
+
+        try:
+            shapes += shapes_of(launch, launch.block, name)
+        except Unknown:
+            return None
+    totals = [product_of(shape) for shape in shapes]
+    if len({total.text for total in totals}) != 1 or set(names).isdisjoint(
+        totals[0].text.replace("(", " ").replace(")", " ").split()
+    ):
         return None
-    value = max(total.value or MOST_THREADS for total in totals)
-    is_known = all(total.value for total in totals)
-    if value > MOST_THREADS or not (is_known or all(total.is_exact for total in totals)):
-        return None
-    return BlockBound(value, totals[0].text, _are_flat(extents), is_fixed=False)
+    value = max(total.value for total in totals)
+    return (
+        BlockBound(value, totals[0].text, _are_flat(kernel, shapes), is_fixed=False)
+        if 0 < value <= MOST_THREADS
+        else None
+    )
 
 
-def _all_blocks(kernel: Function, *, renaming: bool) -> list[Extent] | Unproven:
-    extents = []
-    for launch in launches_of(kernel).seen:
-        found = blocks_of(kernel, launch, renaming=renaming)
-        if isinstance(found, Unproven):
-            return found
-        extents += found
-    return extents
+def _source_of(value: Value) -> object:
+    """Equal for constants that are equal in every build."""
+    if isinstance(value, Constant) and value.is_open:
+        return value.site.body, value.site.text, value.number
+    return value if isinstance(value, Operation) and value.is_open else value.fixed
 
 
-def _are_flat(extents: list[Extent]) -> bool:
-    return all(extent.is_one_dimensional for extent in extents)
+def _are_flat(kernel: Function, shapes: list[Shape]) -> bool:
+    if kernel.program.language.has_work_groups:
+        return all(len(shape) == 1 for shape in shapes)
+    return all(axis.text == "1" for shape in shapes for axis in shape[1:])

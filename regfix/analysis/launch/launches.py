@@ -1,55 +1,65 @@
 """Every launch of a kernel in the project, and what the user has stated about the kernel."""
 
-import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 
-from tree_sitter import Node
-
-from regfix.analysis.host.calls import LAUNCHERS, accepts, calls_of
-from regfix.analysis.host.view import Call, Site, Unproven, view_of
+from regfix.analysis.host.expressions import CODE
+from regfix.analysis.host.runtime import Launch, Run
+from regfix.analysis.host.values import Code, Site, Value, descendants, identity, needs_of, part_of
+from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
-from regfix.semantic.function import Function, Role, per_function
-from regfix.source.syntax import callee_name, compact, field, operator, text, unparenthesized
+from regfix.semantic.function import Function, Role
+from regfix.semantic.instances import definitions_of
+from regfix.semantic.kinds import Trait
+from regfix.semantic.linkage import outside_use, units_using, unread_use
+from regfix.semantic.model import Model
+from regfix.semantic.tree import Symbol
+from regfix.semantic.types import Type
+from regfix.semantic.unknown import Unknown
+from regfix.source.edit import Span
+
+_MOST_ROUNDS = 16
+Topic = Callable[[Launch], Iterable[Value]]
 
 
-@dataclass(frozen=True)
-class Launch:
-    site: Site
-    # The kernel's name there, with its template arguments.
-    callee: Site
-    grid: Node
-    block: Node
-    # Bytes of dynamic shared memory.
-    shared: Node | None
-    # None where they cannot be matched to the parameters.
-    arguments: tuple[Node, ...] | None
-    is_cooperative: bool = False
-    # The call of a wrapper that forwards `arguments` as a pack.
-    forwarded_by: Site | None = None
+@dataclass
+class Launches:
+    # For each build; the user's own comes first.
+    by_build: list[list[Launch]] = field(default_factory=list)
+    # Why there may be others. It is also set where none is seen.
+    gap: Unknown | None = None
+    runs: list[Run] = field(default_factory=list)
 
     @property
-    def passed_at(self) -> Site:
-        return self.forwarded_by or self.site
+    def seen(self) -> list[Launch]:
+        return [launch for launches in self.by_build for launch in launches]
 
 
-@dataclass(frozen=True)
-class Launches:
-    seen: tuple[Launch, ...]
-    # Why there may be others. It is also set where none is seen.
-    gap: Unproven | None
-    # The kernel as the launches see it, with macros opened.
-    kernel: Function | None = None
+def blocks(launch: Launch) -> Iterable[Value]:
+    return launch.block or ()
 
 
-@per_function
-def launches_of(kernel: Function) -> Launches:
-    if kernel.role is not Role.KERNEL:
-        return Launches((), Unproven(f"a library launches `{kernel.name}`"))
-    try:
-        return _launches(kernel)
-    except RegfixError as error:
-        return Launches((), Unproven(f"a file that may launch it cannot be read ({error})"))
+def sizes(launch: Launch) -> Iterable[Value]:
+    return (*(launch.block or ()), *(launch.grid or ()))
+
+
+def shared_memory(launch: Launch) -> Iterable[Value]:
+    return (value for counts, _ in launch.shared for value in counts)
+
+
+def launches_of(
+    kernel: Function,
+    topic: Topic,
+    is_enough: Callable[[Launches], bool] = lambda _: False,
+    *,
+    as_built: bool = False,
+) -> Launches:
+    """It looks more closely for as long as that may tell more of the values of `topic`."""
+    if (key := (topic, as_built)) not in kernel.derived:
+        kernel.derived[key] = _refined(kernel, topic, is_enough, Plan(is_as_built=as_built))
+    found: Launches = kernel.derived[key]
+    return found
 
 
 def stated_facts(kernel: Function) -> KernelFacts:
@@ -66,103 +76,187 @@ def residency_assumption(kernel: Function) -> str | None:
 
     A cooperative launch fails unless its whole grid is resident at once.
     """
-    for launch in launches_of(kernel).seen:
-        host = launch.site.function
-        if launch.is_cooperative and not (host and "Occupancy" in text(host.body)):
-            return f"the grid of the cooperative launch at {launch.site.where} still fits the GPU"
+    if not any(
+        map(
+            kernel.program.project.mentions,
+            ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel"),
+        )
+    ):
+        return None
+    found = launches_of(kernel, shared_memory)
+    for run in found.runs:
+        for launch in run.launches:
+            if launch.is_cooperative and launch in found.seen and not run.asks_occupancy:
+                return (
+                    f"the grid of the cooperative launch at {launch.site.where} still fits the GPU"
+                )
     return None
 
 
-def _launches(kernel: Function) -> Launches:
-    program = kernel.program
-    view = view_of(program.project, program.unit.path, program.unit)
-    named = (f for f in view.functions_named(kernel.name) if f.file.path == kernel.file.path)
-    opened = [function for function in named if function.line == kernel.line]
-    if len(opened) != 1:
-        return Launches((), Unproven(f"a macro obscures the definition of `{kernel.name}`"))
-    calls = calls_of(opened[0])
-    found = [_launch(call) for call in calls.seen if _may_be_ours(call, opened[0])]
-    seen = tuple(launch for launch in found if isinstance(launch, Launch))
-    gap = calls.gap or next((each for each in found if isinstance(each, Unproven)), None)
-    if not seen and not gap:
-        gap = Unproven(f"no launch of `{kernel.name}` is in sight")
-    return Launches(seen, gap, opened[0])
+def _refined(
+    kernel: Function, topic: Topic, is_enough: Callable[[Launches], bool], plan: Plan
+) -> Launches:
+    if not kernel.is_launched:
+        return Launches(gap=Unknown(f"a library launches `{kernel.name}`"))
+    found, statics = Launches(), list[dict[Hashable, Site]]()
+    for _ in range(_MOST_ROUNDS):
+        known = sum(map(len, statics))
+        try:
+            found, gaps = _looked(kernel, plan, statics)
+        except (Unknown, RegfixError) as error:
+            found.gap = found.gap if found.seen else Unknown(str(error))
+            return found
+        needs = frozenset().union(*(gap.needs for gap in gaps if isinstance(gap.needs, frozenset)))
+        if not is_enough(found):
+            needs |= needs_of(
+                descendants(value for launch in found.seen for value in topic(launch))
+            )
+        closer = plan.meeting(needs, kernel)
+        if closer == plan and not (plan.tracked and known < sum(map(len, statics))):
+            break
+        statics[:] = statics if closer.decided == plan.decided else []
+        plan = closer
+    return found
 
 
-def _may_be_ours(call: Call, kernel: Function) -> bool:
-    """Overloads are told apart by their number of parameters, and by being launched."""
-    launch = _launch(call)
-    others = [f for f in call.site.view.functions_named(kernel.name) if f.line != kernel.line]
-    if isinstance(launch, Unproven):
-        is_launch = re.search(r"<<\s*<|Launch\w*Kernel", text(call.site.node))
-        return bool(is_launch) or all(function.role is Role.KERNEL for function in others)
-    if launch.arguments is None:
-        return True
-    count = len(launch.arguments)
-    has_fewer = count < len(kernel.parameter_nodes) and "=" not in text(kernel.declarator)
-    is_theirs = has_fewer and any(len(f.parameter_nodes) == count for f in others)
-    return accepts(kernel.declarator, count) and not is_theirs
+def _looked(
+    kernel: Function, plan: Plan, statics: list[dict[Hashable, Site]]
+) -> tuple[Launches, list[Unknown]]:
+    found, gaps = Launches(), list[Unknown]()
+    for position, models in enumerate(plan.builds(kernel)):
+        statics += [{}] * (position == len(statics))
+        survey = Survey(kernel, plan, models, statics[position])
+        is_ours = (_function_object if kernel.role is Role.KERNEL_BODY else _function)(survey)
+        runs = list(survey.runs())
+        found.runs += runs
+        found.by_build.append(
+            [
+                each
+                for run in runs
+                for each in run.launches
+                if is_ours(each.kernel, each.kernel_type)
+            ]
+        )
+        gaps += [*(gap for run in runs for gap in _losses(survey, run, is_ours)), *survey.gaps]
+    if not found.seen:
+        gaps.append(Unknown(f"no launch of `{kernel.name}` is in sight"))
+    found.gap = next(iter(gaps), None)
+    return found, gaps
 
 
-def _launch(call: Call) -> Launch | Unproven:
-    site, given, name = call.site, call.arguments, callee_name(call.site.node)
-    unread = Unproven(f"the launch at {site.where} cannot be read")
-    if not LAUNCHERS.fullmatch(name):
-        syntax = next((c for c in site.node.children if c.type == "kernel_call_syntax"), None)
-        if not syntax or len(shape := syntax.named_children) < 2 or not _is_plain(syntax, shape):
-            return unread
-        shared = shape[2] if len(shape) > 2 else None
-        return _given(Launch(site, call.callee, shape[0], shape[1], shared, None), given)
-    if len(given) < 4 or not _is_plain(None, list(given[:4])):
-        return unread
-    if name.endswith("GGL"):
-        rest = given[8 if "Ext" in name else 5 :]
-        return _given(Launch(site, call.callee, given[1], given[2], given[3], None), rest)
-    shared = given[4] if len(given) > 4 else None
-    packed = _packed(site.at(given[3]))
-    return Launch(site, call.callee, given[1], given[2], shared, packed, "Cooperative" in name)
+Test = Callable[[Value | None, Type | None], bool]
 
 
-def _is_plain(holder: Node | None, nodes: list[Node]) -> bool:
-    is_broken = any(node.is_error for node in (holder.children if holder else nodes))
-    return not is_broken and not any(re.search(r"#|\.\.\.", text(node)) for node in nodes)
+def _function(survey: Survey) -> Test:
+    kernel, program = survey.kernel, survey.kernel.program
+    model = survey.model(program)
+    # Asking for them all describes each.
+    own = [
+        model.symbol(d.number)
+        for d in definitions_of(kernel, model)
+        if d.number in model.definitions
+    ]
+    for symbol in own:
+        survey.start_at_users(program, symbol)
+    mangled = {symbol.mangled for symbol in own if Trait.INTERNAL not in symbol.traits}
+
+    def is_ours(value: Value | None, _: Type | None) -> bool:
+        if not isinstance(value, Code) or not (symbol := value.symbol) or not own:
+            return False
+        if definition := value.site.body.model.definitions.get(symbol.number):
+            return (definition.span.path, definition.span.end) == (
+                kernel.file.path,
+                kernel.body.end_byte,
+            )
+        return symbol.mangled in mangled or (
+            Trait.INSTANCE in symbol.traits and symbol.qualified == own[0].qualified
+        )
+
+    return is_ours
 
 
-def _given(launch: Launch, given: tuple[Node, ...]) -> Launch:
-    if "#" in text(launch.site.node):
-        return launch
-    if _is_plain(None, list(given)):
-        return replace(launch, arguments=given)
-    wrapper, calls = launch.site.function, launch.site.calls
-    pack = re.fullmatch(r"(?:std::forward<\w+>\((\w+)\)|(\w+)) ?\.\.\.", compact(given[0]))
-    if len(given) > 1 or not (pack and wrapper and calls and (last := wrapper.parameters[-1])):
-        return launch
-    rest = calls[-1].arguments[len(wrapper.parameters) - 1 :]
-    is_forwarded = last.name in pack.groups() and len(wrapper.scopes.uses(last)) == 1
-    if not is_forwarded or not _is_plain(None, list(calls[-1].arguments)):
-        return launch
-    return replace(launch, arguments=rest, forwarded_by=calls[-1].site)
+def _function_object(survey: Survey) -> Test:
+    """Its launches are found from the functions that write the lambda, or name the class."""
+    kernel, program = survey.kernel, survey.kernel.program
+    if kernel.is_lambda:
+        model = survey.model(program)
+        for symbol in _symbols_at(model, kernel.owner.span) if kernel.owner else ():
+            survey.start_at(program, symbol)
+        place = kernel.file.path, kernel.node.end_byte
+        return lambda value, _: (
+            isinstance(
+                code := value and (value if isinstance(value, Code) else part_of(value, CODE)), Code
+            )
+            and code.function == place
+        )
+    model = survey.model(program)
+    own = [
+        model.symbol(d.number)
+        for d in definitions_of(kernel, model)
+        if d.number in model.definitions
+    ]
+    for operator in own[:1]:
+        survey.gaps += filter(None, [outside_use(program, operator)])
+        for home in units_using(program, operator):
+            survey.gaps += filter(
+                None, [unread_use(home, survey.model(home), operator, frozenset())]
+            )
+            for path, offset in home.occurrences(kernel.qualifiers[-1]):
+                user = home.function_at(home.file(path), offset, outermost=True)
+                for symbol in _symbols_at(survey.model(home), user.span) if user else ():
+                    survey.start_at(home, symbol)
+    names = {operator.qualified.removesuffix("::operator()") for operator in own}
+    return lambda _, type_: (
+        type_ is not None and type_.record is not None and type_.record.name in names
+    )
 
 
-def _packed(array: Site) -> tuple[Node, ...] | None:
-    """The variables of `void *args[] = {&a, &b}`, if only launches use that array."""
-    function = array.function
-    variable = function.scopes.resolve(_uncast(array.node)) if function else None
-    listed = variable.initializer if variable else None
-    if not function or not variable or not listed or listed.type != "initializer_list":
-        return None
-    if any(
-        use.parent and use.parent.type == "subscript_expression"
-        for use in function.scopes.uses(variable)
-    ):
-        return None
-    items = [_uncast(item) for item in listed.named_children]
-    held = [field(item, "argument") for item in items if operator(item) == "&"]
-    found = tuple(node for node in held if node)
-    return found if len(found) == len(items) else None
+def _symbols_at(model: Model, function: Span) -> list[Symbol]:
+    ending = (
+        d
+        for d in model.definitions.values()
+        if (d.span.path, d.span.end) == (function.path, function.end)
+    )
+    return [model.symbol(each.number) for each in ending]
 
 
-def _uncast(node: Node) -> Node:
-    while (node := unparenthesized(node)).type == "cast_expression":
-        node = field(node, "value") or node.named_children[-1]
-    return node
+def _losses(survey: Survey, run: Run, is_ours: Test) -> Iterator[Unknown]:
+    """Where the kernel, or a function that leads to its launch, gets to code that was not run."""
+    lambdas = {
+        (d.span.path, d.span.end)
+        for model in {run.frame.body.model}
+        for d in model.definitions.values()
+        if identity(model.symbol(d.number)) in survey.watched
+    }
+    kernel = survey.kernel
+    for code, cause in run.escapes.code:
+        path, end = (
+            code.function if code.symbol is None and isinstance(code.function, tuple) else (None, 0)
+        )
+        holds_kernel = (
+            path == kernel.file.path and code.site.node.start <= kernel.node.start_byte < end
+        )
+        if (
+            is_ours(code, None)
+            or code.function in survey.watched
+            or code.function in lambdas
+            or holds_kernel
+        ):
+            name = f"the address of `{code.symbol.name}`" if code.symbol else "the lambda"
+            yield Unknown(f"{name} is handed on at {cause.site.where}", needs=cause.needs)
+    for launch in run.launches:
+        if (
+            isinstance(launch.kernel, Code)
+            and launch.kernel.function in survey.watched
+            and not is_ours(launch.kernel, None)
+        ):
+            yield Unknown(f"it is launched from the device, at {launch.site.where}")
+    for type_, cause in run.handed_on:
+        if (
+            is_ours(None, type_)
+            and cause.site.node.symbol is not None
+            and Trait.UNNAMED not in cause.site.node.named.traits
+        ):
+            yield Unknown(
+                f"the function object is handed on at {cause.site.where}", needs=cause.needs
+            )

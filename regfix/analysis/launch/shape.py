@@ -1,49 +1,40 @@
-"""How a kernel is launched in this build, as far as occupancy depends on it."""
+"""How a kernel is launched in this build, as far as occupancy depends on it. It proves nothing."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 
-from regfix.analysis.host.terms import (
-    UnknownError,
-)
-from regfix.analysis.host.view import Unproven
-from regfix.analysis.launch.block_bound import proven_bound
-from regfix.analysis.launch.extents import MOST_THREADS, extents_of, known_blocks
-from regfix.analysis.launch.launches import launches_of, stated_facts
+from regfix.analysis.host.terms import product_of
+from regfix.analysis.launch.block_bound import MOST_THREADS, by_number, shapes_of
+from regfix.analysis.launch.launches import blocks, launches_of, sizes, stated_facts
 from regfix.semantic.function import Function, per_function
-from regfix.source.syntax import compact
-
-
-@dataclass(frozen=True)
-class LaunchShape:
-    # Seen in this build, or stated; there may be others.
-    block_sizes: frozenset[int] = frozenset()
-    # The largest grid, if every launch has a constant one.
-    grid_blocks: int | None = None
-    dynamic_shared: bool = False
-    cooperative: bool = False
+from regfix.semantic.unknown import Unknown
 
 
 @per_function
-def launch_shape(kernel: Function) -> LaunchShape:
-    launches = launches_of(kernel)
-    sizes = {extent.total.value for _, extent in known_blocks(kernel) if extent.total.value}
-    stated = stated_facts(kernel).block_size
-    if stated and isinstance(proven_bound(kernel), Unproven):
-        sizes.add(stated)
-    return LaunchShape(
-        block_sizes=frozenset(size for size in sizes if size <= MOST_THREADS),
-        grid_blocks=_largest_grid(kernel),
-        dynamic_shared=any(compact(each.shared) not in ("", "0") for each in launches.seen),
-        cooperative=any(launch.is_cooperative for launch in launches.seen),
-    )
+def block_sizes(kernel: Function) -> frozenset[int]:
+    """Seen, or stated; there may be others."""
+    launches = launches_of(kernel, blocks, as_built=True)
+    found, is_complete = set(), not launches.gap
+    for launch in launches.seen:
+        try:
+            found |= {
+                product_of(shape).value for shape in shapes_of(launch, launch.block, by_number)
+            }
+        except Unknown:
+            is_complete = False
+    if (stated := stated_facts(kernel).block_size) and not is_complete:
+        found.add(stated)
+    return frozenset(size for size in found if 0 < size <= MOST_THREADS)
 
 
-def _largest_grid(kernel: Function) -> int | None:
-    launches = launches_of(kernel)
-    if launches.gap:
-        return None
-    try:
-        grids = [e.total for each in launches.seen for e in extents_of(kernel, each, each.grid, {})]
-    except UnknownError:
-        return None
-    return max((grid.value for grid in grids), default=0) or None
+@per_function
+def largest_grid(kernel: Function) -> int | None:
+    """In blocks, if every launch has a constant one."""
+    launches = launches_of(kernel, sizes, as_built=True)
+    with suppress(Unknown):
+        grids = (shape for each in launches.seen for shape in shapes_of(each, each.grid, by_number))
+        return (
+            None
+            if launches.gap
+            else max((product_of(grid).value for grid in grids), default=0) or None
+        )
+    return None

@@ -3,23 +3,26 @@
 import re
 from dataclasses import dataclass
 
-from regfix.analysis.callers import every_kernel_running, is_recursive
-from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import declarations_named
-from regfix.analysis.host.view import Unproven
+from regfix.analysis.effects.events import Region, Space
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.host.bounds import Bounds
+from regfix.analysis.host.runtime import Launch
+from regfix.analysis.host.terms import product_of
+from regfix.analysis.host.values import Value
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
-from regfix.analysis.launch.launches import launches_of
-from regfix.analysis.launch.work_groups import local_bytes
-from regfix.analysis.sycl.launches import local_linear_id
-from regfix.analysis.sycl.names import is_sycl
+from regfix.analysis.launch.launches import launches_of, shared_memory
+from regfix.dialects.sycl.launches import local_linear_id
+from regfix.semantic.call_graph import every_kernel_running, is_recursive, reach
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Storage, Trait
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.unknown import Unknown
+from regfix.semantic.variation import variation_of
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import enclosing
 
-_EXTERN_SHARED = re.compile(
-    rb"\bextern\b[^;{}()]*(?:\([^;{}]*\))?[^;{}()]*\b__shared__|\b__shared__\s+extern\b"
-    rb"|\bHIP_DYNAMIC_SHARED\b"
-)
 _FLAT_INDEX = "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)"
 
 
@@ -40,15 +43,15 @@ class Slots:
 
 
 @per_function
-def slots_of(function: Function) -> Slots | Unproven:
+def slots_of(function: Function) -> Slots | Unknown:
     if "constexpr" in function.specifiers or is_recursive(function):
-        return Unproven(f"`{function.name}` is recursive or constexpr")
+        return Unknown(f"`{function.name}` is recursive or constexpr")
     kernels = every_kernel_running(function)
     if not kernels:
-        return Unproven(f"not every kernel that runs `{function.name}` is in sight")
+        return Unknown(f"not every kernel that runs `{function.name}` is in sight")
     bounds = [block_bound(kernel) for kernel in kernels]
     sizes = [dynamic_shared_bytes(kernel) for kernel in kernels]
-    if unknown := next((each for each in (*bounds, *sizes) if isinstance(each, Unproven)), None):
+    if unknown := next((each for each in (*bounds, *sizes) if isinstance(each, Unknown)), None):
         return unknown
     proven = [bound for bound in bounds if isinstance(bound, BlockBound)]
     dynamic = max(size for size in sizes if isinstance(size, int))
@@ -56,49 +59,46 @@ def slots_of(function: Function) -> Slots | Unproven:
     is_fixed = all(bound.is_fixed for bound in proven)
     is_visible = kernels == [function] and not _is_shadowed(function, proven[0].text)
     if not is_fixed and (dynamic or not is_visible):
-        return Unproven("the block size differs between builds")
+        return Unknown("the block size differs between builds")
     if dynamic and kernels != [function] and _is_templated(function):
-        return Unproven("each instantiation would take its share beside dynamic shared memory")
+        return Unknown("each instantiation would take its share beside dynamic shared memory")
     if _is_shadowed(function, "threadIdx + blockDim") or _hides_built_ins(function):
-        return Unproven("a variable hides `threadIdx` or `blockDim`")
+        return Unknown("a variable hides `threadIdx` or `blockDim`")
     index = "threadIdx.x" if all(bound.is_one_dimensional for bound in proven) else _FLAT_INDEX
-    own = local_linear_id(function, kernels) if is_sycl(function.program) else index
-    if isinstance(own, Unproven):
+    own = local_linear_id(function, kernels) if function.program.language.has_work_groups else index
+    if isinstance(own, Unknown):
         return own
     written = _operand(function, proven[0]) if is_visible else str(count)
     return Slots((*kernels,), count, written, own, dynamic, not is_fixed and not function.template)
 
 
-def dynamic_shared_bytes(kernel: Function) -> int | Unproven:
+def dynamic_shared_bytes(kernel: Function) -> int | Unknown:
     """Static shared memory that is added must leave a launch this much, and all of its blocks."""
-    if is_sycl(kernel.program):
-        return local_bytes(kernel)
-    launches, sizes = launches_of(kernel), [0]
-    if launches.gap and uses_dynamic_shared(kernel):
+    launches, sizes = launches_of(kernel, shared_memory), [0]
+    if launches.gap and (uses_dynamic_shared(kernel) or kernel.program.language.has_work_groups):
         return launches.gap
     for launch in launches.seen:
         if launch.is_cooperative:
-            return Unproven(f"the launch at {launch.site.where} needs all its blocks resident")
-        if launch.shared:
-            host = launch.site.function
-            size = constant_value(host, launch.shared) if host else None
-            if size is None:
-                return Unproven(f"the shared memory at {launch.site.where} is not a constant")
-            sizes.append(int(size))
+            return Unknown(f"the launch at {launch.site.where} needs all its blocks resident")
+        try:
+            sizes.append(sum(size * _most(launch, counts) for counts, size in launch.shared))
+        except Unknown:
+            return Unknown(f"the shared memory at {launch.site.where} is not a constant")
     return max(sizes)
 
 
 def uses_dynamic_shared(kernel: Function) -> bool:
-    """Whether it may name an `extern __shared__` array: any outside another function counts."""
-    program = kernel.program
-    reached = program.reach(kernel)
-    for path in program.paths:
-        file = program.file(path)
-        for match in _EXTERN_SHARED.finditer(file.code):
-            holder = program.function_at(file, match.start(), outermost=True)
-            if holder is None or holder in reached or holder.qualifiers:
-                return True
-    return False
+    """Whether it may name an `extern __shared__` array."""
+    effects = effects_of(kernel, kernel.body)
+    bodies = (body for function in reach(kernel) for body in instances_of(function).all)
+    named = (node.symbol for body in bodies for node in body.nodes if node.symbol)
+    is_named = any(each.storage is Storage.SHARED and Trait.EXTERN in each.traits for each in named)
+    return is_named or Region(Space.SHARED) in effects.by_region or Flag.UNREADABLE in effects.flags
+
+
+def _most(launch: Launch, counts: tuple[Value, ...]) -> int:
+    found = Bounds(lambda _: None).together(counts, dict(launch.facts))
+    return max((product_of(each).value for each in found), default=0)
 
 
 def _operand(function: Function, bound: BlockBound) -> str:
@@ -117,10 +117,10 @@ def _is_templated(function: Function) -> bool:
 
 
 def _hides_built_ins(method: Function) -> bool:
-    names = ("threadIdx", "blockDim") if method.qualifiers else ()
-    return any(d.is_member for name in names for d in declarations_named(method.program, name))
+    declared = variation_of(method.program).declared
+    return bool(method.qualifiers) and ("threadIdx" in declared or "blockDim" in declared)
 
 
 def _is_shadowed(function: Function, expression: str) -> bool:
     names = function.program.macros.names_behind(identifiers(expression.encode()))
-    return any(function.scopes.named(name) for name in names)
+    return any(symbols_of(function).named(name) for name in names)

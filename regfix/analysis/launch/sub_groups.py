@@ -1,37 +1,22 @@
 """Whether what a SYCL kernel computes can depend on the size of its sub-groups."""
 
-import re
-
-from regfix.analysis.effects.summary import Effects, Region, Space, effects_of
-from regfix.analysis.sycl.aliasing import overlap_of_all
-from regfix.analysis.sycl.captured import Handle, handle_of
-from regfix.analysis.sycl.launches import captures, index_type
+from regfix.analysis.effects.events import Region, Space
+from regfix.analysis.effects.summary import Effects, effects_of
+from regfix.analysis.launch.aliasing import is_local_memory, overlap_of_all, pointers_of
+from regfix.dialects.sycl.launches import index_type
 from regfix.semantic.function import Function
+from regfix.semantic.programming_model import Flag
 from regfix.semantic.scopes import Variable
-
-# Work-group algorithms too: they are built on sub-groups, which set the order of a sum.
-_COLLECTIVE = re.compile(
-    r"(?!reqd_|named_)\w*sub_group\w*|\w+_(?:over|of|from|by_xor)_group|shift_group_\w+|joint_\w+"
-    r"|group_(?:broadcast|ballot|load|store)|shuffle\w*|\w*reduc(?:er|tion)|combine|e?simd\w*"
-    r"|__spirv\w*|__builtin_(?:amdgcn|IB|nvvm)\w*|__nvvm\w*|asm|__asm__"
-)
-_SHARING = re.compile(
-    r"volatile|atomic\w*|\w*barrier|\w*fence|group_local_memory\w*|local_(?:accessor|ptr|space)"
-    r"|work_group_(?:static|memory)|get_work_group_scratch_memory"
-)
 
 
 def dependence_on_width(kernel: Function) -> str | None:
     """Why it may, as a clause; None where it is proven that it cannot."""
-    reached = kernel.program.reach(kernel)
-    names = sorted(frozenset().union(*(function.names_used for function in reached)))
-    if name := next(filter(_COLLECTIVE.fullmatch, names), None):
-        return f"it uses `{name}`"
-    local = (v.name for v in captures(kernel) if handle_of(v) is Handle.LOCAL_ACCESSOR)
-    if name := next(local, None) or next(filter(_SHARING.fullmatch, names), None):
-        return f"its work-items may count on running in step, as it uses `{name}`"
     effects = effects_of(kernel, kernel.body)
-    if effects.opaque or any(function.fault for function in reached):
+    if Flag.COLLECTIVE in effects.flags:
+        return "it uses a sub-group, or a group algorithm that is built on one"
+    if Flag.ORDERS in effects.flags or any(is_local_memory(kernel, p) for p in pointers_of(kernel)):
+        return "its work-items may count on running in step, as they share memory or synchronize"
+    if effects.opaque or len(kernel.parameter_nodes) > 1:
         return "it runs code that is not in sight, which may use sub-groups"
     # Over a plain range the runtime chooses the groups, so no work-item knows its neighbours.
     if index_type(kernel)[0] in ("id", "item"):

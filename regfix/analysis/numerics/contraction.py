@@ -4,24 +4,33 @@ Two rounded squares of equal numbers cancel exactly. If one is fused, its roundi
 over, with either sign. That is harmless until it reaches a root, logarithm, divisor or test.
 """
 
-import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value, is_runtime_value
-from regfix.analysis.declarations import Site
 from regfix.analysis.effects.summary import escapes
 from regfix.analysis.numerics.signs import may_cancel
-from regfix.analysis.types import COMPARISONS, as_cast, syntactic_types
-from regfix.analysis.usage import is_behind_macro, mentions, receivers
-from regfix.analysis.value_macros import only_selects_or_scales
+from regfix.dialects.library import names
+from regfix.semantic.call_graph import calls_to, receivers
 from regfix.semantic.function import Function, Role
+from regfix.semantic.instances import instances_of
+from regfix.semantic.macro_arguments import in_macro_argument, only_selects_or_scales
+from regfix.semantic.programming_model import Flag
+from regfix.semantic.queries import (
+    as_cast,
+    callees_of,
+    constant_value,
+    declared_types,
+    is_runtime_value,
+    possible_types,
+    resolved,
+)
 from regfix.semantic.scopes import Variable
-from regfix.semantic.types import Type
+from regfix.semantic.symbols import symbols_of
 from regfix.source.syntax import (
+    COMPARISONS,
     LOOPS,
     ancestors,
     arguments,
@@ -36,10 +45,16 @@ from regfix.source.syntax import (
     unparenthesized,
 )
 
-_SMOOTH = re.compile(r"_*(?:exp\w*|sinh?|cosh?|tanh|atan|erfc?|f?min|f?max|hypot)f?")
+_SMOOTH = frozenset(
+    names(
+        "- __",
+        "exp exp2 exp10 expm1 sin sinh cos cosh tanh atan erf erfc min fmin max fmax hypot",
+        "- f",
+    )
+)
 # Compilers drop the `fabs` of a square.
-_CARRIES = re.compile(r"make_\w+|__shfl\w*|__ldg|f?absf?")
-_ROOT_OR_LOGARITHM = re.compile(r"(?:r?sqrt|log(?:2|10)?)f?")
+_CARRIES = frozenset([*names("- f", "abs", "- f"), *names("make_", "float double", "2 3 4")])
+_ROOT_OR_LOGARITHM = frozenset(names("sqrt rsqrt log log2 log10", "- f"))
 _SAME_VALUE = frozenset(
     {
         "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
@@ -89,11 +104,11 @@ def _subtracts_powers(function: Function, node: Node) -> bool:
 
 
 def _has_power(function: Function, term: Node) -> bool:
-    variable = function.scopes.resolve(term := unparenthesized(term))
+    variable = symbols_of(function).resolve(term := unparenthesized(term))
     term = unparenthesized((variable and variable.initializer) or term)
     if term.type == "binary_expression" and operator(term) in ("+", "-"):
         return any(_has_power(function, side) for side in term.named_children if not variable)
-    return term.type == "call_expression" and callee_name(term).startswith("pow")
+    return _library_name(function, term) in ("pow", "powf", "pown", "powr")
 
 
 def _has_later_reader(function: Function) -> bool:
@@ -101,7 +116,7 @@ def _has_later_reader(function: Function) -> bool:
     functions = function.program.functions
     on_host = (name for f in functions if f.role is Role.HOST for name in f.names_used)
     kernels = sum(f.role is Role.KERNEL for f in functions)
-    return kernels > 1 or any(map(_ROOT_OR_LOGARITHM.fullmatch, on_host))
+    return kernels > 1 or not _ROOT_OR_LOGARITHM.isdisjoint(on_host)
 
 
 def _onward(flow: _Flow) -> Iterator[_Flow]:
@@ -137,8 +152,7 @@ def _call_of(listed: Node) -> Node | None:
 
 
 def _converted(flow: _Flow) -> Iterator[_Flow]:
-    found = syntactic_types(flow.function, flow.node)
-    if not any(isinstance(type_, Type) and type_.is_integer for type_ in found):
+    if not any(type_.is_integer for type_ in possible_types(flow.function, flow.node) or ()):
         yield flow
     elif flow.stage is _Stage.RESIDUE:
         raise _HarmError
@@ -147,6 +161,10 @@ def _converted(flow: _Flow) -> Iterator[_Flow]:
 def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow]:
     function, node, stage = flow
     is_right = field(operation, "right") == node
+    # An overloaded operator is a call.
+    for callee, parameter in receivers(function, node):
+        uses = symbols_of(callee).uses(parameter) if parameter else ()
+        yield from (_Flow(callee, use, stage) for use in uses)
     if sign in ("+", "-"):
         cancels = stage is _Stage.RESIDUE or may_cancel(function, operation)
         yield _Flow(function, operation, _Stage.RESIDUE if cancels else _Stage.SUM)
@@ -167,11 +185,11 @@ def _may_be_dropped(function: Function, factor: Node) -> bool:
     factor = unparenthesized(factor)
     if (value := constant_value(function, factor)) is not None:
         return abs(value) == 1
-    if variable := function.scopes.resolve(factor):
+    if variable := symbols_of(function).resolve(factor):
         if variable.is_parameter:
             return function.role is not Role.KERNEL
         return variable.initializer is not None and _may_be_dropped(function, variable.initializer)
-    if callee_name(factor).startswith(("pow", "sqrt")):
+    if _library_name(function, factor) in ("pow", "powf", "sqrt", "sqrtf"):
         return all(_may_be_dropped(function, base) for base in arguments(factor)[:1])
     if operator(factor) in ("*", "/") and factor.type == "binary_expression":
         return all(_may_be_dropped(function, side) for side in factor.named_children)
@@ -193,19 +211,20 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
     if not any(_converted(_Flow(function, place, stage))):
         return
     root = _root(place)
-    name = text(last_name(root))
-    variable = function.scopes.resolve(root)
+    variable = symbols_of(function).resolve(root)
     if variable is None:
-        if not name.isidentifier():
-            raise _HarmError
-        yield from (_Flow(f, use, stage) for f, use in _named_on_device(function, name))
+        yield from (_Flow(f, use, stage) for f, use in _uses_on_device(function, root))
         return
     is_plain = not variable.shape and root == place
-    if is_behind_macro(function, name) or (is_plain and _has_alias(function, variable)):
+    if symbols_of(function).has_hidden_use(variable) or (
+        is_plain and _has_alias(function, variable)
+    ):
         raise _HarmError
-    later = (use for use in function.scopes.uses(variable) if _may_follow(function, place, use))
+    later = (
+        use for use in symbols_of(function).uses(variable) if _may_follow(function, place, use)
+    )
     yield from (_Flow(function, use, stage) for use in later)
-    if not (variable.is_pointer or variable.is_reference):
+    if not any(t.reference or t.holds_addresses for t in declared_types(function, variable)):
         return
     for owner, origin in _origins(function, variable):
         if not holds(origin, root):
@@ -247,34 +266,74 @@ def _root(place: Node) -> Node:
         place = inner
 
 
-def _named_on_device(function: Function, name: str) -> Iterator[tuple[Function, Node]]:
-    return ((f, node) for f, node in mentions(function.program, name) if f.role is not Role.HOST)
+def _uses_on_device(function: Function, name: Node) -> Iterator[tuple[Function, Node]]:
+    """Of a member or a global variable."""
+    stored = {
+        (n.symbol.path, n.symbol.offset)
+        for _, each in resolved(function, name)
+        for n in [each.uncast]
+        if n.symbol
+    }
+    if not stored:
+        raise _HarmError
+    word = text(last_name(name))
+    for user in (
+        f for f in function.program.functions if word in f.names_used and f.role is not Role.HOST
+    ):
+        for body in instances_of(user).all:
+            for use in (
+                n for n in body.nodes if n.symbol and (n.symbol.path, n.symbol.offset) in stored
+            ):
+                yield (
+                    user,
+                    user.node.named_descendant_for_byte_range(use.start, use.end) or user.body,
+                )
 
 
 def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
-    for caller, name in _named_on_device(function, function.name):
-        call = enclosing(name, ("call_expression",))
-        if call is None or last_name(field(call, "function")) != name:
+    if (calls := calls_to(function)) is None:
+        raise _HarmError
+    for call in (each for each in calls if each.caller.role is not Role.HOST):
+        if call.written is None:
             raise _HarmError
-        yield caller, call
+        yield call.caller, call.written
+
+
+def _library_name(function: Function, call: Node) -> str:
+    """Of the library's function that it calls in every instance."""
+    callees = callees_of(function, call) if call.type == "call_expression" else []
+    found = {
+        each.name if each.is_library and each.qualified.count("::") < 2 else "" for each in callees
+    }
+    return found.pop() if len(found) == 1 else ""
 
 
 def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
     function, node, stage = flow
-    name = callee_name(call)
-    if as_cast(Site.of(function), call):
+    name = _library_name(function, call)
+    known = [function.program.language.behaviour(each) for each in callees_of(function, call)]
+    flags = frozenset.intersection(
+        *(each.flags if each else frozenset() for each in known or [None])
+    )
+    if as_cast(function, call):
         yield from _converted(flow._replace(node=call))
-    elif name in function.program.macros:
-        if stage is _Stage.RESIDUE or not only_selects_or_scales(function.program, name):
+    elif in_macro_argument(function, node):
+        if stage is _Stage.RESIDUE or not only_selects_or_scales(
+            function.program, callee_name(call)
+        ):
             raise _HarmError
         yield flow._replace(node=call)
     elif found := receivers(function, node):
         for callee, parameter in found:
-            uses = callee.scopes.uses(parameter) if parameter else ()
+            uses = symbols_of(callee).uses(parameter) if parameter else ()
             yield from (_Flow(callee, use, stage) for use in uses)
-    elif _CARRIES.fullmatch(name) or (stage is _Stage.RESIDUE and _SMOOTH.fullmatch(name)):
+    elif (
+        name in _CARRIES
+        or Flag.COLLECTIVE in flags
+        or (stage is _Stage.RESIDUE and name in _SMOOTH)
+    ):
         yield flow._replace(node=call)
-    elif stage is _Stage.RESIDUE and name.startswith("atomic"):
+    elif stage is _Stage.RESIDUE and Flag.POLLS in flags:
         yield from _stored(function, arguments(call)[0], stage)
     elif stage is _Stage.RESIDUE and name != "printf":
         raise _HarmError
@@ -285,8 +344,7 @@ def _returned(flow: _Flow) -> Iterator[_Flow]:
     is_named = not function.is_lambda and function.name.isidentifier()
     if not is_named or enclosing(flow.node, ("lambda_expression",)):
         raise _HarmError
-    macros = function.program.macros
     calls = list(_calls_of(function))
-    if function.name in macros.names_behind(macros) or (not calls and flow.stage is _Stage.RESIDUE):
+    if not calls and flow.stage is _Stage.RESIDUE:
         raise _HarmError
     yield from (_Flow(caller, call, flow.stage) for caller, call in calls)

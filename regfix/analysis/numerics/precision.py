@@ -2,10 +2,9 @@
 
 from tree_sitter import Node
 
-from regfix.analysis.alternatives import Gap
-from regfix.analysis.declarations import Site
-from regfix.analysis.types import as_cast, possible_types, syntactic_types, type_of
 from regfix.semantic.function import Function
+from regfix.semantic.queries import as_cast, is_generic, possible_types, type_of
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.syntax import compact, field, operator, unparenthesized
 
@@ -15,8 +14,7 @@ def number_types(function: Function, node: Node) -> frozenset[Type] | None:
     found = frozenset(type_.unqualified for type_ in possible_types(function, node) or ())
     if not found or not all(t.is_integer or t in (FLOAT, DOUBLE) for t in found):
         return None
-    is_listed = not any(isinstance(each, Gap) for each in syntactic_types(function, node))
-    if is_listed or type_of(function, node) or all(type_.is_integer for type_ in found):
+    if not is_generic(function, node) or all(type_.is_integer for type_ in found):
         return found
     return found | {FLOAT, DOUBLE}
 
@@ -30,7 +28,7 @@ def written_type(function: Function, node: Node) -> str | None:
         if True in integers:
             # A whole operand takes on the type of the real ones.
             names |= {""} if False in integers else set()
-        elif cast := as_cast(Site.of(function), part):
+        elif cast := as_cast(function, part):
             names.add(compact(cast[0]))
         elif part.type in ("binary_expression", "unary_expression") and operator(part) in "+-*/":
             pending += part.named_children
@@ -44,6 +42,6 @@ def _declared_name(function: Function, place: Node) -> str:
     depth = 0
     while place.type in ("subscript_expression", "pointer_expression"):
         place, depth = field(place, "argument") or place.named_children[0], depth + 1
-    variable = function.scopes.resolve(place)
+    variable = symbols_of(function).resolve(place)
     levels = sum(kind != "reference" for kind in variable.shape) if variable else None
     return variable.base_type if variable and levels == depth else ""

@@ -1,31 +1,29 @@
 """Whether the terms of a sum can cancel."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import constant_value
-from regfix.analysis.declarations import Site
 from regfix.analysis.effects.summary import escapes
-from regfix.analysis.types import as_cast
-from regfix.analysis.usage import assignments, mentions
+from regfix.analysis.effects.uses import assignments, is_only_a_value
+from regfix.dialects.library import names
+from regfix.semantic.call_graph import calls_to, definitions_called
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
+from regfix.semantic.queries import as_cast, constant_value, is_number, math_function, resolved
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source.syntax import (
     arguments,
-    callee_name,
     compact,
-    enclosing,
     field,
     find,
-    last_name,
     operator,
     unparenthesized,
 )
 
-_NEVER_NEGATIVE = re.compile(r"_*(?:r?sqrt|f?abs|exp|exp2|exp10|cosh|hypot)f?")
+_NEVER_NEGATIVE = frozenset(names("- __", "sqrt rsqrt abs fabs exp exp2 exp10 cosh hypot", "- f"))
 
 
 def may_cancel(function: Function, term: Node) -> bool:
@@ -58,17 +56,20 @@ def _is_non_negative(function: Function, node: Node, assumed: set[object]) -> bo
     node = unparenthesized(node)
     sign = operator(node).removesuffix("=") if node.type != "unary_expression" else ""
     left, right = field(node, "left"), field(node, "right")
-    if left and right and sign in ("+", "*", "/"):
+    is_built_in = all(each.uncast.op is not Op.CALL for _, each in resolved(function, node))
+    if left and right and sign in ("+", "*", "/") and is_built_in:
         is_square = sign == "*" and compact(left) == compact(right)
         return is_square or all(_is_non_negative(function, each, assumed) for each in (left, right))
     if (value := constant_value(function, node)) is not None:
         return value >= 0
-    if (cast := as_cast(Site.of(function), node)) and cast[1]:
+    if cast := as_cast(function, node):
         return _is_non_negative(function, cast[1], assumed)
     if node.type == "call_expression":
         return _returns_non_negative(function, node, assumed)
-    variable = function.scopes.resolve(node)
-    if not variable or variable.shape or escapes(function, variable):
+    variable = symbols_of(function).resolve(node)
+    if not variable or not is_number(function, variable) or escapes(function, variable):
+        return False
+    if symbols_of(function).has_hidden_use(variable) or not is_only_a_value(function, variable):
         return False
     if variable in assumed:
         return True
@@ -84,30 +85,27 @@ def _is_non_negative(function: Function, node: Node, assumed: set[object]) -> bo
 
 def _is_passed_non_negative(function: Function, parameter: Variable, assumed: set[object]) -> bool:
     """By every call and launch in sight, such as a softening length that is added to a distance."""
-    program, macros = function.program, function.program.macros
-    if parameter not in function.parameters or function.name in macros.names_behind(macros):
+    calls = calls_to(function)
+    if not calls or parameter not in function.parameters:
         return False
     index, given = function.parameters.index(parameter), []
-    for caller, name in mentions(program, function.name):
-        call = enclosing(name, ("call_expression",))
-        if call is None or last_name(field(call, "function")) != name:
+    for call in calls:
+        if call.written is None or len(arguments(call.written)) != len(function.parameters):
             return False
-        if len(arguments(call)) != len(function.parameters):
-            return False
-        given.append((caller, arguments(call)[index]))
-    return bool(given) and all(_is_non_negative(caller, value, assumed) for caller, value in given)
+        given.append((call.caller, arguments(call.written)[index]))
+    return all(_is_non_negative(caller, value, assumed) for caller, value in given)
 
 
 def _returns_non_negative(function: Function, call: Node, assumed: set[object]) -> bool:
-    name, given = callee_name(call), arguments(call)
-    if callees := function.program.functions_named(name):
+    (_, name), given = math_function(function, call) or ("", ""), arguments(call)
+    if callees := definitions_called(function, call):
         new = [callee for callee in callees if callee not in assumed]
         assumed.update(new)
         returns = ((f, r) for f in new for r in find(f.body, "return_statement"))
         return all(_is_non_negative(f, v, assumed) for f, r in returns for v in r.named_children)
     if name in ("pow", "powf") and len(given) == 2:
-        cast = as_cast(Site.of(function), given[1])
+        cast = as_cast(function, given[1])
         exponent = constant_value(function, (cast and cast[1]) or given[1])
         is_even = exponent is not None and exponent % 2 == 0
         return is_even or _is_non_negative(function, given[0], assumed)
-    return bool(_NEVER_NEGATIVE.fullmatch(name))
+    return name in _NEVER_NEGATIVE

@@ -16,6 +16,7 @@ from regfix.analysis.flow.loops import Loop, loops_around
 from regfix.analysis.flow.subscripts import arrays_around
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
 from regfix.source import syntax
 from regfix.source.syntax import ancestors, compact, holds, operator, walk
 
@@ -113,7 +114,7 @@ def place_at(function: Function, node: Node) -> Place | None:
     root: Node | None = node
     while root and root.type == "field_expression" and operator(root) == ".":
         root = syntax.field(root, "argument")
-    variable = function.scopes.resolve(root)
+    variable = symbols_of(function).resolve(root)
     return Place(variable, compact(node), node) if variable else None
 
 
@@ -172,7 +173,7 @@ def _is_load(function: Function, node: Node) -> bool:
     base: Node | None = node
     while base and base.type == "subscript_expression":
         base = syntax.field(base, "argument")
-    return base != node and function.scopes.resolve(base) not in _local_names(function)
+    return base != node and symbols_of(function).resolve(base) not in _local_names(function)
 
 
 @per_function

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from regfix.analysis.effects.summary import effects_of, form_of
+from regfix.analysis.effects.events import Access, Region, Space
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.statements import Block, Statement
 from regfix.analysis.pressure.liveness import words_of
 from regfix.analysis.pressure.uniformity import leaves
-from regfix.analysis.tracing.events import Access, Region, Space
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.queries import may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import LOOPS, enclosing, holds
 
@@ -126,7 +127,7 @@ def _is_read_after(function: Function, block: Block, variable: Variable) -> bool
     if holds(block.node, variable.declaration):
         return False
     loop = enclosing(block.node, LOOPS)
-    if form_of(function, variable).reference or (loop and not holds(loop, variable.declaration)):
+    if may_be_reference(function, variable) or (loop and not holds(loop, variable.declaration)):
         return True
     return _last_reads(function).get(variable, 0) >= block.node.end_byte
 

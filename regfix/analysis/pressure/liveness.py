@@ -9,23 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from math import prod
 
 from tree_sitter import Node
 
-from regfix.analysis.constants import current_value
-from regfix.analysis.effects.summary import effects_of, form_of
+from regfix.analysis.effects.events import Access, Address, Region, Space
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.statements import defined_by
+from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure.uniformity import is_container, origins_of, parts_of
-from regfix.analysis.restrictions import restricted_in
-from regfix.analysis.tracing.events import Access, Address, Region, Space
 from regfix.semantic.function import Function, per_function
+from regfix.semantic.queries import declared_types, is_private, may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import LOOPS
-
-# Stands for the length of an array that is not known.
-_USUAL_LENGTH = 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ class Liveness:
         """The costliest first: the widest, then the longest-lived."""
         at = next((n for n, (_, live) in enumerate(self.points) if live == self.peak), 0)
         live = (value for value, start, end in self.ranges if start <= at <= end)
-        return sorted(live, key=lambda v: (-v.registers, v.first - v.last, v.first, v.name))
+        return sorted(live, key=lambda v: (-v.registers, v.first - v.last, v.first))
 
 
 @per_function
@@ -95,13 +91,9 @@ def liveness_of(function: Function) -> Liveness:
 
 
 def words_of(function: Function, variable: Variable) -> int:
-    form = form_of(function, variable)
-    if form.reference or not variable.is_automatic:
+    if may_be_reference(function, variable) or not is_private(function, variable):
         return 0
-    if not variable.is_array:
-        return form.words
-    lengths = (current_value(function, extent) if extent else None for extent in variable.extents)
-    return form.words * prod(int(length or _USUAL_LENGTH) for length in lengths)
+    return max(-(-(each.size or 4) // 4) for each in declared_types(function, variable))
 
 
 def spelled(address: Address) -> str:

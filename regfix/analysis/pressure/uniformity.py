@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.tracing.library import THREAD_INDICES
 from regfix.semantic.function import CLASSES, Function, Role, per_function
 from regfix.semantic.scopes import Variable
-from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field
 
 _CONTAINERS = CONDITIONAL_DIRECTIVES | LOOPS | {
@@ -36,7 +34,7 @@ def origins_of(function: Function) -> Origins:
         varying.update(filter(None, function.parameters))
     for node in leaves(function.body):
         effects = effects_of(function, node)
-        if effects.opaque or effects.synchronizes or names_thread(function, node):
+        if effects.opaque or effects.synchronizes or effects.names_thread:
             varying |= effects.writes
         if effects.loads:
             loaded |= effects.writes
@@ -68,20 +66,6 @@ def leaves(node: Node) -> Iterator[Node]:
             pending += parts_of(current)[::-1]
         else:
             yield current
-
-
-def names_thread(function: Function, node: Node) -> bool:
-    """Whether it reads the thread's index, itself or in a function that it calls."""
-    program = function.program
-    names = identifiers(function.file.code[node.start_byte : node.end_byte])
-    return not _thread_names(function).isdisjoint(program.macros.names_behind(names))
-
-
-@per_function
-def _thread_names(function: Function) -> frozenset[str]:
-    reached = function.program.reach(function)
-    direct = {name for f in reached for name in f.names_used if THREAD_INDICES.fullmatch(name)}
-    return frozenset(direct | {f.name for f in reached[1:] if direct & f.names_used})
 
 
 def _spread(seeds: set[Variable], feeds: dict[Variable, set[Variable]]) -> frozenset[Variable]:

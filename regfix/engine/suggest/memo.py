@@ -19,6 +19,7 @@ from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.semantic.clang.session import Session
 from regfix.system import cache
 from regfix.toolchains.toolbox import Toolbox
 
@@ -44,7 +45,12 @@ class Memo:
 
     def remember(self, outcome: Outcome, units: Sequence[Unit]) -> None:
         """`units` are all that were compiled, which may be more than were asked for."""
-        if not self._key or outcome.errors or self._toolbox.had_passing_fault:
+        if (
+            not self._key
+            or outcome.errors
+            or self._toolbox.had_passing_fault
+            or Session.had_passing_fault
+        ):
             return
         fingerprints = self._fingerprints(units)
         saved_meanwhile = cache.changed_since(map(str, self._project.sources()), self._started)
@@ -60,7 +66,7 @@ class Memo:
         is_foreseeable = not (project.buffers or entry_points(group="regfix.rules"))
         if not (settings.cache and settings.verify and is_foreseeable and not self._scope.errors):
             return None
-        sources = [*map(str, project.sources())]
+        sources = [*map(str, (*project.sources(), *project.scripts()))]
         built = (
             [settings.build_path, *settings.build_path.glob("*.json")]
             if settings.build_path

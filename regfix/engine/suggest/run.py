@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
 from regfix.engine.describe import changes_of, patch_of
 from regfix.engine.report import as_they_stand, finished, stray_results
@@ -22,7 +23,6 @@ from regfix.search.kernel import Kernel
 from regfix.search.results import Entry, Permission
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
-from regfix.semantic.program import Program
 from regfix.source.edit import Span
 from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
@@ -52,7 +52,7 @@ class PatchSearch:
         unmeasured = Unmeasured(self.project, self.scope, self.inspector)
         for unit in without_compiler:
             try:
-                unmeasured.add(Program(self.project, unit))
+                unmeasured.add(program_of(self.project, unit))
             except RegfixError as error:
                 self.outcome.errors.append(str(error))
         measured = {f.span for survey in surveys for k in survey.kernels for f in k.functions}

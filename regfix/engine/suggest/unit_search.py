@@ -51,8 +51,6 @@ class UnitSearch:
         trials = Trials(survey.program, partial(self.surveyor.measure, survey.program.unit))
         permission = Permission(settings.unsafe_fixes, settings.accept_trades or self.for_timing)
         results = explore(candidates, trials, permission, settings.effort, project.read)
-        # libclang's translation units are large, and a project has many.
-        survey.program.derived.clear()
         return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
 
 

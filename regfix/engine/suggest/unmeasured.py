@@ -11,6 +11,7 @@ from regfix.project.project import Project
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible
 from regfix.search.verdict import Verdict
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Function
 from regfix.semantic.program import Program
 from regfix.source.edit import Span
@@ -44,13 +45,13 @@ class Unmeasured:
     def add(self, program: Program) -> None:
         for root in self._roots(program):
             if root.span not in self.results:
-                self.results[root.span] = self._result(root, program.reach(root))
+                self.results[root.span] = self._result(root, reach(root))
 
     def _roots(self, program: Program) -> Iterable[Function]:
         """The kernels, then the named files' device functions that none of them is seen to call."""
         scope = self._scope
-        yield from (k for k in program.kernels if scope.covers(k, program.reach(k)))
-        reached = {function for kernel in program.kernels for function in program.reach(kernel)}
+        yield from (k for k in program.kernels if scope.covers(k, reach(k)))
+        reached = {function for kernel in program.kernels for function in reach(kernel)}
         for path in filter(scope.names, program.paths):
             for function in device_functions(program, path):
                 is_new = function not in reached and function.span not in self._seen

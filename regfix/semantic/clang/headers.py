@@ -1,19 +1,64 @@
-"""Where the vendors' headers are, for parsing a file without running a compiler."""
+"""The flags and the vendors' headers with which libclang reads a unit."""
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from regfix.gpu.targets import Dialect
 from regfix.system import installs
 
+_INCLUDE = Path(__file__).parent / "include"
+# Read before every unit.
+PREFIX = _INCLUDE / "prefix.h"
 # Headers that clang's CUDA wrapper includes and that CUDA 13 or NVIDIA's wheels lack.
-CLANG_CUDA_STAND_INS = Path(__file__).parent / "include/clang_cuda"
+CLANG_CUDA_STAND_INS = _INCLUDE / "clang_cuda"
+_CUDA = (
+    *("-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90", "-nocudalib"),
+    *("-Xclang", "-target-sdk-version=12.0"),
+)
+_HIP = (
+    *("-xhip", "--cuda-device-only", "--offload-arch=gfx90a", "-nogpulib"),
+    "-D__AMDGCN_WAVEFRONT_SIZE=64",
+)
+_FLAGS = {
+    "-I": "-I", "--include-path": "-I", "-isystem": "-isystem", "--system-include": "-isystem",
+    "-iquote": "-iquote", "-include": "-include", "--pre-include": "-include", "-D": "-D",
+    "--define-macro": "-D", "-U": "-U", "--undefine-macro": "-U", "-std": "-std=", "--std": "-std=",
+}  # fmt: skip
+_FLAG = re.compile("({})=?(.*)".format("|".join(_FLAGS)), re.S)
 
 
 @cache
 def vendor_include_flags(dialect: Dialect) -> tuple[str, ...] | None:
     """Flags with which clang finds the dialect's headers; None if they are not installed."""
     return {Dialect.HIP: _hip, Dialect.CUDA: _cuda, Dialect.SYCL: _sycl}[dialect]()
+
+
+def front_end_flags(dialect: Dialect) -> tuple[str, ...]:
+    """With which clang reads device code. Without the vendor's headers, the prelude stands in."""
+    vendor = vendor_include_flags(dialect)
+    common = ("-Wno-everything", "-ferror-limit=0", "-idirafter", str(_INCLUDE / "stand_ins"))
+    if dialect is Dialect.SYCL:
+        # Device mode needs DPC++'s own compiler.
+        return ("-xc++", "-DSYCL_LANGUAGE_VERSION=202012", *common, *(vendor or ()))
+    if vendor is None:
+        language = ["-D__HIPCC__"] if dialect is Dialect.HIP else []
+        return (*_CUDA, "-nocudainc", "-DREGFIX_PRELUDE", *language, *common)
+    return (*(_HIP if dialect is Dialect.HIP else _CUDA), *vendor, *common)
+
+
+def portable_flags(flags: Sequence[str]) -> tuple[str, list[str]]:
+    """The standard, and the other flags that decide what the code means, in clang's spelling."""
+    standard, kept, remaining = "-std=c++17", [], iter(flags)
+    for flag in remaining:
+        if match := _FLAG.fullmatch(flag):
+            name, value = _FLAGS[match[1]], match[2] or next(remaining, "")
+            if name != "-std=":
+                kept += [name, value]
+            elif re.fullmatch(r"(?:c|gnu)\+\+(?:1[147]|2[03])", value):
+                standard = name + value
+    return standard, kept
 
 
 def clang_cuda_flags(root: Path) -> tuple[str, ...]:

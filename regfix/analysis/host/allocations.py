@@ -1,0 +1,142 @@
+"""Which allocations pointers lead to, and whether two can lead to one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from regfix.analysis.host.cases import Known, cases
+from regfix.analysis.host.values import (
+    UNSET,
+    Object,
+    Opaque,
+    Operation,
+    Pointer,
+    Selection,
+    Value,
+    descendants,
+)
+from regfix.semantic.unknown import Budget, Unknown
+
+_MOST_STEPS = 50_000
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """Two pointers may lead to one object."""
+
+    target: Object | None
+    # Whether a path is seen on which they do.
+    is_sure: bool
+    is_shifted: bool
+
+
+def origins(pointer: Value) -> Iterator[Object | Unknown]:
+    """A pointer that is null, or never set, has none."""
+    for value in descendants([pointer]):
+        if isinstance(value, Pointer):
+            yield value.target
+        elif isinstance(value, Opaque):
+            yield value.unknown
+        elif isinstance(value, Operation) and value.sign != "offset":
+            yield Unknown(f"it is computed by {value.site.quoted} at {value.site.where}")
+        elif value.number:
+            yield Unknown("it is made from a number")
+
+
+def meetings(first: Value, second: Value, known: Known) -> Iterator[Meeting | Unknown]:
+    """None if the two lead to different objects on every path."""
+    ours, theirs = list(origins(first)), list(origins(second))
+    if not any(isinstance(each, Unknown) for each in (*ours, *theirs)) and set(ours).isdisjoint(
+        theirs
+    ):
+        return
+    try:
+        yield from _meetings(first, second, known, Budget(_MOST_STEPS, "pairing the pointers"))
+    except Unknown as unknown:
+        yield unknown
+
+
+def _meetings(
+    first: Value, second: Value, known: Known, budget: Budget
+) -> Iterator[Meeting | Unknown]:
+    pending, seen = [((first, second), known, True, False)], set()
+    while pending:
+        pair, known, is_sure, is_shifted = pending.pop()
+        for (a, b), more in cases(pair, known, budget):
+            inner = [
+                each.operands[0] if isinstance(each, Operation) and each.sign == "offset" else each
+                for each in (a, b)
+            ]
+            if inner != [a, b]:
+                found = [((inner[0], inner[1]), is_sure, True)]
+            elif isinstance(a, Selection) or isinstance(b, Selection):
+                found = [
+                    (each, is_sure and a is b, is_shifted) for each in _elements(a, b, more, budget)
+                ]
+            else:
+                found = []
+                yield from _meeting(a, b, is_sure, is_shifted, first == second)
+            pending += [(each[0], more, *each[1:]) for each in found if each not in seen]
+            seen.update(found)
+
+
+def _meeting(
+    a: Value, b: Value, is_sure: bool, is_shifted: bool, are_one: bool
+) -> Iterator[Meeting | Unknown]:
+    if any(each is UNSET or each.fixed == 0 for each in (a, b)):
+        return
+    if isinstance(a, Pointer) and isinstance(b, Pointer):
+        if a.target is b.target:
+            is_sure = is_sure and (are_one or not a.target.is_repeated)
+            yield Meeting(a.target, is_sure, is_shifted or a.path != b.path)
+    elif a is b:
+        yield Meeting(None, is_sure, is_shifted)
+    else:
+        yield next(
+            (each for value in (a, b) for each in origins(value) if isinstance(each, Unknown)),
+            Unknown("it is no plain pointer"),
+        )
+
+
+def _elements(a: Value, b: Value, known: Known, budget: Budget) -> Iterator[tuple[Value, Value]]:
+    ours, theirs = (each.elements if isinstance(each, Selection) else (each,) for each in (a, b))
+    are_apart = (
+        isinstance(a, Selection)
+        and isinstance(b, Selection)
+        and _always_differ(a.index, b.index, known, budget)
+    )
+    is_same = isinstance(a, Selection) and isinstance(b, Selection) and a.index is b.index
+    for (m, x), (n, y) in product(enumerate(ours), enumerate(theirs)):
+        if not (are_apart and m == n) and not (is_same and m != n):
+            yield x, y
+
+
+def _always_differ(first: Value, second: Value, known: Known, budget: Budget) -> bool:
+    for (a, b), _ in cases((first, second), known, budget):
+        if a.fixed is not None and b.fixed is not None:
+            if a.fixed == b.fixed:
+                return False
+        elif not _differ_in_parity(a, b):
+            return False
+    return True
+
+
+def _differ_in_parity(first: Value, second: Value) -> bool:
+    """As `n % 2` and `(n + 1) % 2` do, or `n` and `1 - n`."""
+    (a, odd), (b, other) = _parity(first), _parity(second)
+    return a is b and odd != other
+
+
+def _parity(value: Value) -> tuple[Value, bool]:
+    """Another value, and whether their lowest bits differ."""
+    differs = False
+    while isinstance(value, Operation) and len(value.operands) == 2:
+        left, right = value.operands
+        if value.sign in ("+", "-", "^") and (left.fixed is None) != (right.fixed is None):
+            value, constant = (left, right.fixed) if left.fixed is None else (right, left.fixed)
+            differs ^= bool((constant or 0) % 2)
+        elif (value.sign, right.fixed) in (("%", 2), ("&", 1)):
+            value = left
+        else:
+            break
+    return value, differs

@@ -1,0 +1,162 @@
+"""Upper bounds of host integers, as text that is valid where a kernel is defined."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from regfix.analysis.host.cases import Known, cases, limits, sides
+from regfix.analysis.host.terms import OPERATIONS, Term, combined
+from regfix.analysis.host.values import (
+    UNSET,
+    Carried,
+    Constant,
+    Opaque,
+    Operation,
+    Selection,
+    Site,
+    Value,
+    descendants,
+)
+from regfix.semantic.unknown import Budget, Unknown
+
+# A larger operand on either side gives no smaller result.
+_GROWING = ("*", "+", "<<")
+_MOST_STEPS = 20_000
+Namer = Callable[[Constant], Term | None]
+
+
+class Bounds:
+    """Each method raises `Unknown` unless it can list every value."""
+
+    def __init__(self, name: Namer) -> None:
+        self._name = name
+        self._budget = Budget(_MOST_STEPS, "listing its values")
+        self._active: set[Value] = set()
+
+    def together(self, values: tuple[Value, ...], known: Known) -> list[tuple[Term, ...]]:
+        """A case in which one of them is never set launches nothing."""
+        found = (
+            terms
+            for leaves, more in cases(values, known, self._budget)
+            if UNSET not in leaves
+            for terms, _ in self._each(leaves, more)
+        )
+        return list(dict.fromkeys(found))
+
+    def _each(
+        self, values: tuple[Value, ...], known: Known
+    ) -> Iterator[tuple[tuple[Term, ...], Known]]:
+        if not values:
+            yield (), known
+            return
+        for value, more in sides(values[0], known, self._budget):
+            for term, after in self._limited(value, more):
+                yield from (((term, *rest), last) for rest, last in self._each(values[1:], after))
+
+    def _limited(self, value: Value, known: Known) -> list[tuple[Term, Known]]:
+        """By what it is, unless a test that it has passed says more."""
+        ceilings = [each for each in limits(value, known) if each.number is not None]
+        try:
+            found = list(self._terms(value, known))
+            if all(
+                term.value <= (each.number or 0)
+                for term, _ in found
+                for each in ceilings
+                if each.fixed
+            ):
+                return found
+        except Unknown:
+            if not ceilings:
+                raise
+        lowest = min(ceilings, key=lambda each: each.number or 0)
+        return [(replace(term, is_exact=False), more) for term, more in self._terms(lowest, known)]
+
+    def _terms(self, value: Value, known: Known) -> Iterator[tuple[Term, Known]]:
+        if isinstance(value, Constant):
+            yield from self._constant(value, known)
+        elif isinstance(value, Selection):
+            for element in (each for each in value.elements if each is not UNSET):
+                yield from ((term, more) for (term,), more in self._each((element,), known))
+        elif isinstance(value, Carried) and value not in self._active:
+            self._active.add(value)
+            try:
+                found = self.together((value,), {})
+            finally:
+                self._active.remove(value)
+            yield from ((term, known) for (term,) in found)
+        elif isinstance(value, Operation) and value.sign == "min":
+            yield from self._smaller(value, known)
+        elif isinstance(value, Operation) and value.sign in OPERATIONS and len(value.operands) == 2:
+            yield from self._arithmetic(value, known)
+        elif value.fixed is not None and value.fixed >= 0:
+            yield Term.number(value.fixed), known
+        else:
+            raise _unknown(value)
+
+    def _constant(self, value: Constant, known: Known) -> Iterator[tuple[Term, Known]]:
+        if value.number is None or value.number < 0:
+            raise _unknown(value)
+        if term := self._name(value):
+            yield term, known
+        elif not value.is_open:
+            yield Term.number(value.number), known
+        elif value.definition:
+            yield from ((term, more) for (term,), more in self._each((value.definition,), known))
+        else:
+            reason = f"a build may set {value.site.quoted}, which cannot be named where the kernel is defined"
+            raise Unknown(reason, needs=value.needs)
+
+    def _smaller(self, value: Operation, known: Known) -> Iterator[tuple[Term, Known]]:
+        choices, failure = [], _unknown(value)
+        for operand in value.operands:
+            try:
+                choices.append([(term, more) for (term,), more in self._each((operand,), known)])
+            except Unknown as unknown:
+                failure = unknown
+        if not choices:
+            raise failure
+        best = min(choices, key=lambda terms: max((term.value for term, _ in terms), default=0))
+        yield from (
+            (replace(term, is_exact=value.fixed == term.value), more) for term, more in best
+        )
+
+    def _arithmetic(self, value: Operation, known: Known) -> Iterator[tuple[Term, Known]]:
+        sign = value.sign
+        try:
+            found = list(self._each(value.operands, known))
+        except Unknown:
+            if sign not in ("%", "&", "/", ">>"):
+                raise
+            # Whatever the other operand is, these give no more than this one.
+            limit = value.operands[sign in ("%", "&")]
+            yield from (
+                (replace(t, is_exact=False), more) for (t,), more in self._each((limit,), known)
+            )
+            return
+        for (left, right), more in found:
+            is_exact = left.is_exact and right.is_exact
+            if sign in ("/", "%") and not right.value:
+                raise _unknown(value)
+            if sign in _GROWING or is_exact or (sign in ("/", ">>", "-") and right.is_exact):
+                term = combined(left, sign, right)
+            else:
+                term = replace(right if sign in ("%", "&") else left, is_exact=False)
+            # Unsigned arithmetic would wrap around.
+            if not 0 <= term.value < 2**31 or (sign == "-" and not is_exact):
+                raise _unknown(value)
+            yield term, more
+
+
+def _unknown(value: Value) -> Unknown:
+    if isinstance(value, Opaque):
+        return value.unknown
+    if isinstance(value, Carried):
+        return Unknown(f"it is changed by the loop at {value.site.where}")
+    sites: Iterator[Site] = (
+        each.site
+        for each in descendants([value])
+        if isinstance(each, Operation | Constant | Opaque)
+    )
+    site = next(sites, None)
+    return Unknown(
+        f"{site.quoted} at {site.where} is not a known constant" if site else "it is never set"
+    )

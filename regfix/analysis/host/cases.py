@@ -1,0 +1,85 @@
+"""The ways in which several symbolic values can turn out together."""
+
+from collections.abc import Iterator, Mapping
+
+from regfix.analysis.host.values import Carried, Choice, Fact, Gate, Operation, Pointer, Value
+from regfix.semantic.unknown import Budget
+
+# The side taken at each gate, and the outcome of each test.
+Known = Mapping[Gate | Value, int]
+
+
+def assuming(known: Known, facts: tuple[Fact, ...]) -> Known | None:
+    """None if they contradict it."""
+    more = dict(known)
+    return more if all(more.setdefault(test, holds) == holds for test, holds in facts) else None
+
+
+def sides(value: Value, known: Known, budget: Budget) -> Iterator[tuple[Value, Known]]:
+    """What it is on each path that agrees with what is known."""
+    pending = [(value, known)]
+    while pending:
+        budget.spend()
+        value, known = pending.pop()
+        if not isinstance(value, Choice):
+            yield value, known
+            continue
+        for side in (1, 0):
+            more = assuming({**known, value.gate: side}, value.gate.facts[side])
+            if known.get(value.gate, side) == side and more is not None:
+                pending.append((value.options[side], more))
+
+
+def cases(
+    values: tuple[Value, ...], known: Known, budget: Budget
+) -> Iterator[tuple[tuple[Value, ...], Known]]:
+    """Without choices and loops. Values that one loop carries are taken from the same trip."""
+    pending, seen = [(values, known)], {values}
+    while pending:
+        for found, more in _together(*pending.pop(), budget):
+            loops = [
+                each.loop
+                for each in found
+                if isinstance(each, Carried) and not is_limited(each, more)
+            ]
+            if not loops:
+                yield found, more
+                continue
+            carried = [
+                each if isinstance(each, Carried) and each.loop == max(loops) else None
+                for each in found
+            ]
+            for step in ("first", "next"):
+                earlier = tuple(
+                    getattr(c, step) if c else each for c, each in zip(carried, found, strict=True)
+                )
+                # What is known of this trip says nothing of the one before.
+                if earlier not in seen:
+                    seen.add(earlier)
+                    pending.append((earlier, {}))
+
+
+def limits(value: Value, known: Known) -> Iterator[Value]:
+    """Values that it is known not to exceed."""
+    for test, holds in known.items():
+        if isinstance(test, Operation) and test.sign in ("<", "<=", ">", ">=", "=="):
+            small, large = test.operands[:: 1 if (test.sign[0] != ">") == holds else -1]
+            if small is value and (holds or test.sign != "=="):
+                yield large
+
+
+def is_limited(value: Value, known: Known) -> bool:
+    return not isinstance(value, Pointer) and any(
+        each.number is not None for each in limits(value, known)
+    )
+
+
+def _together(
+    values: tuple[Value, ...], known: Known, budget: Budget
+) -> Iterator[tuple[tuple[Value, ...], Known]]:
+    if not values:
+        yield (), known
+        return
+    for first, more in sides(values[0], known, budget):
+        for rest, all_known in _together(values[1:], more, budget):
+            yield (first, *rest), all_known

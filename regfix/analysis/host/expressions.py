@@ -1,0 +1,399 @@
+"""Evaluates host expressions, other than calls."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from regfix.analysis.host.memory import joined
+from regfix.analysis.host.places import CHANGED, Places
+from regfix.analysis.host.values import (
+    UNSET,
+    Climb,
+    Code,
+    Constant,
+    Gate,
+    Opaque,
+    Path,
+    Pointer,
+    Record,
+    Value,
+    chosen,
+    identity,
+)
+from regfix.semantic.kinds import Op, Sort, Trait
+from regfix.semantic.macro_arguments import is_loose
+from regfix.semantic.queries import value_of
+from regfix.semantic.tree import Node, Symbol
+from regfix.semantic.types import Kind, Type, integer_range
+from regfix.semantic.unknown import Budget
+from regfix.semantic.variation import variation_of
+
+CODE: Path = ("code",)
+_WHOLE = (Kind.BOOL, Kind.INT, Kind.ENUM)
+_LONGEST_LIST = 64
+
+
+class Expressions(Places):
+    budget: Budget
+    # Whether only this build counts, as it does for an estimate.
+    is_as_built: bool
+
+    @abstractmethod
+    def run(self, node: Node) -> None: ...
+
+    @abstractmethod
+    def call(self, node: Node) -> Value:
+        """Its result, or the address that it returns a reference to."""
+
+    @abstractmethod
+    def construct(self, address: Value, node: Node) -> None: ...
+
+    @abstractmethod
+    def unmodelled(self, node: Node) -> Value: ...
+
+    @abstractmethod
+    def static(self, symbol: Symbol, at: Node) -> Pointer: ...
+
+    def value(self, node: Node) -> Value:
+        self.budget.spend()
+        op, parts = node.op, node.children
+        if constant := self._constant(node):
+            return constant
+        if node.is_place:
+            return self.read(self.address(node), node)
+        if op is Op.NAME and node.named.sort is Sort.FUNCTION:
+            return Code(
+                identity(node.named), node.named, self.site(node), tuple(map(self.value, parts))
+            )
+        if op is Op.ADDRESS:
+            return (
+                self.value(parts[0])
+                if parts[0].type.kind is Kind.FUNCTION
+                else self.address(parts[0])
+            )
+        if op is Op.CAST:
+            return self._cast(node)
+        if op is Op.BINARY:
+            return self._binary(node)
+        if op is Op.UNARY:
+            operand = self.value(parts[0])
+            return (
+                self.operation(node.detail, (operand,), node)
+                if node.type.kind in _WHOLE
+                else self.opaque(node)
+            )
+        if op is Op.STEP:
+            return self._update(node)[1]
+        if op in (Op.CONDITIONAL, Op.SEQUENCE):
+            return self._choice(node, self.value)
+        if op in (Op.CALL, Op.LAUNCH):
+            return self.call(node)
+        if op in (Op.CONSTRUCT, Op.AGGREGATE):
+            return self.read(self.address(node), node)
+        if op is Op.LAMBDA:
+            return self._closure(node)
+        if op is Op.NEW:
+            return self._new(node)
+        return (
+            self.opaque(node) if op in (Op.CONSTANT, Op.THREAD, Op.NAME) else self.unmodelled(node)
+        )
+
+    def address(self, node: Node) -> Value:
+        """A value gets a temporary."""
+        op, parts = node.op, node.children
+        if not node.is_place:
+            self.initialize(temporary := self.local(node, node), node)
+            return temporary
+        if op is Op.NAME:
+            return self._referent(node, self.variable(node.named, node))
+        if op is Op.MEMBER:
+            owner, field = self.address(parts[0]), node.named
+            if field.traits & (Trait.OVERLAID | Trait.BIT_FIELD):
+                self.escape(owner, self.opaque(node, CHANGED))
+            size = None if field.type.reference else field.type.size
+            return self._referent(
+                node, self.mapped(owner, node, lambda p: p.to(field.qualified, size, p.length))
+            )
+        if op in (Op.INDEX, Op.DEREFERENCE):
+            pointer = self.checked(self.value(parts[0]), node.type, node)
+            return self.shifted(pointer, self.value(parts[1]), node) if parts[1:] else pointer
+        if op in (Op.ASSIGN, Op.STEP):
+            return self._update(node)[0]
+        if op is Op.CAST:
+            return self.checked(self.address(parts[0]), node.type, node)
+        if op in (Op.CONDITIONAL, Op.SEQUENCE):
+            return self._choice(node, self.address)
+        return self.call(node) if op is Op.CALL else self.unmodelled(node)
+
+    def variable(self, symbol: Symbol, at: Node) -> Value:
+        if symbol in self.frame.captured:
+            return self.frame.captured[symbol]
+        if not symbol.is_local:
+            return self.static(symbol, at)
+        address = self.local(symbol, at)
+        # A lambda need not capture a constant, and a root's closure is not in sight.
+        return address if address.target in self.state.contents else self.input(at)
+
+    def input(self, at: Node) -> Opaque:
+        """What the function that the run starts in is given."""
+        name = self.frame.body.symbol.name
+        cause = "{} at {where} comes from the callers of " + f"`{name}`"
+        return self.opaque(
+            at, cause, [] if self.frame.depth else [Climb(identity(self.frame.body.symbol))]
+        )
+
+    def is_handle(self, type_: Type) -> bool:
+        """Whether a copy of it shares what it leads to, and does nothing else."""
+        is_library = type_.record is not None and type_.record.is_library
+        return is_library and self.frame.program.language.has_plain_handles
+
+    def bound(self, parameter: Type, argument: Node) -> Value:
+        """What a parameter or a result of this type holds. A reference holds an address."""
+        if argument.type.kind is Kind.ARRAY and parameter.kind is Kind.POINTER:
+            return self._decayed(argument)
+        is_lent = parameter.reference and argument.type.kind is not Kind.FUNCTION
+        if parameter.reference and not is_lent:
+            self.write(temporary := self.local(argument, argument), self.value(argument), argument)
+            return temporary
+        return self.address(argument) if is_lent else self.value(argument)
+
+    def initialize(self, address: Value, node: Node, declared: Type | None = None) -> None:
+        """Objects are made in place, so that one may point into itself."""
+        declared = declared or node.type
+        while (
+            node.op is Op.CAST
+            and node.type.record
+            and not node.children[0].is_place
+            and node.children[0].type.record
+        ):
+            node = node.children[0]
+        layout = declared.layout if not declared.reference else None
+        if (
+            layout
+            and isinstance(address, Pointer)
+            and any(
+                not self.frame.body.model.symbol(each).is_library for each in layout.destructors
+            )
+        ):
+            self.guards.add(address.target)
+        if declared.reference or node.op not in (Op.CONSTRUCT, Op.AGGREGATE):
+            self.write(
+                address, self.bound(declared, node), node, None if declared.reference else declared
+            )
+        elif node.op is Op.CONSTRUCT:
+            self.construct(address, node)
+        else:
+            self._aggregate(address, node)
+
+    def _aggregate(self, address: Value, node: Node) -> None:
+        record, element = node.type.record, node.type.element
+        self.write(address, UNSET, node, node.type)
+        if node.detail or len(node.children) > _LONGEST_LIST or not (record or element):
+            for child in node.children:
+                self.escape(self.bound(child.type, child), self.opaque(node, CHANGED))
+            self.write(address, self.opaque(node) if node.children else UNSET, node, node.type)
+            return
+        steps: Sequence[tuple[str | int, Type]] = (
+            record.layout.fields
+            if record
+            else [(n, element or node.type) for n in range(len(node.children))]
+        )
+        for (step, held), child in zip(steps, node.children, strict=False):
+            part = self.mapped(address, node, partial(Pointer.to, step=step, stride=held.size))
+            self.initialize(part, child, held)
+
+    def _referent(self, node: Node, address: Value) -> Value:
+        return self.read(address, node) if node.named.type.reference else address
+
+    def _constant(self, node: Node) -> Value | None:
+        """A literal, or what a macro or a constant's name stands for. Arithmetic keeps the names."""
+        body, parent = self.frame.body, node.parent
+        if node.type.kind not in _WHOLE and not (node.op is Op.CONSTANT and node.value is not None):
+            return None
+        site = self.site(node)
+        is_outermost = (
+            parent is None
+            or (parent.start, parent.end) != (node.start, node.end)
+            or parent.op is Op.CAST
+            or parent.op is Op.CONSTRUCT
+        )
+        is_macro = (
+            bool(body.span)
+            and is_outermost
+            and node.end - node.start < 80
+            and site.text in self.frame.program.macros
+        )
+        if (node.value is None and not is_macro) or (found := value_of(body, node)) is None:
+            return None
+        is_local = node.op is Op.NAME and node.named.is_local
+        if not isinstance(found.amount, int) or (
+            is_local and not isinstance(self.variable(node.named, node), Opaque)
+        ):
+            return None
+        if is_macro and parent and parent.op is Op.BINARY:
+            macros = self.frame.program.macros
+            is_macro = not any(
+                is_loose(m) for n in macros.names_behind([site.text]) for m in macros.definitions(n)
+            )
+        is_named = is_macro or (node.op is Op.NAME and not is_local and not node.named.is_library)
+        made = Constant(site, found.amount, is_named=is_named)
+        if self.is_as_built or site.text.isdigit():
+            return made
+        variation = variation_of(self.frame.program)
+        made.is_open = not variation.rests_on(body, node.start, node.end).isdisjoint(
+            variation.overridable
+        )
+        if (
+            made.is_open
+            and node.op is Op.NAME
+            and not is_macro
+            and node.named.sort is Sort.VARIABLE
+            and not is_local
+        ):
+            made.definition = self.read(self.static(node.named, node), node)
+        if self.frame.is_open and not is_macro and not made.is_open:
+            made.is_open, made.is_named, made.needs = True, False, self.input(node).needs
+        return made
+
+    def _decayed(self, array: Node) -> Value:
+        element, length = array.type.element, array.type.length
+        return self.mapped(
+            self.address(array), array, lambda p: p.to(0, element.size if element else None, length)
+        )
+
+    def _cast(self, node: Node) -> Value:
+        (operand,) = node.children
+        source, result = operand.type, node.type
+        if source.kind is Kind.ARRAY and result.kind is not Kind.ARRAY:
+            decayed = self._decayed(operand) if operand.op is not Op.CONSTANT else self.opaque(node)
+            return (
+                decayed
+                if result.kind is Kind.POINTER
+                else self.operation("holds", (decayed,), node)
+            )
+        value = self.value(operand)
+        if result.kind is Kind.BOOL:
+            return self.operation("!=", (value, Constant(self.site(node), 0)), node)
+        if result.kind is Kind.INT and source.kind is Kind.POINTER:
+            self.escape(value, self.opaque(node, CHANGED))
+        elif result.kind in _WHOLE:
+            if source.kind not in _WHOLE:
+                return self.opaque(node, "{} at {where} is no plain integer")
+            is_kept = (result.size or 0) >= 4 or value.fixed in integer_range(result)
+            # A scoped enumerator's name is no number without its cast.
+            if not is_kept or (value.number or 0) < 0 or (node.detail and source.kind is Kind.ENUM):
+                return self.operation("cast", (value,), node)
+        elif result.kind is Kind.FLOAT:
+            return self.opaque(node, "{} at {where} is no plain integer")
+        return value
+
+    def _binary(self, node: Node) -> Value:
+        sign, (first, second) = node.detail, node.children
+        left = self.value(first)
+        if sign not in ("&&", "||"):
+            return self._arithmetic(sign, left, self.value(second), node)
+        skipping, evaluating = (
+            self.state.assuming(left, (sign == "||") == n) for n in (True, False)
+        )
+        if evaluating is None:
+            return left
+        self.state = evaluating
+        right = self.value(second)
+        self.state = joined(self.state, skipping) or self.state
+        return self.operation(sign, (left, right), node)
+
+    def _arithmetic(self, sign: str, left: Value, right: Value, node: Node) -> Value:
+        types = [each.type for each in node.children]
+        if node.type.kind is Kind.POINTER:
+            pointer, by = (left, right) if types[0].kind is Kind.POINTER else (right, left)
+            by = self.operation("-", (by,), node) if sign == "-" else by
+            return self.shifted(
+                self.checked(pointer, node.type.element or node.type, node), by, node
+            )
+        if isinstance(left, Pointer) and isinstance(right, Pointer) and sign in ("==", "!=", "<"):
+            indices = left.path[-1:] + right.path[-1:]
+            is_comparable = left.target is right.target and left.path[:-1] == right.path[:-1]
+            if (
+                is_comparable
+                and len(indices) == 2
+                and all(isinstance(each, int) for each in indices)
+            ):
+                left, right = (Constant(self.site(node), n) for n in indices if isinstance(n, int))
+        if isinstance(left, Pointer) and right.number is not None and node.type.kind is Kind.INT:
+            # Rounding an address up keeps it in its allocation.
+            return self.shifted(left, self.opaque(node), node)
+        if any(each.kind is Kind.FLOAT for each in (*types, node.type)):
+            return self.opaque(node, "{} at {where} is no plain integer")
+        return self.operation(sign, (left, right), node)
+
+    def _update(self, node: Node) -> tuple[Value, Value]:
+        """The target's address, and its old value."""
+        target = node.children[0]
+        given = (
+            self.value(node.children[1]) if node.op is Op.ASSIGN else Constant(self.site(node), 1)
+        )
+        address = self.address(target)
+        old = self.read(address, target) if node.detail != "=" else UNSET
+        if node.detail != "=":
+            given = self._arithmetic(node.detail[:-1], old, given, node)
+            if node.type.kind is Kind.INT and (node.type.size or 0) < 4:
+                given = self.operation("cast", (given,), node)
+        self.write(address, given, node, target.type)
+        return address, old
+
+    def _choice(self, node: Node, evaluate: Callable[[Node], Value]) -> Value:
+        if node.op is Op.SEQUENCE:
+            for part in node.children[:-1]:
+                self.run(part)
+            last = node.children[-1] if node.children else node
+            if node.children and last.op >= Op.BLOCK:
+                self.run(last)
+            return evaluate(last) if node.children and last.op < Op.BLOCK else UNSET
+        condition, before, gate = self.value(node.children[0]), self.state, Gate()
+        results, states = [], []
+        for holds, arm in zip((True, False), node.children[1:], strict=True):
+            if state := before.assuming(condition, holds):
+                self.state = state
+                results.append(evaluate(arm))
+                states.append(self.state)
+        self.state = joined(states[0], states[1] if states[1:] else None, gate) or before
+        return chosen(gate, results[0], results[-1])
+
+    def _closure(self, node: Node) -> Value:
+        span = self.frame.body.span
+        code = Code((span and span.path, node.end), None, self.site(node))
+        found: dict[Path, Value] = {CODE: code}
+        for capture in node.children:
+            (given,) = capture.children
+            if given.op is Op.DECLARE:
+                self.run(given)
+            address = self.variable(given.named, given)
+            if given.named.type.reference:
+                address = self.read(address, given)
+            if capture.detail == "?" and not self.is_handle(capture.type):
+                cause = self.opaque(given, CHANGED)
+                self.escape(address, cause)
+                address = cause
+            name = f"{'&' * (capture.detail == '&')}{given.named.number} {given.named.name}"
+            held = address if capture.detail == "&" else self.read(address, given)
+            below = held.entries if isinstance(held, Record) else {(): held}
+            found[name,] = UNSET
+            found |= {(name, *path): each for path, each in below.items()}
+        return Record(found)
+
+    def _new(self, node: Node) -> Value:
+        made = self.allocation(node)
+        element = node.type.element
+        if (
+            len(node.children) == 1
+            and element
+            and element.record
+            and node.children[0].type == element.unqualified
+        ):
+            self.initialize(self.checked(made, element, node), node.children[0])
+            return made
+        for child in node.children:
+            given = self.value(child)
+            self.escape(given, self.opaque(node, CHANGED))
+        self.write(made, self.opaque(node), node)
+        return made

@@ -1,0 +1,267 @@
+"""Reads and writes through symbolic pointers: the base of a run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+
+from regfix.analysis.host.memory import Escapes, State
+from regfix.analysis.host.values import (
+    UNSET,
+    Choice,
+    Constant,
+    Gate,
+    Need,
+    Object,
+    Opaque,
+    Operation,
+    Path,
+    Pointer,
+    Record,
+    Selection,
+    Site,
+    Value,
+    chosen,
+    descendants,
+    needs_of,
+    part_of,
+)
+from regfix.semantic import numbers
+from regfix.semantic.kinds import Trait
+from regfix.semantic.numbers import Number
+from regfix.semantic.program import Program
+from regfix.semantic.tree import Body, Node, Symbol
+from regfix.semantic.types import INT, LONG, Kind, Type
+
+CHANGED = "it may be changed by {} at {where}"
+_LONGEST_ARRAY = 32
+
+
+@dataclass
+class Frame:
+    program: Program
+    body: Body
+    # The calls that lead here, and the trips of unrolled loops.
+    path: tuple[Hashable, ...] = ()
+    # Where a lambda finds what it has captured.
+    captured: dict[Symbol, Value] = field(default_factory=dict)
+    returns: list[tuple[State, Value]] = field(default_factory=list)
+    gotos: list[State] = field(default_factory=list)
+    has_passed_label: bool = False
+    # Whether a flag may give it other template arguments.
+    is_open: bool = False
+    depth: int = 0
+
+
+class Places(ABC):
+    frame: Frame
+
+    def __init__(self) -> None:
+        self.state = State()
+        self.escapes = Escapes()
+        # While it is set, the text at hand may read otherwise in another build.
+        self.doubt: Opaque | None = None
+        # What is put where a kernel can find it, other than as an argument.
+        self.sent: list[Value] = []
+        self.loops_around = 0
+        self._objects: dict[Hashable, Object] = {}
+        self._operations: dict[Hashable, Operation] = {}
+        # Their destructors may write through the pointers that they hold.
+        self.guards: set[Object] = set()
+
+    @abstractmethod
+    def unseen_value(self, target: Object, site: Site) -> Value | None:
+        """For a static variable that this run does not follow."""
+
+    def site(self, node: Node) -> Site:
+        return Site(self.frame.program, self.frame.body, node)
+
+    def opaque(self, node: Node, cause: str = Opaque.cause, needs: Iterable[Need] = ()) -> Opaque:
+        return Opaque(self.site(node), cause, frozenset(needs))
+
+    def object_for(self, key: Hashable, make: Callable[[], Object]) -> Object:
+        if key not in self._objects:
+            self._objects[key] = make()
+        return self._objects[key]
+
+    def local(self, owner: Symbol | Node, at: Node) -> Pointer:
+        """A variable's or a temporary's address."""
+        symbol = owner if isinstance(owner, Symbol) else None
+        calls = tuple(step for step in self.frame.path if not isinstance(step, int))
+        target = self.object_for((calls, owner), lambda: Object(self.site(at), symbol))
+        return Pointer(target, stride=None if owner.type.reference else owner.type.size)
+
+    def allocation(self, node: Node) -> Pointer:
+        made = Object(self.site(node), is_allocation=True, is_repeated=self.loops_around > 0)
+        return Pointer(self.object_for((self.frame.path, node, Object), lambda: made), (0,))
+
+    def escape(self, value: Value, cause: Opaque) -> None:
+        self.escapes.add(value, self.state, cause)
+
+    def read(self, address: Value, at: Node) -> Value:
+        if isinstance(address, Choice):
+            return chosen(address.gate, *(self.read(each, at) for each in address.options))
+        if address is UNSET or isinstance(address, Constant):
+            return UNSET
+        if not isinstance(address, Pointer):
+            return self._unknown_memory(address, at)
+        target, path = address.target, address.path
+        if unseen := self.unseen_value(target, self.site(at)) or self.escapes.cause_at(
+            target, path
+        ):
+            return unseen
+        if (position := _first_dynamic(path)) is not None:
+            index = path[position]
+            assert isinstance(index, Value)
+            elements = tuple(self.read(each, at) for each in _each_element(address, position))
+            return Selection(index, elements) if elements else self._unknown_memory(address, at)
+        found = self.state.read(target, path)
+        if changed := self.escapes.below(target, path):
+            copy = State({target: self.state.contents.get(target, Record({}))})
+            for below in sorted(changed, key=len):
+                copy.write(target, below, self.escapes.cause_at(target, below) or UNSET)
+            return copy.read(target, path)
+        # Memory that the host has not written may have been by a kernel.
+        return self.opaque(at) if found is UNSET and target.is_allocation else found
+
+    def write(self, address: Value, value: Value, at: Node, declared: Type | None = None) -> None:
+        if self.doubt:
+            self.escape(value, self.doubt)
+            value = replace(self.doubt)
+        if isinstance(address, Choice):
+            for side, option in enumerate(address.options):
+                old = self.read(option, at)
+                self.write(
+                    option,
+                    chosen(address.gate, *((old, value) if side else (value, old))),
+                    at,
+                    declared,
+                )
+        elif isinstance(address, Pointer):
+            self._write_at(address, value, at, declared)
+        else:
+            self.escape(value, self._unknown_memory(address, at))
+
+    def mapped(self, address: Value, at: Node, step: Callable[[Pointer], Value]) -> Value:
+        """Of each pointer that it may be. One that is not followed still leads where it did."""
+        if isinstance(address, Choice):
+            return chosen(address.gate, *(self.mapped(each, at, step) for each in address.options))
+        if isinstance(address, Pointer):
+            return step(address)
+        return address if address is UNSET else self.operation("offset", (address,), at)
+
+    def shifted(self, address: Value, by: Value, at: Node) -> Value:
+        def step(pointer: Pointer) -> Value:
+            last = pointer.path[-1] if pointer.path else ""
+            if isinstance(last, str):
+                return self.operation("offset", (pointer,), at)
+            index = by if last == 0 and by.fixed is None else self.opaque(at)
+            known = last + by.fixed if isinstance(last, int) and by.fixed is not None else index
+            return replace(pointer, path=(*pointer.path[:-1], known))
+
+        return address if by.fixed == 0 else self.mapped(address, at, step)
+
+    def checked(self, address: Value, pointee: Type, at: Node) -> Value:
+        """A pointer that was made for another type cannot be followed."""
+
+        def step(pointer: Pointer) -> Value:
+            target = pointer.target
+            if target.is_allocation and len(pointer.path) == 1:
+                target.stride = target.stride or pointee.size
+            stride = (
+                target.stride if target.is_allocation and len(pointer.path) == 1 else pointer.stride
+            )
+            is_base = (
+                pointee.kind is Kind.RECORD
+                and (pointee.size or 0) <= (stride or 0)
+                and not pointee.is_plain
+            )
+            is_same = (
+                stride in (None, pointee.size)
+                or is_base
+                or (pointee.record and not pointer.path[-1:] == (0,))
+            )
+            return pointer if is_same else self.operation("offset", (pointer,), at)
+
+        return self.mapped(address, at, step) if isinstance(address, Pointer | Choice) else address
+
+    def operation(self, sign: str, operands: tuple[Value, ...], at: Node) -> Operation:
+        """Equal operations on equal values are one value, so that tests on them agree."""
+        parts = tuple(
+            each if each.fixed is None or _has_name(each) else each.fixed for each in operands
+        )
+        key = sign, parts, at.type.size, at.type.signed
+        if key not in self._operations:
+            number = _computed(sign, [each.number for each in operands], at)
+            is_open = any(each.is_open for each in operands)
+            self._operations[key] = Operation(sign, operands, self.site(at), number, is_open)
+        return self._operations[key]
+
+    def _write_at(self, address: Pointer, value: Value, at: Node, declared: Type | None) -> None:
+        target, path = address.target, address.path
+        is_static = target.symbol is not None and not target.symbol.is_local
+        if target.symbol and Trait.ON_DEVICE in target.symbol.traits:
+            self.sent.append(value)
+        if is_static or target in self.guards or self.escapes.cause_at(target, path):
+            self.escape(value, self.opaque(at, CHANGED))
+        if (position := _first_dynamic(path)) is not None:
+            elements = _each_element(address, position)
+            for element in elements:
+                self._write_at(element, chosen(Gate(), value, self.read(element, at)), at, declared)
+            if not elements:
+                self.escape(value, self._unknown_memory(address, at))
+        elif (
+            declared
+            and declared.record
+            and not declared.record.is_library
+            and declared.record.layout.fields
+        ):
+            # It may be the base of an object that has more members.
+            for name, _ in declared.record.layout.fields:
+                self.state.write(target, (*path, name), part_of(value, (name,)))
+        else:
+            self.state.write(target, path, value)
+
+    def _unknown_memory(self, address: Value, at: Node) -> Opaque:
+        inside = list(descendants([address]))
+        self.escape(address, self.opaque(at, CHANGED, needs_of(inside)))
+        origin = next((each for each in inside if isinstance(each, Opaque) and each.needs), None)
+        return replace(origin) if origin else self.opaque(at)
+
+
+def _has_name(value: Value) -> bool:
+    return isinstance(value, Operation) or (isinstance(value, Constant) and value.is_named)
+
+
+def _first_dynamic(path: Path) -> int | None:
+    return next((n for n, step in enumerate(path) if isinstance(step, Value)), None)
+
+
+def _each_element(pointer: Pointer, position: int) -> list[Pointer]:
+    """None of a long array, or of one whose length is not known."""
+    path, is_last = pointer.path, not any(isinstance(s, int) for s in pointer.path[position + 1 :])
+    count = pointer.length if is_last and pointer.length and pointer.length <= _LONGEST_ARRAY else 0
+    if _first_dynamic(path[position + 1 :]) is not None:
+        return []
+    return [
+        replace(pointer, path=(*path[:position], n, *path[position + 1 :])) for n in range(count)
+    ]
+
+
+def _computed(sign: str, amounts: list[int | None], at: Node) -> int | None:
+    if None in amounts or sign in ("offset", "holds"):
+        return None
+    types = (
+        [each.type if each.type.is_integer else LONG for each in at.children]
+        if len(at.children) == len(amounts)
+        else [LONG] * len(amounts)
+    )
+    given = [Number(amount or 0, type_) for amount, type_ in zip(amounts, types, strict=True)]
+    if sign == "min":
+        return min(amount or 0 for amount in amounts)
+    if sign == "cast":
+        result = numbers.converted(given[0], at.type if at.type.is_integer else INT)
+    else:
+        result = numbers.unary(sign, *given) if len(given) == 1 else numbers.binary(sign, *given)
+    return int(result.amount) if result else None

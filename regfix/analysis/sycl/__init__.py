@@ -1,1 +1,0 @@
-"""What is particular to SYCL: its kernels, launches, work-groups and names."""

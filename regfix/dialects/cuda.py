@@ -1,0 +1,123 @@
+"""CUDA and HIP, which differ here only in how some names are spelt."""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.dialects import library
+from regfix.dialects.library import ATOMIC, BARRIER, FENCE, PLAIN, WARP, names, ordered, table
+from regfix.semantic.function import Function, Role
+from regfix.semantic.programming_model import Behaviour, Flag, ProgrammingModel, Runtime
+from regfix.semantic.tree import Symbol
+from regfix.semantic.types import Type
+from regfix.source.syntax import field, walk
+
+_API, _ROUNDING, _AXES = "cuda hip", "_rn _rz _ru _rd", "x y z"
+_MATH = [
+    *names(library.MATH, "- f"),
+    *names("""rsqrt rcbrt rhypot sinpi cospi sincospi erfinv erfcinv erfcx normcdf normcdfinv norm
+        rnorm norm3d rnorm3d norm4d rnorm4d cyl_bessel_i0 cyl_bessel_i1 fdivide powi""", "- f"),
+    *names("__", "sin cos tan sincos exp exp10 log log2 log10 pow saturate fdivide", "f"),
+    *names("- u ll ull", "min max"),
+]  # fmt: skip
+_NUMBERS = "float double half bfloat16 int uint ll ull short ushort longlong"
+_INTRINSICS = [
+    *names("__f __d", "add sub mul div rcp sqrt rsqrt ma maf", _ROUNDING),
+    *names("__ __u", "mul24 mulhi mul64hi sad hadd rhadd"),
+    *names("__", "popc clz ffs brev", "- ll"),
+    *names("__byte_perm __dp4a __dp2a_lo __dp2a_hi __fns __ldg __builtin_amdgcn_rcpf"),
+    *names("__funnelshift_", "l r", "- c"),
+    *names("__v", "abs add avg max min neg sad sub absdiff cmpeq cmpne cmplt cmple cmpgt cmpge", "- s u ss us", "2 4"),
+    *names("__", _NUMBERS, "_as_ 2", _NUMBERS, f"- {_ROUNDING}"),
+    *names("__", "hiloint2double double2hiint double2loint"),
+    *names("__", "half float floats halves low high lows highs bfloat16 half2 float2 bfloat162", "2", "half half2 float float2 bfloat16 bfloat162", "- _rn"),
+    *names("__h", "add sub mul div fma neg abs max min eq ne lt le gt ge isnan isinf", "- 2", "- _rn _sat"),
+    *names("h h2", "exp exp2 log log2 sqrt rsqrt sin cos rcp floor ceil rint trunc"),
+    *names("tex", "1D 1Dfetch 2D 3D 1DLayered 2DLayered Cubemap 2DLod"),
+    *names("cu hip", "rand", "- _init _uniform _normal _uniform_double _normal_double _uniform4 _normal2 _normal4 4"),
+    *names("__nvvm_read_ptx_sreg_", "ctaid_ ntid_ nctaid_", _AXES),
+    *names("__ockl_get_", "group_id local_size num_groups global_size"),
+]  # fmt: skip
+_BEHAVIOURS = library.BEHAVIOURS | table({
+    PLAIN: [*_MATH, *_INTRINSICS],
+    Behaviour(is_thread_index=True): [
+        *names("__nvvm_read_ptx_sreg_tid_", _AXES), "__ockl_get_local_id", "__lane_id",
+    ],
+    BARRIER: [*names("__syncthreads", "- _count _and _or"), "__builtin_amdgcn_s_barrier"],
+    WARP: [
+        *names("__shfl", "- _up _down _xor", "- _sync"), "__syncwarp", "__activemask",
+        *names("__ballot __any __all __match_any __match_all", "- _sync"),
+        *names("__reduce_", "add min max and or xor", "_sync"),
+    ],
+    FENCE: names("__threadfence", "- _block _system"),
+    ATOMIC: names(
+        "atomic unsafeAtomic safeAtomic", "Add Sub Min Max Exch CAS And Or Xor Inc Dec", "- _block _system"
+    ),
+    ordered(Flag.ORDERS, Flag.WAITS_FOR_GRID): ["cudaGridDependencySynchronize"],
+    ordered(): names("clock64 wall_clock64 __nanosleep"),
+    ordered(Flag.HALTS): names("__trap __assertfail"),
+})  # fmt: skip
+_VECTORS = "thrust::device_vector thrust::detail::vector_base"
+_RUNTIME = library.RUNTIME | table({
+    Runtime.INSPECTS: [
+        *names(_API, "Free FreeAsync FreeHost HostFree FuncSetAttribute FuncSetCacheConfig FuncSetSharedMemConfig"),
+        *names(_VECTORS, "::", "size empty resize clear assign reserve"),
+    ],
+    Runtime.ASKS_OCCUPANCY: [
+        *names(_API, "OccupancyMax", "ActiveBlocksPerMultiprocessor PotentialBlockSize", "- WithFlags"),
+        *names(_API, "FuncGetAttributes"),
+    ],
+    Runtime.COPIES: names(_API, "Memcpy", "- Async ToSymbol ToSymbolAsync"),
+    Runtime.STORES_ALLOCATION: names(_API, "Malloc MallocManaged MallocPitch MallocAsync MallocHost HostAlloc HostMalloc"),
+    Runtime.STORES_SYMBOL: names(_API, "GetSymbolAddress"),
+    Runtime.OWNS_ALLOCATION: ["thrust::device_vector::device_vector"],
+    Runtime.SHARES_ALLOCATION: [
+        *names(_VECTORS, "::", "data begin operator[]"),
+        *names("thrust::", "raw_pointer_cast device_pointer_cast device_ptr::get pointer::get"),
+        *names("thrust::", "reference device_reference tagged_reference", "::operator&"),
+    ],
+    Runtime.LAUNCHES: [*names(_API, "LaunchKernel"), "hipExtLaunchKernel"],
+    Runtime.LAUNCHES_COOPERATIVELY: names(_API, "LaunchCooperativeKernel"),
+})  # fmt: skip
+
+
+class Cuda(ProgrammingModel):
+    launched_role = Role.KERNEL
+    _math = frozenset(_MATH)
+
+    def is_kernel(self, function: Function) -> bool:
+        return function.role in (Role.KERNEL, Role.KERNEL_BODY)
+
+    def role_of(self, function: Function) -> Role:
+        if "__global__" in function.specifiers:
+            return Role.KERNEL
+        if "__device__" not in function.specifiers:
+            return Role.HOST
+        return Role.KERNEL_BODY if function.is_lambda else Role.DEVICE
+
+    def may_be_device_code(self, function: Function) -> bool:
+        return function.role is not Role.HOST
+
+    def device_lambdas(self, host: Function) -> Iterator[Node]:
+        marks = host.file.decorations_in(host.body.start_byte, host.body.end_byte)
+        if not any("__device__" in mark.words for mark in marks) or host.role is not Role.HOST:
+            return
+        end = 0
+        for node in walk(host.body):
+            body = field(node, "body") if node.type == "lambda_expression" else None
+            is_next = body and node.start_byte >= end
+            if body and is_next and self.is_kernel(Function(host.program, host.file, node, body)):
+                end = node.end_byte
+                yield node
+
+    def behaviour(self, callee: Symbol) -> Behaviour | None:
+        return library.entry_for(callee, _BEHAVIOURS)
+
+    def runtime(self, callee: Symbol) -> Runtime | None:
+        return library.entry_for(callee, _RUNTIME)
+
+    def math_function(self, callee: Symbol) -> tuple[str, str] | None:
+        return library.math_function(callee, self._math, ("", "std::"))
+
+    def math_result(self, namespace: str, name: str, *arguments: Type) -> Type | None:
+        return library.overloaded_result(name, *arguments)

@@ -1,0 +1,156 @@
+"""SYCL. Libclang reads its headers as the host does, so the device's library is listed here."""
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from regfix.dialects import library
+from regfix.dialects.library import BARRIER, FENCE, PLAIN, WARP, names, table
+from regfix.dialects.sycl import kernels
+from regfix.semantic.call_graph import called_by
+from regfix.semantic.function import Function, Role
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.programming_model import Behaviour, ProgrammingModel, Result, Runtime
+from regfix.semantic.tree import Symbol
+from regfix.semantic.types import DOUBLE, FLOAT, Type
+
+SYCL = "sycl::"
+RESTRICT_ALL = "kernel_args_restrict"
+_MATH = names(library.MATH + " pown powr rsqrt sinpi cospi mad rootn min max clamp", "- f")
+_LOCAL = names(SYCL, "local_accessor local_accessor_base")
+_HANDLES = [*_LOCAL, *names(SYCL, "accessor multi_ptr detail::accessor_common::AccessorSubscript")]
+_VALUES = names(SYCL, "id range nd_range detail::array vec marray detail::half_impl::half")
+_ITEMS, _QUEUES = "nd_item item group h_item", "handler queue"
+_BEHAVIOURS = library.BEHAVIOURS | table({
+    PLAIN: [
+        *names("sycl:: sycl::native:: sycl::half_precision::", " ".join(_MATH)), "dpct::pow",
+        *names(SYCL, """dot cross length distance normalize fast_length fast_distance fast_normalize mix
+            step smoothstep sign degrees radians select bitselect popcount clz ctz rotate mul24 mad24
+            mul_hi mad_hi abs_diff native::recip native::divide bit_cast"""),
+        *names(SYCL, _ITEMS, "::get_", "group group_id group_linear_id group_range global_range local_range range nd_range"),
+        *names(" ".join(_HANDLES), "::", "size get_range get_count"),
+    ],
+    Behaviour(is_thread_index=True): [
+        *names(SYCL, _ITEMS, "::get_", "- global_ local_", "id linear_id"),
+        *names(SYCL, "item::operator[] group::operator[] group::leader"),
+        "sycl::ext::oneapi::this_work_item::get_nd_item", "sycl::item::operator unsigned long",
+    ],
+    Behaviour(result=Result.ELEMENT): names(
+        " ".join(_HANDLES), "::", "operator[] operator* operator-> get get_raw get_pointer get_multi_ptr"
+    ),
+    BARRIER: names(SYCL, "group_barrier nd_item::barrier"),
+    FENCE: names(SYCL, "atomic_fence nd_item::mem_fence"),
+    WARP: [
+        *names(SYCL, "reduce inclusive_scan exclusive_scan", "_over_group"),
+        *names(SYCL, "any_of all_of none_of select_from permute", "_group"),
+        *names(SYCL, "group_broadcast shift_group_left shift_group_right permute_group_by_xor nd_item::get_sub_group"),
+    ],
+})  # fmt: skip
+_RUNTIME = library.RUNTIME | table({
+    Runtime.INSPECTS: [
+        *names(SYCL, "free range::size detail::array::get buffer::set_final_data buffer::size"),
+        *names(SYCL, "handler::depends_on host_accessor::host_accessor buffer::get_host_access"),
+    ],
+    Runtime.COPIES: names(SYCL, _QUEUES, "::memcpy"),
+    Runtime.RETURNS_ALLOCATION: names(SYCL, "malloc aligned_alloc", "_device _shared _host"),
+    Runtime.OWNS_ALLOCATION: ["sycl::buffer::buffer"],
+    Runtime.SHARES_ALLOCATION: names(SYCL, "accessor::accessor buffer::get_access"),
+    Runtime.HOLDS_ARGUMENTS: names(
+        SYCL, "range::range nd_range::nd_range ext::oneapi::experimental::launch_config::launch_config"
+    ),
+    Runtime.ASKS_LOCAL_MEMORY: names(SYCL, "local_accessor::local_accessor local_accessor::local_accessor_base"),
+    Runtime.SUBMITS: names(SYCL, "queue::submit ext::oneapi::experimental::submit"),
+    Runtime.LAUNCHES_OBJECT: [
+        *names(SYCL, _QUEUES, "::", "parallel_for single_task"),
+        *names("sycl::ext::oneapi::experimental::", "nd_launch parallel_for single_task"),
+    ],
+})  # fmt: skip
+
+
+class Sycl(ProgrammingModel):
+    launched_role = Role.KERNEL_BODY
+    has_work_groups = has_plain_handles = True
+    _math = frozenset(_MATH)
+
+    def is_kernel(self, function: Function) -> bool:
+        if function.name != "operator()" or not function.qualifiers:
+            return function.is_lambda
+        is_launched = function.qualifiers[-1] in _launched_classes(function.program)
+        return is_launched or kernels.takes_work_item(function.declarator, of_a_group=True)
+
+    def role_of(self, function: Function) -> Role:
+        """A device function is any that a kernel calls. The host may call it too."""
+        if self.is_kernel(function):
+            return Role.KERNEL_BODY
+        is_marked = "SYCL_EXTERNAL" in function.specifiers or kernels.takes_group_item(
+            function.declarator
+        )
+        return Role.DEVICE if is_marked or function in _device_code(function.program) else Role.HOST
+
+    def may_be_device_code(self, function: Function) -> bool:
+        return self.is_kernel(function) or function.names_used.isdisjoint(
+            {*kernels.LAUNCHERS, "queue", "main"}
+        )
+
+    def device_lambdas(self, host: Function) -> Iterator[Node]:
+        code = host.file.code[host.body.start_byte : host.body.end_byte]
+        if kernels.MAY_HOLD_KERNEL.search(code) and not kernels.takes_group_item(host.declarator):
+            yield from kernels.kernel_lambdas(host.body, host.written)
+
+    def is_stray_kernel(self, node: Node) -> bool:
+        return kernels.launch_around(node) is not None
+
+    def behaviour(self, callee: Symbol) -> Behaviour | None:
+        return library.entry_for(callee, _BEHAVIOURS)
+
+    def runtime(self, callee: Symbol) -> Runtime | None:
+        return library.entry_for(callee, _RUNTIME)
+
+    def runs_as_written(self, callee: Symbol) -> bool:
+        """Indices and vectors are the same on both sides."""
+        scope = callee.qualified.removesuffix(f"::{callee.name}")
+        if not (callee.is_library and callee.qualified.startswith(SYCL)) or scope in _VALUES:
+            return True
+        classes = [each.record.name for each in callee.parameters if each.record]
+        return callee.name.startswith("operator") and bool(classes) and set(classes) <= set(_VALUES)
+
+    def math_function(self, callee: Symbol) -> tuple[str, str] | None:
+        return library.math_function(callee, self._math, ("", "std::", SYCL, "dpct::"))
+
+    def math_result(self, namespace: str, name: str, *arguments: Type) -> Type | None:
+        """There are no global overloads, and SYCL has none for two different real types."""
+        if namespace == "std::":
+            return library.overloaded_result(name, *arguments)
+        reals = {argument.unqualified for argument in arguments if not argument.is_integer}
+        if namespace and not arguments[0].is_integer:
+            is_matched = namespace == SYCL or len(reals) == 1
+            return arguments[0].unqualified if is_matched and reals <= {FLOAT, DOUBLE} else None
+        return DOUBLE if reals == {DOUBLE} else None
+
+    def is_local_memory(self, handle: Type) -> bool:
+        record = handle.record
+        is_old_form = self.is_data_handle(handle) and "target::local" in handle.spelling
+        return record is not None and record.is_library and (record.name in _LOCAL or is_old_form)
+
+    def is_data_handle(self, handle: Type) -> bool:
+        return (
+            handle.record is not None
+            and handle.record.is_library
+            and handle.record.name in _HANDLES
+        )
+
+
+@per_program
+def _launched_classes(program: Program) -> set[str]:
+    return {
+        kernels.functor_name(value)
+        for host in program.functions
+        if host.names_used & kernels.LAUNCHERS
+        for call in kernels.launch_calls(host.body)
+        for value in kernels.launched_values(call, host.written)
+    }
+
+
+@per_program
+def _device_code(program: Program) -> set[Function]:
+    return {function for kernel in program.kernels for function in called_by(kernel)}

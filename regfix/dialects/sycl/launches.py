@@ -1,0 +1,105 @@
+"""A SYCL kernel's launches and work-item as they are written, for the edits that change them."""
+
+import re
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.dialects.sycl.kernels import LAUNCHERS
+from regfix.semantic.function import Function
+from regfix.semantic.scopes import Variable
+from regfix.semantic.symbols import symbols_of
+from regfix.semantic.unknown import Unknown
+from regfix.source.syntax import (
+    arguments,
+    callee_name,
+    compact,
+    field,
+    last_name,
+    text,
+)
+
+_INDEX = re.compile(r"\b(nd_item|item|id)\b(?: ?< ?(\w*) ?[,>])?")
+
+
+@dataclass(frozen=True)
+class Launch:
+    host: Function
+    call: Node
+    # The argument that is the kernel.
+    given: Node
+
+    @property
+    def is_method(self) -> bool:
+        """False for the free functions, which take the queue or handler first."""
+        callee = field(self.call, "function")
+        return callee is not None and callee.type == "field_expression"
+
+    @property
+    def receiver(self) -> Node:
+        """The queue or handler."""
+        owner = field(field(self.call, "function"), "argument")
+        return owner if owner and self.is_method else arguments(self.call)[0]
+
+    @property
+    def range(self) -> Node | None:
+        first = arguments(self.call)[0 if self.is_method else 1 :][:1]
+        has_one = callee_name(self.call) != "single_task" and first != [self.given]
+        return first[0] if first and has_one else None
+
+    @property
+    def extras(self) -> list[Node]:
+        """Its events, properties and reductions."""
+        plain = (self.receiver, self.range, self.given)
+        return [argument for argument in arguments(self.call) if argument not in plain]
+
+
+def index_type(kernel: Function) -> tuple[str, str]:
+    """`nd_item`, `item` or `id`, and its dimensions as written; empty where they are not."""
+    first = kernel.parameter_nodes[:1]
+    match = _INDEX.search(compact(field(first[0], "type"))) if first else None
+    return (match[1], match[2] or "1") if match else ("", "")
+
+
+def local_linear_id(function: Function, kernels: list[Function]) -> str | Unknown:
+    """A work-item's place in its group, as an expression that is valid throughout the function."""
+    (kind, dimensions), *others = {index_type(kernel) for kernel in kernels}
+    if others or kind != "nd_item" or not dimensions.isdigit():
+        return Unknown("its kernels do not all take an `nd_item` of one dimension count")
+    items = (p for p in function.parameters if p and re.search(r"\bnd_item\b", p.base_type))
+    own = (p for p in items if not p.is_pointer and symbols_of(function).named(p.name) == [p])
+    query = f"sycl::ext::oneapi::this_work_item::get_nd_item<{dimensions}>()"
+    return next((item.name for item in own), query) + ".get_local_linear_id()"
+
+
+def launches_of_lambda(kernel: Function) -> list[Launch] | None:
+    """None if it may also be run in some other way."""
+    return _launches_of_value(kernel.owner, kernel.node) if kernel.owner else None
+
+
+def _launches_of_value(host: Function, value: Node) -> list[Launch] | None:
+    variable = next((v for v in host.written.variables if v.initializer == value), None)
+    if variable:
+        return _launches_of_variable(host, variable)
+    launch = _launch_taking(host, value)
+    return [launch] if launch else None
+
+
+def _launches_of_variable(host: Function, variable: Variable) -> list[Launch] | None:
+    found = [_launch_taking(host, use) for use in symbols_of(host).uses(variable)]
+    if variable.is_parameter or None in found or symbols_of(host).has_hidden_use(variable):
+        return None
+    return [launch for launch in found if launch]
+
+
+def _launch_taking(host: Function, argument: Node) -> Launch | None:
+    call = argument.parent and argument.parent.parent
+    if call is None or call.type != "call_expression" or callee_name(call) not in LAUNCHERS:
+        return None
+    return Launch(host, call, argument) if not call.has_error else None
+
+
+def type_name(node: Node | None) -> str:
+    """`range` for the type `sycl::range<2>`, and for a value that is made by naming it."""
+    named = last_name(field(node, "function") or field(node, "type") or node)
+    return text(field(named, "name") or named)

@@ -1,0 +1,70 @@
+"""What every edit has to keep to, whichever rule makes it."""
+
+from collections.abc import Sequence
+
+from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op, Trait
+from regfix.semantic.linkage import ALL_HERE, may_be_instantiated_elsewhere
+from regfix.semantic.program import Program, per_program
+from regfix.source.edit import Edit, Span, by_path, flatten
+
+
+def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
+    """Whether they leave alone what the syntax tree does not show, and what `__LINE__` gives."""
+    for path, own in by_path(edits).items():
+        file = program.file(path)
+        if any(
+            file.is_masked(e.span.start, e.span.end) and e.pieces and e.span not in e.pieces
+            for e in own
+        ):
+            return False
+        numbered = [span.start for span in _line_numbers(program) if span.path == path]
+        for change in flatten(file.data, own) if numbered else ():
+            is_shifted = change.text.count(b"\n") != file.data.count(
+                b"\n", change.start, change.end
+            )
+            if is_shifted and change.start <= max(numbered):
+                return False
+    return True
+
+
+@per_function
+def instantiation_assumption(function: Function) -> str | None:
+    """What a proof on each instantiation in sight takes on trust."""
+    found = instances_of(function)
+    if not any(Trait.INSTANCE in body.symbol.traits for body in found.bodies):
+        return None
+    if found.gap:
+        return f"`{function.name}` has only the instantiations in sight (not proven: {found.gap})"
+    if function.template_parameters and may_be_instantiated_elsewhere(function):
+        return f"`{function.name}` has only the instantiations in sight (other code may include it; {ALL_HERE})"
+    return None
+
+
+@per_program
+def _line_numbers(program: Program) -> list[Span]:
+    """Where device code computes with `__LINE__`. To print it changes no result."""
+    found = []
+    for path, offset in program.occurrences("__LINE__"):
+        function = program.function_at(program.file(path), offset)
+        if function is None or function.role is Role.HOST:
+            continue
+        nodes = (node for body in instances_of(function).all for node in body.nodes)
+        line = function.file.line(offset)
+        uses = [
+            n
+            for n in nodes
+            if n.op is Op.CONSTANT and n.start <= offset <= n.end and (n.value or 0) >= line
+        ]
+        printed = (
+            n
+            for n in uses
+            if n.parent
+            and n.parent.symbol
+            and n.parent.symbol.is_library
+            and n.parent.symbol.name in ("printf", "__assert_fail")
+        )
+        if not uses or len(list(printed)) < len(uses):
+            found.append(Span(path, offset, offset))
+    return found

@@ -1,0 +1,3 @@
+#pragma once
+#include "regfix_runtime.h"
+REGFIX_RUNTIME(cuda)

@@ -1,0 +1,145 @@
+"""Finds a unit's definitions, and what each refers to. Libclang lists no instantiations."""
+
+from typing import Any
+
+from regfix.semantic.clang.bindings import (
+    FUNCTIONS,
+    RECORDS,
+    TEMPLATES,
+    ClangType,
+    Cursor,
+    K,
+    T,
+    children,
+    clang,
+    exists,
+    spelling,
+    type_of,
+)
+from regfix.semantic.clang.tables import (
+    Tables,
+    default_of,
+    innermost,
+    is_dependent,
+    is_instance,
+    type_arguments,
+)
+
+_SCOPES = {K.NAMESPACE, K.LINKAGE_SPEC, K.UNEXPOSED_DECL, K.FRIEND_DECL, *RECORDS, *TEMPLATES}
+_SCOPES -= {K.FUNCTION_TEMPLATE}
+_USES = (K.DECL_REF_EXPR, K.MEMBER_REF_EXPR, K.CALL_EXPR)
+_PREPROCESSING = range(500, 504)
+# Of a library's instantiations that may call back into the project.
+_MOST_FOLLOWED = 20_000
+
+
+class Definitions:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        is_own = tables.parsed.is_own
+        found = children(tables.parsed.root, lambda c: c.kind in _SCOPES and is_own(c))
+        self._declared = [c for c in found if c.kind not in _PREPROCESSING and is_own(c)]
+        uses = (c for c in found if c.kind == K.MACRO_INSTANTIATION and is_own(c))
+        self.macro_uses = [tables.parsed.place_of(each) for each in uses]
+        self._is_own_type: dict[int, bool] = {}
+        self.has_own_tuples = any(
+            c.kind in _SCOPES and spelling(c) == "tuple_size" for c in self._declared
+        )
+
+    def written(self) -> list[list[Any]]:
+        """The functions with a body outside other functions, templates among them."""
+        kinds = {*FUNCTIONS, K.FUNCTION_TEMPLATE}
+        found = (c for c in self._declared if c.kind in kinds and clang.isCursorDefinition(c))
+        return [self._row(each) for each in found]
+
+    def declarations(self) -> list[list[Any]]:
+        """Where each function is named by a prototype or a definition."""
+        tables, kinds = self._tables, {*FUNCTIONS, K.FUNCTION_TEMPLATE}
+        found = (each for each in self._declared if each.kind in kinds)
+        return [[tables.number(each), *tables.parsed.place_of(each)] for each in found]
+
+    def references(self) -> dict[str, Any]:
+        """From what is no template, through the instantiations that it causes."""
+        tables, uses, rows, followed = self._tables, {}, [], 0
+        pending = [c for c in self._declared if _is_root(c) and not is_dependent(c)][::-1]
+        seen = set(map(tables.number, pending))
+        while pending and followed < _MOST_FOLLOWED:
+            user = pending.pop()
+            used, is_own = self._used_by(user), tables.parsed.is_own(user)
+            followed += not is_own
+            if is_own and user.kind in FUNCTIONS:
+                rows.append(self._row(user))
+                tables.symbol(user)
+            if own := [tables.symbol(each) for each in used if tables.parsed.is_own(each)]:
+                uses[tables.symbol(user)] = own
+            for target in (each for each in used if tables.number(each) not in seen):
+                seen.add(tables.number(target))
+                definition = clang.getCursorDefinition(target)
+                if exists(definition) and self._may_lead_home(definition):
+                    pending.append(definition)
+        return {"definitions": rows, "uses": list(uses.items()), "is_complete": not pending}
+
+    def _row(self, function: Cursor) -> list[Any]:
+        extent = self._tables.parsed.extent(function)
+        return [self._tables.number(function), *extent, spelling(function), is_dependent(function)]
+
+    def _used_by(self, user: Cursor) -> list[Cursor]:
+        """Functions and static variables. A lambda's body is a user of its own."""
+        found: list[Cursor] = []
+        for cursor in children(user, lambda _: True):
+            if cursor.kind in _USES:
+                target = clang.getCursorReferenced(cursor)
+                if target.kind in FUNCTIONS or clang.Cursor_hasVarDeclGlobalStorage(target) > 0:
+                    found += [target, *self._hidden_by(target)]
+            elif cursor.kind == K.LAMBDA_EXPR:
+                methods = self._tables.parts(type_of(cursor)).methods
+                found += [method for method in methods if spelling(method) == "operator()"]
+        if user.kind == K.VAR_DECL and spelling(user).startswith("regfix_instance"):
+            pointee = clang.getPointeeType(type_of(user))
+            found += self._tables.parts(pointee).methods if pointee.kind == T.RECORD else []
+        return list({each.declaration: each for each in found if not is_dependent(each)}.values())
+
+    def _hidden_by(self, function: Cursor) -> list[Cursor]:
+        """Making an object also runs its members' defaults, and later its virtual functions."""
+        if function.kind != K.CONSTRUCTOR or not self._tables.parsed.is_own(function):
+            return []
+        found, pending = [], [type_of(clang.getCursorSemanticParent(function))]
+        for record in pending:
+            parts = self._tables.parts(record)
+            found += [
+                method
+                for method in parts.methods
+                if method.kind == K.DESTRUCTOR
+                or clang.CXXMethod_isVirtual(method)
+                or (record is not pending[0] and method.kind == K.CONSTRUCTOR)
+            ]
+            found += filter(default_of, parts.fields)
+            pending += filter(self._is_own, parts.subobjects)
+        return found
+
+    def _may_lead_home(self, definition: Cursor) -> bool:
+        if self._tables.parsed.is_own(definition):
+            return True
+        if definition.kind not in FUNCTIONS or not is_instance(definition):
+            return False
+        signature = type_of(definition)
+        given = [clang.getArgType(signature, n) for n in range(clang.getNumArgTypes(signature))]
+        return any(map(self._is_own, [*given, type_of(clang.getCursorSemanticParent(definition))]))
+
+    def _is_own(self, found: ClangType) -> bool:
+        """Whether it is, or is made from, one of the project's classes."""
+        if found.identity not in self._is_own_type:
+            self._is_own_type[found.identity] = False
+            inner = innermost(found)
+            if (pointee := clang.getPointeeType(inner)).kind != T.INVALID:
+                self._is_own_type[found.identity] = self._is_own(pointee)
+            elif inner.kind == T.RECORD:
+                is_own = self._tables.parsed.is_own(clang.getTypeDeclaration(inner))
+                is_own = is_own or any(map(self._is_own, type_arguments(inner)))
+                self._is_own_type[found.identity] = is_own
+        return self._is_own_type[found.identity]
+
+
+def _is_root(cursor: Cursor) -> bool:
+    is_code = cursor.kind in FUNCTIONS or cursor.kind == K.VAR_DECL
+    return is_code and bool(clang.isCursorDefinition(cursor))

@@ -1,0 +1,64 @@
+"""The names that a piece of text may declare, for text that clang has not read.
+
+It errs towards too many. It only says what is in doubt, and never what a name means.
+"""
+
+import re
+from collections.abc import Iterator
+
+from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers
+from regfix.source.macros import Macros
+
+_TOKEN = re.compile(rb"[A-Za-z_]\w*|[(){};,=]")
+_AFTER_NAME = re.compile(rb"\s*(?:[(;,=\[{})]|:(?!:)|<[^;{}()]*>\s*[({:](?!:)|final\b)")
+_BODY = re.compile(rb"(?:\s|\w|&|->[^;{}=]*)*(?::[^;]*?[)}]\s*)?\{")
+_DEFINED = re.compile(rb"#\s*(?:define|undef)\s+(\w+)")
+_SPECIALISED = re.compile(
+    rb"\btemplate\s*<[^;{}]*?>\s*(?:struct|class)\s+(\w+)\s*<|\btemplate\s*<\s*>[^;{}(]*?(\w+)\s*[<(]"
+)
+_KEYWORDS = frozenset(
+    """alignas auto bool char const decltype default delete double else float if int long noexcept
+    override private protected public return short sizeof static_assert struct unsigned void
+    __attribute__ __launch_bounds__""".split()  # noqa: SIM905
+)
+
+
+def declared_in(code: bytes, macros: Macros) -> Iterator[tuple[str, int]]:
+    """Macros, and what stands outside functions. Each with its offset."""
+    plain = bytearray(code)
+    for directive in DIRECTIVE.finditer(code):
+        plain[directive.start() : directive.end()] = b" " * len(directive[0])
+        if defined := _DEFINED.match(directive[1]):
+            yield defined[1].decode(), directive.end()
+    yield from _outside_functions(bytes(plain), macros)
+
+
+def specialised_in(code: bytes) -> set[str]:
+    """The templates whose arguments may choose other code."""
+    return {(first or second).decode() for first, second in _SPECIALISED.findall(code)}
+
+
+def _outside_functions(code: bytes, macros: Macros) -> Iterator[tuple[str, int]]:
+    at, is_value = 0, False
+    while token := _TOKEN.search(code, at):
+        word, at = token[0].decode(), token.end()
+        if word == "(" and not code[at : at + 8].lstrip().startswith((b"*", b"&")):
+            at = closing_bracket(code, at - 1) or at
+            if body := _BODY.match(code, at):
+                at, is_value = closing_bracket(code, body.end() - 1) or at, False
+        elif word in ";,={}()":
+            is_value = word == "="
+        elif word in macros and not is_value:
+            has_arguments = code[at : at + 8].lstrip().startswith(b"(")
+            end = closing_bracket(code, at) if has_arguments else None
+            bodies = (
+                m.body for name in macros.names_behind([word]) for m in macros.definitions(name)
+            )
+            if any(b";" in body or b"{" in body for body in bodies):
+                made = macros.names_behind(identifiers(code[token.start() : end or at]))
+                yield from ((name, at) for name in made - _KEYWORDS)
+        elif word == "operator":
+            yield word, at
+            at = code.find(b"(", at + 2 * code[at:].startswith(b"()")) % (len(code) + 1)
+        elif not is_value and word not in _KEYWORDS and _AFTER_NAME.match(code, at):
+            yield word, at

@@ -1,0 +1,248 @@
+"""All that one function of the source compiles to: in each instantiation, in each build."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from regfix.semantic.configurations import Configuration, Group, choices
+from regfix.semantic.function import Function, per_function
+from regfix.semantic.kinds import Op, Sort, Trait
+from regfix.semantic.model import Definition, Error, Model
+from regfix.semantic.program import Program
+from regfix.semantic.tree import Body, Symbol
+from regfix.semantic.unknown import Unknown
+from regfix.semantic.variation import Doubt, variation_of
+from regfix.source.syntax import field as part
+from regfix.source.syntax import find
+
+_MOST_INSTANTIATIONS = 96
+
+
+@dataclass
+class Instances:
+    bodies: list[Body] = field(default_factory=list)
+    # Of the lambdas and local classes that are written in it.
+    nested: list[Body] = field(default_factory=list)
+    # The `#if` groups of which every branch is among these.
+    decided: frozenset[Group] = frozenset()
+    # Why a build may make an instantiation that is not among these.
+    gap: Unknown | None = None
+
+    @property
+    def all(self) -> list[Body]:
+        return [*self.bodies, *self.nested]
+
+    def around(self, start: int, end: int) -> list[Body]:
+        """Those of the innermost function that holds this text."""
+        inner = [b for b in self.nested if b.root.start < start and end < b.root.end]
+        first = max((body.root.start for body in inner), default=None)
+        return [body for body in inner if body.root.start == first] or self.bodies
+
+
+@per_function
+def _outcome(function: Function) -> Instances | Unknown:
+    try:
+        return _instances(function)
+    except Unknown as unknown:
+        return unknown
+
+
+def instances_of(function: Function) -> Instances:
+    """Empty for a function that cannot be analysed."""
+    found = _outcome(function)
+    return Instances() if isinstance(found, Unknown) else found
+
+
+def obstacle_of(function: Function) -> str | None:
+    """Why it cannot be analysed."""
+    found = function.fault or _outcome(function)
+    return None if isinstance(found, Instances) else str(found)
+
+
+@per_function
+def standing_doubts(function: Function) -> list[Doubt]:
+    found, variation = instances_of(function), variation_of(function.program)
+    doubts = (doubt for body in found.all for doubt in variation.doubts(body))
+    return [*dict.fromkeys(d for d in doubts if d.stands(found.decided)), *_discarded(function)]
+
+
+def configurations_for(
+    program: Program, groups: Collection[Group], fixed: Mapping[str, bool]
+) -> list[Configuration] | None:
+    """None if there are too many."""
+    tests = {*fixed, *(test for group in groups for test in group.tests)}
+    built = {test: program.as_built(test) for test in tests}
+    return choices(sorted(groups, key=lambda group: group.span), fixed, built)
+
+
+@per_function
+def home_model(function: Function) -> Model:
+    """The build, or else the nearest configuration that compiles the function."""
+    program, variation = function.program, variation_of(function.program)
+    place = function.file.path, function.body.start_byte
+    if not variation.is_unread(program.model(), *place):
+        return program.model()
+    nearest = configurations_for(program, (), variation.required_at(*place))
+    return program.model(nearest[0]) if nearest else program.model()
+
+
+def definitions_of(function: Function, model: Model) -> list[Definition]:
+    """Itself or its instantiations; failing those, the template."""
+    written = _ending_at(model, function, instantiated=False)
+    if written and not written[0].is_pattern:
+        return written
+    return _ending_at(model, function, instantiated=True) or written
+
+
+def pattern_of(function: Function) -> Body | None:
+    """A template's own text, in which what depends on its parameters has no type."""
+    model = home_model(function)
+    holders = (
+        d
+        for d in model.written
+        if d.is_pattern and d.span.contains(function.file.span(function.body))
+    )
+    found = next((model.body(each.number) for each in holders), None)
+    return found if isinstance(found, Body) else None
+
+
+def checked_body(program: Program, model: Model, number: int) -> Body | Unknown | None:
+    """An error in it, or in a declaration that it uses, makes it unknown."""
+    body = model.body(number)
+    if isinstance(body, Error):
+        return Unknown(f"clang refuses {program.where(body.path, body.offset)}: {body.message}")
+    if body and body.span and model.errors:
+        variation = variation_of(program)
+        declared = {symbol.name for _, symbol in body.mentions if symbol.is_local}
+        for name in sorted(
+            (variation.broken_names(model) - declared) & variation.names_in(body.span)
+        ):
+            return Unknown(f"clang refuses a declaration of `{name}`")
+    return body
+
+
+def reached_from(model: Model, roots: Iterable[Symbol]) -> list[Symbol]:
+    """With the functions and static variables that they refer to, directly or not."""
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        new = [symbol for symbol in model.uses.get(pending.pop(), ()) if symbol not in found]
+        found |= dict.fromkeys(new)
+        pending += new
+    return list(found)
+
+
+def _ending_at(model: Model, function: Function, *, instantiated: bool) -> list[Definition]:
+    if (key := (Definition, instantiated)) not in model.derived:
+        index: dict[tuple[Path, int], list[Definition]] = {}
+        for each in model.definitions.values() if instantiated else model.written:
+            index.setdefault((each.span.path, each.span.end), []).append(each)
+        model.derived[key] = index
+    found: list[Definition] = model.derived[key].get(
+        (function.file.path, function.body.end_byte), []
+    )
+    return found
+
+
+def _instances(function: Function) -> Instances:
+    program, variation = function.program, variation_of(function.program)
+    fixed = variation.required_at(function.file.path, function.body.start_byte)
+    found = _in_models(function, [home_model(function)])
+    if not found.bodies:
+        raise Unknown("clang finds no such function, as nothing instantiates the code around it")
+    tried: set[frozenset[Group]] = set()
+    while wanted := [
+        g for g in _wanted(function, found) if g not in tried and not g <= found.decided
+    ]:
+        tried.add(wanted[0])
+        decided = found.decided | wanted[0]
+        if configurations := configurations_for(program, decided, fixed):
+            try:
+                found = _in_models(
+                    function, [home_model(function), *map(program.model, configurations)]
+                )
+            except Unknown:
+                continue
+            found.decided = decided
+    if any(not groups <= found.decided for groups in _instantiating(function, found)):
+        found.gap = Unknown("another build may instantiate it with other arguments")
+    return found
+
+
+def _in_models(function: Function, models: list[Model]) -> Instances:
+    found, program, whole = Instances(), function.program, function.file.span(function.body)
+    for model in dict.fromkeys(models):
+        own = definitions_of(function, model)
+        if len(own) > _MOST_INSTANTIATIONS:
+            raise Unknown(f"it has more than {_MOST_INSTANTIATIONS} instantiations")
+        bodies = list(_bodies(program, model, own))
+        found.bodies += bodies
+        if any(node.op is Op.LAMBDA for body in bodies for node in body.nodes):
+            inside = (d for d in model.definitions.values() if whole.contains(d.span))
+            found.nested += _bodies(program, model, inside)
+        if not own and model.errors:
+            raise Unknown(f"clang refuses it: {model.errors[0].message}")
+    return found
+
+
+def _bodies(program: Program, model: Model, definitions: Iterable[Definition]) -> Iterator[Body]:
+    for definition in definitions:
+        body = checked_body(program, model, definition.number)
+        if isinstance(body, Unknown):
+            raise body
+        if body:
+            yield body
+
+
+def _wanted(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
+    """The groups behind each doubt, those of the function itself first."""
+    program, variation = function.program, variation_of(function.program)
+    if not any(program.conditions.groups.values()):
+        return
+    for body in found.all:
+        yield from (doubt.groups for doubt in variation.doubts(body))
+    for body in found.bodies:
+        for symbol in reached_from(body.model, [body.symbol])[1:]:
+            callee = body.model.body(symbol.number) if symbol.sort is Sort.FUNCTION else None
+            if isinstance(callee, Body):
+                yield from (doubt.groups for doubt in variation.doubts(callee))
+    yield from _instantiating(function, found)
+
+
+def _instantiating(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
+    """The groups that may give a template other arguments, where it or a template above is used."""
+    program, variation = function.program, variation_of(function.program)
+    if not any(program.conditions.groups.values()):
+        return
+    fixed = variation.required_at(function.file.path, function.body.start_byte)
+    pending = [(b.model, b.symbol) for b in found.bodies if Trait.INSTANCE in b.symbol.traits]
+    for model, symbol in pending:
+        for path, offset in program.occurrences(symbol.name):
+            if variation.is_unread(model, path, offset):
+                groups = variation.groups_around(path, offset)
+                yield frozenset(group for group in groups if not group.is_settled_by(fixed))
+        for user in model.users.get(symbol, ()):
+            if Trait.INSTANCE in user.traits and (model, user) not in pending:
+                pending.append((model, user))
+            if isinstance(body := model.body(user.number), Body):
+                uses = (node.parent or node for node in body.nodes if node.symbol is symbol)
+                names = (variation.rests_on(body, use.start, use.end) for use in uses)
+                yield from (variation.groups_behind(each, fixed) for each in names)
+
+
+def _discarded(function: Function) -> Iterator[Doubt]:
+    """The branches of `if constexpr` that no instantiation here takes, though a flag's may."""
+    variation, bodies = variation_of(function.program), instances_of(function).all
+    if "constexpr" not in function.names_used or variation.overridable.isdisjoint(
+        function.program.macros
+    ):
+        return
+    for test in find(function.body, "if_statement"):
+        arms = (part(test, "consequence"), part(test, "alternative"))
+        for arm in filter(None, arms if test.children[1].type == "constexpr" else ()):
+            span = function.file.span(arm)
+            inside = (n for b in bodies for n in b.nodes if span.start <= n.start < span.end)
+            if all(node.op is Op.BLOCK for node in inside):
+                yield Doubt(span, frozenset(), variation.names_in(span))

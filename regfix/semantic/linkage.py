@@ -1,0 +1,326 @@
+"""Which code can use a function or a variable, and whether all of that is in sight."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from regfix.errors import RegfixError
+from regfix.project.files import is_header
+from regfix.project.project import Project
+from regfix.project.unit import Unit
+from regfix.semantic.configurations import Group
+from regfix.semantic.function import Function, Role
+from regfix.semantic.kinds import Sort, Trait
+from regfix.semantic.model import Model
+from regfix.semantic.program import Program, per_program
+from regfix.semantic.tree import Symbol
+from regfix.semantic.unknown import Unknown
+from regfix.semantic.variation import variation_of
+from regfix.source.edit import Span
+from regfix.source.lexing import closing_bracket, lex
+from regfix.source.syntax import declared_function, enclosing
+
+ALL_HERE = '`launches = "all-here"` in regfix.toml would state that none does'
+_MAIN = re.compile(rb"\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
+_BODY = re.compile(rb"\s*(?:const\s*|noexcept\s*)*[{:]")
+_PASTING = re.compile(rb"(\w+)[ \t]*##[ \t]*(?=(\w+))")
+_BY_NAME = (
+    "hipModuleGetFunction", "cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel",
+    "dlsym",
+)  # fmt: skip
+# A name that more units than this can use is not followed.
+_MOST_UNITS = 32
+_LONGEST_CHAIN = 24
+
+
+def units_using(program: Program, symbol: Symbol) -> list[Program]:
+    """Its own, then those that may use it too. Raises `Unknown` if they cannot be listed."""
+    project, name = program.project, written_name(symbol)
+    path = symbol.path or program.unit.path
+    sharing = {path, *project.includers(path)}
+    naming = {*project.mentions(name), *_pasting(project, name)}
+    if Trait.INTERNAL in symbol.traits or Trait.LAMBDA in symbol.traits:
+        naming &= _with_includes(project, sharing)
+    using = [each for each in naming if each == path or not _only_declares(program, each, name)]
+    roots = [root for root in _roots(project, [path, *using]) if root != program.unit.path]
+    if has_main(program):
+        # Another program can only use this one's code by including it.
+        roots = [root for root in roots if root in sharing or not _defines_main(project, root)]
+    if len(roots) > _MOST_UNITS:
+        raise Unknown(f"more than {_MOST_UNITS} files can use `{name}`")
+    try:
+        return [
+            program,
+            *(program.sibling(unit) for root in roots for unit in _units(program, root)),
+        ]
+    except RegfixError as error:
+        raise Unknown(f"a file that may use `{name}` cannot be read ({error})") from error
+
+
+def units_defining(program: Program, symbol: Symbol) -> list[Program]:
+    """The other units that may, by their text."""
+    project = program.project
+    naming = project.mentions(symbol.name)
+    paths = [
+        each
+        for each in naming
+        if symbol.sort is not Sort.FUNCTION or _defines(project, each, symbol.name)
+    ]
+    roots = [root for root in _roots(project, paths) if root != program.unit.path]
+    roots = [root for root in roots if not (has_main(program) and _defines_main(project, root))]
+    try:
+        return [
+            program.sibling(unit) for root in roots[:_MOST_UNITS] for unit in _units(program, root)
+        ]
+    except RegfixError:
+        return []
+
+
+def written_name(symbol: Symbol) -> str:
+    """A word that stands in any file that uses it, or in one that such a file includes."""
+    if not symbol.traits & (Trait.UNNAMED | Trait.LAMBDA):
+        return symbol.name
+    scopes = [part for part in symbol.qualified.split("::")[:-1] if part.isidentifier()]
+    return scopes[-1] if scopes else "operator"
+
+
+def outside_use(program: Program, symbol: Symbol) -> Unknown | None:
+    """Why code that is not in the project may use it."""
+    project, name = program.project, written_name(symbol)
+    if project.settings.launches == "all-here" or Trait.LAMBDA in symbol.traits:
+        return None
+    if Trait.EXPORTED in symbol.traits:
+        return Unknown(f"`{name}` is exported, so other code may use it; {ALL_HERE}")
+    if loader := _loading_by_name(project, name):
+        return Unknown(f"{project.display(loader)} may look `{name}` up by its name; {ALL_HERE}")
+    path = symbol.path or program.unit.path
+    if Trait.INTERNAL in symbol.traits and _is_private(project, path):
+        return None
+    if not is_linked_to_main(program):
+        return Unknown(
+            f"the project holds no `main` for `{name}`, so other code may use it; {ALL_HERE}"
+        )
+    return None
+
+
+def may_be_instantiated_elsewhere(function: Function) -> bool:
+    """Of a template: whether code that is not in the project may include it."""
+    project = function.program.project
+    if project.settings.launches == "all-here" or _is_private(project, function.file.path):
+        return False
+    return not is_linked_to_main(function.program)
+
+
+def unread_use(
+    program: Program, model: Model, symbol: Symbol, decided: frozenset[Group]
+) -> Unknown | None:
+    """Why the unit may use it in text that no model resolves, given those of the `decided` groups."""
+    names = [symbol.name if Trait.UNNAMED not in symbol.traits else written_name(symbol)]
+    for name in names if Trait.LAMBDA not in symbol.traits else ():
+        if _may_paste(program, name):
+            return Unknown(
+                f"a macro in {program.project.display(program.unit.path)} may paste the name `{name}` together"
+            )
+        for path, offset in program.occurrences(name):
+            found = _unread_at(program, model, path, offset, name)
+            if found and not (isinstance(found.needs, frozenset) and found.needs <= decided):
+                return found
+            at = Span(path, offset, offset)
+            # A template that uses it may be instantiated by such text.
+            holders = (d for d in model.written if d.is_pattern and d.span.contains(at))
+            names += {_template_name(program, d.span, d.name) for d in holders} - set(names)
+    return None
+
+
+def is_used_elsewhere(function: Function) -> bool:
+    """Whether a file outside this unit may name this very function."""
+    program, project = function.program, function.program.project
+    foreign = set(project.mentions(function.name)) - set(program.paths)
+    if foreign and foreign & _with_includes(project, set(project.includers(function.file.path))):
+        return True
+    if "static" in function.specifiers or function.template:
+        return False
+    # With separate compilation another unit can call it, unless it has a namesake of its own.
+    units = (_with_includes(project, {path, *project.includers(path)}) for path in foreign)
+    return not all(any(_defines(project, path, function.name) for path in unit) for unit in units)
+
+
+@per_program
+def has_main(program: Program) -> bool:
+    """One under an `#if` is not in every build."""
+    variation = variation_of(program)
+    mains = (
+        (p, m)
+        for p in program.paths_naming("main")
+        for m in _MAIN.finditer(_code(program.project, p))
+    )
+    return any(not variation.branch_at(path, main.start()) for path, main in mains)
+
+
+@per_program
+def is_linked_to_main(start: Program) -> bool:
+    """Whether a chain of calls between files leads here from a `main`."""
+    project, reached = start.project, [start]
+    for program in reached:
+        if has_main(program):
+            return True
+        own = program.functions_in(program.unit.path)
+        names = {f.name for f in own if f.role is not Role.DEVICE and "static" not in f.specifiers}
+        naming = (
+            path
+            for name in sorted(names)
+            for path in project.mentions(name)
+            if not _defines(project, path, name)
+        )
+        # Those with a `main` first, since each step is a whole unit to read.
+        sources = sorted(
+            {p for p in naming if not is_header(p)},
+            key=lambda p: (not _defines_main(project, p), p),
+        )
+        for path in sources[: _LONGEST_CHAIN - len(reached)]:
+            try:
+                reached += {start.sibling(unit) for unit in _units(start, path)[:1]} - set(reached)
+            except RegfixError:
+                continue
+    return False
+
+
+def _unread_at(
+    program: Program, model: Model, path: Path, offset: int, name: str
+) -> Unknown | None:
+    variation, where = variation_of(program), program.where(path, offset)
+    if variation.is_unread(model, path, offset):
+        if _is_declaration(program, path, offset):
+            return None
+        groups = variation.groups_around(path, offset)
+        return Unknown(f"another build may use `{name}` at {where}", needs=groups or None)
+    at = Span(path, offset, offset)
+    holder = (
+        next((d.span for d in model.written if d.span.contains(at)), None) if model.errors else None
+    )
+    for error in (error for error in model.errors if error.path == path):
+        is_near = program.where(path, error.offset) == where
+        if is_near or (holder and holder.start <= error.offset <= holder.end):
+            return Unknown(f"clang refuses {program.where(path, error.offset)}: {error.message}")
+    return None
+
+
+def _template_name(program: Program, definition: Span, name: str) -> str:
+    if name.isidentifier():
+        return name
+    function = program.function_at(program.file(definition.path), definition.end - 1)
+    return function.qualifiers[-1] if function and function.qualifiers else "operator"
+
+
+def _is_declaration(program: Program, path: Path, offset: int) -> bool:
+    """A prototype, or the name of a definition."""
+    name = program.file(path).root.descendant_for_byte_range(offset, offset + 1)
+    is_local = name is not None and enclosing(name, ("compound_statement", "ERROR")) is not None
+    return name is not None and not is_local and declared_function(name) is not None
+
+
+def _only_declares(program: Program, path: Path, name: str) -> bool:
+    uses = re.finditer(rb"\b%b\b" % re.escape(name.encode()), code := _code(program.project, path))
+    try:
+        return b"##" not in code and all(
+            _is_declaration(program, path, use.start()) for use in uses
+        )
+    except RegfixError:
+        return False
+
+
+def _units(like: Program, root: Path) -> list[Unit]:
+    """Plain C++ is read with the flags of the unit that it may be linked with."""
+    project = like.project
+    if units := [unit for unit in project.units(root) if unit.path == root]:
+        return units
+    headers = _with_includes(project, {root}) - {root}
+    return [replace(like.unit, path=root, headers=tuple(sorted(headers)), missing_headers=())]
+
+
+def _is_private(project: Project, path: Path) -> bool:
+    return not is_header(path) and not project.includers(path)
+
+
+def _roots(project: Project, paths: list[Path]) -> list[Path]:
+    """The files that a compiler would be given, to see these."""
+    found = {file for path in paths for file in (path, *project.includers(path))}
+    return sorted(file for file in found if not project.includers(file))
+
+
+def _with_includes(project: Project, paths: set[Path]) -> set[Path]:
+    found, pending = set(paths), list(paths)
+    while pending:
+        new = set(project.includes(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _loading_by_name(project: Project, name: str) -> Path | None:
+    """A string in C++ that a loader may be given, or a mention in Python or Fortran."""
+    word = re.escape(name.encode())
+    if any(map(project.mentions, _BY_NAME)):
+        quoted = re.compile(rb'"(?:_Z\w*\d)?%b(?:[A-Z]\w*|[a-z]+)?"' % word)
+        if found := [path for path in project.sources() if quoted.search(project.text(path))]:
+            return found[0]
+    named = re.compile(
+        rb"""["'.](?:_Z\w*\d)?%b(?:[A-Z]\w*)?\b|bind\s*\([^)]*\b%b\b""" % (word, word)
+    )
+    loaders = re.compile(rb"ctypes|cffi|cupy|pycuda|cuda\.|hip\b|(?i:iso_c_binding|bind\s*\()")
+    scripts = ((path, project.text(path)) for path in project.scripts())
+    return next(
+        (path for path, text in scripts if named.search(text) and loaders.search(text)), None
+    )
+
+
+def _pasting(project: Project, name: str) -> Iterator[Path]:
+    """The files with a macro that may put the name together."""
+    if _PASTING not in project.derived:
+        found = ((path, _PASTING.findall(project.text(path))) for path in project.sources())
+        project.derived[_PASTING] = {path: halves for path, halves in found if halves}
+    word = name.encode()
+    for path, halves in project.derived[_PASTING].items():
+        if any(word.startswith(first) or word.endswith(last) for first, last in halves):
+            yield path
+
+
+def _may_paste(program: Program, name: str) -> bool:
+    """In text that clang skipped. What it read, it has resolved."""
+    variation, macros = variation_of(program), program.macros
+    pasting = {
+        n
+        for n in macros
+        if any(_fits(m.body, m.parameters or (), name) for m in macros.definitions(n))
+    }
+    uses = (place for macro in sorted(pasting) for place in program.occurrences(macro))
+    for path, offset in uses:
+        code = _code(program.project, path)
+        given = variation.names_in(Span(path, offset, closing_bracket(code, offset) or offset))
+        if variation.branch_at(path, offset) and any(word in name for word in given):
+            return True
+    return False
+
+
+def _fits(body: bytes, parameters: tuple[str, ...], name: str) -> bool:
+    for chain in re.findall(r"\w+(?:\s*##\s*\w+)+", body.decode("latin-1")):
+        pieces = (piece.strip() for piece in chain.split("##"))
+        if re.fullmatch("".join(r"\w*" if each in parameters else each for each in pieces), name):
+            return True
+    return False
+
+
+def _code(project: Project, path: Path) -> bytes:
+    return lex(project.text(path)).code
+
+
+def _defines_main(project: Project, path: Path) -> bool:
+    return b"main" in project.text(path) and bool(_MAIN.search(_code(project, path)))
+
+
+def _defines(project: Project, path: Path, name: str) -> bool:
+    code = _code(project, path)
+    heads = re.finditer(rb"\b%b\s*\(" % re.escape(name.encode()), code)
+    ends = (closing_bracket(code, head.end() - 1) for head in heads)
+    return any(end and _BODY.match(code, end) for end in ends)

@@ -1,0 +1,50 @@
+"""The other declarations of a function, which must change when its signature does."""
+
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from regfix.semantic.function import Function, per_function
+from regfix.semantic.instances import home_model
+from regfix.semantic.scopes import PARAMETERS
+from regfix.source.file import SourceFile
+from regfix.source.syntax import compact, declared_function, enclosing, field
+
+_OWNERS = ("declaration", "field_declaration", "template_instantiation", "function_definition")
+
+
+@dataclass(frozen=True)
+class Prototype:
+    file: SourceFile
+    # A declaration, or an explicit instantiation.
+    node: Node
+    declarator: Node
+
+    @property
+    def parameters(self) -> list[Node]:
+        listed = field(self.declarator, "parameters")
+        nodes = (
+            [node for node in listed.named_children if node.type in PARAMETERS] if listed else []
+        )
+        return [] if [compact(node) for node in nodes] == ["void"] else nodes
+
+    @property
+    def is_instantiation(self) -> bool:
+        return self.node.type == "template_instantiation"
+
+
+@per_function
+def prototypes_of(function: Function) -> list[Prototype]:
+    """In its own unit. One that clang did not read counts if it has as many parameters."""
+    program, declared = function.program, home_model(function).declarations
+    own = declared.get((function.file.path, (function.name_node or function.node).start_byte))
+    found = []
+    for path, offset in program.occurrences(function.name):
+        file = program.file(path)
+        name = file.root.descendant_for_byte_range(offset, offset + len(function.name))
+        declarator = declared_function(name) if name else None
+        owner = enclosing(declarator, _OWNERS) if declarator else None
+        is_ours = declared.get((path, offset), own) == own
+        if declarator and owner and owner.type != "function_definition" and is_ours:
+            found.append(Prototype(file, owner, declarator))
+    return [each for each in found if len(each.parameters) == len(function.parameter_nodes)]

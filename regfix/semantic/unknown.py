@@ -1,0 +1,33 @@
+"""The one way to say that a question has no answer, and the budget that ends long searches."""
+
+from collections.abc import Hashable
+
+from regfix.system.cancel import checkpoint
+
+_STEPS_BETWEEN_CHECKPOINTS = 512
+
+
+class Unknown(Exception):
+    """Returned in place of an answer, or raised to get out of an analysis."""
+
+    def __init__(self, reason: str, *, needs: Hashable = None) -> None:
+        super().__init__(reason)
+        # A clause that can follow "because".
+        self.reason = reason
+        # What a closer look would have to take in, if one could help.
+        self.needs = needs
+
+
+class Budget:
+    """Counted in steps, so that an answer does not depend on the machine."""
+
+    def __init__(self, steps: int, work: str) -> None:
+        self._left = steps
+        self._work = work
+
+    def spend(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise Unknown(f"{self._work} takes too many steps")
+        if not self._left % _STEPS_BETWEEN_CHECKPOINTS:
+            checkpoint()
