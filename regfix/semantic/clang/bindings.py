@@ -135,8 +135,12 @@ class Raw:
         def visit(cursor: Cursor, parent: Cursor, _: object) -> int:
             # An attribute has the identity of what it stands on.
             identity, kind = parent.identity, parent.kind
-            while len(path) > 1 and (path[-1].identity != identity or path[-1].kind != kind):
-                path.pop()
+            depth = len(path)
+            while depth and (path[depth - 1].identity != identity or path[depth - 1].kind != kind):
+                depth -= 1
+            # What initializes a capture is not visited, though its children are.
+            lambdas = (n for n in range(len(path), 0, -1) if path[n - 1].kind == K.LAMBDA_EXPR)
+            del path[depth or next(lambdas, 1) :]
             path[-1].children.append(raw := cls(cursor))
             path.append(raw)
             return _RECURSE if next(counter) < _MOST_CURSORS else _BREAK
