@@ -13,6 +13,7 @@ from regfix.semantic.types import Type
 from regfix.source.syntax import field, walk
 
 _API, _ROUNDING, _AXES = "cuda hip", "_rn _rz _ru _rd", "x y z"
+_GROUPS = "cooperative_groups:: cooperative_groups::__v1::"
 _MATH = [
     *names(library.MATH, "- f"),
     *names("""rsqrt rcbrt rhypot sinpi cospi sincospi erfinv erfcinv erfcx normcdf normcdfinv norm
@@ -39,11 +40,14 @@ _INTRINSICS = [
     *names("__ockl_get_", "group_id local_size num_groups global_size"),
 ]  # fmt: skip
 _BEHAVIOURS = library.BEHAVIOURS | table({
-    PLAIN: [*_MATH, *_INTRINSICS],
+    PLAIN: [*_MATH, *_INTRINSICS, *names(_GROUPS, "this_thread_block this_grid")],
     Behaviour(is_thread_index=True): [
         *names("__nvvm_read_ptx_sreg_tid_", _AXES), "__ockl_get_local_id", "__lane_id",
     ],
-    BARRIER: [*names("__syncthreads", "- _count _and _or"), "__builtin_amdgcn_s_barrier"],
+    BARRIER: [
+        *names("__syncthreads", "- _count _and _or"), "__builtin_amdgcn_s_barrier",
+        *names(_GROUPS, "- thread_block:: grid_group::", "sync"),
+    ],
     WARP: [
         *names("__shfl", "- _up _down _xor", "- _sync"), "__syncwarp", "__activemask",
         *names("__ballot __any __all __match_any __match_all", "- _sync"),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from regfix.semantic.kinds import INSTANCE_PREFIX
 from regfix.source.file import SourceFile
 from regfix.source.lexing import closing_bracket
 from regfix.source.macros import Macros
@@ -19,7 +20,7 @@ _SPECIFIERS = re.compile(rb"\b__(?:global|device|host|noinline)__|__launch_bound
 def references(file: SourceFile, macros: Macros) -> Iterator[bytes]:
     """For each, a declaration to put at the end of the unit."""
     for count, (offset, written) in enumerate(_instantiations(file, macros)):
-        name = b"regfix_instance_%d_%d" % (offset, count)
+        name = f"{INSTANCE_PREFIX}{offset}_{count}".encode()
         written = _SPECIFIERS.sub(b"", (macros.expansions(written) or [written])[0])
         if record := _CLASS.fullmatch(written.strip()):
             declared = b"%s *%s;" % (record[1], name)

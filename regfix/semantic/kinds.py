@@ -2,6 +2,9 @@
 
 from enum import IntEnum, IntFlag, auto
 
+# Of the variables that are added to a unit to make its explicit instantiations visible.
+INSTANCE_PREFIX = "regfix_instance_"
+
 
 class Op(IntEnum):
     """A kind of node, with its children. What is not listed here is OPAQUE."""

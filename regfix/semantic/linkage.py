@@ -195,6 +195,9 @@ def _unread_at(
             return None
         groups = variation.groups_around(path, offset)
         return Unknown(f"another build may use `{name}` at {where}", needs=groups or None)
+    if groups := variation.groups_expanding(path, offset):
+        if not _is_declaration(program, path, offset):
+            return Unknown(f"another build may use `{name}` otherwise at {where}", needs=groups)
     at = Span(path, offset, offset)
     holder = (
         next((d.span for d in model.written if d.span.contains(at)), None) if model.errors else None

@@ -14,7 +14,7 @@ from typing import Any
 from regfix.project.unit import Unit
 from regfix.semantic.clang import headers
 from regfix.semantic.clang.session import OUTLINE, Question, Session, code_stamps
-from regfix.semantic.kinds import Op, Sort, Storage, Trait
+from regfix.semantic.kinds import INSTANCE_PREFIX, Op, Sort, Storage, Trait
 from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import SCALARS, Kind, Layout, Record, Type
 from regfix.semantic.unknown import Unknown
@@ -121,7 +121,7 @@ class Model:
     def users(self) -> dict[Symbol, list[Symbol]]:
         found = defaultdict(list)
         for user, used in self.uses.items():
-            for symbol in used:
+            for symbol in used if not user.name.startswith(INSTANCE_PREFIX) else ():
                 found[symbol].append(user)
         return dict(found)
 

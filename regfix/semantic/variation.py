@@ -12,12 +12,12 @@ from pathlib import Path
 
 from regfix.semantic.configurations import Branch, Group, is_skipped, required_by
 from regfix.semantic.declared_names import declared_in, specialised_in
-from regfix.semantic.kinds import Op, Sort
+from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program, per_program
 from regfix.semantic.tree import Body, Node, Symbol
 from regfix.source.edit import Span
-from regfix.source.lexing import DIRECTIVE, identifiers, lex
+from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers, lex
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -29,6 +29,8 @@ _LIBRARY_CONSTANTS = frozenset(
 )
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
 _INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
+_COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
+_CALL = re.compile(rb"(\w+)\s*\(")
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
 
@@ -65,7 +67,7 @@ class Variation:
                     tested |= {n.decode() for n in re.findall(rb"defined[\s(]*(\w+)", directive[1])}
         definitions = self._macros.definitions
         given = {n for n in self._macros if any(macro.span is None for macro in definitions(n))}
-        optional = {n for n in tested if all(macro.conditional for macro in definitions(n))}
+        optional = {n for n in tested if n not in self._macros or any(m.conditional for m in definitions(n))}
         # Compilers' own names are tested too, and some of those are keywords.
         optional = {name for name in optional if not name.startswith("__")}
         return frozenset((given | optional) - _LIBRARY_CONSTANTS) | TARGET_MACROS
@@ -125,7 +127,9 @@ class Variation:
         while pending:
             current, is_ready = pending.pop()
             if is_ready:
-                names = frozenset().union(*map(self._in_text, current.text))
+                is_alone = Trait.PARAMETER in current.traits
+                texts = current.text if is_alone else map(self._with_specifiers, current.text)
+                names = frozenset().union(*map(self._in_text, texts))
                 names = names.union(*(known[each] for each in current.basis))
                 if current.sort is Sort.TYPE:
                     names |= {AS_TYPE + name for name in names & self.overridable}
@@ -146,6 +150,14 @@ class Variation:
         """Those that choose what these names are."""
         groups = (group for name in names for group in self._choosing.get(name, ()))
         return frozenset(group for group in groups if not group.is_settled_by(fixed))
+
+    def groups_expanding(self, path: Path, offset: int) -> frozenset[Group]:
+        """Those that choose the macros with which a statement leads up to a word."""
+        code = self._codes[path]
+        start = max(code.rfind(end, 0, offset) for end in (b";", b"{", b"}", b"#"))
+        word = re.compile(rb"\w*").match(code, offset)
+        names = self.names_in(Span(path, start + 1, word.end() if word else offset))
+        return self.groups_behind((n for n in names if n in self._macros), self.required_at(path, offset))
 
     def broken_names(self, model: Model) -> frozenset[str]:
         """What the declarations that clang refused would have declared."""
@@ -181,20 +193,31 @@ class Variation:
             return
         for start, end in _simple_parts(body.root):
             names = self.rests_on(body, start, end)
-            span, is_chosen = Span(path, start, end), self._may_choose_code(names)
+            is_chosen = self._may_choose_code(names)
             if (groups := self.groups_behind(names, fixed)) or is_chosen:
+                span = self._with_arguments(Span(path, start, end))
                 yield Doubt(span, frozenset() if is_chosen else groups, self.names_in(span))
+
+    def _with_arguments(self, span: Span) -> Span:
+        """To the end of each macro's use that starts in it."""
+        code = self._codes[span.path]
+        uses = _CALL.finditer(code, span.start, span.end + 1)
+        ends = (closing_bracket(code, use.end() - 1) for use in uses if use[1].decode() in self._macros)
+        return Span(span.path, span.start, max([span.end, *filter(None, ends)]))
 
     def _may_choose_code(self, names: frozenset[str]) -> bool:
         """Whether a flag's value may pick another specialisation."""
         return not (names.isdisjoint(self._specialised) or names.isdisjoint(self.overridable))
 
     def _in_text(self, span: Span) -> frozenset[str]:
+        return self.names_in(span) & self._watched
+
+    def _with_specifiers(self, span: Span) -> Span:
+        """In `T a, b;` the text of `b` starts at its name."""
         code, start = self._codes[span.path], span.start
-        # In `T a, b;` the text of `b` starts at its name.
         if code[max(start - 80, 0) : start].rstrip(b" \t\r\n*&").endswith(b","):
             start = max(code.rfind(end, 0, start) for end in (b";", b"{", b"}"))
-        return self.names_in(Span(span.path, max(start, 0), span.end)) & self._watched
+        return Span(span.path, max(start, 0), span.end)
 
     def _is_type(self, body: bytes, words: set[str]) -> bool:
         is_named = not self._macros.names_behind(identifiers(body)).isdisjoint(words)
@@ -281,15 +304,16 @@ def _widened(root: Node, span: Span) -> Span:
 
 
 def _simple_parts(root: Node) -> Iterable[tuple[int, int]]:
-    """The ranges of text between and inside blocks that hold no other statement."""
+    """The ranges of text between and inside statements that hold no other statement."""
     pending = [root]
     while pending:
         node = pending.pop()
-        if node.op in (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY) and node.children:
-            pending += node.children
-            # A macro may expand to nothing in this build.
-            ends = [node.start, *(at for n in node.children for at in (n.start, n.end)), node.end]
-            gaps = zip(ends[::2], ends[1::2], strict=True) if node.detail == "braces" else ()
-            yield from ((start + 1, end - 1) for start, end in gaps if end - start > 2)
-        else:
+        if node.op not in _COMPOUND:
             yield node.start, node.end
+            continue
+        pending += node.children
+        # A macro may expand to nothing in this build, or to its argument.
+        inner = (at for n in sorted(node.children, key=lambda n: n.start) for at in (n.start, n.end))
+        ends = [node.start + (node.detail == "braces"), *inner, node.end]
+        gaps = zip(ends[::2], ends[1::2], strict=True)
+        yield from ((start, end - 1) for start, end in gaps if end - start > 1)

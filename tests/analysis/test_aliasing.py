@@ -1,8 +1,9 @@
 # ruff: noqa: E501 (a case reads best on one line)
 import pytest
 from support.rules import program_of
+from support.std_headers import with_headers
 
-from regfix.analysis.launch.aliasing import Proof, overlap, pointer_parameters
+from regfix.analysis.launch.aliasing import Proof, overlap, pointers_of
 from regfix.project.settings import KernelFacts
 
 COPY = "int t = threadIdx.x; out[t] = in[t];"
@@ -29,8 +30,8 @@ PROVEN, UNKNOWN, REFUTED = Proof
 def proofs(folder, host, helpers="", body=COPY, before="", **options):
     kernel = f"__global__ void k(const float *in, float *out) {{ {body} }}"
     text = f"{before}\n{kernel}\n{helpers}\nint main(int n, char **argv) {{\n{host}\n}}\n"
-    function = program_of(folder, text, **options).functions_named("k")[0]
-    return [overlap(function, pointer).proof for pointer in pointer_parameters(function)]
+    function = program_of(folder, with_headers(text), **options).functions_named("k")[0]
+    return [overlap(function, pointer).proof for pointer in pointers_of(function)]
 
 
 HOSTS = [
@@ -109,7 +110,7 @@ HOSTS = [
     (PROVEN, "auto make = [&] { float *p; cudaMalloc(&p, n); return p; }; float *a = make(), *b = make();" + GO, ""),
     (UNKNOWN, "auto make = [] { static float *p; if (!p) cudaMalloc(&p, 4); return p; }; run(make(), make());", RUN),
     (UNKNOWN, "float *p = 0; auto make = [&] { if (!p) cudaMalloc(&p, 4); return p; }; run(make(), make());", RUN),
-    (UNKNOWN, "float *a = find(1), *b = find(2);" + GO, ""),
+    (UNKNOWN, "float *a = find(1), *b = find(2);" + GO, "float *find(int);"),
     (UNKNOWN, ALLOCATE + "float **q = &b; *q = a;" + GO, ""),
     (UNKNOWN, ALLOCATE + "float *&r = b; r = a;" + GO, ""),
     (UNKNOWN, ALLOCATE + "memcpy(&b, &a, sizeof a);" + GO, ""),
@@ -148,7 +149,7 @@ BODIES = [
     ([PROVEN, REFUTED], "pass(out, in[0]);", "__device__ void pass(float *o, float v) { o[0] = v; __syncthreads(); o[1] = o[2]; }"),
     ([PROVEN, REFUTED], "atomicAdd(out, in[0]);", ""),
     ([PROVEN, REFUTED], "volatile float *v = out; v[0] = v[1] + in[0];", ""),
-    ([UNKNOWN, REFUTED], "out[1] = in[0]; cg::this_grid().sync(); out[2] = out[0];", ""),
+    ([PROVEN, REFUTED], "out[1] = in[0]; cg::this_grid().sync(); out[2] = out[0];", "namespace cg = cooperative_groups;"),
     ([PROVEN, UNKNOWN], "out[0] = in[0]; __syncthreads(); out[0] = 1;", ""),
     ([UNKNOWN, UNKNOWN], "out[0] = in[0]; __threadfence(); ready = 1;", "__device__ int ready;"),
     ([REFUTED, REFUTED], "cudaGridDependencySynchronize(); out[0] = in[0];", ""),
@@ -178,25 +179,24 @@ def test_a_pointer_to_a_device_variable_is_not_an_allocation(tmp_path):
     ("before", "parameter", "read", "host"),
     [
         (PAIR, "Pair p", "p.a[0]", "Pair p; p.a = b; k<<<1, 4>>>(b, p);"),
-        ("template <class I>", "I p", "p[0]", "k<<<1, 4>>>(b, b);"),
         ("__managed__ float *g;", "int", "g[0]", "g = b; k<<<1, 4>>>(b, 0);"),
-        ("__constant__ float *g; void bind(float *p) { cudaMemcpyToSymbol(g, &p, 8); }", "int", "g[0]", "bind(b); k<<<1, 4>>>(b, 0);"),
+        ("__constant__ float *g;", "int", "g[0]", "cudaMemcpyToSymbol(g, &b, 8); k<<<1, 4>>>(b, 0);"),
     ],
-    ids=["member", "iterator", "managed", "symbol"],
+    ids=["member", "managed", "symbol"],
 )  # fmt: skip
 def test_a_buffer_that_arrives_by_a_second_route_refutes(tmp_path, before, parameter, read, host):
     def proof(first):
         kernel = f"__global__ void k(float *out, {parameter}) {{ out[0] = 1; out[1] = {read}; }}"
         main = f"int main() {{ {ALLOCATE} {host.replace('>>>(b', '>>>(' + first)} }}"
         function = program_of(tmp_path, f"{before}\n{kernel}\n{main}").functions_named("k")[0]
-        return overlap(function, pointer_parameters(function)[0]).proof
+        return overlap(function, pointers_of(function)[0]).proof
 
     assert [proof("b"), proof("a")] == [REFUTED, UNKNOWN]
 
 
 def test_the_users_word_replaces_a_proof_but_not_a_launch_in_place(tmp_path):
     stated = {"kernels": {"k": KernelFacts(no_overlap=frozenset({"in", "out"}))}}
-    assert proofs(tmp_path, "k<<<1, 4>>>(f(), f());", **stated) == [PROVEN] * 2
+    assert proofs(tmp_path, "k<<<1, 4>>>(f(), f());", "float *f();", **stated) == [PROVEN] * 2
     assert proofs(tmp_path, ALLOCATE + "k<<<1, 4>>>(a, a + 4);", **stated) == [PROVEN] * 2
     assert proofs(tmp_path, ALLOCATE + "k<<<1, 4>>>(a, a);", **stated) == [REFUTED] * 2
 

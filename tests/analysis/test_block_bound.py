@@ -1,17 +1,20 @@
 # ruff: noqa: E501 (a case reads best on one line)
 import pytest
 from support.rules import program_of
+from support.std_headers import with_headers
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
-from regfix.analysis.launch.shape import launch_shape
+from regfix.analysis.launch.shape import block_sizes, largest_grid
 from regfix.project.settings import KernelFacts
 
 KERNEL = "__global__ void k(int *p) { p[threadIdx.x] = 1; }"
+NEWLINE = "\n"
 LAUNCH = "k<<<1, 64>>>(p);"
 
 
 def source(body, before="", after="", kernel=KERNEL):
-    return f"{before}\n{kernel}\n{after}\nint main(int argc, char **argv) {{\nint *p;\n{body}\n}}\n"
+    main = f"int main(int argc, char **argv) {{\nint *p;\n{body}\n}}"
+    return with_headers(f"int f(int = 0); {before and NEWLINE + before}\n{kernel}\n{after}\n{main}\n")
 
 
 def kernel_of(folder, text, **options):
@@ -26,6 +29,7 @@ def outcome(folder, text, **options):
 
 OVERRIDABLE = "#ifndef B\n#define B 64\n#endif"
 TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] = N; }"
+METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
     ("64", source(LAUNCH)),
@@ -44,9 +48,9 @@ PROVEN = [
     ("256", source("const int n = 256; k<<<1, n>>>(p);", "const int n = 32;")),
     ("512", source("enum { N = 512 }; k<<<1, N>>>(p);", "const int N = 64;")),
     ("512", source("int t = 64; try { t = 512; f(); t = 32; } catch (...) {} k<<<1, t>>>(p);")),
-    ("512", source(LAUNCH + "k<<<1, 512>>>(p\n#ifdef A\n, q\n#endif\n);", kernel="__global__ void k(int *p\n#ifdef A\n, int *q\n#endif\n) {}")),
+    ("512", source(LAUNCH + "k<<<1, 512>>>(p\n#ifdef A\n, p\n#endif\n);", kernel="__global__ void k(int *p\n#ifdef A\n, int *q = 0\n#endif\n) {}")),
     ("cfg::N", source("k<<<1, cfg::N>>>(p);", "namespace cfg { enum { N = 32 }; }")),
-    ("64", source("using namespace cfg; k<<<1, N>>>(p);", "namespace cfg { const int N = 64; }")),
+    ("cfg::N", source("using namespace cfg; k<<<1, N>>>(p);", "namespace cfg { const int N = 64; }")),
     ("256", source("dim3 b; b.x = 256; k<<<1, b>>>(p); b.x = 16; b.y = 8; k<<<1, b>>>(p);")),
     ("512", source("dim3 b(64); for (;;) { k<<<1, b>>>(p); b.y = 8; }")),
     ("128", source("int t = 512; t = 64; if (argc) t = 128; k<<<1, t>>>(p);")),
@@ -61,7 +65,7 @@ PROVEN = [
     ("256", source("k<<<1, MIN(argc, 256)>>>(p);", "#define MIN(a, b) ((a) < (b) ? (a) : (b))")),
     ("256", source("int t = atoi(argv[1]); if (t > 256) t = 256; k<<<1, t>>>(p);")),
     ("256", source("k<<<1, argc > 2 ? 256 : 32>>>(p);")),
-    ("256", source("k<<<1, 256 / sizeof(Cell)>>>(p);")),
+    ("256", source("k<<<1, 256 / sizeof(Cell)>>>(p);", "using Cell = char;")),
     ("512", source("for (int t = 32; t <= 512; t *= 2) k<<<1, t>>>(p);")),
     ("512", source("int sizes[] = {64, 512}; k<<<1, sizes[argc]>>>(p);")),
     ("512", source("for (int t : {64, 512}) k<<<1, t>>>(p);")),
@@ -80,11 +84,11 @@ PROVEN = [
     ("512", source(LAUNCH + "GO(k,);", "#define GO(a, b) a##b<<<1, 512>>>(p)")),
     ("512", source(LAUNCH + "auto f = k; f<<<1, 512>>>(p);")),
     ("512", source("run(k, 512, p);", "template <class F, class... A> void run(F f, int t, A... a) { f<<<1, t>>>(a...); }")),
-    ("64", source(LAUNCH + "cudaFuncSetAttribute(k, a, 1); cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, k, 9, 0);")),
+    ("64", source(LAUNCH + "cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 1); cudaOccupancyMaxActiveBlocksPerMultiprocessor(&argc, k, 9, 0);")),
     ("64", source(LAUNCH + 'puts("k"); for (int k = 0; k < 3; ++k) f(k);', "__global__ void k(int *);")),
     ("N", source("k<int, 64><<<1, 64>>>(p); k<int, 8><<<1, 8>>>(p);", kernel=TEMPLATE)),
     ("N", source("run<8>(p);", "", "template <int B> void run(int *p) { k<int, B><<<1, B>>>(p); }", TEMPLATE)),
-    ("N", source("constexpr int b = sizeof(Cell); k<int, b><<<1, b>>>(p);", kernel=TEMPLATE)),
+    ("N", source("constexpr int b = sizeof(Cell); k<int, b><<<1, b>>>(p);", "using Cell = double;", kernel=TEMPLATE)),
     ("512", source("k<int, 64><<<1, 64>>>(p); k<int, 8><<<1, 512>>>(p);", kernel=TEMPLATE)),
     ("128", source("run<8>(p); run<128>(p);", "", "template <int B> void run(int *p) { k<<<1, B>>>(p); }")),
     ("64", source("k<int, 2><<<1, 64>>>(p);", "", "template __global__ void k<int, 2>(int *);", TEMPLATE)),
@@ -99,52 +103,51 @@ PROVEN = [
     ("64", source("k<<<1, t>>>(p);", "int base = 64;\nconst int t = base;")),
     ("64", source("k<<<1, (int)Size::some>>>(p);", "enum class Size { some = 64 };")),
     ("64", source("", "class C { static const int n = 64; void go(); };", "void C::go() { k<<<1, C::n>>>(0); }")),
+    ("64", source("k<<<1, B>>>(p);", "#ifdef A\n#define B dim3(8, 8)\n#else\n#define B 8\n#endif")),
+    ("512", source("run({1, 512});", METHODS, "void run(C c) { k<<<1, c.t>>>(0); }")),
+    ("512", source("C c = big(); k<<<1, c.t>>>(p);", METHODS, "C big() { return {1, 512}; }")),
+    ("512", source("int t = 32; int &r = t; r = 512; k<<<1, t>>>(p);")),
+    ("512", source("int t = 32; int *q = &t; *q = 512; k<<<1, t>>>(p);")),
+    ("512", source("int t = 32, u = 0; (argc ? t : u) = 512; k<<<1, t>>>(p);")),
+    ("512", source("int t = 32; Ref r{t}; r.t = 512; k<<<1, t>>>(p);", "struct Ref { int &t; };")),
+    ("512", source("int s[] = {32}; for (int &t : s) t = 512; k<<<1, s[0]>>>(p);")),
+    ("512", source("int t = 32; auto tune = [](int &n) { n = 512; }; tune(t); k<<<1, t>>>(p);")),
+    ("512", source("for (int t = 32; t <= 256; t *= 2) { t *= 2; k<<<1, t>>>(p); }")),
+    ("40", source("k<<<1, 256 / N>>>(p);", "#define N 8 + 8")),
+    ("512", source("run(p, 8); run(p,\n#if A\n512\n#else\n64\n#endif\n);", "", "void run(int *p, int t) { k<<<1, t>>>(p); }")),
+    ("64", source(LAUNCH + "void (*f)(int *) = k; f<<<1, 32>>>(p);")),
+    ("512", source(LAUNCH + "K<<<1, 512>>>(p);", "#ifdef A\n#define K k\n#else\n#define K j\n#endif", "__global__ void j(int *) {}")),
+    ("512", source(LAUNCH + "CAT(k, V)<<<1, 512>>>(p);", "#define C(a, b) a##b\n#define CAT(a, b) C(a, b)\n#define V")),
 ]  # fmt: skip
 
-METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 UNPROVEN = [
     ("constant", source("k<<<1, B>>>(p);", "#ifdef A\n#define B f(1)\n#else\n#define B 64\n#endif")),
-    ("not known", source("k<<<1, B>>>(p);", "#ifdef A\n#define B dim3(8, 8)\n#else\n#define B 8\n#endif")),
     ("not known", source("std::map<int, int> s{{64, 512}}; k<<<1, s[64]>>>(p);")),
-    ("not known", source("run({1, 512});", METHODS, "void run(C c) { k<<<1, c.t>>>(0); }")),
-    ("not known", source("C c = big(); k<<<1, c.t>>>(p);", METHODS, "C big() { return {1, 512}; }")),
     ("not known", source("std::vector<C> v = {{1, 512}}; k<<<1, v[0].t>>>(p);", METHODS)),
     ("atoi", source("int t = 32; if (argc > 1) t = atoi(argv[1]); k<<<1, t>>>(p);")),
     ("changed", source('int t = 32; scanf("%d", &t); k<<<1, t>>>(p);')),
     ("changed", source("int t = 32; std::cin >> t; k<<<1, t>>>(p);")),
-    ("changed", source("int t = 32; int &r = t; r = 512; k<<<1, t>>>(p);")),
-    ("changed", source("int t = 32; int *q = &t; *q = 512; k<<<1, t>>>(p);")),
-    ("changed", source("int t = 32, u = 0; (argc ? t : u) = 512; k<<<1, t>>>(p);")),
-    ("changed", source('int t = 32; options.add("-t", t); k<<<1, t>>>(p);')),
-    ("changed", source("int t = 32, u; std::tie(t, u) = f(); k<<<1, t>>>(p);")),
-    ("changed", source("int t = 32; Tuner tuner(t); k<<<1, t>>>(p);")),
-    ("changed", source("int t = 32; Ref r{t}; r.t = 512; k<<<1, t>>>(p);", "struct Ref { int &t; };")),
+    ("changed", source('int t = 32; add("-t", t); k<<<1, t>>>(p);', "template <class T> void add(const char *, T &&);")),
+    ("`f()`", source("int t = 32, u; std::tie(t, u) = std::pair(f(), 1); k<<<1, t>>>(p);")),
+    ("changed", source("int t = 32; Tuner tuner(t); k<<<1, t>>>(p);", "struct Tuner { Tuner(int &); };")),
     ("changed", source("int t = 32, g; cudaOccupancyMaxPotentialBlockSize(&g, &t, k); k<<<g, t>>>(p);")),
-    ("changed", source("int s[] = {32}; for (int &t : s) t = 512; k<<<1, s[0]>>>(p);")),
     ("changed", source("int t = 32; tune(t); k<<<1, t>>>(p);", "void tune(int &);")),
     ("changed", source("int t = 32; tune(t); k<<<1, t>>>(p);", "using R = int &; void tune(R);")),
-    ("changed", source("int t = 32; auto tune = [](int &n) { n = 512; }; tune(t); k<<<1, t>>>(p);")),
     ("changed", source("int t = 32; while (t < argc) t *= 2; k<<<1, t>>>(p);")),
     ("changed", source("int t = 32; for (; t <= 512; t *= 2) f(); k<<<1, t>>>(p);")),
-    ("changed", source("for (int t = 32; t <= 256; t *= 2) { t *= 2; k<<<1, t>>>(p); }")),
-    ("atoi", source("int t = atoi(argv[1]); if (t > 256) t = 256; for (;;) { k<<<1, t>>>(p); t = atoi(s); }")),
+    ("atoi", source("int t = atoi(argv[1]); if (t > 256) t = 256; for (;;) { k<<<1, t>>>(p); t = atoi(argv[2]); }")),
     ("constant", source("k<<<1, std::max(argc, 64)>>>(p);").replace("argc, 64", "f(), 64")),
     ("callers", source("k<<<1, argc < 256 ? 256 : argc>>>(p);")),
-    ("constant", source("k<<<1, prop.maxThreadsPerBlock>>>(p);")),
-    ("parentheses", source("k<<<1, 256 / N>>>(p);", "#define N 8 + 8")),
+    ("changed", source("cudaDeviceProp prop; cudaGetDeviceProperties(&prop, 0); k<<<1, prop.maxThreadsPerBlock>>>(p);")),
     ("cannot be named", source("k<<<1, B>>>(p);", "", OVERRIDABLE)),
     ("cannot be named", source("k<<<1, B>>>(p);", OVERRIDABLE, "#undef B\n#define B 8")),
-    ("cannot be named", source("\n#ifdef A\nk<<<1, B>>>(p);\n#endif", "#ifdef A\n#define B 64\n#endif")),
+    ("can be named", source("\n#ifdef A\nk<<<1, B>>>(p);\n#endif", "#ifdef A\n#define B 64\n#endif")),
     ("plain integer", source("double s = 5; int t = s / 2 * 128; k<<<1, t>>>(p);")),
-    ("plain bytes", source("C c; MPI_Bcast(&c, 4, B, 0, w); k<<<1, c.t>>>(p);", "struct C { int t; C() : t(64) {} };")),
-    ("kernel.cu", source("run(p, 8); run(p,\n#if A\n512\n#else\n64\n#endif\n);", "", "void run(int *p, int t) { k<<<1, t>>>(p); }")),
-    ("lambda", source(LAUNCH, "int t = 64;", "auto go = [](int *p, int t) { k<<<1, t>>>(p); };")),
-    ("address", source(LAUNCH + "void (*f)(int *) = k; f<<<1, 32>>>(p);")),
+    ("changed", source("C c; broadcast(&c, 4); k<<<1, c.t>>>(p);", "void broadcast(void *, int); struct C { int t; C() : t(64) {} };")),
+    ("before `main`", source(LAUNCH, "int t = 64;", "auto go = [](int *p, int t) { k<<<1, t>>>(p); };")),
     ("address", source(LAUNCH, "", "void (*table[])(int *) = {k};")),
-    ("address", source(LAUNCH + "node.func = (void *)k;")),
-    ("address", source("run(p, 64); keep(run);", "", "void run(int *p, int t) { k<<<1, t>>>(p); }")),
-    ("may stand for", source(LAUNCH + "K<<<1, 512>>>(p);", "#ifdef A\n#define K k\n#else\n#define K j\n#endif")),
-    ("paste", source(LAUNCH + "CAT(k, V)<<<1, 512>>>(p);", "#define C(a, b) a##b\n#define CAT(a, b) C(a, b)\n#define V")),
+    ("address", source(LAUNCH + "cudaKernelNodeParams node; node.func = (void *)k; add(&node);", "void add(void *);")),
+    ("address", source("run(p, 64); keep(run);", "void keep(void (*)(int *, int));", "void run(int *p, int t) { k<<<1, t>>>(p); }")),
     ("by its name", source(LAUNCH + 'hipModuleGetFunction(&f, module, "_Z1kPi");')),
     ("not found", source(LAUNCH, '#include "absent.h"')),
     ("no launch", source("")),
@@ -163,6 +166,7 @@ def test_a_failed_proof_names_its_cause(tmp_path, cause, text):
     found = outcome(tmp_path, text)
     assert found.startswith("none: ")
     assert cause in found
+    assert "clang refuses" not in found
 
 
 def test_a_private_kernel_needs_no_main(tmp_path):
@@ -219,14 +223,14 @@ def test_a_stated_size_stands_in_for_a_proof_unless_a_launch_exceeds_it(tmp_path
     assert outcome(tmp_path, inner, block_size=128, kernels=facts) == "96"
 
 
-def test_the_shape_has_sizes_grid_and_shared_memory(tmp_path):
+def test_estimates_have_the_sizes_and_the_grid(tmp_path):
     body = "k<<<dim3(4, 5), 64, 128>>>(p); k<<<(100 + 31) / 32, 32>>>(p);"
-    shape = launch_shape(kernel_of(tmp_path, source(body)))
-    assert (shape.block_sizes, shape.grid_blocks, shape.dynamic_shared) == ({32, 64}, 20, True)
-    assert launch_shape(kernel_of(tmp_path, source("k<<<f(), 64>>>(p);"))).grid_blocks is None
+    kernel = kernel_of(tmp_path, source(body))
+    assert (block_sizes(kernel), largest_grid(kernel)) == ({32, 64}, 20)
+    assert largest_grid(kernel_of(tmp_path, source("k<<<f(), 64>>>(p);"))) is None
 
 
 def test_lines_survive_comments_macros_and_crlf(tmp_path):
     before = "/* one\ntwo */\n#define GO(t) \\\n  k<<<1, t>>>(p)"
     text = source("GO(\n64);\nGO(f());", before).replace("\n", "\r\n")
-    assert "kernel.cu:11 " in outcome(tmp_path, text)
+    assert "kernel.cu:12 " in outcome(tmp_path, text)

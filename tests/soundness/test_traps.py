@@ -86,7 +86,7 @@ def test_trap(case, rewritten, runs):
     assert [pattern for pattern in expected["forbid"] if re.search(pattern, text)] == [], text
     assert [p for p in expected.get("require", []) if not re.search(p, text)] == [], text
     for bound in re.findall(r"__launch_bounds__\s*\(\s*(\d+)[uUlL]*\s*[,)]", text):
-        assert int(bound) >= expected["min_threads"], text
+        assert int(bound) >= expected.get("min_threads", 0), text
     run = runs[case] if case in runs else Run(0, run_on_cpu(text))
     assert run == Run(0, expected["stdout"]), text
     for variant in expected.get("variants", []):

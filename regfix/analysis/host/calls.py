@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from regfix.analysis.host.expressions import CODE
 from regfix.analysis.host.memory import State, joined
 from regfix.analysis.host.places import CHANGED, Frame
 from regfix.analysis.host.statements import Statements
 from regfix.analysis.host.values import (
+    CODE,
     UNSET,
     Climb,
     Code,
@@ -299,6 +299,8 @@ class Calls(Statements):
             elif f"&{name}" in names or not names:
                 address = part_of(held, (f"&{name}",))
             else:
+                # Only a constant can be used without being captured.
+                self.escape(UNSET if symbol.type.const else held, self.opaque(node, CHANGED))
                 continue
             if symbol.type.reference:
                 holder = Pointer(

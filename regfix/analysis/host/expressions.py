@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from regfix.analysis.host.memory import joined
+from regfix.analysis.host.nameable import is_whole_macro
 from regfix.analysis.host.places import CHANGED, Places
 from regfix.analysis.host.values import (
+    CODE,
     UNSET,
     Climb,
     Code,
@@ -21,14 +23,12 @@ from regfix.analysis.host.values import (
     identity,
 )
 from regfix.semantic.kinds import Op, Sort, Trait
-from regfix.semantic.macro_arguments import is_loose
 from regfix.semantic.queries import value_of
 from regfix.semantic.tree import Node, Symbol
 from regfix.semantic.types import Kind, Type, integer_range
 from regfix.semantic.unknown import Budget
 from regfix.semantic.variation import variation_of
 
-CODE: Path = ("code",)
 _WHOLE = (Kind.BOOL, Kind.INT, Kind.ENUM)
 _LONGEST_LIST = 64
 
@@ -206,51 +206,25 @@ class Expressions(Places):
         return self.read(address, node) if node.named.type.reference else address
 
     def _constant(self, node: Node) -> Value | None:
-        """A literal, or what a macro or a constant's name stands for. Arithmetic keeps the names."""
-        body, parent = self.frame.body, node.parent
+        """A literal, or what a macro or a constant's name stands for. Arithmetic keeps names."""
         if node.type.kind not in _WHOLE and not (node.op is Op.CONSTANT and node.value is not None):
             return None
-        site = self.site(node)
-        is_outermost = (
-            parent is None
-            or (parent.start, parent.end) != (node.start, node.end)
-            or parent.op is Op.CAST
-            or parent.op is Op.CONSTRUCT
-        )
-        is_macro = (
-            bool(body.span)
-            and is_outermost
-            and node.end - node.start < 80
-            and site.text in self.frame.program.macros
-        )
-        if (node.value is None and not is_macro) or (found := value_of(body, node)) is None:
+        body, site = self.frame.body, self.site(node)
+        is_macro, symbol = is_whole_macro(site), node.symbol if node.op is Op.NAME else None
+        found = value_of(body, node) if is_macro or node.value is not None else None
+        if found is None or not isinstance(found.amount, int):
             return None
-        is_local = node.op is Op.NAME and node.named.is_local
-        if not isinstance(found.amount, int) or (
-            is_local and not isinstance(self.variable(node.named, node), Opaque)
-        ):
+        if symbol and symbol.is_local and not isinstance(self.variable(symbol, node), Opaque):
             return None
-        if is_macro and parent and parent.op is Op.BINARY:
-            macros = self.frame.program.macros
-            is_macro = not any(
-                is_loose(m) for n in macros.names_behind([site.text]) for m in macros.definitions(n)
-            )
-        is_named = is_macro or (node.op is Op.NAME and not is_local and not node.named.is_library)
-        made = Constant(site, found.amount, is_named=is_named)
+        outer = symbol if symbol and not (symbol.is_local or symbol.is_library) else None
+        made = Constant(site, found.amount, is_named=is_macro or outer is not None)
         if self.is_as_built or site.text.isdigit():
             return made
         variation = variation_of(self.frame.program)
-        made.is_open = not variation.rests_on(body, node.start, node.end).isdisjoint(
-            variation.overridable
-        )
-        if (
-            made.is_open
-            and node.op is Op.NAME
-            and not is_macro
-            and node.named.sort is Sort.VARIABLE
-            and not is_local
-        ):
-            made.definition = self.read(self.static(node.named, node), node)
+        basis = variation.rests_on(body, node.start, node.end)
+        made.is_open = not basis.isdisjoint(variation.overridable)
+        if made.is_open and outer and outer.sort is Sort.VARIABLE and not is_macro:
+            made.definition = self.read(self.static(outer, node), node)
         if self.frame.is_open and not is_macro and not made.is_open:
             made.is_open, made.is_named, made.needs = True, False, self.input(node).needs
         return made

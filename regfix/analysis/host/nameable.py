@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from regfix.analysis.host.terms import Term
-from regfix.analysis.host.values import Constant
+from regfix.analysis.host.values import Constant, Site
 from regfix.semantic.declared_names import declared_in
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.kinds import Op, Sort, Trait
@@ -20,7 +20,25 @@ _INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
 _PASS_MACROS = re.compile(
     r"__(?:CUDA_ARCH|HIP_DEVICE_COMPILE|SYCL_DEVICE_ONLY|AMDGCN|NVPTX|gfx|GFX|HIP_ARCH)"
 )
-_MOST_UNITS = 32
+_ARGUMENTS = re.compile(rb"(?<=\w)\((?:[^()]|\([^()]*\))*\)")
+_SEPARATES = re.compile(rb"[,;{}]")
+_MOST_UNITS, _LONGEST_NAME = 32, 80
+
+
+def is_whole_macro(site: Site) -> bool:
+    """Whether the expression is all that a macro at its place expands to."""
+    node, macros = site.node, site.program.macros
+    if node.end - node.start > _LONGEST_NAME or site.text not in macros:
+        return False
+    parent = node.parent
+    while parent and (parent.start, parent.end) == (node.start, node.end):
+        if parent.op not in (Op.CAST, Op.CONSTRUCT) or parent.detail:
+            return False
+        parent = parent.parent
+    behind = [m for name in macros.names_behind([site.text]) for m in macros.definitions(name)]
+    if any(_SEPARATES.search(_ARGUMENTS.sub(b"", macro.body)) for macro in behind):
+        return False
+    return not (parent and parent.op is Op.BINARY and any(map(is_loose, behind)))
 
 
 def named_term(kernel: Function, constant: Constant) -> Term | None:

@@ -211,14 +211,9 @@ class Places(ABC):
                 self._write_at(element, chosen(Gate(), value, self.read(element, at)), at, declared)
             if not elements:
                 self.escape(value, self._unknown_memory(address, at))
-        elif (
-            declared
-            and declared.record
-            and not declared.record.is_library
-            and declared.record.layout.fields
-        ):
+        elif members := _members(declared):
             # It may be the base of an object that has more members.
-            for name, _ in declared.record.layout.fields:
+            for name in members:
                 self.state.write(target, (*path, name), part_of(value, (name,)))
         else:
             self.state.write(target, path, value)
@@ -265,3 +260,10 @@ def _computed(sign: str, amounts: list[int | None], at: Node) -> int | None:
     else:
         result = numbers.unary(sign, *given) if len(given) == 1 else numbers.binary(sign, *given)
     return int(result.amount) if result else None
+
+
+def _members(declared: Type | None) -> list[str]:
+    """Of one of the project's classes. A closure's have no names."""
+    record = declared.record if declared else None
+    names = [name for name, _ in record.layout.fields] if record and not record.is_library else []
+    return [] if any(name.endswith("::") for name in names) else names

@@ -1,7 +1,6 @@
 """What the runtime's functions do in a run: allocate, copy and launch."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from regfix.analysis.host.calls import Calls, Orders
 from regfix.analysis.host.places import CHANGED
@@ -18,14 +17,17 @@ from regfix.analysis.host.values import (
     Site,
     Value,
     descendants,
+    needs_of,
     part_of,
 )
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.program import Program
+from regfix.semantic.programming_model import LaunchPart
 from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import Type
 
 _AXES = ("dim3::x", "dim3::y", "dim3::z")
+_MAY_ASK = "other code may ask for local memory at {where}"
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,19 @@ class Launch:
     is_cooperative: bool = False
 
 
+@dataclass
+class _Submission:
+    """What one command group has asked for."""
+
+    loops_around: int
+    local_memory: dict[object, tuple[tuple[Value, ...], int]] = field(default_factory=dict)
+
+
 class Run(Calls):
     def __init__(self, orders: Orders, program: Program, root: Body) -> None:
         super().__init__(orders, program, root)
         self.asks_occupancy = False
-        self._local_memory: dict[Object, dict[object, tuple[tuple[Value, ...], int]]] = defaultdict(
-            dict
-        )
+        self._submissions: dict[Object, _Submission] = {}
 
     @property
     def launches(self) -> list[Launch]:
@@ -149,31 +157,27 @@ class Run(Calls):
         return self.opaque(node)
 
     def _owns_allocation(self, node: Node, given: list[Value]) -> Value:
-        """Not one that is made from another of its kind, or with properties that may lend it memory."""
-        own = node.type.record and node.type.record.name
-        classes = (
-            each.type.record for each in node.children if each.type.record and each.start < each.end
-        )
-        is_lent = any(each.name == own or "property_list" in each.name for each in classes)
-        for value in given[1:]:
-            self.escape(self.read(value, node) if is_lent else UNSET, self.opaque(node, CHANGED))
-        if is_lent:
-            self.escape(given[1], self.opaque(node, CHANGED))
-        for value in (
-            each for each in given[1:] if isinstance(each, Pointer) and each.path[-1:] == (0,)
-        ):
-            self.escape(value, self.opaque(node, CHANGED))
+        """Unless it is made from something that may lend it memory."""
+        language, cause = self.frame.program.language, self.opaque(node, CHANGED)
+        written = (c.type for c in node.children if c.op is not Op.CONSTRUCT or c.children)
+        is_lent = any(language.lends_memory(each) for each in written)
+        # Host data is written back when the buffer ends.
+        for parameter, value in zip(node.named.parameters, given[1:], strict=False):
+            if is_lent or language.launch_part(parameter) is not LaunchPart.PLAIN:
+                self.escape(value, cause)
         self.write(given[0], self.opaque(node) if is_lent else self.allocation(node), node)
         return UNSET
 
     def _shares_allocation(self, node: Node, given: list[Value]) -> Value | None:
         callee, is_made = node.named, node.op is Op.CONSTRUCT
+        if is_made and self.frame.program.language.is_local_memory(node.type):
+            return self._asks_local_memory(node, given)
         if len(given) <= is_made:
             return None
-        is_address = (Trait.METHOD in callee.traits and not is_made) or callee.parameters[
-            0
-        ].reference
-        found = self.read(given[is_made], node) if is_address else given[is_made]
+        is_own_object = Trait.METHOD in callee.traits and not is_made
+        found = given[is_made]
+        if is_own_object or callee.parameters[0].reference:
+            found = self.read(found, node)
         if callee.name == "operator[]":
             found = self.shifted(found, given[1], node)
         if is_made:
@@ -204,48 +208,34 @@ class Run(Calls):
         return temporary
 
     def _holds_arguments(self, node: Node, given: list[Value]) -> Value:
-        pairs = zip(node.named.parameters, given[1:], strict=False)
-        held = tuple(
-            self.read(value, node) if parameter.reference else value for parameter, value in pairs
-        )
+        held = tuple(value for _, value in self._written_arguments(node, given))
         is_copy = len(held) == 1 and node.children[0].type.unqualified == node.type.unqualified
         self.write(given[0], held[0] if is_copy else self.operation("holds", held, node), node)
         return UNSET
 
     def _asks_local_memory(self, node: Node, given: list[Value]) -> Value | None:
-        record, handles = (
-            node.type.record,
-            [
-                each
-                for each in given[1:]
-                if isinstance(each, Pointer) and each.target in self._local_memory
-            ],
-        )
-        if not record or len(handles) != 1 or not record.arguments[0].size:
+        """Where it declines, the handler escapes, and its launch's local memory is unknown."""
+        record = node.type.record
+        element = record.arguments[0].size if record and record.arguments else None
+        first, second = (*map(self._submission, given[1:3]), None, None)[:2]
+        written = self._written_arguments(node, given)
+        if not (submission := first or second) or not element or not written:
             return None
-        sizes = _held(given[1]) if given[1] is not handles[0] else ()
-        if self.doubt or self.loops_around > len(
-            self._local_memory[handles[0].target].get(None, ((), 0))[0]
-        ):
-            sizes = (self.doubt or self.opaque(node),)
-        self._local_memory[handles[0].target][self.frame.path, node] = (
-            sizes,
-            record.arguments[0].size,
-        )
+        counts = () if first else self._held(written[0][1], node)
+        if self.doubt or self.loops_around > submission.loops_around:
+            counts = (self.doubt or self.opaque(node),)
+        submission.local_memory[self.frame.path, node] = counts, element
         self.write(given[0], self.allocation(node), node)
         return UNSET
 
     def _submits(self, node: Node, given: list[Value]) -> Value | None:
-        handle = self.local(node, node)
-        self._local_memory[handle.target] = {None: ((UNSET,) * self.loops_around, 0)}
-        parameter, closure = (
-            node.named.parameters[1 - (Trait.METHOD in node.named.traits)],
-            given[1],
-        )
+        handler, closure = self.local(node, node), given[1]
+        self._submissions[handler.target] = _Submission(self.loops_around)
+        parameter = node.named.parameters[0 if Trait.METHOD in node.named.traits else 1]
         if not parameter.reference:
-            self.write(address := self.local(node.children[1], node), closure, node)
-            closure = address
-        return self.opaque(node) if self.call_object(node, closure, [handle]) else None
+            closure = self.local(node.children[1], node)
+            self.write(closure, given[1], node)
+        return self.opaque(node) if self.call_object(node, closure, [handler]) else None
 
     def _launches(self, node: Node, given: list[Value], *, is_cooperative: bool = False) -> Value:
         kernel = self.read(given[0], node) if node.named.parameters[0].reference else given[0]
@@ -262,78 +252,54 @@ class Run(Calls):
         return self._launches(node, given, is_cooperative=True)
 
     def _launches_object(self, node: Node, given: list[Value]) -> Value | None:
-        pairs = [*zip(node.named.parameters[::-1], given[::-1], node.children[::-1], strict=False)][
-            ::-1
-        ]
-        values = [
-            (child.type, self.read(v, node) if t.reference else v)
-            for t, v, child in pairs
-            if child.start < child.end
-        ]
-        if not values:
+        written = self._written_arguments(node, given)
+        if not written:
             return None
-        *rest, (kernel_type, kernel) = values
-        block, shared = (
-            None,
-            dict(self._local_memory.get(given[0].target, {}))
-            if isinstance(given[0], Pointer)
-            else {},
-        )
-        receiver = node.children[0].type.element or node.children[0].type
-        is_unseen = (
-            receiver.record
-            and receiver.record.name.endswith("handler")
-            and (
-                not shared
-                or (isinstance(given[0], Pointer) and self.escapes.cause_at(given[0].target, ()))
-            )
-        )
+        *rest, (kernel_type, kernel) = written
+        language, block = self.frame.program.language, None
         for type_, value in rest:
-            name = type_.record.name.rpartition("::")[2] if type_.record else ""
-            if name == "launch_config" and "nd_range" in type_.spelling:
-                name, value = "nd_range", _held(value)[0]
-            if name == "nd_range":
-                block = _held(_held(value)[:2][-1])
-            is_unseen = is_unseen or "reduction" in type_.spelling or "scratch" in type_.spelling
-        shared.pop(None, None)
-        sizes = (
-            (((self.opaque(node, "other code may ask for local memory at {where}"),), 1),)
-            if is_unseen
-            else tuple(shared.values())
-        )
-        self._record(
-            Launch(
-                self.site(node),
-                kernel,
-                kernel_type,
-                None,
-                block,
-                sizes,
-                (kernel,),
-                self.state.facts,
-            )
-        )
-        held = kernel.entries.values() if isinstance(kernel, Record) else ()
-        for value in (each for each in held if not isinstance(each, Code)):
-            self.escape(value, self.opaque(node, CHANGED))
+            part = language.launch_part(type_)
+            if part in (LaunchPart.GROUPS, LaunchPart.CONFIGURED_GROUPS):
+                groups = value if part is LaunchPart.GROUPS else self._held(value, node, 0)[0]
+                block = self._held(self._held(groups, node, 1)[0], node)
+        receiver = node.children[0].type
+        is_handler = language.launch_part(receiver.element or receiver) is LaunchPart.HANDLER
+        shared = self._local_memory(given[0], node) if is_handler else ()
+        if any(language.may_ask_local_memory(type_) for type_, _ in rest):
+            shared = (((self.opaque(node, _MAY_ASK),), 1),)
+        site, facts = self.site(node), self.state.facts
+        self._record(Launch(site, kernel, kernel_type, None, block, shared, (kernel,), facts))
+        for value in kernel.entries.values() if isinstance(kernel, Record) else ():
+            if not isinstance(value, Code):
+                self.escape(value, self.opaque(node, CHANGED))
         return self.opaque(node)
 
-
-def _held(value: Value) -> tuple[Value, ...]:
-    """The arguments that a range was made of. Of anything else, just that, which is no number."""
-    is_made = isinstance(value, Operation) and value.sign == "holds"
-    return (
-        value.operands
-        if isinstance(value, Operation) and is_made
-        else (
-            value if isinstance(value, Opaque) else Operation("offset", (value,), _site_of(value)),
+    def _written_arguments(self, node: Node, given: list[Value]) -> list[tuple[Type, Value]]:
+        """Their types and values, without `this` and the defaults."""
+        backwards = zip(
+            node.named.parameters[::-1], given[::-1], node.children[::-1], strict=False
         )
-    )
+        return [
+            (child.type, self.read(value, node) if parameter.reference else value)
+            for parameter, value, child in backwards
+            if child.start < child.end
+        ][::-1]
 
+    def _submission(self, handler: Value) -> _Submission | None:
+        return self._submissions.get(handler.target) if isinstance(handler, Pointer) else None
 
-def _site_of(value: Value) -> Site:
-    return next(
-        each.site
-        for each in descendants([value])
-        if isinstance(each, Opaque | Operation | Constant)
-    )
+    def _local_memory(self, handler: Value, at: Node) -> tuple[tuple[tuple[Value, ...], int], ...]:
+        submission = self._submission(handler)
+        unseen = self.read(handler, at)
+        if submission and not isinstance(unseen, Opaque):
+            return tuple(submission.local_memory.values())
+        return (((self.opaque(at, _MAY_ASK, needs_of(descendants([unseen]))),), 1),)
+
+    def _held(self, value: Value, at: Node, position: int | None = None) -> tuple[Value, ...]:
+        """What a range was made of, or one of those. Else a value that is no number."""
+        is_made = isinstance(value, Operation) and value.sign == "holds"
+        held = tuple(value.parts) if is_made else ()
+        if wanted := held if position is None else held[position : position + 1]:
+            return wanted
+        needs = needs_of(descendants([value]))
+        return (value if isinstance(value, Opaque) else self.opaque(at, needs=needs),)

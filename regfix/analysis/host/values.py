@@ -199,6 +199,8 @@ class Selection(Value):
 
 # A member's qualified name, an index, or an index that is no constant.
 Path = tuple[str | int | Value, ...]
+# Where a closure holds its lambda.
+CODE: Path = ("code",)
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ def _second_routes(
     }
     holders = [
         p
-        for p in kernel.parameters
+        for p in (symbols_of(kernel).captured if kernel.is_lambda else kernel.parameters)
         if p and p not in pointers and not rivals.isdisjoint((UNKNOWN, Region(Space.POINTEE, p)))
     ]
     for launch in launches.seen:

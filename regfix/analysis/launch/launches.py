@@ -3,9 +3,17 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from regfix.analysis.host.expressions import CODE
 from regfix.analysis.host.runtime import Launch, Run
-from regfix.analysis.host.values import Code, Site, Value, descendants, identity, needs_of, part_of
+from regfix.analysis.host.values import (
+    CODE,
+    Code,
+    Site,
+    Value,
+    descendants,
+    identity,
+    needs_of,
+    part_of,
+)
 from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts

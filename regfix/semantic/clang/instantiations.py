@@ -24,6 +24,7 @@ from regfix.semantic.clang.tables import (
     is_instance,
     type_arguments,
 )
+from regfix.semantic.kinds import INSTANCE_PREFIX
 
 _SCOPES = {K.NAMESPACE, K.LINKAGE_SPEC, K.UNEXPOSED_DECL, K.FRIEND_DECL, *RECORDS, *TEMPLATES}
 _SCOPES -= {K.FUNCTION_TEMPLATE}
@@ -94,7 +95,7 @@ class Definitions:
             elif cursor.kind == K.LAMBDA_EXPR:
                 methods = self._tables.parts(type_of(cursor)).methods
                 found += [method for method in methods if spelling(method) == "operator()"]
-        if user.kind == K.VAR_DECL and spelling(user).startswith("regfix_instance"):
+        if user.kind == K.VAR_DECL and spelling(user).startswith(INSTANCE_PREFIX):
             pointee = clang.getPointeeType(type_of(user))
             found += self._tables.parts(pointee).methods if pointee.kind == T.RECORD else []
         return list({each.declaration: each for each in found if not is_dependent(each)}.values())

@@ -15,6 +15,9 @@
 REGFIX_ON_HOST(min)
 REGFIX_ON_HOST(max)
 #undef REGFIX_ON_HOST
+// Clang ignores it in CUDA, which would leave the variable on the host.
+#undef __managed__
+#define __managed__ __attribute__((device))
 #ifndef __maxnreg__
 #define __maxnreg__(registers)
 #endif
