@@ -111,6 +111,8 @@ def _with_vendor_headers(request: Mapping[str, Any], files: Mapping[str, bytes])
 
 
 def _precompile(header: str, flags: Sequence[str], stored: Path) -> None:
+    # Else every unit would repeat the instantiations that the headers cause.
+    flags = [*flags, "-fpch-instantiate-templates"]
     unit = _parse(header, flags, {}, _INCOMPLETE | _FOR_SERIALIZATION | _KEEP_GOING)
     stored.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=stored.parent) as folder:
