@@ -19,7 +19,8 @@ def test_a_version_1_file_sets_every_option():
     assert settings.effort is Effort.THOROUGH
     assert settings.kernels == {"lbm::collide": KernelFacts(128, frozenset({"f_in", "f_out"}))}
     untouched = [f.name for f in fields(Settings) if getattr(settings, f.name) == f.default]
-    assert untouched == []
+    # It came after that file.
+    assert untouched == ["launches"]
 
 
 def test_a_file_from_a_windows_editor_reads_the_same(tmp_path):

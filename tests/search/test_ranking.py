@@ -30,7 +30,7 @@ class Edit:
 
 
 def new_results():
-    return Results(Kernel(None, Workload(256, 256), (measured(BEFORE, 256),), ()))
+    return Results(Kernel(None, lambda: Workload(256), (measured(BEFORE, 256),), ()))
 
 
 def record(results, edits, before=BEFORE, **figures):

@@ -8,7 +8,7 @@ from regfix.search.verdict import Verdict, Workload, judge
 from regfix.toolchains.signature import Signature, parse_signature
 
 PLAIN, MATH, BOUND = (Fix("", (), merit=merit) for merit in Merit)
-LARGE = Workload(256, 256)
+LARGE = Workload(256)
 
 
 def figures(registers, spill=0, scratch=None, code=1000, arch="gfx90a", block=256, **more):
@@ -101,14 +101,14 @@ def test_a_loss_on_one_target_makes_a_trade_and_is_named():
 
 @pytest.mark.parametrize(("blocks", "verdict"), [(415, "trade"), (416, "confirmed")])
 def test_a_launch_must_fill_the_gpu(blocks, verdict):
-    workload = Workload(256, 256, most_blocks=blocks)
+    workload = Workload(256, most_blocks=blocks)
     assert judge([(figures(104), figures(96))], [PLAIN], workload).verdict == verdict
 
 
 @pytest.mark.parametrize(("proven", "verdict"), [(None, "rejected"), (256, "trade")])
 def test_more_registers_must_not_break_an_unseen_launch(proven, verdict):
     pair = figures(60, scratch=400, arch="sm_90"), figures(90, arch="sm_90")
-    assert judge([pair], [PLAIN], Workload(256, proven)).verdict == verdict
+    assert judge([pair], [PLAIN], Workload(proven)).verdict == verdict
 
 
 @pytest.mark.parametrize(
