@@ -1,10 +1,11 @@
-"""How soon diagnostics follow an edit in an open file of 2,000 lines.
+"""How soon diagnostics follow an edit in an open file.
 
     python benchmarks/editor.py [FILE]
 
 It types into the real `regfix server`, and waits for the diagnostics of each keystroke. With no
-FILE it makes one of many kernels, each with a finding. The server's CPU time is shown too, since
-a busy machine stretches only the waiting. It exits with 1 if the median misses the goal.
+FILE it makes two: 2,000 lines of small kernels, and one kernel of 500 lines. The server's CPU time
+is shown too, since a busy machine stretches only the waiting. It exits with 1 if a median misses
+the goal.
 """
 
 import asyncio
@@ -22,7 +23,6 @@ from pygls.lsp.client import LanguageClient
 from regfix.server.checking import PAUSE_SECONDS
 
 GOAL_MS = 200
-LINES = 2000
 KEYSTROKES = 45
 PAUSES = 5
 
@@ -43,10 +43,9 @@ __device__ double clamped(double x, double least) { return x < least ? least : x
 """
 
 
-def generated() -> str:
-    steps = "".join(STEP.format(n=n) for n in range(25))
-    count = -(-LINES // KERNEL.format(n=0, steps=steps).count("\n"))
-    return START + "".join(KERNEL.format(n=n, steps=steps) for n in range(count))
+def generated(kernels: int, lines_each: int) -> str:
+    steps = "".join(STEP.format(n=n) for n in range(lines_each // STEP.count("\n")))
+    return START + "".join(KERNEL.format(n=n, steps=steps) for n in range(kernels))
 
 
 def cpu_seconds(pid: int) -> float:
@@ -114,11 +113,15 @@ async def type_into(path: Path, text: str) -> float:
 
 
 def main() -> None:
+    given = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else None
+    if given:
+        texts = [given.read_text(errors="replace")]
+    else:
+        texts = [generated(kernels=25, lines_each=75), generated(kernels=1, lines_each=500)]
     with tempfile.TemporaryDirectory() as folder:
-        given = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else None
-        text = given.read_text(errors="replace") if given else generated()
-        median = asyncio.run(type_into(given or Path(folder, "kernels.hip"), text))
-    sys.exit(median > GOAL_MS)
+        path = given or Path(folder, "kernels.hip")
+        medians = [asyncio.run(type_into(path, text)) for text in texts]
+    sys.exit(max(medians) > GOAL_MS)
 
 
 if __name__ == "__main__":

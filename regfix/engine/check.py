@@ -53,7 +53,7 @@ def check(
 
 
 def nominated(project: Project, path: Path, functions: Callable[[Span], bool]) -> list[Diagnostic]:
-    """What `check` is likely to find, by the syntax alone. Nothing is proven, so none has a patch."""
+    """What `check` is likely to find, by syntax alone. None is proven, so none has a patch."""
     unit = project.unit(path)
     if unit is None:
         return []

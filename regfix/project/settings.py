@@ -36,7 +36,7 @@ class Settings:
     accept_trades: bool = False
     verify: bool = True
     block_size: int | None = None
-    # "all-here" where no code outside the project launches its kernels or instantiates its templates.
+    # "all-here" where nothing outside the project launches its kernels or uses its templates.
     launches: str = "unknown"
     # SMs or CUs of the user's card, which decides whether a known grid fills it.
     multiprocessors: int | None = None

@@ -1,7 +1,8 @@
 """Diagnostics, in two passes.
 
-The quick pass shows what the rules nominate, by syntax alone, in the functions that an edit touched;
-what was found on other lines moves with the text. When the typing pauses, the full pass asks clang.
+The quick pass shows what the rules nominate, by syntax alone, in the functions that an edit
+touched; what was found on other lines moves with the text. When the typing pauses, the full pass
+asks clang.
 """
 
 import asyncio

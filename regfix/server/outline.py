@@ -6,7 +6,6 @@ from pathlib import Path
 
 from regfix.dialects import program_of
 from regfix.project.project import Project
-from regfix.semantic.function import Role
 from regfix.source.edit import Span
 
 
@@ -36,10 +35,10 @@ def outline(project: Project, path: Path) -> Outline:
         return Outline()
     seen: Counter[str] = Counter()
     kernels = []
-    for function in program_of(project, unit).functions_in(path):
-        if function.role in (Role.KERNEL, Role.KERNEL_BODY):
-            seen[function.name] += 1
-            key = f"{function.name}#{seen[function.name]}"
-            name_span = function.file.span(function.name_node or function.node.children[0])
-            kernels.append(Kernel(function.name, key, function.line, function.span, name_span))
+    program = program_of(project, unit)
+    for function in filter(program.language.is_kernel, program.functions_in(path)):
+        seen[function.name] += 1
+        key = f"{function.name}#{seen[function.name]}"
+        name_span = function.file.span(function.name_node or function.node.children[0])
+        kernels.append(Kernel(function.name, key, function.line, function.span, name_span))
     return Outline(tuple(kernels), unit.headers)

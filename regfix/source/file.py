@@ -101,14 +101,6 @@ def parse(path: Path, data: bytes, dialect: Dialect, macros: frozenset[BlankedMa
     return SourceFile(path, data, dialect, macros)
 
 
-def parse_fragment(text: bytes, dialect: Dialect) -> Node | None:
-    """The block that holds `text` as statements, such as a macro's expansion; None on an error."""
-    file = SourceFile(Path(), b"void f() {" + text + b"\n;}", dialect)
-    if file.root.has_error or file.root.named_child_count != 1:
-        return None
-    return file.root.named_children[0].child_by_field_name("body")
-
-
 def _tree(blanking: Blanking, parser: Parser) -> Node:
     """Parses again wherever a repair changes the text."""
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 from tree_sitter import Node
 
-from regfix.source.edit import Edit, Span
+from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 
 _INDENT = re.compile(rb"[ \t]*")
@@ -54,16 +54,6 @@ def whole_lines(file: SourceFile, statement: Node, last: Node | None = None) -> 
     while above := _comment_just_above(file, start):
         start = above
     return Span(file.path, start, end)
-
-
-def insert_before(file: SourceFile, statement: Node, *pieces: bytes | Span) -> Edit:
-    """Puts a new statement before one that stands in a block. It travels if that one is moved."""
-    start = file.start_of(statement)
-    gap = newline(file, start) + indent(file, start)
-    if not starts_line(file, start):
-        gap = b" "
-    whole = Span(file.path, start, statement.end_byte)
-    return Edit.replace(whole, *pieces, gap, whole)
 
 
 def _comment_across(file: SourceFile, offset: int) -> bool:

@@ -54,6 +54,7 @@ def test_a_kernel_in_a_header_is_patched(tmp_path, dialect, arch, language, sour
         "CMakeLists.txt": "cmake_minimum_required(VERSION 3.25)"
         + head
         + TARGET.format(source=source),
+        "regfix.toml": 'launches = "all-here"',
         "my include/app/cube.h": KERNEL,
         f"src/{source}": HIP * (dialect is Dialect.HIP) + MAIN,
     }

@@ -22,7 +22,7 @@ SIZED = HIP + "#define SIZE 64\n"
 
 
 def replacing(name, old, *new, **options):
-    @rule(name, "Replaces a word.")
+    @rule(name, "Replaces a word.", for_any_type=True)
     def find(function, context):
         data, span = function.file.data, function.file.span(function.body)
         start = data.find(old, span.start, span.end)
