@@ -29,13 +29,13 @@ from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
 from regfix.rewrite.context import has_scratch, wants_registers
 from regfix.rewrite.inlining import no_inline_edit
+from regfix.rewrite.math_calls import written_calls
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.call_graph import calls_to, reach
 from regfix.semantic.function import Function, Role
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import as_built
 from regfix.source.syntax import ancestors, callee_name, field, holds, text
-from regfix.source.syntax import find as find_nodes
 
 # In operations.
 _LIGHTEST, _HEAVY = 40, 300
@@ -62,14 +62,11 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 def _diagnostics(function: Function) -> Iterator[Finding]:
     """The first call of each kind."""
     pending = dict(_ADVICE)
-    for call in (
-        find_nodes(function.body, "call_expression") if function.names_used & pending.keys() else ()
-    ):
+    for call in written_calls(function, _ADVICE):
         inside = (each.symbol for _, root in as_built(function, call) for each in root.walk())
         known = (function.program.language.behaviour(each) for each in inside if each)
-        if callee_name(call) in pending and any(
-            each and Flag.SYNCHRONIZES in each.flags for each in known
-        ):
+        prints = any(each and Flag.SYNCHRONIZES in each.flags for each in known)
+        if prints and callee_name(call) in pending:
             yield Finding(function.file.span(call), pending.pop(callee_name(call)))
 
 

@@ -97,11 +97,8 @@ def _ends_as_float(function: Function, root: Node) -> bool:
     if found := receivers(function, root):
         return all(p and _plain_type(callee, p.identifier) == FLOAT for callee, p in found)
     library = math_function(function, holder) if holder else None
-    return (
-        library is not None
-        and library[1] not in _OVERLOADED
-        and _plain_type(function, holder) == FLOAT
-    )
+    has_one_type = library is not None and library[1] not in _OVERLOADED
+    return has_one_type and _plain_type(function, holder) == FLOAT
 
 
 def _plain_type(function: Function, node: Node | None) -> Type | None:

@@ -48,13 +48,7 @@ from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
-from regfix.source.syntax import (
-    arguments,
-    enclosing,
-    field,
-    operator,
-    text,
-)
+from regfix.source.syntax import arguments, enclosing, field, operator, text
 
 _SMALLEST_BYTES = 32
 _GRID_CONSTANT = b"__grid_constant__"
@@ -83,10 +77,8 @@ def _is_candidate(function: Function, parameter: Variable) -> bool:
     node, types = parameter.declaration, declared_types(function, parameter)
     if not has_kind(function, parameter, Kind.RECORD) or parameter.shape or "..." in text(node):
         return False
-    if any(
-        t.volatile or not (t.layout and t.layout.is_copied_bitwise) or t.layout.destructors
-        for t in types
-    ):
+    layouts = (None if each.volatile else each.layout for each in types)
+    if not all(each and each.is_copied_bitwise and not each.destructors for each in layouts):
         return False
     if _GRID_CONSTANT in function.file.code[function.file.start_of(node) : node.end_byte]:
         return False
@@ -140,26 +132,20 @@ def _can_be_const(function: Function, parameter: Variable) -> bool:
 
 def _can_be_reference(function: Function, position: int) -> bool:
     # Another overload could come to fit a call as well.
-    if len(function.program.functions_named(function.name)) > 1 or enclosing(
-        function.node, CLASSES
-    ):
+    is_overloaded = len(function.program.functions_named(function.name)) > 1
+    if is_overloaded or enclosing(function.node, CLASSES):
         return False
     if not function.name.isidentifier() or "__host__" in function.specifiers:
         return False
     calls, parameter = calls_to(function), function.parameters[position]
-    if (
-        calls is None
-        or is_used_elsewhere(function)
-        or not parameter
-        or escapes(function, parameter)
-    ):
+    if calls is None or is_used_elsewhere(function):
+        return False
+    if not parameter or escapes(function, parameter):
         return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
         return True
-    return all(
-        each.written and _is_out_of_reach(each.caller, each.written, position) for each in calls
-    )
+    return all(c.written and _is_out_of_reach(c.caller, c.written, position) for c in calls)
 
 
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
@@ -169,15 +155,10 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     while root and root.type == "field_expression" and "->" not in text(root):
         root = field(root, "argument")
     variable = symbols_of(caller).resolve(root)
-    if (
-        not variable
-        or variable.shape
-        or not is_private(caller, variable)
-        or escapes(caller, variable)
-    ):
+    if not variable or variable.shape or may_be_reference(caller, variable):
         return False
-    is_reference = may_be_reference(caller, variable)
-    return not is_reference and variable not in effects_of(caller, call).writes
+    is_own = is_private(caller, variable) and not escapes(caller, variable)
+    return is_own and variable not in effects_of(caller, call).writes
 
 
 def _grid_constant(file: SourceFile, parameter: Node) -> Edit:

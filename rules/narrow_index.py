@@ -60,24 +60,14 @@ def _indices(function: Function) -> dict[Variable, Type]:
     """Each with its narrow type."""
     found = {}
     for variable in symbols_of(function).variables:
-        is_plain = (
-            not variable.shape
-            and not variable.is_parameter
-            and is_private(function, variable)
-            and is_number(function, variable)
-        )
+        is_plain = is_private(function, variable) and is_number(function, variable)
         is_declared = variable.declaration.type == "declaration" and variable.base_type != "auto"
-        if not is_plain or not is_declared or variable.specifiers & {"volatile", "constexpr"}:
+        if not is_plain or not is_declared or "constexpr" in variable.specifiers:
             continue
         type_ = type_of(function, variable)
         is_braced = variable.initializer and variable.initializer.type == "initializer_list"
-        is_wide = type_ and type_.kind is Kind.INT and type_.bits == 64
-        if (
-            type_
-            and is_wide
-            and not is_braced
-            and not symbols_of(function).has_hidden_use(variable)
-        ):
+        is_editable = not is_braced and not symbols_of(function).has_hidden_use(variable)
+        if is_editable and type_ and type_.kind is Kind.INT and type_.bits == 64:
             found[variable] = INT if type_.signed else UNSIGNED
     while others := [v for v in found if not _only_indexes(function, v, found)]:
         found = _whole_declarations(function, {v: found[v] for v in found if v not in others})

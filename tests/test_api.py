@@ -44,7 +44,9 @@ def test_a_callee_is_the_resolved_declaration(tmp_path, call, expected):
     assert api.callee_of(*asked(tmp_path, call)) == expected
 
 
-@pytest.mark.parametrize(("expression", "expected"), [("kTwo * 3", 6), ("N * 3", None), ("n", None)])
+@pytest.mark.parametrize(
+    ("expression", "expected"), [("kTwo * 3", 6), ("N * 3", None), ("n", None)]
+)
 def test_a_constant_holds_in_every_build(tmp_path, expression, expected):
     assert api.constant_value(*asked(tmp_path, expression)) == expected
 

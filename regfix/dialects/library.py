@@ -34,9 +34,10 @@ ATOMIC, WARP = ordered(Flag.ORDERS, Flag.POLLS), ordered(Flag.ORDERS, Flag.COLLE
 REAL = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1
     fabs fdim floor fma fmax fmin fmod hypot lgamma log log10 log1p log2 logb nearbyint pow
     remainder rint round sin sinh sqrt tan tanh tgamma trunc"""
-MATH = f"""{REAL} abs labs llabs frexp ilogb isfinite isinf isnan isnormal ldexp llrint llround lrint
-    lround modf nan nextafter remquo scalbln scalbn signbit sincos exp10 j0 j1 jn y0 y1 yn"""
+MATH = f"""{REAL} abs labs llabs frexp ilogb isfinite isinf isnan isnormal ldexp llrint llround
+    lrint lround modf nan nextafter remquo scalbln scalbn signbit sincos exp10 j0 j1 jn y0 y1 yn"""
 _BITS = "popcount clz ctz ffs parity"
+_ABORTS = names("- std:: __builtin_", "abort")
 _FORWARDING = names("std::", "move forward addressof __addressof as_const move_if_noexcept")
 
 BEHAVIOURS = table({
@@ -44,12 +45,13 @@ BEHAVIOURS = table({
         *names("- std:: __builtin_", MATH, "- f"),
         *names("- std:: __builtin_", "memcpy memmove memset memcmp strlen"),
         *names("__builtin_", _BITS, "- l ll"),
-        *names("__builtin_", "expect assume unreachable is_constant_evaluated bswap16 bswap32 bswap64"),
+        *names("__builtin_", "expect assume unreachable is_constant_evaluated"),
+        *names("__builtin_bswap", "16 32 64"),
         *names("__builtin_", "huge_val inf nans", "- f"),
     ],
-    Behaviour(result=Result.FIRST): [*_FORWARDING, "__builtin_addressof", "__builtin_assume_aligned"],
+    Behaviour(result=Result.FIRST): _FORWARDING + names("__builtin_", "addressof assume_aligned"),
     ordered(): names("- std::", "printf clock"),
-    ordered(Flag.HALTS): names("abort exit __assert_fail __builtin_trap __builtin_abort std::abort"),
+    ordered(Flag.HALTS): names("exit __assert_fail __builtin_trap") + _ABORTS,
 })  # fmt: skip
 RUNTIME = table({
     Runtime.INSPECTS: names("- std::", "free printf fprintf puts fwrite"),

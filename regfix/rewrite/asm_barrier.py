@@ -117,9 +117,8 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
     declared = [v for v in symbols_of(function).variables if v.declaration == declaration]
     if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
         return None
-    if "decltype" in function.names_used or "__grid_constant__" in variation_of(
-        function.program
-    ).names_in(file.span(declaration)):
+    words = variation_of(function.program).names_in(file.span(declaration))
+    if "decltype" in function.names_used or "__grid_constant__" in words:
         return None
     if not all(_is_only_read(function, variable) for variable in declared):
         return None
@@ -146,11 +145,8 @@ def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
     if value is None or variable.specifiers.isdisjoint(("const", "constexpr")):
         return True
     effects = effects_of(function, value)
-    if (
-        effects.names_thread
-        or _names_grid(function, value)
-        or (effects.loads and not effects.opaque)
-    ):
+    names_grid = any(n.op is Op.THREAD for _, e in resolved(function, value) for n in e.walk())
+    if effects.names_thread or names_grid or (effects.loads and not effects.opaque):
         return True
     earlier = (v for v in effects.reads if v.identifier.start_byte < variable.identifier.start_byte)
     return any(_is_known_only_at_run_time(function, each) for each in earlier)
@@ -172,9 +168,3 @@ def _is_overwritten(function: Function, place: Place) -> bool:
             if compact(target) == place.written and roots == [place.variable]:
                 return True
     return False
-
-
-def _names_grid(function: Function, value: Node) -> bool:
-    return any(
-        each.op is Op.THREAD for _, root in resolved(function, value) for each in root.walk()
-    )

@@ -7,6 +7,7 @@ from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.linkage import ALL_HERE, may_be_instantiated_elsewhere
 from regfix.semantic.program import Program, per_program
+from regfix.semantic.tree import Node
 from regfix.source.edit import Edit, Span, by_path, flatten
 
 
@@ -14,17 +15,13 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
     """Whether they leave alone what the syntax tree does not show, and what `__LINE__` gives."""
     for path, own in by_path(edits).items():
         file = program.file(path)
-        if any(
-            file.is_masked(e.span.start, e.span.end) and e.pieces and e.span not in e.pieces
-            for e in own
-        ):
+        replaced = (edit.span for edit in own if edit.pieces and edit.span not in edit.pieces)
+        if any(file.is_masked(span.start, span.end) for span in replaced):
             return False
         numbered = [span.start for span in _line_numbers(program) if span.path == path]
         for change in flatten(file.data, own) if numbered else ():
-            is_shifted = change.text.count(b"\n") != file.data.count(
-                b"\n", change.start, change.end
-            )
-            if is_shifted and change.start <= max(numbered):
+            old_lines = file.data.count(b"\n", change.start, change.end)
+            if change.text.count(b"\n") != old_lines and change.start <= max(numbered):
                 return False
     return True
 
@@ -35,10 +32,11 @@ def instantiation_assumption(function: Function) -> str | None:
     found = instances_of(function)
     if not any(Trait.INSTANCE in body.symbol.traits for body in found.bodies):
         return None
+    assumption = f"`{function.name}` has only the instantiations in sight"
     if found.gap:
-        return f"`{function.name}` has only the instantiations in sight (not proven: {found.gap})"
+        return f"{assumption} (not proven: {found.gap})"
     if function.template_parameters and may_be_instantiated_elsewhere(function):
-        return f"`{function.name}` has only the instantiations in sight (other code may include it; {ALL_HERE})"
+        return f"{assumption} (other code may include it; {ALL_HERE})"
     return None
 
 
@@ -52,19 +50,13 @@ def _line_numbers(program: Program) -> list[Span]:
             continue
         nodes = (node for body in instances_of(function).all for node in body.nodes)
         line = function.file.line(offset)
-        uses = [
-            n
-            for n in nodes
-            if n.op is Op.CONSTANT and n.start <= offset <= n.end and (n.value or 0) >= line
-        ]
-        printed = (
-            n
-            for n in uses
-            if n.parent
-            and n.parent.symbol
-            and n.parent.symbol.is_library
-            and n.parent.symbol.name in ("printf", "__assert_fail")
-        )
-        if not uses or len(list(printed)) < len(uses):
+        here = (n for n in nodes if n.op is Op.CONSTANT and n.start <= offset <= n.end)
+        uses = [node for node in here if (node.value or 0) >= line]
+        if not uses or not all(map(_is_printed, uses)):
             found.append(Span(path, offset, offset))
     return found
+
+
+def _is_printed(value: Node) -> bool:
+    callee = value.parent.symbol if value.parent else None
+    return callee is not None and callee.is_library and callee.name in ("printf", "__assert_fail")

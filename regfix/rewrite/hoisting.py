@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
 from regfix.semantic.function import Function
-from regfix.semantic.statements import is_whole_statement
+from regfix.semantic.statements import is_evaluated_whenever, is_whole_statement
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -38,14 +38,18 @@ _HEADED = frozenset({"for_statement", "condition_clause"})
 _NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
 
 
-def statement_of(node: Node) -> Node | None:
-    """The statement that evaluates `node` exactly once whenever it runs."""
+def statement_of(function: Function, node: Node) -> Node | None:
+    """The statement that evaluates `node` whenever it runs."""
+    found = _written_statement(node)
+    return found if found and is_evaluated_whenever(function, node, found) else None
+
+
+def _written_statement(node: Node) -> Node | None:
     while parent := node.parent:
         if node.type == "declaration" and parent.type not in _HEADED:
             return None if "static" in text(node).partition("=")[0].split() else node
-        if parent.type in _STATEMENTS or (
-            parent.type == "for_statement" and field(parent, "initializer") == node
-        ):
+        starts_loop = parent.type == "for_statement" and field(parent, "initializer") == node
+        if parent.type in _STATEMENTS or starts_loop:
             return parent
         is_arm = parent.type == "conditional_expression" and field(parent, "condition") != node
         is_lazy = operator(parent) in ("&&", "||", "and", "or") and field(parent, "left") != node
@@ -69,9 +73,8 @@ def disturbs(first: Effects, second: Effects) -> bool:
     """Whether running `first` may change what `second` computes or does."""
     touches_memory = bool(second.loads or second.stores or second.flags)
     changes_memory = bool(first.stores) or first.opaque or first.synchronizes
-    return bool(first.writes & (second.reads | second.writes)) or (
-        changes_memory and touches_memory
-    )
+    shares_variable = bool(first.writes & (second.reads | second.writes))
+    return shares_variable or (changes_memory and touches_memory)
 
 
 def _evaluated_beside(operand: Node, statement: Node) -> Iterator[Node]:

@@ -36,19 +36,16 @@ def math_calls(function: Function, names: Collection[str]) -> Iterator[MathCall]
     """In source order. Those passed to a macro that does more than compute are left out."""
     for call in written_calls(function, names):
         namespace, name = math_function(function, call) or ("", "")
-        is_spelt = name == callee_name(call) and not macros_in(
-            function.program, call.named_children[0]
-        )
-        if is_spelt and not is_in_opaque_macro(function, call):
+        is_macro = macros_in(function.program, call.named_children[0])
+        if name == callee_name(call) and not is_macro and not is_in_opaque_macro(function, call):
             yield MathCall(call, name, tuple(arguments(call)), namespace)
 
 
 def is_library_name(function: Function, name: str) -> bool:
     """Whether a new call of this name would reach the library."""
     is_own = name in variation_of(function.program).declared or name in function.template_parameters
-    is_local = symbols_of(function).named(name) or (
-        function.owner and name in function.owner.written.by_name
-    )
+    is_outer = function.owner and name in function.owner.written.by_name
+    is_local = is_outer or symbols_of(function).named(name)
     return name not in function.program.macros and not is_own and not is_local
 
 

@@ -148,9 +148,8 @@ class _Writer:
 
     def rewrite(self, element: Node, indices: Sequence[Node]) -> Edit | None:
         function, span = self._function, self._function.file.span
-        if in_macro_argument(function, element) or any(
-            i.type == "comma_expression" for i in indices
-        ):
+        has_comma = any(index.type == "comma_expression" for index in indices)
+        if has_comma or in_macro_argument(function, element):
             return None
         at: Pieces = [piece for index in indices for piece in (b", ", span(index))][1:]
         usage = usage_of(function, element)

@@ -7,15 +7,7 @@ from ctypes import c_float
 from dataclasses import dataclass
 from typing import Any
 
-from regfix.semantic.types import (
-    BOOL,
-    FLOAT,
-    Kind,
-    Type,
-    common,
-    integer_range,
-    promoted,
-)
+from regfix.semantic.types import BOOL, FLOAT, Kind, Type, common, integer_range, promoted
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge,

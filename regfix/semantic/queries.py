@@ -1,6 +1,5 @@
 """What an expression of the source is: its type, its value, its callee. None means unknown."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from tree_sitter import Node
@@ -23,28 +22,28 @@ _OPERATIONS = (Op.CAST, Op.UNARY, Op.BINARY, Op.CONDITIONAL)
 
 def resolved(function: Function, node: Node) -> list[tuple[Body, Resolved]]:
     """The expression in each instance that has it. Empty if some build's is not among them."""
-    span = function.file.span(unparenthesized(node))
-    if any(doubt.span.overlaps(span) for doubt in standing_doubts(function)):
-        return []
-    return as_built(function, node)
+    return [] if is_doubted(function, unparenthesized(node)) else as_built(function, node)
+
+
+def is_doubted(function: Function, node: Node) -> bool:
+    """Whether a build that was not parsed may read it in another way."""
+    span = function.file.span(node)
+    return any(doubt.span.overlaps(span) for doubt in standing_doubts(function))
 
 
 def as_built(function: Function, node: Node) -> list[tuple[Body, Resolved]]:
     """The same, whatever other builds may make of it."""
-    node = unparenthesized(node)
-    bodies = instances_of(function).around(node.start_byte, node.end_byte)
-    return [
-        (b, each) for b in bodies for each in b.by_span.get((node.start_byte, node.end_byte), ())
-    ]
+    span = unparenthesized(node).byte_range
+    bodies = instances_of(function).around(*span)
+    return [(body, each) for body in bodies for each in body.by_span.get(span, ())]
 
 
 def as_written(node: Resolved) -> Resolved:
     """Past the conversions that nobody wrote, a class's own among them."""
     while True:
         node = node.uncast
-        is_conversion = (
-            node.op is Op.CALL and node.symbol and node.symbol.name.startswith("operator ")
-        )
+        callee = node.symbol if node.op is Op.CALL else None
+        is_conversion = callee and callee.name.startswith("operator ")
         owner = node.children[0] if is_conversion and node.children else None
         if owner is None or owner.op is not Op.ADDRESS or owner.end != node.end:
             return node
@@ -56,9 +55,9 @@ def possible_types(function: Function, subject: Node | Variable) -> frozenset[Ty
     symbols = symbols_of(function)
     variable = subject if isinstance(subject, Variable) else symbols.resolve(subject)
     if variable and (variable is subject or subject == variable.identifier):
-        at = function.file.span(variable.identifier)
-        is_doubted = any(doubt.span.overlaps(at) for doubt in standing_doubts(function))
-        found = {symbol.type for symbol in symbols.meanings(variable) if not is_doubted}
+        if is_doubted(function, variable.identifier):
+            return None
+        found = set(declared_types(function, variable))
     elif isinstance(subject, Node):
         nodes = [as_written(each) for _, each in resolved(function, subject)]
         found = {each.type for each in nodes}
@@ -75,9 +74,8 @@ def type_of(function: Function, subject: Node | Variable) -> Type | None:
     found = possible_types(function, subject)
     if not found or is_generic(function, subject):
         return None
-    if all(type_.kind is Kind.ARRAY for type_ in found) and (
-        len(found) > 1 or _is_open(function, _basis(function, subject))
-    ):
+    is_array = all(type_.kind is Kind.ARRAY for type_ in found)
+    if is_array and (len(found) > 1 or _is_open(function, _basis(function, subject))):
         found = frozenset(map(_without_length, found))
     return next(iter(found)) if len(found) == 1 else None
 
@@ -165,16 +163,12 @@ def as_cast(function: Function, node: Node) -> tuple[Node, Node] | None:
     """The type and the operand of a cast in any spelling, even one that parses as a call."""
     if node.type in ("cast_expression", "compound_literal_expression"):
         target, operand = field(node, "type"), field(node, "value")
-        items = (
-            operand.named_children if operand and operand.type == "initializer_list" else [operand]
-        )
+        is_braced = operand and operand.type == "initializer_list"
+        items = operand.named_children if operand and is_braced else [operand]
     else:
         target, items = field(node, "function"), [*arguments(node)]
-        target = (
-            next(iter(arguments(target)), None)
-            if target and target.type == "template_function"
-            else target
-        )
+        if target and target.type == "template_function":
+            target = next(iter(arguments(target)), None)
     found = [each.uncast for _, each in resolved(function, node)] if target else []
     is_cast = bool(found) and all(each.op is Op.CAST for each in found)
     return (target, items[0]) if is_cast and target and len(items) == 1 and items[0] else None
@@ -219,7 +213,8 @@ def _folded(node: Resolved, operands: list[Number | None]) -> Number | None:
     if node.op is Op.BINARY:
         return numbers.binary(node.detail, *given)
     chosen = given[0] if node.op is Op.CAST else given[1 if given[0].amount else 2]
-    return None if node.op is Op.CAST and node.is_place else numbers.converted(chosen, type_)
+    is_punned = node.op is Op.CAST and node.is_place and node.detail
+    return None if is_punned else numbers.converted(chosen, type_)
 
 
 def _is_constexpr(function: Function, root: Resolved) -> bool:
@@ -246,27 +241,20 @@ def _basis(function: Function, subject: Node | Variable) -> frozenset[str]:
         meanings = symbols_of(function).meanings(subject)
         return frozenset().union(*(variation.basis_of(s) for s in meanings))
     start, end = subject.start_byte, subject.end_byte
-    return frozenset().union(
-        *(variation.rests_on(b, start, end) for b in instances.around(start, end))
-    )
+    bodies = instances.around(start, end)
+    return frozenset().union(*(variation.rests_on(body, start, end) for body in bodies))
 
 
 def _is_open(function: Function, names: frozenset[str]) -> bool:
-    changing = (
-        variation_of(function.program).overridable,
-        function.template_parameters,
-        POSITION_MACROS,
-    )
-    return not all(map(names.isdisjoint, changing))
+    flags = variation_of(function.program).overridable
+    return not all(map(names.isdisjoint, (flags, function.template_parameters, POSITION_MACROS)))
 
 
 def _without_length(array: Type) -> Type:
-    element = array.element and (
-        _without_length(array.element) if array.element.kind is Kind.ARRAY else array.element
-    )
-    return replace(
-        array, spelling=f"{array.innermost.spelling}[]", element=element, length=None, size=None
-    )
+    if array.kind is not Kind.ARRAY or array.element is None:
+        return array
+    spelling, element = f"{array.innermost.spelling}[]", _without_length(array.element)
+    return replace(array, spelling=spelling, element=element, length=None, size=None)
 
 
 @per_function
@@ -274,22 +262,14 @@ def _typed_in_pattern(function: Function) -> set[tuple[int, int]]:
     """The expressions and declared names of a template whose types depend on no parameter."""
     if (pattern := pattern_of(function)) is None:
         return set()
-    spans = {
-        (n.start, n.end): as_written(n).type for nodes in pattern.by_span.values() for n in nodes
-    }
+    spans = {span: as_written(nodes[-1]).type for span, nodes in pattern.by_span.items()}
     declared = [*pattern.parameters, *(n.named for n in pattern.nodes if n.op is Op.DECLARE)]
     spans |= {(each.offset, each.offset + len(each.name)): each.type for each in declared}
-    return {
-        span
-        for span, type_ in spans.items()
-        if all(t.kind is not Kind.OTHER for t in _parts(type_))
-    }
+    return {span for span, type_ in spans.items() if _is_modelled(type_)}
 
 
-def _parts(type_: Type | None) -> Iterator[Type]:
-    while type_:
-        yield type_
-        type_ = type_.element
+def _is_modelled(type_: Type) -> bool:
+    return _is_modelled(type_.element) if type_.element else type_.kind is not Kind.OTHER
 
 
 def _is_double_for_nvcc(function: Function, root: Resolved) -> bool:

@@ -45,6 +45,10 @@ class Variable:
         return self.declaration.type in PARAMETERS
 
     @property
+    def is_made_by_macro(self) -> bool:
+        return self.identifier == self.declaration
+
+    @property
     def initializer(self) -> Node | None:
         return field(self.declarator, "value") or field(self.declaration, "value")
 
@@ -71,17 +75,11 @@ class Variable:
 
     @property
     def is_pointer(self) -> bool:
-        return self.shape[:1] == ("pointer",) or (
-            self.is_parameter and self.shape[:1] == ("array",)
-        )
+        return self.shape[:1] in (("pointer",), ("array",)) and not self.is_array
 
     @property
     def is_array(self) -> bool:
         return self.shape[:1] == ("array",) and not self.is_parameter
-
-    @property
-    def is_reference(self) -> bool:
-        return "reference" in self.shape
 
     @property
     def is_automatic(self) -> bool:
@@ -104,12 +102,9 @@ class Scopes:
 
     def visible(self, node: Node | None) -> Variable | None:
         """The variable that a plain identifier seems to name. It is a guess, and proves nothing."""
-        is_name = node is not None and node.type == "identifier" and not _is_qualified(node)
-        return (
-            in_scope(self.by_name.get(text(node), ()), node.start_byte)
-            if node and is_name
-            else None
-        )
+        if node is None or node.type != "identifier" or _is_qualified(node):
+            return None
+        return in_scope(self.by_name.get(text(node), ()), node.start_byte)
 
     def _collect(self, function: Node) -> None:
         pending = [(function, function, False)]

@@ -1,5 +1,6 @@
 """Which of a function's variables each name means, as clang resolved it."""
 
+from bisect import insort
 from collections import defaultdict
 
 from tree_sitter import Node
@@ -23,9 +24,7 @@ class Symbols:
         # What a lambda can capture.
         outer = function.owner.written.variables if function.is_lambda and function.owner else []
         self._declared = {(v.identifier.start_byte, v.name): v for v in (*outer, *self.variables)}
-        self._by_name = defaultdict(
-            list, {name: [*found] for name, found in written.by_name.items()}
-        )
+        self._by_name = {name: [*found] for name, found in written.by_name.items()}
         self._variables: dict[Symbol, Variable] = {}
         self._meanings: dict[Variable, list[Symbol]] = defaultdict(list)
         # By offset and name; None for what is no variable of the function.
@@ -86,10 +85,8 @@ class Symbols:
     def captured(self) -> list[Variable]:
         """The variables around a lambda that it names."""
         start = self._function.node.start_byte
-        outer = (
-            v for v, found in self._meanings.items() if found and v.identifier.start_byte < start
-        )
-        return sorted(outer, key=lambda variable: variable.name)
+        outer = {v for v in self._variables.values() if v.identifier.start_byte < start}
+        return sorted(outer, key=lambda variable: (variable.name, variable.identifier.start_byte))
 
     def _bind(self, body: Body) -> None:
         for symbol in body.parameters:
@@ -112,8 +109,8 @@ class Symbols:
             return
         if place not in self._declared and declaration and symbol.name:
             self._declared[place] = made = self._made_by_macro(symbol, declaration)
-            self._by_name[symbol.name].append(made)
-            self._by_name[symbol.name].sort(key=lambda variable: variable.identifier.start_byte)
+            namesakes = self._by_name.setdefault(symbol.name, [])
+            insort(namesakes, made, key=lambda variable: variable.identifier.start_byte)
         if variable := self._declared.get(place):
             self._variables[symbol] = variable
             self._meanings[variable].append(symbol)
@@ -124,9 +121,8 @@ class Symbols:
             scope = scope.parent
         root = self._function.node
         name = root.named_descendant_for_byte_range(symbol.offset, symbol.offset + 1) or root
-        around = (
-            root.named_descendant_for_byte_range(min(scope.start, symbol.offset), scope.end) or root
-        )
+        start = min(scope.start, symbol.offset)
+        around = root.named_descendant_for_byte_range(start, scope.end) or root
         return Variable(symbol.name, name, name, name, around, conditional=True)
 
 

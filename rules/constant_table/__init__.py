@@ -60,11 +60,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     if not function.specifiers.isdisjoint(("constexpr", "consteval")):
         return
     for table in symbols_of(function).variables:
-        if (
-            not table.is_array
-            or not is_private(function, table)
-            or not _looks_constant(function, table)
-        ):
+        if not (table.is_array and _looks_constant(function, table)):
             continue
         is_wanted = has_scratch(context) or "constant-table" in context.settings.select
         if not (is_wanted or _may_be_costly(function, table)) or not (fix := _fix(function, table)):
@@ -82,7 +78,9 @@ def _declared_with(function: Function, table: Variable) -> list[Variable]:
 
 
 def _looks_constant(function: Function, table: Variable) -> bool:
-    if table.specifiers & {"volatile", "register"} or not symbols_of(function).uses(table):
+    if not is_private(function, table) or not symbols_of(function).uses(table):
+        return False
+    if table.specifiers & {"volatile", "register"}:
         return False
     block = table.declaration.parent
     if block is None or block.type in ("for_statement", "init_statement", "condition_clause"):
@@ -165,10 +163,6 @@ def _fix(function: Function, table: Variable) -> Fix | None:
 
 def _is_plain(function: Function, table: Variable) -> bool:
     """Whether its size is fixed, and its elements need no code to be made."""
-    sizes = filter(None, table.extents)
-    if not all(is_constant_expression(function, size) for size in sizes):
-        return False
-    types = possible_types(function, table)
-    return bool(types) and all(
-        t.is_plain and not t.volatile and not t.holds_addresses for t in types or ()
-    )
+    types = possible_types(function, table) or frozenset()
+    is_fixed = bool(types) and all(t.size and t.is_plain for t in types)
+    return is_fixed and not any(t.volatile or t.holds_addresses for t in types)

@@ -125,9 +125,8 @@ def _wrapped(function: Function, table: Variable, items: list[Item]) -> bytes:
 def input_checks(function: Function, table: Variable, run: Interpreter) -> bytes:
     """Stops the build if someone changes a constant that the values were worked out from."""
     file, start, inputs = function.file, table.declaration.start_byte, run.inputs
-    if any(
-        v.identifier.start_byte > start for name in inputs for v in symbols_of(function).named(name)
-    ):
+    namesakes = (v for name in inputs for v in symbols_of(function).named(name))
+    if any(v.identifier.start_byte > start for v in namesakes):
         raise NotConstantError
     if not run.has_constexpr_inputs:
         raise NotConstantError

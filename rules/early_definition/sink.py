@@ -157,9 +157,8 @@ class _Sinker:
             users = (
                 s for value in made if not value.enters for s in islice(value.statements, 1, None)
             )
-            if not any(feeder.defines & s.effects.reads for s in moving) or not all(
-                s in moving for s in users
-            ):
+            feeds = any(feeder.defines & s.effects.reads for s in moving)
+            if not feeds or not all(s in moving for s in users):
                 continue
             passes = [self._passing(feeder, s) for s in order[index + 1 : end] if s not in moving]
             if None not in passes:
@@ -171,9 +170,8 @@ class _Sinker:
         if len(user.nodes) > 1 or user.nodes[0].type != "if_statement" or user.is_wall:
             return False
         is_written = self.function.file.is_written
-        if not self._serves_only(definition, user) or not all(
-            map(is_written, syntax.find(user.nodes[0], "if_statement"))
-        ):
+        tests = syntax.find(user.nodes[0], "if_statement")
+        if not self._serves_only(definition, user) or not all(map(is_written, tests)):
             return False
         names = {variable.name for variable in definition.effects.writes}
         tests: list[Statement] = []
@@ -214,15 +212,11 @@ class _Sinker:
 
     def _weight(self, lifetime: Lifetime) -> int:
         variable = lifetime.variable
-        if variable is None or (
-            variable.is_parameter and self.function.role is Role.KERNEL and lifetime.enters
-        ):
+        enters_kernel = lifetime.enters and self.function.role is Role.KERNEL
+        if variable is None or (variable.is_parameter and enters_kernel):
             return 0
-        if (
-            variable in origins_of(self.function).loaded
-            or lifetime.statements[0] not in self.movable
-            or lifetime.enters
-        ):
+        is_loaded = variable in origins_of(self.function).loaded
+        if is_loaded or lifetime.statements[0] not in self.movable or lifetime.enters:
             return lifetime.words
         return lifetime.words * _UNLOADED_WEIGHT
 
@@ -235,22 +229,16 @@ def _is_definition(statement: Statement) -> bool:
     if effects.stores or effects.flags or effects.writes - statement.defines - statement.declares:
         return False
     for variable in statement.defines | statement.declares:
-        if (
-            may_be_reference(function, variable)
-            or variable.is_array
-            or not is_private(function, variable)
-        ):
+        is_own = is_private(function, variable) and not may_be_reference(function, variable)
+        if not is_own or variable.is_array:
             return False
         # Its destructor would run at another time.
-        if any(
-            each.layout and each.layout.destructors for each in declared_types(function, variable)
-        ):
+        if any(t.layout and t.layout.destructors for t in declared_types(function, variable)):
             return False
         if escapes(function, variable):
             return False
-    return any(_takes_register(statement, v) for v in statement.defines) and not is_pinned(
-        statement
-    )
+    takes_register = any(_takes_register(statement, v) for v in statement.defines)
+    return takes_register and not is_pinned(statement)
 
 
 def _takes_register(statement: Statement, variable: Variable) -> bool:
@@ -259,11 +247,8 @@ def _takes_register(statement: Statement, variable: Variable) -> bool:
     if effects.loads:
         return True
     assignment = statement.nodes[0].named_children[0]
-    value = (
-        variable.initializer
-        if variable in statement.declares
-        else syntax.field(assignment, "right")
-    )
+    is_declared = variable in statement.declares
+    value = variable.initializer if is_declared else syntax.field(assignment, "right")
     if value and value.type == "identifier" and symbols_of(function).resolve(value):
         return False
     if has_kind(function, variable, Kind.POINTER, Kind.INT, Kind.BOOL):

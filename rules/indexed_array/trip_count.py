@@ -108,7 +108,7 @@ def _walked(loop: Loop, counter: Variable) -> list[Array]:
             element = element_of(use, 1)
             if not element or symbols_of(function).resolve(element[1][0]) is not counter:
                 continue
-            is_outside = array.is_automatic and not holds(loop.node, array.declaration)
+            is_outside = is_private(function, array) and not holds(loop.node, array.declaration)
             if is_outside and _is_sure(loop, element[0], statement):
                 found.append(Array(function, (use,), array))
         if effects_of(function, statement).opaque:

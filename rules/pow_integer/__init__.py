@@ -118,9 +118,8 @@ def _may_meet_library(function: Function, exponents: set[int], rewritten: set[No
         return False
     spans, language = {node.byte_range for node in rewritten}, function.program.language
     for body in instances_of(function).all:
-        for call in (
-            n for n in body.nodes if n.op is Op.CALL and n.symbol and (n.start, n.end) not in spans
-        ):
+        calls = (node for node in body.nodes if node.op is Op.CALL and node.symbol)
+        for call in (each for each in calls if (each.start, each.end) not in spans):
             if (language.math_function(call.named) or ("", ""))[1] in POWERS:
                 exponent = value_of(body, call.children[1])
                 if exponent is None or exponent.amount in exponents:

@@ -88,11 +88,8 @@ def product_for(function: Function, call: MathCall, exponent: int, names: Names)
     typing = _typing(function, call, exponent)
     factor = _factor(function, call, typing, names, is_repeated=exponent != -1)
     callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
-    result = (typing.result or "").encode() or b"decltype(%s(%s, %s))" % (
-        callee,
-        factor.text,
-        power,
-    )
+    deduced = b"decltype(%s(%s, %s))" % (callee, factor.text, power)
+    result = typing.result.encode() if typing.result else deduced
     first = later = factor.pieces if factor.is_atomic else _grouped(factor.pieces)
     if typing.converts and not (factor.edits and typing.result):
         first = (result, *_grouped(factor.pieces))
@@ -136,15 +133,12 @@ def _is_place(function: Function, base: Node) -> bool:
     """Whether it names a variable, member or element, whatever its macros expand to."""
     found = [each.uncast for _, each in resolved(function, base)]
     has_call = any(each.op is Op.CALL for root in found for each in root.walk())
-    is_named = base.type in _PLACES or (
-        macros_in(function.program, base) and base.type == "call_expression"
-    )
+    is_macro = base.type == "call_expression" and macros_in(function.program, base)
+    is_named = base.type in _PLACES or is_macro
     is_whole = not has_loose_macro(function.program, base) or base.type == "subscript_expression"
     is_stored = all(each.op in (Op.NAME, Op.MEMBER, Op.INDEX, Op.THREAD, Op.CALL) for each in found)
-    return bool(found and is_named and is_whole and is_stored) and (
-        not has_call
-        or (base.type == "subscript_expression" and not any(find(base, "call_expression")))
-    )
+    is_element = base.type == "subscript_expression" and not any(find(base, "call_expression"))
+    return bool(found and is_named and is_whole and is_stored) and (not has_call or is_element)
 
 
 def _raw(function: Function, node: Node) -> bytes:
@@ -201,7 +195,7 @@ def _held(
     function: Function, call: MathCall, value: _Factor, type_: str, names: Names
 ) -> _Factor | None:
     """A new variable that holds the base."""
-    base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(call.node)
+    base, statement = unparenthesized(call.arguments[0]), hoisting.statement_of(function, call.node)
     around = ancestors(call.node)
     # The outer power's variable might be declared first.
     is_nested = any(a.type == "call_expression" and callee_name(a) in POWERS for a in around)
@@ -209,14 +203,13 @@ def _held(
         return None
     if not hoisting.may_go_first(function, base, statement):
         return None
-    braced = hoisting.is_unbraced_body(statement) or hoisting.may_be_jumped_over(
-        function, statement
-    )
+    is_body = hoisting.is_unbraced_body(statement)
+    braced = is_body or hoisting.may_be_jumped_over(function, statement)
     # Braces around a whole `else if` are not worth it.
     if braced and field(statement, "condition") and effects_of(function, base).is_pure:
         return None
     # They would hide a shared sine and cosine from the statements that follow.
-    if braced and not hoisting.is_unbraced_body(statement) and _SINE.search(text(statement)):
+    if braced and not is_body and _SINE.search(text(statement)):
         return None
     name = names.fresh(_name_for(base))
     line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
@@ -226,7 +219,8 @@ def _held(
 
 def exponent_check(function: Function, call: MathCall, exponent: int) -> tuple[Edit, ...]:
     """Stops the build if someone changes a named exponent, and keeps that name in use."""
-    named, statement = unparenthesized(call.arguments[1]), hoisting.statement_of(call.node)
+    named = unparenthesized(call.arguments[1])
+    statement = hoisting.statement_of(function, call.node)
     if not statement or hoisting.is_unbraced_body(statement) or "identifier" not in named.type:
         return ()
     if not is_constant_expression(function, named) or has_loose_macro(function.program, named):

@@ -156,14 +156,8 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     # Hiding what unrolling would make a constant only keeps it from becoming one.
     folding = Folding(function)
     inputs = site.held.inputs
-    by_weight = sorted(
-        inputs,
-        key=lambda place: (
-            -inputs[place],
-            place.variable.identifier.start_byte,
-            place.node.start_byte,
-        ),
-    )
+    in_order = sorted(inputs, key=lambda p: (p.variable.identifier.start_byte, p.node.start_byte))
+    by_weight = sorted(in_order, key=lambda place: -inputs[place])
     ranked = (place for place in by_weight if folding.of(place.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS

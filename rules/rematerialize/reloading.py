@@ -133,10 +133,8 @@ def _may_round(function: Function, value: Node) -> bool:
 def _is_settled(function: Function, variable: Variable) -> bool:
     has_value = variable.is_parameter or variable.initializer is not None
     is_scalar = is_number(function, variable) or has_kind(function, variable, Kind.POINTER)
-    is_whole = not any(
-        use.parent and use.parent.type == "field_expression"
-        for use in symbols_of(function).uses(variable)
-    )
+    uses = symbols_of(function).uses(variable)
+    is_whole = not any(use.parent and use.parent.type == "field_expression" for use in uses)
     is_unchanged = not assignments(function, variable) and _is_plain(function, variable)
     return has_value and is_scalar and is_whole and is_unchanged
 

@@ -126,9 +126,8 @@ class Renaming:
             return False
         written = identifiers(variable.base_type.encode())
         declared = {name for statement in self._window for name in statement.declared_names}
-        if written & ({"auto", "decltype", "struct", "enum"} | declared) or escapes(
-            function, variable
-        ):
+        is_repeatable = written.isdisjoint({"auto", "decltype", "struct", "enum", *declared})
+        if not is_repeatable or escapes(function, variable):
             return False
         statements = (self._window[place] for place in setters)
         return all(

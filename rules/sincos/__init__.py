@@ -175,11 +175,8 @@ def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
     is_declared = parent.type == "init_declarator" and statement.named_child_count == 1 + held
     target = field(parent, "declarator") if is_declared else field(parent, "left")
     variable = symbols_of(function).resolve(target and unparenthesized(target))
-    if (
-        not variable
-        or not is_number(function, variable)
-        or not (is_declared or operator(parent) == "=")
-    ):
+    is_set = is_declared or operator(parent) == "="
+    if not is_set or not variable or not is_number(function, variable):
         return None
     type_ = type_of(function, variable)
     fits = type_ is not None and type_.spelling == angle.precision and not type_.volatile

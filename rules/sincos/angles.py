@@ -144,7 +144,7 @@ def _runs(
 ) -> Iterator[tuple[tuple[MathCall, ...], tuple[Node, ...]]]:
     while calls:
         held = dict(_with_same_angle(function, calls))
-        sure = [call for call, holder in held.items() if hoisting.statement_of(call.node) == holder]
+        sure = [call for call in held if hoisting.statement_of(function, call.node) == held[call]]
         if calls[0] in held and _has_both(sure):
             yield tuple(held), tuple(dict.fromkeys(held.values()))
             calls = [call for call in calls if call not in held]
@@ -154,7 +154,7 @@ def _runs(
 
 def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tuple[MathCall, Node]]:
     """The calls, each with its statement, that follow the first before the angle may change."""
-    first = statement = hoisting.statement_of(calls[0].node)
+    first = statement = hoisting.statement_of(function, calls[0].node)
     angle = effects_of(function, calls[0].arguments[0])
     if first is None or not hoisting.may_go_first(function, calls[0].arguments[0], first):
         return
@@ -165,10 +165,8 @@ def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tupl
         if _REDEFINITION.search(statement.text or b""):
             return
         changes = hoisting.disturbs(effects, angle)
-        for call in calls:
-            if holds(statement, call.node) and (
-                not changes or _precedes(function, call, statement)
-            ):
+        for call in (each for each in calls if holds(statement, each.node)):
+            if not changes or _precedes(function, call, statement):
                 yield call, statement
         if changes or hoisting.is_unbraced_body(first):
             return
@@ -177,7 +175,7 @@ def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tupl
 
 def _precedes(function: Function, call: MathCall, statement: Node) -> bool:
     """Whether the call is made before its statement changes anything."""
-    is_direct = hoisting.statement_of(call.node) == statement
+    is_direct = hoisting.statement_of(function, call.node) == statement
     return is_direct and hoisting.may_go_first(function, call.arguments[0], statement)
 
 

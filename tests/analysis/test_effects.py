@@ -1,7 +1,9 @@
 import pytest
 from support.rules import program_of
 
-from regfix.analysis.effects.summary import effects_of, escapes, summary_of
+from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.semantic.instances import obstacle_of
+from regfix.semantic.symbols import symbols_of
 
 PRELUDE = """
 #define BUMP(v) (++(v))
@@ -14,6 +16,7 @@ PRELUDE = """
 #define SWAP(x, y) do { float t = x; x = y; y = t; } while (0)
 #define DECLARE float made = 0
 #define TWO a, b
+#define ALONE_ADD if (threadIdx.x == 0) a +=
 #define ALONE if (threadIdx.x == 0)
 #ifdef CHECKED
 #define NOTE(v) q[0] = v
@@ -46,12 +49,17 @@ __device__ float &pick(float &x, float &y) { return x > y ? x : y; }
 __device__ void odd(float *x, float *y, int n);
 __device__ void even(float *x, float *y, int n) { if (n) odd(y, x, n - 1); }
 __device__ void odd(float *x, float *y, int n) { *x = 1; even(x, y, n); }
+typedef float Triple[3];
+__device__ void first(float v[3]) { v[0] = 1; }
+__device__ void second(Triple v) { auto w = v++; first(true ? w : v + 1); }
+template <class T> __device__ void row(T m[][2]) { (*m)[1] = 1; }
+__device__ float sum(const float x[], const float (&y)[8]) { return *x + y[1]; }
 template <class F> __device__ void call(F f) { f(); }
 extern __device__ void unseen(float &v);
 """
 
 
-def kernel_of(folder, body):
+def kernel_of(folder, body, *, is_valid=True):
     source = f"""{PRELUDE}
 __global__ void kernel(float *p, float *q, int n) {{
   float a = 1, b = 2, b1 = 3;
@@ -59,7 +67,7 @@ __global__ void kernel(float *p, float *q, int n) {{
   {body}
 }}"""
     kernel = program_of(folder, source).kernels[0]
-    assert not kernel.fault
+    assert (obstacle_of(kernel) is None) == is_valid
     return kernel
 
 
@@ -92,7 +100,9 @@ def of_last(folder, body):
         ("Row row = p + 4; row[0] = 0;", "r:row s:p"),
         ("auto r = n ? p : tile; r[0] = 0;", "r:r s:p s:tile"),
         ("float *r = p; for (;;) { *r = 0; r = &a; } *r = 0;", "r:r s:p w:a"),
-        ("Alias r = a; r = 0;", "w:r w:a"),
+        ("Alias r = a; r = 0;", "r:r w:a"),
+        ("float &r{a}; r = 0;", "r:r w:a"),
+        ("set({a}, {b});", "w:a r:b"),
         ("Pair s{0, &a}; s.rest[0] = 0;", "r:s w:a"),
         ("ledger[0] = 0;", "l:ledger s:UNKNOWN"),
         ("a = (real) * p;", "w:a r:p l:p"),
@@ -100,6 +110,8 @@ def of_last(folder, body):
         ("(n ? a : b) = 0;", "r:n w:a w:b"),
         # Macros, in every branch.
         ("b = BUMP(a);", "w:b r:a w:a"),
+        ("DECLARE;", "w:made"),
+        ("ALONE a = 3; a = 4;", "w:a"),
         ("BUMP_A;", "r:a w:a"),
         ("AT(n) = PASTED(1);", "r:p r:n s:p r:b1"),
         ("NOTE(a);", "r:q s:q r:a"),
@@ -112,15 +124,18 @@ def of_last(folder, body):
         ("set(a, p[0]);", "w:a r:p l:p"),
         ("copy(&a, q);", "w:a r:q l:q"),
         ("pick(a, b) = 0;", "r:a r:b w:a w:b"),
-        ("even(p, q, 3);", "r:p r:q s:p s:q"),
+        ("first(p);", "r:p s:p"),
+        ("second(&a);", "w:a"),
+        ("float m[2][2]; row(m);", "w:m"),
+        ("a = sum(p, tile);", "w:a r:p l:p l:tile"),
         ("sincosf(b1, &a, &b);", "r:b1 r:a r:b w:a w:b"),
         ("keep(&a); ledger[0] = 0;", "l:ledger s:UNKNOWN w:a"),
         ("Clock c; a = c.read();", "w:a r:c"),
         ("Clock c; c.advance(a);", "r:a r:c w:c"),
-        ("Clock c; c += a;", "r:a r:c w:c l:total s:total"),
+        ("Clock c; c += a;", "r:a l:total s:total"),
         ("Guard g;", "w:g s:total"),
         ("Ticket t; a = t;", "w:a r:t w:t"),
-        ("auto f = [&](float v) { a = v; }; f(b);", "r:f r:b w:a r:v"),
+        ("auto f = [&](float v) { a = v; }; f(b);", "r:f r:b w:a"),
         # Order.
         ("atomicAdd(p, a);", "r:p r:a l:p s:p synchronizes"),
         ("a = __shfl_down_sync(~0u, b, 1);", "w:a r:b synchronizes"),
@@ -143,15 +158,13 @@ def test_effects_are_exact(tmp_path, body, expected):
         ("unseen(a);", "opaque w:a s:UNKNOWN"),
         ("unseen(a); ledger[0] = 0;", "w:a"),
         ('asm("mov %0, %1" : "=f"(a) : "f"(b));', "opaque w:a r:b"),
+        ("even(p, q, 3);", "opaque s:UNKNOWN"),
         ("call([&] { a = 0; });", "w:a"),
         ("View v{a}; v.to = 0;", "w:a"),
         ("float *r = &a; float **s = &r; **s = 0;", "w:a"),
         ("Pair s{0, &a}; Pair t = s; *t.rest = 0;", "w:a"),
-        ("UNSEEN_MACRO(n);", "opaque jumps w:a"),
-        ("DECLARE;", "opaque jumps"),
         ("set(TWO);", "w:a"),
-        ("ALONE a = 3; a = 4;", "s:UNKNOWN"),
-        ("cuda::atomic_ref<float> r(*p); r += 1;", "opaque"),
+        ("ALONE_ADD p[0] = 3;", "opaque w:a"),
         ("float c(b);", "r:b w:c"),
         ("float v[2]; for (float &e : v) e = 0;", "w:v"),
         ("a = " + " + ".join(["b"] * 3000) + ";", "r:b w:a"),
@@ -163,6 +176,12 @@ def test_effects_cover_what_cannot_be_seen(tmp_path, body, expected):
     assert of_last(tmp_path, body) >= set(expected.split())
 
 
+@pytest.mark.parametrize("body", ["UNSEEN_MACRO(n);", "unseen_ref<float> r(*p); r += 1;"])
+def test_a_function_with_an_error_may_do_anything(tmp_path, body):
+    kernel = kernel_of(tmp_path, body, is_valid=False)
+    assert described(effects_of(kernel, kernel.body.named_children[-1])) >= {"opaque", "w:a"}
+
+
 def test_a_jump_behind_a_macro_leaves_the_statement_but_not_the_loop(tmp_path):
     kernel = kernel_of(tmp_path, "while (n) { if (a) SKIP; }")
     loop = kernel.body.named_children[-1]
@@ -172,16 +191,17 @@ def test_a_jump_behind_a_macro_leaves_the_statement_but_not_the_loop(tmp_path):
 
 def test_a_name_may_mean_the_declaration_of_either_branch(tmp_path):
     kernel = kernel_of(tmp_path, "\n#ifdef X\nfloat c;\n#else\ndouble c;\n#endif\nc = 0;")
-    assert effects_of(kernel, kernel.body.named_children[-1]).writes == {*kernel.scopes.named("c")}
+    assert effects_of(kernel, kernel.body.named_children[-1]).writes == {
+        *symbols_of(kernel).named("c")
+    }
 
 
 def test_only_an_address_that_is_kept_escapes(tmp_path):
     kernel = kernel_of(tmp_path, "copy(&a, p); keep(&b); float &r = b1;")
-    escaped = {v.name for v in kernel.scopes.variables if escapes(kernel, v)}
+    escaped = {v.name for v in symbols_of(kernel).variables if escapes(kernel, v)}
     assert escaped == {"b", "b1"}
 
 
-def test_a_summary_speaks_of_parameters(tmp_path):
-    program = kernel_of(tmp_path, "").program
-    assert described(summary_of(program.functions_named("copy")[0])) == {"s:to", "l:from"}
-    assert all(summary_of(function).is_pure for function in program.functions_named("twice"))
+def test_a_body_speaks_of_parameters(tmp_path):
+    [copy] = kernel_of(tmp_path, "").program.functions_named("copy")
+    assert described(effects_of(copy, copy.body)) == {"r:to", "r:from", "s:to", "l:from"}

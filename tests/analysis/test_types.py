@@ -1,13 +1,17 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from support.rules import program_of
 
-from regfix.analysis.constants import constant_value, current_value, is_constant_expression
-from regfix.analysis.types import possible_types, type_of
+from regfix import dialects
 from regfix.project.project import Project
 from regfix.project.settings import Settings
-from regfix.semantic.program import Program
+from regfix.semantic.queries import (
+    constant_value,
+    current_value,
+    is_constant_expression,
+    possible_types,
+    type_of,
+)
 from regfix.source.syntax import arguments, callee_name, find
 
 HEADER = """
@@ -40,13 +44,13 @@ const double half_turn = 0.5;
 __constant__ int tuned = 3;
 constexpr int twice(int n) { return 2 * n; }
 __device__ float helper(int);
-template <class... A> __device__ void ask(A...);
+template <class... A> __device__ void ask(A...) {}
 """
 PARAMETERS = """const float *__restrict__ p, Cell *c, Pair pair, real r, STORE s, FIXED f, wide w,
-    Box<double> box, Box<real> boxed, float4 v, missing_t m, const int given = 4"""
+    Box<double> box, Box<real> boxed, float4 v, const int given = 4"""
 LOCALS = "unsigned char u = 1; float grid[2][LOOSE]; auto a = f * 2; const int n = 7 / 2;"
 
-SYNTACTIC_TYPES = {
+TYPES = {
     "p[0]": "float", "*p + 1.0": "double", "AT(2)": "float", "u + u": "int",
     "w + 1": "unsigned long long",
     "threadIdx.x * 2": "unsigned int", "c->mass": "double", "c[1].v[0]": "float", "pair.a": "short",
@@ -55,7 +59,7 @@ SYNTACTIC_TYPES = {
     "sqrt(f)": "float", "sqrt(n)": "double", "powf(r, 2)": "float", "helper(1)": "float",
     "f < 1": "bool", "u ? f : 1": "float", "0xffffffff": "unsigned int", "3000000000": "long",
     "BLUE + 1": "int", "r * 2.0": "double", "p[BLOCK]": "float",
-    "r": None, "s": None, "c->r": None, "pow(f, 2)": None, "m": None, "boxed.item": None,
+    "r": None, "s": None, "c->r": None, "pow(f, 2)": None, "boxed.item": None,
 }  # fmt: skip
 VALUES = {
     "3 / 2": 1, "-7 / 2": -3, "-7 % 2": -1, "1 / 2.0": 0.5, "2e-1": 0.2, "LOOSE * 3": 5, "n": 3,
@@ -66,11 +70,10 @@ VALUES = {
 }  # fmt: skip
 
 
-def asked(folder, expressions, *, libclang=True, **settings):
+def asked(folder, expressions, **settings):
     body = "".join(f"ask({expression});\n" for expression in expressions)
     source = f"{HEADER}__global__ void k({PARAMETERS}) {{ {LOCALS}\n{body}}}"
     program = program_of(folder, source, **settings)
-    program.libclang = libclang
     return program.kernels[0], dict(zip(expressions, questions(program.kernels[0]), strict=True))
 
 
@@ -83,16 +86,14 @@ def spelled(type_):
     return type_ and type_.spelling
 
 
-@pytest.mark.parametrize("libclang", [False, True])
-def test_types_are_certain_or_unknown(tmp_path, libclang):
-    kernel, nodes = asked(tmp_path, SYNTACTIC_TYPES, libclang=libclang)
-    assert {e: spelled(type_of(kernel, node)) for e, node in nodes.items()} == SYNTACTIC_TYPES
+def test_types_are_certain_or_unknown(tmp_path):
+    kernel, nodes = asked(tmp_path, TYPES)
+    assert {e: spelled(type_of(kernel, node)) for e, node in nodes.items()} == TYPES
 
 
-@pytest.mark.parametrize(("libclang", "expected"), [(True, "double"), (False, None)])
-def test_libclang_answers_for_class_templates(tmp_path, libclang, expected):
-    kernel, nodes = asked(tmp_path, ["box.item", "box.get() * 2"], libclang=libclang)
-    assert [spelled(type_of(kernel, node)) for node in nodes.values()] == [expected] * 2
+def test_class_templates_have_types(tmp_path):
+    kernel, nodes = asked(tmp_path, ["box.item", "box.get() * 2"])
+    assert [spelled(type_of(kernel, node)) for node in nodes.values()] == ["double"] * 2
 
 
 def test_possible_types_cover_every_branch(tmp_path):
@@ -119,6 +120,11 @@ def test_constants_hold_in_every_build(tmp_path):
     assert {e: constant_value(kernel, node) for e, node in nodes.items()} == VALUES
 
 
+def test_an_argument_does_not_rest_on_those_before_it(tmp_path):
+    kernel, nodes = asked(tmp_path, ["powf(BLOCK * f, 2)"])
+    assert constant_value(kernel, arguments(*nodes.values())[1]) == 2
+
+
 def test_current_values_follow_the_flags(tmp_path):
     kernel, nodes = asked(tmp_path, ["BLOCK", "WIDTH", "u"], flags=("-DBLOCK=64", "-DSINGLE"))
     assert [current_value(kernel, node) for node in nodes.values()] == [64, 4, None]
@@ -132,6 +138,7 @@ def test_constant_expressions_need_no_known_value(tmp_path):
 
 BOXED = """#include <hip/hip_runtime.h>
     // Größe
+    template <class T> __device__ void ask(T);
     template <class T> struct Box { T item; };
     __global__ void k(Box<%s> box) { ask(box.item); }"""
 
@@ -143,7 +150,7 @@ def boxed_type(folder, name):
 
 
 def test_libclang_reads_odd_files_from_several_threads(tmp_path):
-    names = ["float", "short", "float2", "double"]
+    names = ["float", "short", "long", "double"]
     with ThreadPoolExecutor(len(names)) as pool:
         assert list(pool.map(boxed_type, (tmp_path / name for name in names), names)) == names
 
@@ -152,7 +159,7 @@ def test_libclang_reads_unsaved_buffers(tmp_path):
     path = tmp_path / "kernel.hip"
     path.write_bytes((BOXED % "int").encode())
     project = Project(tmp_path, Settings(), {path: (BOXED % "float").encode()})
-    (kernel,) = Program(project, project.unit(path)).kernels
+    (kernel,) = dialects.program_of(project, project.unit(path)).kernels
     assert spelled(type_of(kernel, questions(kernel)[0])) == "float"
 
 
@@ -160,6 +167,7 @@ def test_libclang_does_not_take_a_missing_type_for_int(tmp_path):
     source = """#include <absent.h>
         typedef absent_t real;
         struct Cell { real mass; };
+        template <class T> __device__ void ask(T);
         __global__ void k(real r, real *p, Cell c) { auto a = r; ask(r * 2); ask(p[0] + 1);
             ask(c.mass); ask(a); ask(absent(1)); ask((real)1); }"""
     (kernel,) = program_of(tmp_path, source).kernels

@@ -58,7 +58,7 @@ def test_leaves_alone(tmp_path, helper, body):
 
 def test_printf_and_assert_get_advice_once(tmp_path):
     body = '  assert(n);\n  assert(t < 64);\n  if (!n) printf("none");'
-    found = fixes_of(tmp_path, "", body)
+    found = fixes_of(tmp_path, "#include <assert.h>", body)
     assert [finding.message.split("`")[1] for finding in found.findings] == ["assert", "printf"]
     assert not found.fixes
-    assert len(fixes_of(tmp_path, "#define NDEBUG", body).findings) == 1
+    assert len(fixes_of(tmp_path, "#define NDEBUG\n#include <assert.h>", body).findings) == 1

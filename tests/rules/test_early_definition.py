@@ -178,7 +178,9 @@ LOOK_ALIKES = {
     + between("d = s * t;", "if (p3 > 0) break;")
     + "  }\n  out[1] = d;\n",
     "suppressed": between(f"{SCALED}  // NOLINT(early-definition)", ""),
-    "a pragma that sets a mode": between(f"#pragma clang fp contract(off)\n  {SCALED}", ""),
+    "a pragma that sets a mode": "  {\n"
+    + between(f"#pragma clang fp contract(off)\n  {SCALED}", "")
+    + "  }\n",
     "a constant": between("float d = 2.5f;", ""),
     "a copy": between("float d = s;", ""),
     "a short hop": f"  {SCALED}\n  float x = in[t];\n  out[t] = x + d;\n",
@@ -204,6 +206,6 @@ extern __device__ void unseen();
 
 @pytest.mark.parametrize("body", LOOK_ALIKES.values(), ids=LOOK_ALIKES)
 def test_look_alikes_stay(tmp_path, body):
-    found = run_rule("early-definition", tmp_path, program(body, HELPERS, given=None))
-    assert not found.program.kernels[0].fault
+    source = program(body, HELPERS, given=None)
+    found = run_rule("early-definition", tmp_path, source, unknown=["reset"])
     assert not [fix.summary for fix in found.fixes if "`d`" in fix.summary.partition(" up,")[0]]

@@ -16,6 +16,7 @@ PREAMBLE = """
 #define INVERSE(e) 1 / e
 #define LENGTH(e) (sizeof #e + (e))
 #define IF_ODD if (n % 2)
+#define IF_ODD_ADD if (n % 2) y +=
 constexpr double kLight = 1;
 constexpr int kCube = 3;
 __device__ double next(double &state) { return state += 1.5; }
@@ -69,6 +70,9 @@ REWRITES = {
         "if (n) {\n    const double x_over_y = x / y;\n    y = x_over_y * x_over_y; // why\n  }\n"
         "  return y;"
     ),
+    "IF_ODD y = pow(next(x), 2); return x + y;": (
+        "IF_ODD { const double base = next(x); y = base * base; } return x + y;"
+    ),
     "switch (n) { case 1: y = pow(x++, 2); case 3: y += x; } return y;": (
         "switch (n) { case 1: { const double base = x++; y = base * base; } case 3: y += x; }"
         " return y;"
@@ -88,7 +92,8 @@ LEFT_ALONE = [
     "return pow(x, 5) + pow(x, -2);",
     "return INVERSE(pow(x, 2)) + LENGTH(pow(x, 2));",
     "return LARGER(pow(next(x), 2), y) + x;",
-    "IF_ODD y = pow(next(x), 2); return x + y;",
+    "IF_ODD_ADD -pow(next(x), 2); return x + y;",
+    "IF_ODD_ADD p[0] = pow(next(x), 2); return x + y;",
     "return soft(x, 0.01) + shifted(x, 2) + shifted(x, -2);",
     "return own::use(n);",
     "return sizeof(pow(f, 2.0));",
@@ -209,7 +214,8 @@ def test_terms_that_cancel_change_together(tmp_path):
 
 def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):
     kernel = "__global__ void k(%s *p) { p[0] = pow(p[1], 2); }"
-    assert not run_rule("pow-integer", tmp_path, kernel % "thrust::complex<float>").fixes
+    complex_ = "#include <complex>\n" + kernel % "std::complex<float>"
+    assert not run_rule("pow-integer", tmp_path, complex_).fixes
     macro = "#define pow(a, b) (a)\n"
     assert not run_rule("pow-integer", tmp_path, macro + kernel % "double").findings
 
@@ -222,7 +228,7 @@ def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):
         ("namespace own { __device__ int pow(int, int); } using namespace own;", False),
         ("namespace { __device__ int pow(int, int); }", False),
         ("__device__ int pow(int, int);", False),
-        ("using vendor::pow;", False),
+        ("namespace vendor { __device__ int pow(int, int); } using vendor::pow;", False),
     ],
 )
 def test_tells_the_library_from_a_namesake(tmp_path, declared, is_library):

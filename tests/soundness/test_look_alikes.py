@@ -13,7 +13,6 @@ from regfix.search.verdict import judge
 
 def offers(folder, rule, source, words, arch="sm_90", **options):
     found = run_pressured(rule, folder, source, arch, **options)
-    assert not any(function.fault for function in found.program.functions)
     return [fix for fix in found.safe_fixes if words in fix.summary]
 
 
@@ -37,10 +36,10 @@ HIDDEN = {
     "const on a reference": [hiding("const Real x = out[99];", f"typedef float {r}Real;") for r in ("", "&")],
     "a reference member": [hiding("S s{out[99]};", f"struct S {{ float {r}x; }};", "s.x") for r in ("", "&")],
     "in a reference member": [hiding("S s{*(float2 *)out};", f"struct S {{ float2 {r}p; }};", "s.p.x") for r in ("", "&")],
-    "a static member": [hiding("S s = {};", f"struct S {{ {w} float x; }};", "s.x") for w in ("", "static")],
+    "a static member": [hiding("S s = {};", f"struct S {{ {w} float x = 2; }};", "s.x") for w in ("", "static constexpr")],
     "a bit-field": [hiding("S s{t};", f"struct S {{ int x{w}; }};", "s.x") for w in ("", " : 5")],
     "a template's reference": [generic("float"), generic("float &")],
-    "a length": [hiding(f"const int x = {v};{LENGTH}", "constexpr __device__ int width() { return 4; }") for v in ("t + 1", "width()")],
+    "a length": [hiding(f"const int x = {v}", "constexpr __device__ int width() { return 4; }") for v in ("t + 1;", f"width();{LENGTH}")],
     "a grid constant": [hiding("").replace("int n)", f"int n, const {w} float x = 1)") for w in ("", "__grid_constant__")],
 }  # fmt: skip
 
@@ -101,8 +100,7 @@ CALL = "*out = pick(in, 0);"
 CHILD = "template <class F> __global__ void child(F f) { f(); }\n"
 SLICED = {
     "a kernel in a macro": [beside(f"#define CALL {CALL}\n{big('CALL;')}"), beside(f"#define DEFINE(name) {big(CALL, 'name')}\nDEFINE(big);")],
-    "a pasted call": [beside(f"#define NAME(end) {start}##end\n{big('*out = NAME(ck)(in, 0);')}") for start in ("pa", "pi")],
-    "a lambda for a child kernel": [beside(CHILD + big(f"{run}([=] {{ {CALL} }});")) for run in ("", "child<<<1, 512>>>")],
+    "a pasted call": [beside(f"__device__ int pack(const int *, int) {{ return 0; }}\n#define NAME(end) {start}##end\n{big('*out = NAME(ck)(in, 0);')}", "big<<<1, argc>>>(in, out);") for start in ("pa", "pi")],
     "instantiations beside dynamic memory": [program("  out[t] = pick(in, t) + pick(in, 0);", head + PICK.replace("const int *", pointer), launch=", 40000") for head, pointer in (("", "const int *"), ("template <class T> ", "T *"))],
     "no room to align dynamic memory": [program(OWN, launch=f", {size}") for size in (40000, 48 * 1024 - 4096)],
     "a member named blockDim": [program("  out[t] = G{}.pick(in, t);", f"struct G {{ dim3 {name}; {PICK} }};", "dim3(8, 8)") for name in ("shape", "blockDim")],
@@ -118,6 +116,12 @@ SLICED = {
 def test_every_thread_of_every_build_has_a_slice(tmp_path, name):
     taken, refused = (offers(tmp_path, "indexed-array", each, "shared") for each in SLICED[name])
     assert taken and not refused
+
+
+def test_a_lambda_for_a_child_kernel_has_no_slice(tmp_path):
+    kept, launched = (beside(CHILD + big(f"{run}([=] {{ {CALL} }});")) for run in ("", "child<<<1, 512>>>"))  # fmt: skip
+    assert offers(tmp_path, "indexed-array", kept, "shared")
+    assert not offers(tmp_path, "indexed-array", launched, "shared", unknown=["big"])
 
 
 def test_slices_for_amd_still_fit_nvidia(tmp_path):

@@ -2,7 +2,9 @@ import pytest
 from support.rules import program_of
 
 from regfix.errors import RegfixError
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Role
+from regfix.semantic.symbols import symbols_of
 from regfix.source.layout import whole_lines
 from regfix.source.macros import Macros
 
@@ -52,14 +54,15 @@ def test_kernels_reach_helpers_through_macros_and_lambdas_are_kernels(tmp_path):
         """,
     )
     kernel, body = program.kernels
-    assert [function.name for function in program.reach(kernel)] == ["k", "leaf"]
+    assert [function.name for function in reach(kernel)] == ["k", "leaf"]
     assert (body.name, body.role, body.fault) == ("lambda in run", Role.KERNEL_BODY, None)
 
 
 def test_a_name_means_the_innermost_variable(tmp_path):
-    source = "__global__ void k(int x) { x++; { int x = 1; x++; x++; } ns::x++; }"
-    scopes = program_of(tmp_path, source).kernels[0].scopes
-    assert [len(scopes.uses(variable)) for variable in scopes.named("x")] == [1, 2]
+    source = """namespace ns { __device__ int x; }
+        __global__ void k(int x) { x++; { int x = 1; x++; x++; } ns::x++; }"""
+    symbols = symbols_of(program_of(tmp_path, source).kernels[0])
+    assert [len(symbols.uses(variable)) for variable in symbols.named("x")] == [1, 2]
 
 
 def test_a_statements_lines_hold_its_comments_and_pragma(tmp_path):

@@ -46,8 +46,12 @@ class Found:
         return apply_edits(self.program.project.read(path), edits).decode("latin-1")
 
 
-def run_rule(rule, folder, source, *, targets=(), measurements=(), **options):
+def run_rule(rule, folder, source, *, targets=(), measurements=(), unknown=(), **options):
+    """Only the functions named in `unknown` may defy analysis, so no test passes emptily."""
     program = program_of(folder, source, **options)
     context = Context(program.project.settings, tuple(targets), tuple(measurements))
-    functions = [f for f in program.functions if f.role is not Role.HOST and not obstacle_of(f)]
+    on_device = [f for f in program.functions if f.role is not Role.HOST]
+    obstacles = {f.name: why for f in on_device if (why := obstacle_of(f))}
+    assert obstacles.keys() == set(unknown), obstacles
+    functions = [f for f in on_device if not obstacle_of(f)]
     return Found(program, [x for f in functions for x in rule_named(rule).find(f, context)])

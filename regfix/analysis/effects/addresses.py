@@ -23,9 +23,8 @@ def element_at(body: Body, place: Node, language: ProgrammingModel) -> Element |
     while body.span and place.op in (Op.MEMBER, Op.INDEX, Op.DEREFERENCE, Op.CALL):
         base = place.children[0] if place.children else place
         if place.op is Op.MEMBER:
-            if place.named.type.reference or place.named.traits & (
-                Trait.OVERLAID | Trait.BIT_FIELD
-            ):
+            shares_storage = place.named.traits & (Trait.OVERLAID | Trait.BIT_FIELD)
+            if place.named.type.reference or shares_storage:
                 return None
             steps.append(Step(".", place.named.name))
             place = base
@@ -75,10 +74,8 @@ def _terms(body: Body, node: Node, inputs: set[Symbol], depth: int) -> str | Non
         return written if written[:-2] == node.detail else None
     if node.op is Op.CONSTANT or node.value is not None:
         # What a macro's body makes has no text of its own.
-        is_own = node.parent is None or (node.parent.start, node.parent.end) != (
-            node.start,
-            node.end,
-        )
+        parent = node.parent
+        is_own = parent is None or (parent.start, parent.end) != (node.start, node.end)
         return written if written.isalnum() or (written.isidentifier() and is_own) else None
     is_member = node.op is Op.MEMBER and not node.named.type.reference
     if not depth or not (is_member or node.op in (Op.BINARY, Op.UNARY, Op.CAST)):
@@ -103,8 +100,5 @@ def _is_plain_local(node: Node) -> bool:
 
 
 def _text(body: Body, node: Node) -> str:
-    return (
-        body.model.files[body.span.path][node.start : node.end].decode("latin-1")
-        if body.span
-        else ""
-    )
+    data = body.model.files[body.span.path] if body.span else b""
+    return data[node.start : node.end].decode("latin-1")

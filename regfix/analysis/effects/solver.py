@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from regfix.analysis.effects.points_to import ANYWHERE, NOWHERE, THREAD, Cell, Cells, PointsTo
-from regfix.analysis.effects.tracer import Mark, Summary, Touch, Tracer
+from regfix.analysis.effects.points_to import ANYWHERE, NOWHERE, Cell, Cells, PointsTo
+from regfix.analysis.effects.tracer import Mark, Summary, Touch, Tracer, listed_behaviour
 from regfix.semantic.configurations import Group
 from regfix.semantic.instances import checked_body
 from regfix.semantic.kinds import Op, Storage
@@ -44,20 +44,17 @@ class Trace:
             elif not self._is_own(event.cell) and not _is_constant(event.cell):
                 found.touches.add((event.cell, event.stores))
         found.flags |= {Flag.OPAQUE} if self.is_doubted else set()
-        outer = (
-            item for item in list(pointers.held.items()) if item[1] and not self._is_own(item[0])
-        )
-        found.held = {cell: self._outside(targets) for cell, targets in outer}
+        for cell, targets in pointers.held.items():
+            if targets and not self._is_own(cell):
+                found.held[cell] = self._outside(targets)
         found.leaked = self._outside(frozenset(pointers.leaked)) - ANYWHERE
         found.returned = self._outside(self.returned) | (ANYWHERE if self.is_doubted else NOWHERE)
         return found
 
     def _is_own(self, cell: Cell) -> bool:
         root = cell.root
-        is_local = isinstance(root, Node) or (
-            isinstance(root, Symbol) and root.is_local and root in self.own
-        )
-        return is_local and not cell.depth
+        is_variable = isinstance(root, Symbol) and root.is_local and root in self.own
+        return (is_variable or isinstance(root, Node)) and not cell.depth
 
     def _outside(self, cells: Cells) -> Cells:
         kept = frozenset(cell for cell in cells if not self._is_own(cell))
@@ -86,15 +83,11 @@ def trace_of(program: Program, root: Body, decided: frozenset[Group]) -> Trace |
 
 
 def _callees(program: Program, body: Body) -> Iterator[Body]:
-    called = {node.symbol: None for node in body.nodes if node.op in (Op.CALL, Op.CONSTRUCT)}
-    layouts = (node.type.layout for node in body.nodes if node.type.innermost.record)
-    called |= {
-        body.model.symbol(n): None for layout in layouts if layout for n in layout.destructors
-    }
-    for symbol in filter(None, called):
-        is_listed = program.language.behaviour(symbol) and all(
-            not t.record for t in symbol.parameters
-        )
+    called = [node.symbol for node in body.nodes if node.op in (Op.CALL, Op.CONSTRUCT)]
+    layouts = filter(None, (node.type.layout for node in body.nodes))
+    called += [body.model.symbol(n) for layout in layouts for n in layout.destructors]
+    for symbol in filter(None, dict.fromkeys(called)):
+        is_listed = listed_behaviour(program.language, symbol)
         if not is_listed and (found := _body_of(program, body, symbol)):
             yield found
 
@@ -113,32 +106,25 @@ def _traced(program: Program, body: Body, decided: frozenset[Group]) -> Trace | 
 
     pointers = PointsTo({symbol for symbol in declared_in(body) if symbol.is_local})
     doubts = [each for each in variation_of(program).doubts(body) if each.stands(decided)]
-    named = frozenset().union(*(doubt.names for doubt in doubts))
-    variables = (*body.parameters, *(symbol for _, symbol in body.mentions), *declared_in(body))
     # Unread text can name a member without naming `this`.
-    doubted = (
-        v for v in variables if v.is_local and doubts and (v.name in named or v.name == "this")
-    )
-    pointers.leak(frozenset(map(Cell, doubted)))
-    budget = Budget(
-        _STEPS_A_NODE * len(body.nodes) + 100, f"following the pointers of `{body.symbol.name}`"
-    )
+    named = {name for doubt in doubts for name in (*doubt.names, "this")}
+    variables = (*body.parameters, *(symbol for _, symbol in body.mentions), *declared_in(body))
+    pointers.leak(frozenset(Cell(v) for v in variables if v.is_local and v.name in named))
+    steps = _STEPS_A_NODE * len(body.nodes) + 100
+    budget = Budget(steps, f"following the pointers of `{body.symbol.name}`")
     try:
         while True:
             pointers.begin_pass()
             tracer = Tracer(body, program.language, pointers, summary_of, budget)
             tracer.run(body.root)
             if not pointers.is_stale:
-                return Trace(
-                    body, pointers, tracer.events, tracer.places, tracer.returned, bool(doubts)
-                )
+                break
     except RecursionError:
         return Unknown(f"`{body.symbol.name}` nests too deeply")
     except Unknown as unknown:
         return unknown
+    return Trace(body, pointers, tracer.events, tracer.places, tracer.returned, bool(doubts))
 
 
 def _is_constant(cell: Cell) -> bool:
-    return (
-        cell != THREAD and isinstance(cell.root, Symbol) and cell.root.storage is Storage.CONSTANT
-    )
+    return isinstance(cell.root, Symbol) and cell.root.storage is Storage.CONSTANT

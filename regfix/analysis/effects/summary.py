@@ -13,10 +13,10 @@ from regfix.analysis.effects.points_to import THREAD, Cell
 from regfix.analysis.effects.solver import Trace, trace_of
 from regfix.analysis.effects.tracer import Mark, Touch
 from regfix.semantic.function import Function, per_function
-from regfix.semantic.instances import instances_of, standing_doubts
+from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
 from regfix.semantic.programming_model import Flag
-from regfix.semantic.queries import declared_types
+from regfix.semantic.queries import declared_types, is_doubted
 from regfix.semantic.scopes import Variable
 from regfix.semantic.statements import is_whole_statement
 from regfix.semantic.symbols import symbols_of
@@ -107,12 +107,10 @@ def is_leaked(function: Function, variable: Variable) -> bool:
 def is_reseated(function: Function, pointer: Variable) -> bool:
     """Whether a parameter may be made to point to other data than it was given."""
     meanings = symbols_of(function).meanings(pointer)
-    held = (
-        t.pointers.held[Cell(s)] - {Cell(s, 1)} for t in _traces(function).all for s in meanings
-    )
-    return any(held) or (
-        escapes(function, pointer) and pointer in effects_of(function, function.body).writes
-    )
+    traces = _traces(function).all
+    if any(t.pointers.held[Cell(s)] - {Cell(s, 1)} for t in traces for s in meanings):
+        return True
+    return escapes(function, pointer) and pointer in effects_of(function, function.body).writes
 
 
 class _Log:
@@ -169,17 +167,14 @@ class _Traces:
                     accesses += self._access(event, node, is_nested)
                 elif not event.within or event.within.start < start or event.within.end > end:
                     flags.add(event.flag)
-        is_doubted = any(
-            doubt.span.overlaps(function.file.span(node)) for doubt in standing_doubts(function)
-        )
-        if is_doubted or not self._is_complete or not is_whole_statement(function, node):
+        is_read = self._is_complete and not is_doubted(function, node)
+        if not is_read or not is_whole_statement(function, node):
             flags.add(Flag.UNREADABLE)
         if Flag.OPAQUE in flags or Flag.UNREADABLE in flags:
             accesses += [Access(UNKNOWN, False), Access(UNKNOWN, True)]
         unique = accesses if len(bodies) == 1 else dict.fromkeys(accesses)
-        return self._effects(
-            tuple(unique), frozenset(flags), self.aliased if is_nested else self.leaked
-        )
+        leaked = self.aliased if is_nested else self.leaked
+        return self._effects(tuple(unique), frozenset(flags), leaked)
 
     def _effects(
         self, accesses: tuple[Access, ...], flags: frozenset[Flag], leaked: frozenset[Variable]
@@ -201,9 +196,7 @@ class _Traces:
 
     def _is_fixed(self, variable: Variable) -> bool:
         found = declared_types(self._function, variable)
-        return bool(found) and all(
-            t.const and not t.innermost.record and not t.reference for t in found
-        )
+        return bool(found) and all(t.const and not (t.layout or t.reference) for t in found)
 
     def _loads(self, body: Body, node: Node) -> Iterator[Touch | Mark]:
         """Of an expression that stands for storage. In the trace, what is around it loads it."""
@@ -213,10 +206,8 @@ class _Traces:
         for place in body.by_span.get((node.start_byte, node.end_byte), ()):
             if place.op not in (Op.ASSIGN, Op.STEP):
                 element = element_at(body, place, self._function.program.language)
-                yield from (
-                    Touch(place, c, False, element)
-                    for c in self._logs[body].trace.places.get(place, ())
-                )
+                cells = self._logs[body].trace.places.get(place, ())
+                yield from (Touch(place, cell, False, element) for cell in cells)
                 yield from [Mark(place, Flag.SYNCHRONIZES)] * place.type.volatile
 
     def _access(self, touch: Touch, within: Node, is_nested: bool) -> list[Access]:
@@ -225,27 +216,21 @@ class _Traces:
         region = self._regions[key]
         variable = region and region.variable
         # A macro's own variable is nothing to the code around it.
-        if region is None or (
-            variable
-            and variable.declaration == variable.identifier
-            and holds(within, variable.scope)
-        ):
+        is_inner = variable and variable.is_made_by_macro and holds(within, variable.scope)
+        if region is None or is_inner:
             return []
         size = touch.at.type.size if touch.at.is_place else 4
-        return [
-            Access(region, touch.stores, self._address(touch.element), max((size or 4) // 4, 1))
-        ]
+        words = max((size or 4) // 4, 1)
+        return [Access(region, touch.stores, self._address(touch.element), words)]
 
     def _address(self, element: Element | None) -> Address | None:
         if element is None:
             return None
         inputs = [self._symbols.variable_of(symbol) for symbol in element.inputs]
         root = self._symbols.variable_of(element.root) or element.root.qualified
-        return (
-            None
-            if None in inputs
-            else Address(root, element.steps, frozenset(filter(None, inputs)))
-        )
+        if None in inputs:
+            return None
+        return Address(root, element.steps, frozenset(filter(None, inputs)))
 
     def _region(self, cell: Cell, is_nested: bool) -> Region | None:
         root = cell.root
@@ -273,16 +258,10 @@ class _Traces:
     def _captures_copies(self) -> bool:
         """What a kernel's lambda captures by copy are its parameters."""
         function = self._function
-        captures = text(field(function.node, "captures"))
-        return (
-            function.is_lambda
-            and "&" not in captures
-            and not any(
-                t.reference and not function.is_launched
-                for v in self._symbols.captured
-                for t in declared_types(function, v)
-            )
-        )
+        if not function.is_lambda or "&" in text(field(function.node, "captures")):
+            return False
+        types = (t for v in self._symbols.captured for t in declared_types(function, v))
+        return function.is_launched or not any(t.reference for t in types)
 
     def _variables(self, cells: Iterable[Cell]) -> frozenset[Variable]:
         roots = (cell.root for cell in cells if not cell.depth and isinstance(cell.root, Symbol))

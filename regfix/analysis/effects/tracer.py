@@ -20,6 +20,12 @@ from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import Kind, Type
 from regfix.semantic.unknown import Budget
 
+# What may hold both ends of each kind of jump or label.
+_HOLDERS = {
+    "break": (Op.LOOP, Op.SWITCH), "continue": (Op.LOOP,), "goto": (),
+    "case": (Op.SWITCH,), "default": (Op.SWITCH,),
+}  # fmt: skip
+
 
 class Touch(NamedTuple):
     at: Node
@@ -89,15 +95,9 @@ class Tracer:
                 self.returned |= self._pass(self._body.symbol.type, value)
             self._mark(node, Flag.RETURNS)
         elif op is Op.JUMP or op is Op.LABEL:
-            ends = {"break": (Op.LOOP, Op.SWITCH), "continue": (Op.LOOP,), "goto": ()}
-            within = (
-                each
-                for each in self._around[::-1]
-                if each.op in ends.get(node.detail, (Op.SWITCH,))
-            )
-            self.events.append(
-                Mark(node, Flag.LEAVES if op is Op.JUMP else Flag.ENTERED, next(within, None))
-            )
+            holders = (each for each in self._around[::-1] if each.op in _HOLDERS[node.detail])
+            flag = Flag.LEAVES if op is Op.JUMP else Flag.ENTERED
+            self.events.append(Mark(node, flag, next(holders, None)))
             self._run_all(node.children)
         elif op is Op.IF:
             self.value(node.children[0])
@@ -125,11 +125,10 @@ class Tracer:
             return self.place(node.children[0])
         elif op is Op.CAST:
             return self._ended(node, self._cast(node))
-        elif op is Op.UNARY or op is Op.STEP:
-            operand = node.children[0]
-            return (
-                self.value(operand) if op is Op.UNARY else self._pointers.held_in(self._step(node))
-            )
+        elif op is Op.UNARY:
+            return self.value(node.children[0])
+        elif op is Op.STEP:
+            return self._held(node, self._step(node))
         elif op in (Op.CONDITIONAL, Op.SEQUENCE):
             return self._choice(node, self.value)
         elif op in (Op.CALL, Op.CONSTRUCT):
@@ -191,6 +190,9 @@ class Tracer:
     def _load(self, place: Node, cells: Cells) -> Cells:
         if place.op is not Op.ASSIGN:
             self._touch(place, cells, stores=False)
+        return self._held(place, cells)
+
+    def _held(self, place: Node, cells: Cells) -> Cells:
         return self._pointers.held_in(cells) if place.type.holds_addresses else NOWHERE
 
     def _store(self, place: Node, cells: Cells, given: Cells, at: Node | None = None) -> None:
@@ -233,9 +235,8 @@ class Tracer:
             targets |= self.value(link.children[1])
             if targets and link.type.kind is not Kind.POINTER:
                 # The distance between two pointers leads from one to the other.
-                self._pointers.leak(
-                    frozenset(c for c in targets if not c.depth and link.detail == "-")
-                )
+                if link.detail == "-":
+                    self._pointers.leak(frozenset(c for c in targets if not c.depth))
                 targets = NOWHERE
         return targets
 
@@ -249,11 +250,8 @@ class Tracer:
                 self._pointers.leak(targets)
             return targets if result.holds_addresses else NOWHERE
         if source.kind is Kind.INT:
-            return (
-                NOWHERE
-                if operand.uncast.op is Op.CONSTANT and not operand.uncast.value
-                else ANYWHERE
-            )
+            is_null = operand.uncast.op is Op.CONSTANT and not operand.uncast.value
+            return NOWHERE if is_null else ANYWHERE
         if source.element and result.element and _is_punned(source.element, result.element):
             self._reinterpret(targets)
         return targets
@@ -280,20 +278,15 @@ class Tracer:
     def _declare(self, node: Node) -> None:
         symbol = node.named
         if not symbol.is_local:
-            if symbol.storage is Storage.STATIC and any(
-                n.op is Op.CALL and n.value is None for n in node.walk()
-            ):
+            runs_code = any(n.op is Op.CALL and n.value is None for n in node.walk())
+            if symbol.storage is Storage.STATIC and runs_code:
                 self._opaque(node)
             return
         is_reference, outer = symbol.type.reference, self._extending
         may_extend = is_reference or (symbol.type.record and symbol.type.holds_addresses)
-        is_built = all(
-            each.op in (Op.CONSTRUCT, Op.CALL) and not each.is_place for each in node.children
-        )
+        is_built = all(n.op in (Op.CONSTRUCT, Op.CALL) and not n.is_place for n in node.children)
         self._extending = symbol if may_extend and (is_reference or not is_built) else None
-        given = NOWHERE.union(
-            *((self.place if is_reference else self.value)(each) for each in node.children)
-        )
+        given = NOWHERE.union(*map(self.place if is_reference else self.value, node.children))
         self._extending, cells = outer, frozenset({Cell(symbol)})
         self.events.append(Touch(node, Cell(symbol), True, Element(symbol)))
         self._pointers.hold(cells, given)
@@ -313,9 +306,7 @@ class Tracer:
     def _destructors(self, node: Node) -> list[Symbol]:
         layout = node.type.layout
         found = map(self._body.model.symbol, layout.destructors if layout else ())
-        return [
-            each for each in found if not (each.is_library and self._language.has_plain_handles)
-        ]
+        return [d for d in found if not (d.is_library and self._language.has_plain_handles)]
 
     def _destroy(self, node: Node, cells: Cells) -> None:
         for destructor in self._destructors(node):
@@ -350,13 +341,7 @@ class Tracer:
         wanted = [*callee.parameters]
         if Trait.METHOD in callee.traits and node.op is Op.CALL:
             wanted.insert(0, node.children[0].type)
-        behaviour = self._language.behaviour(callee)
-        if (
-            behaviour
-            and behaviour.result is not Result.FIRST
-            and any(map(_is_own_class, callee.parameters))
-        ):
-            behaviour = None
+        behaviour = listed_behaviour(self._language, callee)
         summary = None if behaviour else self._summary_of(callee)
         if not behaviour and (summary is None or len(node.children) > len(wanted)):
             return self._opaque(node)
@@ -366,9 +351,8 @@ class Tracer:
             return self._library(node, behaviour, wanted, given)
         assert summary
         if Trait.LAMBDA in callee.traits:
-            self.events += [
-                Touch(node, cell, Trait.CONST_METHOD not in callee.traits) for cell in given[0]
-            ]
+            is_mutable = Trait.CONST_METHOD not in callee.traits
+            self.events += [Touch(node, cell, is_mutable) for cell in given[0]]
         if node.op is Op.CALL:
             return self._apply(node, summary, given)
         # The object is moved to where it is wanted, so one that points into itself is let go.
@@ -420,11 +404,8 @@ class Tracer:
         for parameter, cells in zip(wanted, given, strict=False):
             pointee = parameter if parameter.reference else parameter.element
             self.events += [Touch(node, cell, False) for cell in cells]
-            held |= (
-                self._pointers.held_in(cells)
-                if not pointee or not pointee.is_arithmetic
-                else NOWHERE
-            )
+            if not pointee or not pointee.is_arithmetic:
+                held |= self._pointers.held_in(cells)
             if pointee and pointee.volatile:
                 self._mark(node, Flag.SYNCHRONIZES, Flag.ORDERS, Flag.POLLS)
         if behaviour.result is Result.ELEMENT:
@@ -438,26 +419,12 @@ class Tracer:
         return held.union(*given) if node.is_place or node.type.holds_addresses else NOWHERE
 
     def _opaque(self, node: Node) -> Cells:
-        if (
-            node.detail == "copy"
-            and self._language.has_plain_handles
-            and not _is_own_class(node.type)
-        ):
+        is_handle = self._language.has_plain_handles and not _is_own_class(node.type)
+        if node.detail == "copy" and is_handle:
             made = frozenset({Cell(node)})
             self._pointers.hold(made, self.value(node.children[0]))
             return made
-        wanted = (
-            node.symbol.parameters if node.symbol and node.op in (Op.CALL, Op.CONSTRUCT) else ()
-        )
-        # Counted from the end, since `this` comes first and a variadic call has more.
-        is_exact = node.symbol and len(node.children) - len(wanted) == (
-            node.op is Op.CALL and Trait.METHOD in node.symbol.traits
-        )
-        by_value = {
-            child
-            for child, each in zip(node.children[::-1], wanted[::-1], strict=False)
-            if is_exact and not each.reference
-        }
+        by_value = _passed_by_value(node)
         for child in node.children:
             is_lent = child.is_place and child not in by_value
             self._pointers.leak(self.place(child) if is_lent else self.value(child))
@@ -465,6 +432,23 @@ class Tracer:
         if node.op is Op.CONSTRUCT:
             self._pointers.leak(self._holder(node))
         return ANYWHERE
+
+
+def listed_behaviour(language: ProgrammingModel, callee: Symbol) -> Behaviour | None:
+    """The library's table does not speak for code that runs the project's own operators."""
+    found = language.behaviour(callee)
+    may_call_back = found and found.result is not Result.FIRST
+    return None if may_call_back and any(map(_is_own_class, callee.parameters)) else found
+
+
+def _passed_by_value(call: Node) -> set[Node]:
+    if call.symbol is None or call.op not in (Op.CALL, Op.CONSTRUCT):
+        return set()
+    takes_this = call.op is Op.CALL and Trait.METHOD in call.symbol.traits
+    given, wanted = call.children[takes_this:], call.symbol.parameters
+    if len(given) != len(wanted):
+        return set()
+    return {child for child, each in zip(given, wanted, strict=True) if not each.reference}
 
 
 def _is_punned(source: Type, result: Type) -> bool:
@@ -476,6 +460,6 @@ def _is_punned(source: Type, result: Type) -> bool:
 
 def _is_own_class(type_: Type) -> bool:
     record = (type_.element or type_).record
-    return record is not None and (
-        not record.is_library or any(map(_is_own_class, record.arguments))
-    )
+    if record is None:
+        return False
+    return not record.is_library or any(map(_is_own_class, record.arguments))

@@ -16,9 +16,13 @@ from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.types import Kind, Type
-from regfix.source.syntax import ancestors, enclosing, with_parentheses
+from regfix.source.syntax import ancestors, enclosing, holds, with_parentheses
 
-_LOADING = (Op.UNARY, Op.BINARY, Op.INDEX, Op.DEREFERENCE, Op.IF, Op.LOOP, Op.SWITCH)
+_NOT_BINDING = (
+    Op.UNARY, Op.BINARY, Op.INDEX, Op.DEREFERENCE, Op.IF, Op.LOOP, Op.SWITCH, Op.ASSIGN, Op.STEP,
+    Op.CONDITIONAL, Op.CAPTURE, Op.BLOCK, Op.LAUNCH,
+)  # fmt: skip
+_STATEMENTS = ("statement", "declaration", "loop")
 
 
 class Usage(Enum):
@@ -42,63 +46,41 @@ class Access(IntEnum):
 
 def usage_of(function: Function, place: Node) -> Usage:
     """For a place of a scalar type."""
-    found = {_usage(function, body, node) for body, node in resolved(function, place)}
-    return (
-        found.pop() if len(found) == 1 and not in_macro_argument(function, place) else Usage.OTHER
-    )
+    found = _usages(function, place)
+    is_plain = len(found) == 1 and not in_macro_argument(function, place)
+    return found.pop() if is_plain else Usage.OTHER
 
 
 def assignments(function: Function, variable: Variable) -> list[Node]:
     """The `=`, `+=` and `++` expressions that name it directly."""
-    uses = (with_parentheses(use) for use in symbols_of(function).uses(variable))
-    found = ((use, {_usage(function, *each) for each in resolved(function, use)}) for use in uses)
-    return [
-        use.parent for use, usages in found if use.parent and usages & {Usage.WRITE, Usage.UPDATE}
-    ]
+    uses = map(with_parentheses, symbols_of(function).uses(variable))
+    targets = (use for use in uses if _usages(function, use) & {Usage.WRITE, Usage.UPDATE})
+    return [target.parent for target in targets if target.parent]
 
 
 def is_only_a_value(function: Function, variable: Variable) -> bool:
     """Whether nothing sees its exact type: no reference to it, no address, no `decltype`."""
-    nodes = _nodes_naming(function)
-    meanings = symbols_of(function).meanings(variable)
-    is_bound = any(
-        _is_bound(body, node) for symbol in meanings for body, node in nodes.get(symbol, ())
-    )
-    is_unevaluated = any(
-        enclosing(use, ("decltype",)) for use in symbols_of(function).uses(variable)
-    )
-    return bool(meanings) and not is_bound and not is_unevaluated
+    symbols = symbols_of(function)
+    is_unevaluated = any(enclosing(use, ("decltype",)) for use in symbols.uses(variable))
+    is_known = bool(symbols.meanings(variable))
+    return is_known and not is_unevaluated and not _bound_uses(function, variable)
 
 
 def is_lent(function: Function, variable: Variable) -> bool:
     """Whether anything but an assignment to its name may change it."""
-    meanings = symbols_of(function).meanings(variable)
-    uses = (each for symbol in meanings for each in _nodes_naming(function).get(symbol, ()))
-    receivers = ((_is_bound(body, node), _receiver(body, node)) for body, node in uses)
-    return any(is_bound and not (receiver and receiver.const) for is_bound, receiver in receivers)
+    receivers = (_receiver(*use) for use in _bound_uses(function, variable))
+    return not all(receiver and receiver.const for receiver in receivers)
 
 
 def accesses(function: Function, variable: Variable) -> dict[Node, Access]:
-    """For each use of an array or an object, in order: whether it would compile if that were const."""
+    """For each use of an array or an object, in order: whether it would compile with `const`."""
     found = {}
     for use in symbols_of(function).uses(variable):
         nodes = resolved(function, use)
         is_measured = not nodes and enclosing(use, ("sizeof_expression",))
         kinds = [_constness(function, body, node) for body, node in nodes]
         found[use] = Access.READS if is_measured else max(kinds, default=Access.WRITES)
-    borrowing = [use for use, access in found.items() if access is Access.BORROWS]
-    # What is done through a pointer that is kept shows only in the effects of the statements after it.
-    for use in borrowing:
-        statement = next(
-            each
-            for each in ancestors(use)
-            if each.type.endswith(("statement", "declaration", "loop"))
-        )
-        if (
-            is_leaked(function, variable)
-            or variable in effects_of(function, statement).writes
-            or _is_written_unnamed(function, variable)
-        ):
+        if found[use] is Access.BORROWS and _is_written_through(function, variable, use):
             found[use] = Access.WRITES
     return found
 
@@ -106,37 +88,45 @@ def accesses(function: Function, variable: Variable) -> dict[Node, Access]:
 def may_change(body: Body, name: Resolved) -> bool:
     """Whether this use of a variable may write it, or lend it to code that may."""
     place = name
-    while (parent := place.parent) and (
-        parent.op is Op.MEMBER
-        or (
-            parent.op is Op.CAST
-            and place.type.kind is Kind.ARRAY
-            and parent.parent
-            and parent.parent.op is Op.INDEX
-        )
-    ):
-        place = parent if parent.op is Op.MEMBER else parent.parent or parent
-    if parent and parent.op in (Op.ASSIGN, Op.STEP) and parent.children[0] is place:
+    while part := _part_of(place):
+        place = part
+    return bool(_change_of(place)) or place.type.kind is Kind.ARRAY or _is_bound(body, place)
+
+
+def _part_of(place: Resolved) -> Resolved | None:
+    """The member or element that is taken of it."""
+    parent = place.parent
+    if parent and parent.op is Op.CAST and place.type.kind is Kind.ARRAY:
+        return parent.parent if parent.parent and parent.parent.op is Op.INDEX else None
+    return parent if parent and parent.op is Op.MEMBER else None
+
+
+def _change_of(place: Resolved) -> Resolved | None:
+    """The assignment or step that it is the target of."""
+    parent = place.parent
+    is_target = parent and parent.op in (Op.ASSIGN, Op.STEP) and parent.children[0] is place
+    return parent if is_target else None
+
+
+def _is_written_through(function: Function, variable: Variable, loan: Node) -> bool:
+    """By the statement that borrows it, or by a later one through a pointer that is kept."""
+    statement = next(each for each in ancestors(loan) if each.type.endswith(_STATEMENTS))
+    if is_leaked(function, variable) or variable in effects_of(function, statement).writes:
         return True
-    return place.type.kind is Kind.ARRAY or _is_bound(body, place)
-
-
-def _is_written_unnamed(function: Function, variable: Variable) -> bool:
     uses = symbols_of(function).uses(variable)
-    pending = [variable.scope if not variable.is_parameter else function.body]
+    pending = [function.body if variable.is_parameter else variable.scope]
     for node in pending:
         if node != variable.declaration and variable in effects_of(function, node).writes:
-            inner = [
-                each
-                for each in node.named_children
-                if each.type.endswith(("statement", "declaration", "loop", "clause"))
-            ]
-            if not inner and not any(
-                node.start_byte <= use.start_byte < node.end_byte for use in uses
-            ):
+            inner = [n for n in node.named_children if n.type.endswith((*_STATEMENTS, "clause"))]
+            if not inner and not any(holds(node, use) for use in uses):
                 return True
             pending += inner
     return False
+
+
+def _bound_uses(function: Function, variable: Variable) -> list[tuple[Body, Resolved]]:
+    naming, meanings = _nodes_naming(function), symbols_of(function).meanings(variable)
+    return [use for symbol in meanings for use in naming.get(symbol, ()) if _is_bound(*use)]
 
 
 @per_function
@@ -171,76 +161,68 @@ def _receiver(body: Body, node: Resolved) -> Type | None:
     return None
 
 
-def _is_bound(body: Body, node: Resolved) -> bool:
-    """Whether the place itself is used, and not its value."""
-    parent = node.parent
-    while parent and parent.is_place and parent.op in (Op.CONDITIONAL, Op.SEQUENCE):
+def _is_bound(body: Body, place: Resolved) -> bool:
+    """Whether the place itself is used, and not its value or its name as a target."""
+    node, parent = place, place.parent
+    while parent and _passes_on(parent):
         if parent.op is Op.CONDITIONAL and parent.children[0] is node:
             return False
         node, parent = parent, parent.parent
-    if parent is None or parent.op in (
-        *_LOADING,
-        Op.ASSIGN,
-        Op.STEP,
-        Op.CONDITIONAL,
-        Op.CAPTURE,
-        Op.BLOCK,
-    ):
-        return False
-    if parent.op is Op.LAUNCH:
-        return False
+    if parent is None or parent.op in _NOT_BINDING:
+        return node is not place and bool(_change_of(node))
     if parent.op in (Op.CAST, Op.SEQUENCE):
         return parent.is_place
     receiver = _receiver(body, node)
     return receiver is None or receiver.reference
 
 
-def _usage(function: Function, body: Body, node: Resolved) -> Usage:
-    node = node.uncast
-    parent = node.parent
-    if parent and parent.op in (Op.ASSIGN, Op.STEP) and parent.children[0] is node:
+def _usages(function: Function, place: Node) -> set[Usage]:
+    return {_usage(body, node.uncast) for body, node in resolved(function, place)}
+
+
+def _usage(body: Body, node: Resolved) -> Usage:
+    if change := _change_of(node):
         # A macro or an `asm` that assigns is no expression that an edit can replace.
-        is_written = parent.end > node.end or parent.start < node.start
-        if not is_written or any(
-            each.op is Op.OPAQUE and each.detail == "asm" for each in parent.children
-        ):
+        is_written = change.end > node.end or change.start < node.start
+        if not is_written or any(each.detail == "asm" for each in change.children):
             return Usage.OTHER
-        return Usage.WRITE if parent.detail == "=" else Usage.UPDATE
-    chooses = (
-        parent
-        and parent.symbol
-        and parent.symbol.is_library
-        and parent.symbol.qualified in ("std::min", "std::max")
-    )
-    if parent and parent.is_place and (chooses or parent.op in (Op.CONDITIONAL, Op.SEQUENCE)):
-        return Usage.READ if _usage(function, body, parent) is Usage.READ else Usage.OTHER
+        return Usage.WRITE if change.detail == "=" else Usage.UPDATE
+    if (parent := node.parent) and parent.is_place and _chooses(parent):
+        return Usage.READ if _usage(body, parent) is Usage.READ else Usage.OTHER
     return Usage.OTHER if _is_bound(body, node) else Usage.READ
+
+
+def _chooses(node: Resolved) -> bool:
+    """Whether it stands for one of its operands."""
+    if node.symbol and node.symbol.is_library:
+        return node.symbol.qualified in ("std::min", "std::max")
+    return _passes_on(node)
+
+
+def _passes_on(node: Resolved) -> bool:
+    is_braces = node.op is Op.CAST and not node.detail
+    return node.is_place and (is_braces or node.op in (Op.CONDITIONAL, Op.SEQUENCE))
 
 
 def _constness(function: Function, body: Body, node: Resolved) -> Access:
     """Follows the place, and the pointers into it, up to where they are read or handed on."""
     node, is_address = node.uncast, False
     while parent := node.parent:
-        is_first = parent.children[0] is node
+        is_decayed = parent.op is Op.CAST and node.type.kind is Kind.ARRAY
+        is_offset = parent.type.kind is Kind.POINTER and parent.op in (Op.BINARY, Op.CAST)
         if is_address and parent.op in (Op.INDEX, Op.DEREFERENCE):
             is_address = False
-        elif not is_address and (
-            parent.op is Op.ADDRESS or (parent.op is Op.CAST and node.type.kind is Kind.ARRAY)
-        ):
+        elif not is_address and (parent.op is Op.ADDRESS or is_decayed):
             is_address = True
         elif parent.op is Op.CAST and parent.detail and (is_address or parent.is_place):
             return Access.BORROWS
         elif not is_address and parent.op is Op.MEMBER:
             if Trait.MUTABLE in parent.named.traits:
                 return Access.WRITES
-        elif not (
-            is_address and parent.type.kind is Kind.POINTER and parent.op in (Op.BINARY, Op.CAST)
-        ):
+        elif not (is_address and is_offset):
             break
         node = parent
-    if parent and parent.op in (Op.ASSIGN, Op.STEP) and is_first and not is_address:
-        return Access.WRITES
-    if parent and parent.op is Op.CAPTURE:
+    if (_change_of(node) and not is_address) or (parent and parent.op is Op.CAPTURE):
         return Access.WRITES
     if not is_address and not _is_bound(body, node):
         return Access.READS
@@ -256,10 +238,6 @@ def _hidden(function: Function, variable: Symbol) -> Iterator[Access]:
     for body, name in _nodes_naming(function).get(variable, ()):
         parent = name.parent
         if parent and parent.op in (Op.DEREFERENCE, Op.CAST):
-            top = parent.parent
-            is_end = top is not None and top.op is Op.BINARY
-            yield (
-                Access.READS
-                if is_end
-                else _constness(function, body, parent if parent.op is Op.DEREFERENCE else name)
-            )
+            is_end = parent.parent is not None and parent.parent.op is Op.BINARY
+            place = parent if parent.op is Op.DEREFERENCE else name
+            yield Access.READS if is_end else _constness(function, body, place)

@@ -53,12 +53,8 @@ class Place:
     offset: int = 0
 
     def element(self, index: int) -> "Place":
-        inner = self.type.element
-        if (
-            self.type.kind is not Kind.ARRAY
-            or not inner
-            or not 0 <= index < (self.type.length or 0)
-        ):
+        inner = self.type.element if self.type.kind is Kind.ARRAY else None
+        if not inner or not 0 <= index < (self.type.length or 0):
             raise NotConstantError
         return Place(inner, self.cells, self.offset + index * scalar_count(inner))
 
@@ -135,9 +131,8 @@ class Interpreter:
             frame.result = self._value(node.named_children[0]) if node.named_children else None
             return node.type
         else:
-            for expression in (
-                node.named_children if node.type == "expression_statement" else [node]
-            ):
+            parts = node.named_children if node.type == "expression_statement" else [node]
+            for expression in parts:
                 self._evaluate(expression)
         return None
 
@@ -179,8 +174,7 @@ class Interpreter:
         if node in self._constants:
             return self._constants[node]
         if cast := as_cast(frame.function, node):
-            type_ = type_of(frame.function, node)
-            return _sure(numbers.converted(self._value(cast[1]), type_) if type_ else None)
+            return self._as_result(node, self._value(cast[1]))
         match node.type:
             case "condition_clause" if node.named_child_count == 1:
                 return self._value(node.named_children[0])
@@ -195,18 +189,18 @@ class Interpreter:
             case "binary_expression":
                 return self._binary(node)
             case "conditional_expression":
-                type_ = type_of(frame.function, node)
-                arm = (
-                    "consequence" if self._value(field(node, "condition")).amount else "alternative"
-                )
-                return _sure(
-                    numbers.converted(self._value(field(node, arm)), type_) if type_ else None
-                )
+                is_true = self._value(field(node, "condition")).amount
+                arm = field(node, "consequence" if is_true else "alternative")
+                return self._as_result(node, self._value(arm))
             case "assignment_expression" | "update_expression":
                 return self._change(node)
             case "call_expression" if callee_name(node) not in frame.function.program.macros:
                 return self._call(node)
         return self._leaf(node)
+
+    def _as_result(self, expression: Node, value: Number) -> Number:
+        type_ = type_of(self._frames[-1].function, expression)
+        return _sure(numbers.converted(value, type_) if type_ else None)
 
     def _leaf(self, node: Node) -> Number | Place:
         function = self._frames[-1].function
@@ -219,9 +213,8 @@ class Interpreter:
         value = Number(amount, INT if type_.kind is Kind.ENUM else type_.unqualified)
         if type_.kind is Kind.ENUM and amount not in integer_range(INT):
             raise NotConstantError
-        if node.type in ("identifier", "qualified_identifier") and (
-            len(self._frames) == 1 or not variable
-        ):
+        is_name = node.type in ("identifier", "qualified_identifier")
+        if is_name and (len(self._frames) == 1 or not variable):
             self.inputs[text(node)] = value
             self.has_constexpr_inputs &= is_constant_expression(function, node)
         self._constants[node] = value
@@ -264,19 +257,15 @@ class Interpreter:
         if obstacle_of(callee) or len(callee.parameters) != len(arguments(node)):
             raise NotConstantError
         frame = _Frame(callee, dict(self._bound(callee, arguments(node))))
-        result_type = type_of(self._frames[-1].function, node)
         self._frames.append(frame)
         self.run(callee.body)
         self._frames.pop()
-        return (
-            numbers.converted(frame.result, result_type) if frame.result and result_type else None
-        )
+        return frame.result and self._as_result(node, frame.result)
 
     def _bound(self, callee: Function, given: list[Node]) -> Iterator[tuple[Variable, Place]]:
         # The order in which arguments are evaluated is the compiler's choice.
-        changed = [
-            n for node in given if node.type.startswith(("update", "assign")) for n in _names(node)
-        ]
+        changes = (node for node in given if node.type.startswith(("update", "assign")))
+        changed = [name for node in changes for name in _names(node)]
         if any(sum(name in _names(node) for node in given) > 1 for name in changed):
             raise NotConstantError
         for parameter, node in zip(callee.parameters, given, strict=True):

@@ -187,14 +187,11 @@ class Folding:
         if any(each.op is Op.THREAD for each in inside):
             return None
         named = [each.named for each in inside if each.op is Op.NAME and each.is_place]
-        if any(
-            not s.is_local and not (s.type.const and Trait.ON_DEVICE not in s.traits) for s in named
-        ):
+        outer = (each for each in named if not each.is_local)
+        if any(not each.type.const or Trait.ON_DEVICE in each.traits for each in outer):
             return None
         hidden = filter(None, map(symbols.variable_of, named))
-        return _together(
-            self._variable(each, node) for each in hidden if each.identifier != each.declaration
-        )
+        return _together(self._variable(v, node) for v in hidden if not v.is_made_by_macro)
 
     def _variable(self, variable: Variable, at: Node) -> Unrolling:
         for loop in loops_around(self._function, at):

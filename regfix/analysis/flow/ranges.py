@@ -106,10 +106,7 @@ def _counter_bounds(
     if not test or not update or not body or operator(test) not in ("<", "<="):
         return None
     stepped = field(update, "argument") or field(update, "left")
-    if {
-        symbols_of(function).resolve(stepped),
-        symbols_of(function).resolve(field(test, "left")),
-    } != {counter}:
+    if set(map(symbols_of(function).resolve, (stepped, field(test, "left")))) != {counter}:
         return None
     parts = (test.named_children[1], *update.named_children[1:])
     if any(holds(part, use) for part in parts for use in symbols_of(function).uses(counter)):

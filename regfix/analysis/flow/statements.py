@@ -31,7 +31,6 @@ TYPE_DECLARATIONS = CLASSES | {
 }  # fmt: skip
 _LOOP_HINTS = frozenset({"unroll", "nounroll", "loop"})
 _DIRECTIVE_NEXT = re.compile(rb"\s*#(?![ \t]*pragma)")
-_GOTO = re.compile(rb"\bgoto\b")
 
 
 @dataclass(eq=False)
@@ -93,10 +92,8 @@ class Statement:
     @cached_property
     def is_trivial(self) -> bool:
         """Whether it only declares variables, or sets them to constants or indices."""
-        effects = self.effects
-        return self.is_simple and not (
-            effects.reads or effects.loads or effects.stores or effects.flags
-        )
+        does = self.effects
+        return self.is_simple and not (does.reads or does.loads or does.stores or does.flags)
 
     @cached_property
     def has_loop(self) -> bool:
@@ -112,7 +109,7 @@ class Statement:
         if any(map(_declares_type, nodes)) or not self.names.isdisjoint(POSITION_MACROS):
             return True
         # What a macro declares is in no statement's `declares`.
-        made = (v for v in self.effects.writes if v.identifier == v.declaration)
+        made = (v for v in self.effects.writes if v.is_made_by_macro)
         if any(self.span.start <= v.identifier.start_byte < self.span.end for v in made):
             return True
         file = self.function.file
@@ -131,8 +128,7 @@ class Block:
 @per_function
 def blocks_of(function: Function) -> list[Block]:
     """Outermost first. None for a function with a `goto`, where blocks say little about order."""
-    code = function.file.code[function.body.start_byte : function.body.end_byte]
-    if function.fault or _GOTO.search(code) or "goto" in function.names_used:
+    if function.fault or "goto" in function.names_used:
         return []
     nodes = walk(function.body, skip=SIMPLE | CLASSES | {"return_statement", "condition_clause"})
     return [
@@ -160,9 +156,7 @@ def defined_by(function: Function, node: Node) -> frozenset[Variable]:
         return frozenset()
     # A class's own assignment operator may keep part of the old value.
     assigned = [each for _, each in resolved(function, node.named_children[0])]
-    is_whole = bool(assigned) and all(
-        each.op is Op.ASSIGN and each.detail == "=" for each in assigned
-    )
+    is_whole = {(each.op, each.detail) for each in assigned} == {(Op.ASSIGN, "=")}
     is_own = is_private(function, variable) and not may_be_reference(function, variable)
     return frozenset((variable,) if is_whole and is_own else ())
 

@@ -8,10 +8,10 @@ from tree_sitter import Node
 from regfix.analysis.flow.loops import Bindings, Folding, Loop, Unrolling
 from regfix.semantic.call_graph import kernels_reaching, reach, receivers
 from regfix.semantic.function import Function, Role, per_function
-from regfix.semantic.queries import as_built, has_kind, is_private
+from regfix.semantic.queries import as_built, has_kind, is_private, may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
-from regfix.semantic.types import Kind, Type
+from regfix.semantic.types import Kind
 from regfix.source.syntax import (
     ancestors,
     arguments,
@@ -60,7 +60,6 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
 @per_function
 def arrays_around(function: Function) -> list[Indexing]:
     """The local arrays that it may touch: its own, and those of the kernels that run it."""
-    program = function.program
     reached = (f for kernel in kernels_reaching(function) for f in reach(kernel))
     owners = dict.fromkeys([function, *(owner for owner in reached if not owner.fault)])
     return [indexing for owner in owners for indexing in local_arrays(owner).values()]
@@ -94,10 +93,6 @@ def _is_record(function: Function, variable: Variable) -> bool:
     if not any(parent and parent.type == "field_expression" for parent in parents):
         return False
     return has_kind(function, variable, Kind.RECORD)
-
-
-def _types(function: Function, subject: Node) -> frozenset[Type]:
-    return frozenset(each.uncast.type for _, each in as_built(function, subject))
 
 
 class _Tracer:
@@ -172,10 +167,8 @@ def _is_cast(use: Node, place: Node, is_address: bool) -> bool:
 
 def _is_array(function: Function, place: Node) -> bool:
     """Of a member, whose shape is not written in the function."""
-    is_member = place.type == "field_expression" or (
-        place.type == "subscript_expression" and b"." in (place.text or b"")
-    )
-    return is_member and any(t.kind is Kind.ARRAY for t in _types(function, place))
+    found = as_built(function, place) if place.type.startswith(("field", "subscript")) else []
+    return any(each.uncast.type.kind is Kind.ARRAY for _, each in found)
 
 
 def _alias(function: Function, place: Node, is_address: bool) -> Variable | None:
@@ -184,7 +177,8 @@ def _alias(function: Function, place: Node, is_address: bool) -> Variable | None
         return None
     if parent.type == "init_declarator":
         variable = symbols_of(function).resolve(declarator_chain(parent)[-1])
-        return variable if variable and (is_address or variable.is_reference) else None
+        is_alias = variable and (is_address or may_be_reference(function, variable))
+        return variable if is_alias else None
     is_copied = parent.type == "assignment_expression" and field(parent, "right") == place
     return symbols_of(function).resolve(field(parent, "left")) if is_copied and is_address else None
 
@@ -194,7 +188,7 @@ def _borrowers(
 ) -> Iterator[tuple[Function, Variable]]:
     for callee, parameter in receivers(function, argument):
         is_usable = callee.role is not Role.HOST and not callee.fault
-        if is_usable and parameter and (is_address or parameter.is_reference):
+        if is_usable and parameter and (is_address or may_be_reference(callee, parameter)):
             yield callee, parameter
 
 

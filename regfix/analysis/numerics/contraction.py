@@ -45,13 +45,8 @@ from regfix.source.syntax import (
     unparenthesized,
 )
 
-_SMOOTH = frozenset(
-    names(
-        "- __",
-        "exp exp2 exp10 expm1 sin sinh cos cosh tanh atan erf erfc min fmin max fmax hypot",
-        "- f",
-    )
-)
+_SMOOTH_STEMS = "exp exp2 exp10 expm1 sin sinh cos cosh tanh atan erf erfc min fmin max fmax hypot"
+_SMOOTH = frozenset(names("- __", _SMOOTH_STEMS, "- f"))
 # Compilers drop the `fabs` of a square.
 _CARRIES = frozenset([*names("- f", "abs", "- f"), *names("make_", "float double", "2 3 4")])
 _ROOT_OR_LOGARITHM = frozenset(names("sqrt rsqrt log log2 log10", "- f"))
@@ -161,10 +156,9 @@ def _converted(flow: _Flow) -> Iterator[_Flow]:
 def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow]:
     function, node, stage = flow
     is_right = field(operation, "right") == node
+    others = (side for side in operation.named_children if side != node)
     # An overloaded operator is a call.
-    for callee, parameter in receivers(function, node):
-        uses = symbols_of(callee).uses(parameter) if parameter else ()
-        yield from (_Flow(callee, use, stage) for use in uses)
+    yield from _received(flow)
     if sign in ("+", "-"):
         cancels = stage is _Stage.RESIDUE or may_cancel(function, operation)
         yield _Flow(function, operation, _Stage.RESIDUE if cancels else _Stage.SUM)
@@ -174,9 +168,7 @@ def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow
         yield _Flow(function, operation, stage)
     elif stage is _Stage.SUM and sign in ("==", "!="):
         raise _HarmError
-    elif sign in ("*", "/") and any(
-        _may_be_dropped(function, side) for side in operation.named_children if side != node
-    ):
+    elif sign in ("*", "/") and any(_may_be_dropped(function, side) for side in others):
         yield _Flow(function, operation, stage)
 
 
@@ -216,14 +208,11 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
         yield from (_Flow(f, use, stage) for f, use in _uses_on_device(function, root))
         return
     is_plain = not variable.shape and root == place
-    if symbols_of(function).has_hidden_use(variable) or (
-        is_plain and _has_alias(function, variable)
-    ):
+    has_alias = is_plain and escapes(function, variable)
+    if has_alias or symbols_of(function).has_hidden_use(variable):
         raise _HarmError
-    later = (
-        use for use in symbols_of(function).uses(variable) if _may_follow(function, place, use)
-    )
-    yield from (_Flow(function, use, stage) for use in later)
+    uses = symbols_of(function).uses(variable)
+    yield from (_Flow(function, use, stage) for use in uses if _may_follow(function, place, use))
     if not any(t.reference or t.holds_addresses for t in declared_types(function, variable)):
         return
     for owner, origin in _origins(function, variable):
@@ -248,19 +237,11 @@ def _may_follow(function: Function, store: Node, use: Node) -> bool:
     return any(holds(loop, use) for loop in repeats) or bool(enclosing(use, ("lambda_expression",)))
 
 
-def _has_alias(function: Function, variable: Variable) -> bool:
-    return not variable.is_reference and escapes(function, variable)
-
-
 def _root(place: Node) -> Node:
     while True:
         place = unparenthesized(place)
-        inner = (
-            field(place, "function")
-            or field(place, "argument")
-            or field(place, "left")
-            or field(place, "value")
-        )
+        parts = (field(place, name) for name in ("function", "argument", "left", "value"))
+        inner = next(filter(None, parts), None)
         if inner is None or inner.type == "this":
             return place
         place = inner
@@ -268,26 +249,18 @@ def _root(place: Node) -> Node:
 
 def _uses_on_device(function: Function, name: Node) -> Iterator[tuple[Function, Node]]:
     """Of a member or a global variable."""
-    stored = {
-        (n.symbol.path, n.symbol.offset)
-        for _, each in resolved(function, name)
-        for n in [each.uncast]
-        if n.symbol
-    }
+    symbols = (each.uncast.symbol for _, each in resolved(function, name))
+    stored = {(symbol.path, symbol.offset) for symbol in symbols if symbol}
     if not stored:
         raise _HarmError
     word = text(last_name(name))
-    for user in (
-        f for f in function.program.functions if word in f.names_used and f.role is not Role.HOST
-    ):
-        for body in instances_of(user).all:
-            for use in (
-                n for n in body.nodes if n.symbol and (n.symbol.path, n.symbol.offset) in stored
-            ):
-                yield (
-                    user,
-                    user.node.named_descendant_for_byte_range(use.start, use.end) or user.body,
-                )
+    for user in function.program.functions:
+        if word not in user.names_used or user.role is Role.HOST:
+            continue
+        for use in (node for body in instances_of(user).all for node in body.nodes):
+            if use.symbol and (use.symbol.path, use.symbol.offset) in stored:
+                written = user.node.named_descendant_for_byte_range(use.start, use.end)
+                yield user, written or user.body
 
 
 def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
@@ -302,9 +275,7 @@ def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
 def _library_name(function: Function, call: Node) -> str:
     """Of the library's function that it calls in every instance."""
     callees = callees_of(function, call) if call.type == "call_expression" else []
-    found = {
-        each.name if each.is_library and each.qualified.count("::") < 2 else "" for each in callees
-    }
+    found = {f.name if f.is_library and f.qualified.count("::") < 2 else "" for f in callees}
     return found.pop() if len(found) == 1 else ""
 
 
@@ -312,31 +283,28 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
     function, node, stage = flow
     name = _library_name(function, call)
     known = [function.program.language.behaviour(each) for each in callees_of(function, call)]
-    flags = frozenset.intersection(
-        *(each.flags if each else frozenset() for each in known or [None])
-    )
+    flags = {flag for flag in Flag if known and all(each and flag in each.flags for each in known)}
+    is_residue = stage is _Stage.RESIDUE
     if as_cast(function, call):
         yield from _converted(flow._replace(node=call))
     elif in_macro_argument(function, node):
-        if stage is _Stage.RESIDUE or not only_selects_or_scales(
-            function.program, callee_name(call)
-        ):
+        if is_residue or not only_selects_or_scales(function.program, callee_name(call)):
             raise _HarmError
         yield flow._replace(node=call)
-    elif found := receivers(function, node):
-        for callee, parameter in found:
-            uses = symbols_of(callee).uses(parameter) if parameter else ()
-            yield from (_Flow(callee, use, stage) for use in uses)
-    elif (
-        name in _CARRIES
-        or Flag.COLLECTIVE in flags
-        or (stage is _Stage.RESIDUE and name in _SMOOTH)
-    ):
+    elif receivers(function, node):
+        yield from _received(flow)
+    elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and name in _SMOOTH):
         yield flow._replace(node=call)
-    elif stage is _Stage.RESIDUE and Flag.POLLS in flags:
+    elif is_residue and Flag.POLLS in flags:
         yield from _stored(function, arguments(call)[0], stage)
-    elif stage is _Stage.RESIDUE and name != "printf":
+    elif is_residue and name != "printf":
         raise _HarmError
+
+
+def _received(flow: _Flow) -> Iterator[_Flow]:
+    for callee, parameter in receivers(flow.function, flow.node):
+        uses = symbols_of(callee).uses(parameter) if parameter else ()
+        yield from (_Flow(callee, use, flow.stage) for use in uses)
 
 
 def _returned(flow: _Flow) -> Iterator[_Flow]:

@@ -14,14 +14,7 @@ from regfix.semantic.kinds import Op
 from regfix.semantic.queries import as_cast, constant_value, is_number, math_function, resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
-from regfix.source.syntax import (
-    arguments,
-    compact,
-    field,
-    find,
-    operator,
-    unparenthesized,
-)
+from regfix.source.syntax import arguments, compact, field, find, operator, unparenthesized
 
 _NEVER_NEGATIVE = frozenset(names("- __", "sqrt rsqrt abs fabs exp exp2 exp10 cosh hypot", "- f"))
 

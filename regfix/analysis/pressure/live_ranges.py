@@ -40,9 +40,8 @@ def variable_lifetimes(function: Function, block: Block) -> list[Lifetime]:
     found: list[Lifetime] = []
     for statement in block.statements:
         for variable, element, access in _local_accesses(statement, whole):
-            is_fresh = access.stores and (
-                variable in statement.defines or (bool(element) and statement.is_simple)
-            )
+            is_whole = variable in statement.defines or (bool(element) and statement.is_simple)
+            is_fresh = access.stores and is_whole
             if is_fresh or (variable, element) not in current:
                 words = access.words if element else words_of(function, variable)
                 enters = not is_fresh and not holds(block.node, variable.declaration)

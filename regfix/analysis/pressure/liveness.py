@@ -159,11 +159,8 @@ def _variable_ranges(
             definitions = reaching[variable]
             while len(definitions) > 1 and definitions[-1][1] < index:
                 definitions.pop()
-            since = (
-                definitions[-1][0]
-                if definitions and not _arrives(variable, definitions, index)
-                else -1
-            )
+            is_defined = definitions and not _arrives(variable, definitions, index)
+            since = definitions[-1][0] if is_defined else -1
             if definitions or variable.is_parameter:
                 spans[variable][since] = max(
                     spans[variable].get(since, -1), point.held_until(index, since)

@@ -32,6 +32,12 @@ FUNCTIONS = {K.FUNCTION_DECL, K.CXX_METHOD, K.CONSTRUCTOR, K.DESTRUCTOR, K.CONVE
 RECORDS = {K.STRUCT_DECL, K.CLASS_DECL, K.UNION_DECL}
 TEMPLATES = {K.FUNCTION_TEMPLATE, K.CLASS_TEMPLATE, K.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION}
 EXPRESSIONS, STATEMENTS = range(100, 200), range(200, 350)
+ARRAYS = (T.CONSTANTARRAY, T.INCOMPLETEARRAY, T.VARIABLEARRAY)
+_TYPED_BY_OPERAND = {
+    K.PAREN_EXPR, K.UNEXPOSED_EXPR, K.UNARY_OPERATOR, K.BINARY_OPERATOR,
+    K.COMPOUND_ASSIGNMENT_OPERATOR, K.CONDITIONAL_OPERATOR,
+}  # fmt: skip
+_COMMA = 33
 _BREAK, _CONTINUE, _RECURSE = range(3)
 _MOST_CURSORS = 800_000
 _INTEGER_RESULT, _FLOAT_RESULT = 1, 2
@@ -135,6 +141,9 @@ class Raw:
         def visit(cursor: Cursor, parent: Cursor, _: object) -> int:
             # An attribute has the identity of what it stands on.
             identity, kind = parent.identity, parent.kind
+            # A constant expression is shown as its own child.
+            if kind in EXPRESSIONS and (cursor.identity, cursor.kind) == (identity, kind):
+                return _RECURSE
             depth = len(path)
             while depth and (path[depth - 1].identity != identity or path[depth - 1].kind != kind):
                 depth -= 1
@@ -200,7 +209,29 @@ def exists(cursor: Cursor) -> bool:
 
 def type_of(cursor: Cursor) -> ClangType:
     found: ClangType = clang.getCanonicalType(clang.getCursorType(cursor))
-    return found
+    return (_decayed(cursor, found) or found) if found.kind in ARRAYS else found
+
+
+def _decayed(cursor: Cursor, array: ClangType) -> ClangType | None:
+    """Libclang gives the parameter `float v[3]`, and all that takes its type, as an array."""
+    kind, sources = cursor.kind, []
+    if kind == K.PARM_DECL:
+        function = clang.getCursorSemanticParent(cursor)
+        declared = [each.declaration for each in children(function) if each.kind == K.PARM_DECL]
+        if cursor.declaration in declared:
+            position = declared.index(cursor.declaration)
+            found: ClangType = clang.getArgType(type_of(function), position)
+            return found
+    elif kind == K.DECL_REF_EXPR:
+        sources = [clang.getCursorReferenced(cursor)]
+    elif kind == K.VAR_DECL:
+        sources = [clang.Cursor_getVarDeclInitializer(cursor)]
+    elif kind in _TYPED_BY_OPERAND:
+        is_comma = clang.getCursorBinaryOperatorKind(cursor) == _COMMA
+        sources = children(cursor)[-1:] if is_comma else children(cursor)
+    pointers = (each for each in map(type_of, sources) if each.kind == T.POINTER)
+    # What a pointer to an array leads to is a real one.
+    return next((p for p in pointers if clang.getPointeeType(p).identity != array.identity), None)
 
 
 def file_and_offset(location: Location) -> tuple[int | None, int]:

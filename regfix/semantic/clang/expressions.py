@@ -7,6 +7,7 @@ from ctypes import byref
 from dataclasses import dataclass
 
 from regfix.semantic.clang.bindings import (
+    ARRAYS,
     EXPRESSIONS,
     FUNCTIONS,
     ClangType,
@@ -22,7 +23,6 @@ from regfix.semantic.clang.bindings import (
     type_of,
 )
 from regfix.semantic.clang.tables import (
-    ARRAYS,
     MENTIONS,
     REFERENCES,
     VARIABLES,
@@ -167,7 +167,9 @@ class Expressions:
             made.op = Op.CONSTANT
             return made
         if target.kind not in (*VARIABLES, *FUNCTIONS, K.ENUM_CONSTANT_DECL):
-            return None
+            # In an instantiation, a template's parameter holds its argument.
+            is_argument = len(raw.operands) == 1 and _is_same_place(raw, raw.operands)
+            return self.expression(raw.operands[0]) if is_argument else None
         made.op, made.symbol = Op.NAME, self.tables.symbol(target)
         made.is_place, made.value = target.kind in VARIABLES, self.tables.value(made.symbol)
         if target.kind in FUNCTIONS:
@@ -207,10 +209,10 @@ class Expressions:
         return dereferenced(owner) if owner.is_pointer or owner.type.kind == T.POINTER else owner
 
     def _after(self, first: Sequence[Raw], result: Made) -> Made:
+        if not first:
+            return result
         parts = [*map(self.expression, first), result]
-        return (
-            Made(Op.SEQUENCE, result.span, result.type, parts, result.is_place) if first else result
-        )
+        return Made(Op.SEQUENCE, result.span, result.type, parts, result.is_place)
 
     def _subscript(self, raw: Raw, made: Made) -> Made | None:
         base, index = (self.expression(each) for each in raw.operands)
@@ -272,9 +274,8 @@ class Expressions:
         """An implicit cast starts where its operand does. So does a vector's element."""
         if not raw.children:
             made.op, made.value = Op.CONSTANT, evaluated(raw.cursor)
-            is_empty = clang.getCursorExtent(raw.cursor).start != 0 and self.tables.is_plain(
-                made.type
-            )
+            is_written = clang.getCursorExtent(raw.cursor).start != 0
+            is_empty = is_written and self.tables.is_plain(made.type)
             return made if made.value is not None or is_empty else None
         if len(raw.operands) != 1:
             return self._empty_value(raw, made)
@@ -288,9 +289,7 @@ class Expressions:
                 return operand
             made.is_place = True
             made.op = Op.CONSTANT if operand.type.kind in ARRAYS and not outer.start else Op.OPAQUE
-        elif _is_same(made.type, operand.type) or made.type.kind == T.RECORD == operand.type.kind:
-            return operand
-        elif operand.is_pointer:
+        elif operand.is_pointer or _is_same_but_for_base(made.type, operand.type):
             return operand
         else:
             made.op = Op.CAST
@@ -299,11 +298,8 @@ class Expressions:
     def _empty_value(self, raw: Raw, made: Made) -> Made | None:
         """`T()` of a number, or a trait."""
         made.op, made.value = Op.CONSTANT, evaluated(raw.cursor)
-        return (
-            made
-            if not raw.operands and (made.value is not None or made.type.kind == T.POINTER)
-            else None
-        )
+        is_known = made.value is not None or made.type.kind == T.POINTER
+        return made if is_known and not raw.operands else None
 
     def _call(self, raw: Raw, made: Made) -> Made | None:
         cursor, parts = raw.cursor, raw.operands
@@ -316,7 +312,7 @@ class Expressions:
         )
         given = [parts[0], *parts[2:]] if is_operator else parts[len(parts) - count :]
         head = [parts[1]] if is_operator else parts[: len(parts) - count]
-        if callee.kind == K.CONSTRUCTOR and not (head and head[0].kind != K.UNEXPOSED_EXPR):
+        if callee.kind == K.CONSTRUCTOR:
             return self._construction(callee, given, made)
         if not head:
             return None
@@ -386,7 +382,7 @@ class Expressions:
             parameter = clang.Cursor_getArgument(declaration, position)
             if exists(value := clang.Cursor_getVarDeclInitializer(parameter)):
                 return self.elsewhere(value, (span[1], span[1]))
-        return Made(Op.OPAQUE, span, self.void)
+        return Made(Op.OPAQUE, (span[1], span[1]), self.void)
 
     def _folded(self, raw: Raw, made: Made) -> Made:
         """A call or an element that the compiler can evaluate keeps its value."""
@@ -399,8 +395,10 @@ class Expressions:
         held, items = made.type, [_undesignated(each) for each in raw.operands]
         made.op, made.children = Op.AGGREGATE, [self.expression(each) for each in items]
         if len(items) == 1 and (_is_same(held, made.children[0].type) or _is_scalar(held)):
-            made.op = Op.CAST
-            return made if self._fits(held, made.children[0]) else None
+            (given,) = made.children
+            # They may bind a reference.
+            made.op, made.is_place = Op.CAST, given.is_place and _is_same(held, given.type)
+            return made if self._fits(held, given) else None
         if items == raw.operands and (filled := self._filled(held, made)) is not None:
             made.children = filled
             return made
@@ -420,10 +418,8 @@ class Expressions:
         parts = self.tables.parts(held)
         if parts.bases or clang.getTypeDeclaration(held).kind == K.UNION_DECL:
             return None
-        if len(given) > len(parts.fields) or not all(
-            self._fits(type_of(field), each)
-            for field, each in zip(parts.fields, given, strict=False)
-        ):
+        wanted = [type_of(field) for field in parts.fields]
+        if len(given) > len(wanted) or not all(map(self._fits, wanted, given)):
             return None
         for field in parts.fields[len(given) :]:
             default = default_of(field)
@@ -441,9 +437,8 @@ class Expressions:
         if wanted.kind in ARRAYS and given.op is Op.CONSTANT:
             return given.type.kind in ARRAYS
         is_copied = given.is_place and wanted.kind not in REFERENCES
-        return _is_same(referent(wanted), given.type) and (
-            not is_copied or self.tables.is_copied_bitwise(wanted)
-        )
+        runs_code = is_copied and not self.tables.is_copied_bitwise(wanted)
+        return _is_same(referent(wanted), given.type) and not runs_code
 
     def _lambda(self, raw: Raw, made: Made) -> Made | None:
         """The closure's members lie where their variables are first named."""
@@ -541,16 +536,16 @@ def dereferenced(pointer: Made) -> Made:
 def _is_same(first: ClangType, second: ClangType) -> bool:
     if T.INVALID in (first.kind, second.kind):
         return False
-    found: bool = (
-        clang.getUnqualifiedType(first).identity == clang.getUnqualifiedType(second).identity
-    )
-    return found
+    return len({clang.getUnqualifiedType(each).identity for each in (first, second)}) == 1
+
+
+def _is_same_but_for_base(result: ClangType, source: ClangType) -> bool:
+    return _is_same(result, source) or bool(result.kind == source.kind == T.RECORD)
 
 
 def _is_scalar(found: ClangType) -> bool:
-    return bool(T.BOOL <= found.kind <= T.BFLOAT16 or found.kind in (T.POINTER, T.ENUM)) and (
-        found.kind not in _DEPENDENT
-    )
+    is_number = T.BOOL <= found.kind <= T.BFLOAT16 and found.kind not in _DEPENDENT
+    return is_number or found.kind in (T.POINTER, T.ENUM)
 
 
 def _is_same_place(outer: Raw, inner: Sequence[Raw]) -> bool:

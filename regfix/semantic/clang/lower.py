@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from regfix.semantic.clang.bindings import (
+    ARRAYS,
     EXPRESSIONS,
     FUNCTIONS,
     ClangType,
@@ -18,7 +19,6 @@ from regfix.semantic.clang.bindings import (
 )
 from regfix.semantic.clang.expressions import Expressions, Made, dereferenced, referent
 from regfix.semantic.clang.tables import (
-    ARRAYS,
     VARIABLES,
     Tables,
     default_of,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from regfix.semantic.clang.bindings import (
+    ARRAYS,
     EXPRESSIONS,
     FUNCTIONS,
     RECORDS,
@@ -27,7 +28,6 @@ from regfix.semantic.clang.parse import Parsed
 from regfix.semantic.kinds import Sort, Storage, Trait
 
 REFERENCES = (T.LVALUEREFERENCE, T.RVALUEREFERENCE)
-ARRAYS = (T.CONSTANTARRAY, T.INCOMPLETEARRAY, T.VARIABLEARRAY)
 VECTORS = (T.VECTOR, T.EXTVECTOR)
 # A structured binding is an unexposed declaration.
 VARIABLES = (K.VAR_DECL, K.PARM_DECL, K.UNEXPOSED_DECL)
@@ -151,9 +151,9 @@ class Tables:
 
     def is_plain(self, held: ClangType) -> bool:
         held = innermost(held)
-        return (
-            bool(self.layout(self.type(held))[3]) if held.kind == T.RECORD else held.kind in _KINDS
-        )
+        if held.kind != T.RECORD:
+            return held.kind in _KINDS
+        return bool(self.layout(self.type(held))[3])
 
     def _layout(self, record: ClangType) -> list[Any]:
         parts = self.parts(record)
@@ -239,11 +239,8 @@ class Tables:
             if _is_constant(cursor, declared, traits) and qualified != "warpSize":
                 value = evaluated(cursor)
         elif kind == K.FIELD_DECL:
-            sort, qualified, traits = (
-                Sort.FIELD,
-                _field_name(cursor),
-                traits | _field_traits(cursor),
-            )
+            sort, qualified = Sort.FIELD, _field_name(cursor)
+            traits |= _field_traits(cursor)
         elif kind == K.ENUM_CONSTANT_DECL:
             sort, value = Sort.ENUMERATOR, clang.getEnumConstantDeclValue(cursor)
         else:
@@ -332,14 +329,7 @@ def qualified_name(cursor: Cursor) -> str:
 
 def is_dependent(cursor: Cursor) -> bool:
     """Whether it is, or is in, a template's own text."""
-    for each in scopes(cursor):
-        if each.kind in TEMPLATES:
-            return True
-        template = clang.getSpecializedCursorTemplate(each) if each.kind in FUNCTIONS else None
-        is_templated = template is not None and template.kind == K.FUNCTION_TEMPLATE
-        if is_templated and clang.Cursor_getNumTemplateArguments(each) < 0:
-            return True
-    return False
+    return any(each.kind in TEMPLATES for each in scopes(cursor))
 
 
 def is_instance(cursor: Cursor) -> bool:
