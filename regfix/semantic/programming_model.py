@@ -62,6 +62,8 @@ class Behaviour:
     result: Result = Result.ARGUMENTS
     # It tells threads apart.
     is_thread_index: bool = False
+    # It reads and writes what its object leads to, as an `atomic_ref` does.
+    updates_element: bool = False
 
 
 class Runtime(Enum):
@@ -97,6 +99,18 @@ class Runtime(Enum):
     LAUNCHES_COOPERATIVELY = auto()
     # (queue or handle, range, ..., function object)
     LAUNCHES_OBJECT = auto()
+
+
+class LaunchPart(Enum):
+    """What an object is to the launch of a function object."""
+
+    # Made of the whole range, then a work-group's.
+    GROUPS = auto()
+    # Made of such an object, then properties.
+    CONFIGURED_GROUPS = auto()
+    # What local memory is asked of.
+    HANDLER = auto()
+    PLAIN = auto()
 
 
 class ProgrammingModel(ABC):
@@ -145,6 +159,17 @@ class ProgrammingModel(ABC):
     @abstractmethod
     def math_result(self, namespace: str, name: str, *arguments: Type) -> Type | None:
         """What an overloaded function returns with every compiler."""
+
+    def launch_part(self, given: Type) -> LaunchPart | None:
+        return None
+
+    def may_ask_local_memory(self, given: Type) -> bool:
+        """Whether a launch that is given such an object may take shared memory for it."""
+        return True
+
+    def lends_memory(self, given: Type) -> bool:
+        """Whether a buffer that is made from such an object may share its memory."""
+        return True
 
     def is_local_memory(self, handle: Type) -> bool:
         """Whether an object of this class leads to a block's shared memory."""

@@ -13,11 +13,23 @@ from regfix.engine.workload import workload_of
 ITEM = "[=](sycl::nd_item<1> item)"
 BODY = "{ const int i = item.get_global_id(0); out[i] = in[i]; }"
 NEW = "float *in = sycl::malloc_device<float>(n, q), *out = sycl::malloc_device<float>(n, q);"
+SUM = "sycl::reduction(out, sycl::plus<>())"
 BUFFERS = "sycl::buffer<float> a{sycl::range<1>(n)}, b{sycl::range<1>(n)};"
+
+DECLARATIONS = """\
+#include <sycl/sycl.hpp>
+#include <sycl/ext/intel/experimental/grf_size_properties.hpp>
+#include <iostream>
+namespace sx = sycl::ext::oneapi::experimental;
+namespace ix = sycl::ext::intel::experimental;
+template <class T> void elsewhere(T);
+void tune(sycl::range<1> &);
+float *get(), library(float *);
+"""
 
 
 def host(body, before=""):
-    return f"{before}\nint main(int n, char **) {{\n  sycl::queue q;\n  {body}\n}}\n"
+    return f"{DECLARATIONS}{before}\nint main(int n, char **) {{\n  sycl::queue q;\n  {body}\n}}\n"
 
 
 def launched(kernel, setup=NEW, size="sycl::nd_range<1>(n, 64)", before=""):
@@ -33,10 +45,10 @@ def kernel_of(folder, source):
     ("setup", "size", "expected"),
     [
         ("", "sycl::nd_range<1>(n, 64)", 64),
-        ("", "sycl::nd_range<2>{{n, n}, {4, 8}}", 32),
-        ("", "{sycl::range<1>(n), sycl::range<1>(96)}", 96),
+        ("", "sycl::nd_range<2>{{size_t(n), 8}, {4, 8}}", 32),
+        ("", "sycl::nd_range{sycl::range<1>(n), sycl::range<1>(96)}", 96),
         ("int w = 16; sycl::range<2> all(n, n), one(w, w);", "sycl::nd_range<2>(all, one)", 256),
-        ("auto both = cl::sycl::nd_range<1>(n, 128);", "both", 128),
+        ("namespace s = sycl; auto both = s::nd_range<1>(n, 128);", "both", 128),
         ("sycl::range<3> g(1, 1, n), b(1, 2, 32);", "sycl::nd_range<3>(g * b, b)", 64),
         ("", "sycl::nd_range<1>(n, n > 9 ? 32 : 64)", 64),
         ("", "sycl::nd_range<1>(n, n)", None),
@@ -51,7 +63,7 @@ def kernel_of(folder, source):
 )
 def test_the_work_group_size_reaches_the_verdict(tmp_path, setup, size, expected):
     kernel = kernel_of(tmp_path, launched("[=](auto item) {}", setup, size))
-    assert workload_of(kernel).block_size == expected
+    assert workload_of(kernel).most_threads == expected
 
 
 DEFAULT = "#ifndef W\n#define W 8\n#endif"
@@ -95,6 +107,7 @@ def accessors(buffers):
         (launched(f"{ITEM} {{ out[0] = in[0]; item.barrier(); in[1] = out[1]; }}"), None),
         (accessors(BUFFERS), "safe"),
         (accessors("sycl::buffer<float> a{sycl::range<1>(n)}, b{a};"), "unsafe"),
+        (accessors("sycl::buffer<float> a{sycl::range<1>(n)}, b{a, 0, 8};"), "unsafe"),
         (accessors(BUFFERS + " b = a;"), "unsafe"),
     ],
 )  # fmt: skip
@@ -108,15 +121,16 @@ def test_restrict(tmp_path, source, safety):
     [
         ("out[item.get_global_id(0)] = sycl::sqrt(in[0]) + sycl::dot(v, v) + v.x();", False),
         ("item.barrier();", True),
-        ("cl::sycl::group_barrier(item.get_group());", True),
-        ("item.get_sub_group().barrier();", True),
+        ("sycl::group_barrier(item.get_group());", True),
+        ("sycl::group_barrier(item.get_sub_group());", True),
         ("float sum = sycl::reduce_over_group(item.get_group(), 1.f, sycl::plus<>());", True),
         ("counter += 1;", True),
-        ("dpct::atomic_fetch_add(out, 1.f);", True),
+        ("library(out);", True),
     ],
 )
 def test_what_orders_work_items(tmp_path, statement, keeps_its_place):
-    first = "sycl::float4 v; auto counter = sycl::atomic_ref<float, o, s>(out[0]);"
+    atomic = "sycl::atomic_ref<float, sycl::memory_order::relaxed, sycl::memory_scope::device>"
+    first = f"sycl::float4 v; auto counter = {atomic}(out[0]);"
     kernel = kernel_of(tmp_path, launched(f"{ITEM} {{ {first} {statement} }}"))
     effects = effects_of(kernel, kernel.body.named_children[-1])
     assert (effects.synchronizes or effects.opaque) == keeps_its_place
@@ -125,13 +139,13 @@ def test_what_orders_work_items(tmp_path, statement, keeps_its_place):
 @pytest.mark.parametrize(
     ("before", "call", "product"),
     [
-        ("", "cl::sycl::pown(x, 2)", "x * x"),
-        ("namespace cs = cl::sycl;", "cs::pow(x, 2.f)", "x * x"),
+        ("", "sycl::pown(x, 2)", "x * x"),
+        ("namespace cs = sycl;", "cs::pow(x, 2.f)", "x * x"),
         ("using sycl::pown;", "pown(x, 2)", "decltype(pown(x, 2))(x) * x"),
-        ("", "dpct::pow(x, 2)", "x * x"),
+        ("namespace dpct { float pow(float, int); }", "dpct::pow(x, 2)", None),
         # With no using-directive this is the C function, for doubles.
-        ("", "pow(x, 2.f)", "decltype(pow(x, 2.f))(x) * x"),
-        ("namespace cs = other;", "cs::pow(x, 2.f)", None),
+        ("#include <cmath>", "pow(x, 2.f)", "decltype(pow(x, 2.f))(x) * x"),
+        ("namespace cs { float pow(float, float); }", "cs::pow(x, 2.f)", None),
         ("", "sycl::powr(x, 2.f)", None),
         ("", "sycl::sqrt(sycl::pown(x, 2) - sycl::pown(in[1], 2))", None),
     ],
@@ -148,17 +162,17 @@ def test_powers(tmp_path, before, call, product):
     [
         (BODY, None),
         ("{ const int i = item.get_global_id(0); out[i] += in[i]; }", None),
-        ("{ out[0] = item.get_sub_group().get_local_range()[0]; }", "`get_sub_group`"),
-        ("{ out[0] = sycl::reduce_over_group(item.get_group(), in[0], op); }", "reduce_over_group"),
-        ("{ out[0] = dpl::library(in[0]); }", "not in sight"),
-        ("{ volatile float *p = out; p[0] = p[1]; }", "`volatile`"),
+        ("{ out[0] = item.get_sub_group().get_local_range()[0]; }", "sub-group"),
+        ("{ reduce_over_group(item.get_group(), in[0], sycl::plus<>()); }", "sub-group"),
+        ("{ out[0] = library(in); }", "not in sight"),
+        ("{ volatile float *p = out; p[0] = p[1]; }", "synchronize"),
         ("{ const int i = item.get_local_id(0); out[i] += out[i + 8]; }", "another has written"),
         ("{ step(out, item.get_local_id(0)); }", "another has written"),
-        ("{ tile[item.get_local_id(0)] = in[0]; out[0] = tile[1]; }", "`tile`"),
+        ("{ tile[item.get_local_id(0)] = in[0]; out[0] = tile[1]; }", "share memory"),
     ],
 )
 def test_a_narrower_sub_group(tmp_path, body, reason):
-    setup = NEW + " sycl::local_accessor<float, 1> tile{64, cgh};"
+    setup = NEW + " extern sycl::handler &cgh; sycl::local_accessor<float, 1> tile{64, cgh};"
     helper = "void step(float *p, int i) { p[i] += p[i + 8]; }"
     source = launched(f"{ITEM} {body}", setup, before=helper)
     found = run_sycl_rule("sub-group-size", tmp_path, source, **figures())
@@ -182,8 +196,8 @@ def test_no_sub_group_is_narrower_than_the_target_has(tmp_path):
         (launched(f"{ITEM} {BODY}"), figures("pvc", grf=256)),
         (launched(f"{ITEM} {BODY}"), {}),
         (launched(f"{ITEM} {BODY}", size="sycl::nd_range<1>(n, 1024)"), figures()),
-        (launched("sum, [=](sycl::nd_item<1> item, auto &total) {}"), figures()),
-        (launched(f"given, {ITEM} {BODY}", "auto given = sx::properties{other};"), figures()),
+        (launched(f"{SUM}, [=](sycl::nd_item<1> item, auto &total) {{}}"), figures()),
+        (launched(f"given, {ITEM} {BODY}", f"{NEW} auto given = sx::properties{{}};"), figures()),
         (launched("k", f"auto k = {ITEM} {{}}; elsewhere(k);"), figures()),
     ],
 )
@@ -203,7 +217,7 @@ def test_the_include_keeps_line_ends_and_stays_out_of_branches(tmp_path):
     before = (
         "#ifdef OLD\n#include <CL/sycl.hpp>\n#else\n#include <sycl/sycl.hpp>\n#endif\nint syclex;"
     )
-    source = launched(f"{ITEM} {BODY}", before=before).replace("\n", "\r\n")
+    source = launched(f"{ITEM} {BODY}").replace(DECLARATIONS, before).replace("\n", "\r\n")
     text = run_sycl_rule("grf-size", tmp_path, source, **figures()).rewritten()
     assert "#endif\r\n#include <sycl/ext/intel/experimental/grf_size_properties.hpp>\r\n" in text
     assert "sycl::ext::oneapi::experimental::nd_launch(q, " in text
@@ -216,9 +230,11 @@ def test_the_include_keeps_line_ends_and_stays_out_of_branches(tmp_path):
         ("sycl::local_accessor<float, 2> tile({8, 8}, h);", True),
         ("sycl::local_accessor<float, 1> tile(sycl::range<1>(16000), h);", False),
         ("sycl::local_accessor<float, 1> tile(sycl::range<1>(n), h);", False),
-        ("auto tile = make_tile(h);", False),
+        ("sycl::local_accessor<float, 1> make(sycl::handler &); auto tile = make(h);", False),
+        ("sycl::accessor<float, 1, sycl::access::mode::read_write, sycl::target::local>"
+         " tile(16000, h);", False),
     ],
-)
+)  # fmt: skip
 def test_an_array_goes_to_local_memory_only_if_there_is_room(tmp_path, accessor, fits):
     kernel = f"{ITEM} {{ float own[70]; own[n] = 1; out[0] = own[item.get_local_id(0)]; }}"
     launch = f"h.parallel_for(sycl::nd_range<1>(n, 64), {kernel});"
@@ -231,8 +247,10 @@ def test_kernels_are_found_where_the_parser_cannot_see_them(tmp_path):
     source = """\
 void step(sycl::nd_item<1> item) {}
 #define LAUNCH(f) q.parallel_for(all, [=](sycl::nd_item<1> item) { f(item); })
-void behind_a_macro() { LAUNCH(step); }
-void reducing() { q.parallel_for<class Sum>(all, sum, [=](auto i, auto &total) {}); }
+void behind_a_macro(sycl::queue q, sycl::nd_range<1> all) { LAUNCH(step); }
+void reducing(sycl::queue q, sycl::nd_range<1> all, float *out) {
+  q.parallel_for<class Sum>(all, sycl::reduction(out, sycl::plus<>()), [=](auto i, auto &sum) {});
+}
 """
     program = program_of(tmp_path, source, "kernel.cpp", flags=("-fsycl",))
     blank = figures()["measurements"][0].resources

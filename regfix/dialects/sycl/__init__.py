@@ -9,41 +9,68 @@ from regfix.dialects.library import BARRIER, FENCE, PLAIN, WARP, names, table
 from regfix.dialects.sycl import kernels
 from regfix.semantic.call_graph import called_by
 from regfix.semantic.function import Function, Role
+from regfix.semantic.kinds import Trait
 from regfix.semantic.program import Program, per_program
-from regfix.semantic.programming_model import Behaviour, ProgrammingModel, Result, Runtime
+from regfix.semantic.programming_model import (
+    Behaviour,
+    LaunchPart,
+    ProgrammingModel,
+    Result,
+    Runtime,
+)
 from regfix.semantic.tree import Symbol
-from regfix.semantic.types import DOUBLE, FLOAT, Type
+from regfix.semantic.types import DOUBLE, FLOAT, Kind, Type
 
 SYCL = "sycl::"
 RESTRICT_ALL = "kernel_args_restrict"
 _MATH = names(library.MATH + " pown powr rsqrt sinpi cospi mad rootn min max clamp", "- f")
 _LOCAL = names(SYCL, "local_accessor local_accessor_base")
 _HANDLES = [*_LOCAL, *names(SYCL, "accessor multi_ptr detail::accessor_common::AccessorSubscript")]
-_VALUES = names(SYCL, "id range nd_range detail::array vec marray detail::half_impl::half")
+_VALUES = names(
+    SYCL,
+    """id range nd_range detail::array vec marray detail::vec_base detail::half_impl::half
+    detail::NamedSwizzlesMixinBoth detail::NamedSwizzlesMixinConst""",
+)
 _ITEMS, _QUEUES = "nd_item item group h_item", "handler queue"
+_EXTENSION = "sycl::ext::oneapi::experimental::"
+_INDEXING = "operator[] operator* operator-> get get_raw get_pointer get_multi_ptr"
+_SIZES = "group group_id group_linear_id group_range global_range local_range range nd_range"
+_COMMON = """dot cross length distance normalize fast_length fast_distance fast_normalize mix step
+    smoothstep sign degrees radians select bitselect popcount clz ctz rotate mul24 mad24 mul_hi
+    mad_hi abs_diff native::recip native::divide bit_cast"""
+_ELEMENT = Behaviour(result=Result.ELEMENT)
+_ATOMICS = names("sycl::detail::atomic_ref", "_base _impl")
+_UPDATE = Behaviour(library.ATOMIC.flags, updates_element=True)
 _BEHAVIOURS = library.BEHAVIOURS | table({
     PLAIN: [
         *names("sycl:: sycl::native:: sycl::half_precision::", " ".join(_MATH)), "dpct::pow",
-        *names(SYCL, """dot cross length distance normalize fast_length fast_distance fast_normalize mix
-            step smoothstep sign degrees radians select bitselect popcount clz ctz rotate mul24 mad24
-            mul_hi mad_hi abs_diff native::recip native::divide bit_cast"""),
-        *names(SYCL, _ITEMS, "::get_", "group group_id group_linear_id group_range global_range local_range range nd_range"),
+        *names(SYCL, _COMMON),
+        *names(SYCL, _ITEMS, "::get_", _SIZES),
         *names(" ".join(_HANDLES), "::", "size get_range get_count"),
+        *names(SYCL, "vec::vec vec::vec_base vec::convert vec::as detail::VecOperators::apply"),
+        *names(SYCL, "detail::float2Half detail::half2Float"),
+        f"{_EXTENSION}cuda::ldg",
+        # It throws only on the host.
+        "sycl::detail::array::check_dimension",
     ],
     Behaviour(is_thread_index=True): [
         *names(SYCL, _ITEMS, "::get_", "- global_ local_", "id linear_id"),
         *names(SYCL, "item::operator[] group::operator[] group::leader"),
         "sycl::ext::oneapi::this_work_item::get_nd_item", "sycl::item::operator unsigned long",
     ],
-    Behaviour(result=Result.ELEMENT): names(
-        " ".join(_HANDLES), "::", "operator[] operator* operator-> get get_raw get_pointer get_multi_ptr"
-    ),
+    _ELEMENT: names(" ".join(_HANDLES), "::", _INDEXING),
+    Behaviour(result=Result.FIRST): names("sycl::atomic_ref::atomic_ref", "- _base _impl"),
     BARRIER: names(SYCL, "group_barrier nd_item::barrier"),
     FENCE: names(SYCL, "atomic_fence nd_item::mem_fence"),
     WARP: [
         *names(SYCL, "reduce inclusive_scan exclusive_scan", "_over_group"),
         *names(SYCL, "any_of all_of none_of select_from permute", "_group"),
-        *names(SYCL, "group_broadcast shift_group_left shift_group_right permute_group_by_xor nd_item::get_sub_group"),
+        *names(SYCL, "group_broadcast shift_group_left shift_group_right permute_group_by_xor"),
+        *names(SYCL, "nd_item::get_sub_group sub_group::barrier"),
+    ],
+    Behaviour(WARP.flags, is_thread_index=True): [
+        *names("sycl::sub_group::get_", "local group", "_id _linear_id _range _linear_range"),
+        *names("sycl::sub_group::", "get_max_local_range leader"),
     ],
 })  # fmt: skip
 _RUNTIME = library.RUNTIME | table({
@@ -55,15 +82,22 @@ _RUNTIME = library.RUNTIME | table({
     Runtime.RETURNS_ALLOCATION: names(SYCL, "malloc aligned_alloc", "_device _shared _host"),
     Runtime.OWNS_ALLOCATION: ["sycl::buffer::buffer"],
     Runtime.SHARES_ALLOCATION: names(SYCL, "accessor::accessor buffer::get_access"),
-    Runtime.HOLDS_ARGUMENTS: names(
-        SYCL, "range::range nd_range::nd_range ext::oneapi::experimental::launch_config::launch_config"
-    ),
-    Runtime.ASKS_LOCAL_MEMORY: names(SYCL, "local_accessor::local_accessor local_accessor::local_accessor_base"),
-    Runtime.SUBMITS: names(SYCL, "queue::submit ext::oneapi::experimental::submit"),
+    Runtime.HOLDS_ARGUMENTS: [
+        *names(SYCL, "range::range nd_range::nd_range"),
+        f"{_EXTENSION}launch_config::launch_config",
+    ],
+    Runtime.ASKS_LOCAL_MEMORY: names("sycl::local_accessor::local_accessor", "- _base"),
+    Runtime.SUBMITS: ["sycl::queue::submit", f"{_EXTENSION}submit"],
     Runtime.LAUNCHES_OBJECT: [
         *names(SYCL, _QUEUES, "::", "parallel_for single_task"),
-        *names("sycl::ext::oneapi::experimental::", "nd_launch parallel_for single_task"),
+        *names(_EXTENSION, "nd_launch parallel_for single_task"),
     ],
+})  # fmt: skip
+_CONFIGURATION, _PROPERTIES = names(_EXTENSION, "launch_config properties")
+_LAUNCH_PARTS = table({
+    LaunchPart.GROUPS: ["sycl::nd_range"],
+    LaunchPart.HANDLER: ["sycl::handler"],
+    LaunchPart.PLAIN: names(SYCL, "queue range id event detail::code_location"),
 })  # fmt: skip
 
 
@@ -101,18 +135,31 @@ class Sycl(ProgrammingModel):
         return kernels.launch_around(node) is not None
 
     def behaviour(self, callee: Symbol) -> Behaviour | None:
-        return library.entry_for(callee, _BEHAVIOURS)
+        found = library.entry_for(callee, _BEHAVIOURS)
+        # A `multi_ptr` or a swizzle leads to more than an entry speaks of.
+        if found == PLAIN and not _classes_taken(callee) <= set(_VALUES):
+            return None
+        if found or not callee.is_library:
+            return found
+        if _scope_of(callee) in _ATOMICS:
+            # Of an atomic pointer, the address that it holds would have to be followed too.
+            given = (callee.type, *callee.parameters)
+            is_of_numbers = not any(each.holds_addresses for each in given)
+            return _UPDATE if is_of_numbers and Trait.METHOD in callee.traits else None
+        gives_address = callee.type.reference or callee.type.kind is Kind.POINTER
+        is_conversion = callee.name.startswith("operator ") and gives_address
+        return _ELEMENT if is_conversion and _scope_of(callee) in _HANDLES else None
 
     def runtime(self, callee: Symbol) -> Runtime | None:
         return library.entry_for(callee, _RUNTIME)
 
     def runs_as_written(self, callee: Symbol) -> bool:
         """Indices and vectors are the same on both sides."""
-        scope = callee.qualified.removesuffix(f"::{callee.name}")
-        if not (callee.is_library and callee.qualified.startswith(SYCL)) or scope in _VALUES:
+        if not (callee.is_library and callee.qualified.startswith(SYCL)):
             return True
-        classes = [each.record.name for each in callee.parameters if each.record]
-        return callee.name.startswith("operator") and bool(classes) and set(classes) <= set(_VALUES)
+        classes = _classes_taken(callee)
+        is_operator = callee.name.startswith("operator") and bool(classes)
+        return _scope_of(callee) in _VALUES or (is_operator and classes <= set(_VALUES))
 
     def math_function(self, callee: Symbol) -> tuple[str, str] | None:
         return library.math_function(callee, self._math, ("", "std::", SYCL, "dpct::"))
@@ -127,17 +174,43 @@ class Sycl(ProgrammingModel):
             return arguments[0].unqualified if is_matched and reals <= {FLOAT, DOUBLE} else None
         return DOUBLE if reals == {DOUBLE} else None
 
+    def launch_part(self, given: Type) -> LaunchPart | None:
+        if given.record and _class_of(given) == _CONFIGURATION:
+            has_groups = self.launch_part(given.record.arguments[0]) is LaunchPart.GROUPS
+            return LaunchPart.CONFIGURED_GROUPS if has_groups else LaunchPart.PLAIN
+        return _LAUNCH_PARTS.get(_class_of(given))
+
+    def may_ask_local_memory(self, given: Type) -> bool:
+        """A reduction does, and so does a property."""
+        if _class_of(given) in (_CONFIGURATION, _PROPERTIES):
+            return "work_group_scratch_size" in given.spelling
+        if given.record and _class_of(given) == "std::vector":
+            return self.may_ask_local_memory(given.record.arguments[0])
+        return not given.is_integer and self.launch_part(given) is None
+
+    def lends_memory(self, given: Type) -> bool:
+        return _class_of(given) in ("sycl::buffer", "sycl::property_list")
+
     def is_local_memory(self, handle: Type) -> bool:
-        record = handle.record
+        # A template's values are shown only in its spelling.
         is_old_form = self.is_data_handle(handle) and "target::local" in handle.spelling
-        return record is not None and record.is_library and (record.name in _LOCAL or is_old_form)
+        return is_old_form or _class_of(handle) in _LOCAL
 
     def is_data_handle(self, handle: Type) -> bool:
-        return (
-            handle.record is not None
-            and handle.record.is_library
-            and handle.record.name in _HANDLES
-        )
+        return _class_of(handle) in _HANDLES
+
+
+def _scope_of(callee: Symbol) -> str:
+    return callee.qualified.removesuffix(f"::{callee.name}")
+
+
+def _classes_taken(callee: Symbol) -> set[str]:
+    return {_class_of(each) for each in callee.parameters if each.record}
+
+
+def _class_of(type_: Type) -> str:
+    """Empty for all but a library's class."""
+    return type_.record.name if type_.record and type_.record.is_library else ""
 
 
 @per_program
