@@ -173,12 +173,10 @@ def test_it_exits_when_told_to(tmp_path):
 
 
 def test_what_only_libclang_finds_stays_on_show_while_typing(client, tmp_path):
-    start = "struct Cell { using Real = decltype(1.0f + 1.0); Real get() const; };\n"
-    text = start + KERNEL.replace("double x", "Cell x").replace("out[", "auto y = x.get();\nout[")
-    text = text.replace("pow(x", "pow(y")
+    text = KERNEL.replace("out[", "auto y = x;\nout[").replace("pow(x, 2.0)", "pow(y, 1 + 1)")
     client.open(path := tmp_path / "k.hip", text)
     assert client.diagnostics(path) == []
     assert len(client.diagnostics(path)) == 1
     client.change(path, text := text.replace("auto y", "\nint unfinished = (;\nauto y"))
     [found] = client.diagnostics(path)
-    assert text_in(text, found["range"]) == "pow(y, 2.0)"
+    assert text_in(text, found["range"]) == "pow(y, 1 + 1)"

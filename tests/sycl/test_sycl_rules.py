@@ -14,11 +14,14 @@ ITEM = "[=](sycl::nd_item<1> item)"
 BODY = "{ const int i = item.get_global_id(0); out[i] = in[i]; }"
 NEW = "float *in = sycl::malloc_device<float>(n, q), *out = sycl::malloc_device<float>(n, q);"
 SUM = "sycl::reduction(out, sycl::plus<>())"
+VECTORS = "auto v = sycl::malloc_device<sycl::float4>(n, q);"
+ATOMIC = "sycl::atomic_ref<float, sycl::memory_order::relaxed, sycl::memory_scope::device>"
 BUFFERS = "sycl::buffer<float> a{sycl::range<1>(n)}, b{sycl::range<1>(n)};"
 
 DECLARATIONS = """\
 #include <sycl/sycl.hpp>
 #include <sycl/ext/intel/experimental/grf_size_properties.hpp>
+#include <cassert>
 #include <iostream>
 namespace sx = sycl::ext::oneapi::experimental;
 namespace ix = sycl::ext::intel::experimental;
@@ -51,6 +54,7 @@ def kernel_of(folder, source):
         ("namespace s = sycl; auto both = s::nd_range<1>(n, 128);", "both", 128),
         ("sycl::range<3> g(1, 1, n), b(1, 2, 32);", "sycl::nd_range<3>(g * b, b)", 64),
         ("", "sycl::nd_range<1>(n, n > 9 ? 32 : 64)", 64),
+        ("assert(n > 1);", "sycl::nd_range<1>(n, 64)", 64),
         ("", "sycl::nd_range<1>(n, n)", None),
         ("", "sycl::range<2>(8, 8)", None),
         ("", "{8, 8}", None),
@@ -105,6 +109,9 @@ def accessors(buffers):
         (launched(f"{ITEM} {BODY}", NEW + " out = in;"), None),
         (launched(f"{ITEM} {BODY}", NEW + " out = in + 1;"), None),
         (launched(f"{ITEM} {{ out[0] = in[0]; item.barrier(); in[1] = out[1]; }}"), None),
+        (launched(f"{ITEM} {{ out[0] = v[0].x(); }}", f"{NEW} {VECTORS}"), "safe"),
+        (launched(f"{ITEM} {{ v[0].x() = w[1][2]; }}", f"{NEW} {VECTORS} auto w = v;"), None),
+        (launched(f"{ITEM} {{ {ATOMIC}(out[0]) += in[0]; }}"), None),
         (accessors(BUFFERS), "safe"),
         (accessors("sycl::buffer<float> a{sycl::range<1>(n)}, b{a};"), "unsafe"),
         (accessors("sycl::buffer<float> a{sycl::range<1>(n)}, b{a, 0, 8};"), "unsafe"),
@@ -129,8 +136,7 @@ def test_restrict(tmp_path, source, safety):
     ],
 )
 def test_what_orders_work_items(tmp_path, statement, keeps_its_place):
-    atomic = "sycl::atomic_ref<float, sycl::memory_order::relaxed, sycl::memory_scope::device>"
-    first = f"sycl::float4 v; auto counter = {atomic}(out[0]);"
+    first = f"sycl::float4 v; auto counter = {ATOMIC}(out[0]);"
     kernel = kernel_of(tmp_path, launched(f"{ITEM} {{ {first} {statement} }}"))
     effects = effects_of(kernel, kernel.body.named_children[-1])
     assert (effects.synchronizes or effects.opaque) == keeps_its_place

@@ -35,6 +35,7 @@ _LONGEST_LIST = 64
 
 class Expressions(Places):
     budget: Budget
+    is_reached: bool
     # Whether only this build counts, as it does for an estimate.
     is_as_built: bool
 
@@ -271,9 +272,10 @@ class Expressions(Places):
         )
         if evaluating is None:
             return left
-        self.state = evaluating
+        self.state, was_reached = evaluating, self.is_reached
         right = self.value(second)
-        self.state = joined(self.state, skipping) or self.state
+        self.state = joined(self.state if self.is_reached else None, skipping) or self.state
+        self.is_reached |= was_reached and skipping is not None
         return self.operation(sign, (left, right), node)
 
     def _arithmetic(self, sign: str, left: Value, right: Value, node: Node) -> Value:
@@ -324,12 +326,18 @@ class Expressions(Places):
                 self.run(last)
             return evaluate(last) if node.children and last.op < Op.BLOCK else UNSET
         condition, before, gate = self.value(node.children[0]), self.state, Gate()
-        results, states = [], []
+        results, states, was_reached = [], [], self.is_reached
         for holds, arm in zip((True, False), node.children[1:], strict=True):
             if state := before.assuming(condition, holds):
-                self.state = state
-                results.append(evaluate(arm))
-                states.append(self.state)
+                self.state, self.is_reached = state, was_reached
+                result = evaluate(arm)
+                # One arm of an `assert` ends the program.
+                if self.is_reached:
+                    results.append(result)
+                    states.append(self.state)
+        self.is_reached = bool(states)
+        if not states:
+            return UNSET
         self.state = joined(states[0], states[1] if states[1:] else None, gate) or before
         return chosen(gate, results[0], results[-1])
 

@@ -222,7 +222,7 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
 
 def _origins(function: Function, alias: Variable) -> Iterator[tuple[Function, Node]]:
     """What a pointer or reference is first made to point to."""
-    if alias.initializer:
+    if alias.initializer and holds(function.node, alias.initializer):
         yield function, alias.initializer
     elif alias in function.parameters and function.role is Role.DEVICE:
         index = function.parameters.index(alias)

@@ -26,11 +26,11 @@ RESTRICT_ALL = "kernel_args_restrict"
 _MATH = names(library.MATH + " pown powr rsqrt sinpi cospi mad rootn min max clamp", "- f")
 _LOCAL = names(SYCL, "local_accessor local_accessor_base")
 _HANDLES = [*_LOCAL, *names(SYCL, "accessor multi_ptr detail::accessor_common::AccessorSubscript")]
-_VALUES = names(
-    SYCL,
-    """id range nd_range detail::array vec marray detail::vec_base detail::half_impl::half
-    detail::NamedSwizzlesMixinBoth detail::NamedSwizzlesMixinConst""",
-)
+_VALUES = [
+    *names(SYCL, "id range nd_range detail::array vec marray"),
+    *names("sycl::detail::half_impl::", "half RawHostHalfToken"),
+]
+_SWIZZLES = names("sycl::detail::NamedSwizzlesMixin", "Both Const")
 _ITEMS, _QUEUES = "nd_item item group h_item", "handler queue"
 _EXTENSION = "sycl::ext::oneapi::experimental::"
 _INDEXING = "operator[] operator* operator-> get get_raw get_pointer get_multi_ptr"
@@ -38,7 +38,7 @@ _SIZES = "group group_id group_linear_id group_range global_range local_range ra
 _COMMON = """dot cross length distance normalize fast_length fast_distance fast_normalize mix step
     smoothstep sign degrees radians select bitselect popcount clz ctz rotate mul24 mad24 mul_hi
     mad_hi abs_diff native::recip native::divide bit_cast"""
-_ELEMENT = Behaviour(result=Result.ELEMENT)
+_FIRST, _ELEMENT = Behaviour(result=Result.FIRST), Behaviour(result=Result.ELEMENT)
 _ATOMICS = names("sycl::detail::atomic_ref", "_base _impl")
 _UPDATE = Behaviour(library.ATOMIC.flags, updates_element=True)
 _BEHAVIOURS = library.BEHAVIOURS | table({
@@ -59,7 +59,7 @@ _BEHAVIOURS = library.BEHAVIOURS | table({
         "sycl::ext::oneapi::this_work_item::get_nd_item", "sycl::item::operator unsigned long",
     ],
     _ELEMENT: names(" ".join(_HANDLES), "::", _INDEXING),
-    Behaviour(result=Result.FIRST): names("sycl::atomic_ref::atomic_ref", "- _base _impl"),
+    _FIRST: names("sycl::atomic_ref::atomic_ref", "- _base _impl"),
     BARRIER: names(SYCL, "group_barrier nd_item::barrier"),
     FENCE: names(SYCL, "atomic_fence nd_item::mem_fence"),
     WARP: [
@@ -139,16 +139,7 @@ class Sycl(ProgrammingModel):
         # A `multi_ptr` or a swizzle leads to more than an entry speaks of.
         if found == PLAIN and not _classes_taken(callee) <= set(_VALUES):
             return None
-        if found or not callee.is_library:
-            return found
-        if _scope_of(callee) in _ATOMICS:
-            # Of an atomic pointer, the address that it holds would have to be followed too.
-            given = (callee.type, *callee.parameters)
-            is_of_numbers = not any(each.holds_addresses for each in given)
-            return _UPDATE if is_of_numbers and Trait.METHOD in callee.traits else None
-        gives_address = callee.type.reference or callee.type.kind is Kind.POINTER
-        is_conversion = callee.name.startswith("operator ") and gives_address
-        return _ELEMENT if is_conversion and _scope_of(callee) in _HANDLES else None
+        return found or (_method_behaviour(callee) if callee.is_library else None)
 
     def runtime(self, callee: Symbol) -> Runtime | None:
         return library.entry_for(callee, _RUNTIME)
@@ -198,6 +189,22 @@ class Sycl(ProgrammingModel):
 
     def is_data_handle(self, handle: Type) -> bool:
         return _class_of(handle) in _HANDLES
+
+
+def _method_behaviour(callee: Symbol) -> Behaviour | None:
+    """Of those that are known by their class and their result."""
+    scope, result = _scope_of(callee), callee.type
+    if Trait.METHOD not in callee.traits:
+        return None
+    if scope in _ATOMICS:
+        # Of an atomic pointer, the address that it holds would have to be followed too.
+        is_of_numbers = not any(each.holds_addresses for each in (result, *callee.parameters))
+        return _UPDATE if is_of_numbers else None
+    if scope in _SWIZZLES or callee.qualified == "sycl::vec::operator[]":
+        return _FIRST if result.reference else None
+    gives_address = result.reference or result.kind is Kind.POINTER
+    is_conversion = callee.name.startswith("operator ") and gives_address
+    return _ELEMENT if is_conversion and scope in _HANDLES else None
 
 
 def _scope_of(callee: Symbol) -> str:
