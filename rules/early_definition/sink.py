@@ -170,8 +170,8 @@ class _Sinker:
         if len(user.nodes) > 1 or user.nodes[0].type != "if_statement" or user.is_wall:
             return False
         is_written = self.function.file.is_written
-        tests = syntax.find(user.nodes[0], "if_statement")
-        if not self._serves_only(definition, user) or not all(map(is_written, tests)):
+        chain = syntax.find(user.nodes[0], "if_statement")
+        if not self._serves_only(definition, user) or not all(map(is_written, chain)):
             return False
         names = {variable.name for variable in definition.effects.writes}
         tests: list[Statement] = []
