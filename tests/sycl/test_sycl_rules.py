@@ -55,6 +55,7 @@ def kernel_of(folder, source):
         ("sycl::range<3> g(1, 1, n), b(1, 2, 32);", "sycl::nd_range<3>(g * b, b)", 64),
         ("", "sycl::nd_range<1>(n, n > 9 ? 32 : 64)", 64),
         ("assert(n > 1);", "sycl::nd_range<1>(n, 64)", 64),
+        ("struct P { int w; P(int) : w(96) {} }; const P p(n);", "sycl::nd_range<1>(n, p.w)", 96),
         ("", "sycl::nd_range<1>(n, n)", None),
         ("", "sycl::range<2>(8, 8)", None),
         ("", "{8, 8}", None),
@@ -147,7 +148,7 @@ def test_what_orders_work_items(tmp_path, statement, keeps_its_place):
     [
         ("", "sycl::pown(x, 2)", "x * x"),
         ("namespace cs = sycl;", "cs::pow(x, 2.f)", "x * x"),
-        ("using sycl::pown;", "pown(x, 2)", "decltype(pown(x, 2))(x) * x"),
+        ("using sycl::pown;", "pown(x, 2)", "x * x"),
         ("namespace dpct { float pow(float, int); }", "dpct::pow(x, 2)", None),
         # With no using-directive this is the C function, for doubles.
         ("#include <cmath>", "pow(x, 2.f)", "decltype(pow(x, 2.f))(x) * x"),

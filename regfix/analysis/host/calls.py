@@ -145,7 +145,10 @@ class Calls(Statements):
         callee = node.named
         given = [self.bound(*pair) for pair in zip(callee.parameters, node.children, strict=False)]
         this = Type(node.type.kind, node.type.spelling, reference=True, record=node.type.record)
-        self._invoke(node, callee, [this, *callee.parameters], [address, *given])
+        result = self._invoke(node, callee, [this, *callee.parameters], [address, *given])
+        # Even a `const` object is written by a constructor that was not entered.
+        if isinstance(result, Opaque):
+            self.write(address, result, node, node.type)
 
     def static(self, symbol: Symbol, at: Node) -> Pointer:
         own = self.frame.program if Trait.INTERNAL in symbol.traits else None
@@ -216,28 +219,16 @@ class Calls(Statements):
     def _skip(
         self, node: Node, callee: Symbol | None, wanted: list[Type], given: list[Value]
     ) -> Value:
-        """It may write and keep whatever it can reach. A library keeps to `const`."""
+        """It may write and keep whatever it can reach."""
         if callee and identity(callee) in self._orders.required:
-            raise Unknown(
-                f"the call of `{callee.name}` at {self.site(node).where} cannot be followed"
-            )
+            where = self.site(node).where
+            raise Unknown(f"the call of `{callee.name}` at {where} cannot be followed")
         needs = [Follow(identity(callee))] if callee and not node.detail else []
         cause = self.opaque(node, CHANGED, needs)
         for position, (parameter, value) in enumerate(zip(wanted, given, strict=False)):
-            pointee = parameter if parameter.reference else parameter.element
-            is_const = pointee is not None and pointee.const
-            if callee and Trait.METHOD in callee.traits and not position:
-                is_const = Trait.CONST_METHOD in callee.traits
-            is_read = is_const and callee is not None and callee.is_library and not _is_own(pointee)
-            self.escape(
-                self.read(value, node)
-                if is_read
-                and isinstance(value, Pointer)
-                and not value.target.is_allocation
-                and value.path[-1:] != (0,)
-                else value,
-                cause,
-            )
+            pointee = _pointee(parameter)
+            is_read = callee and _is_variable(value) and _only_reads(callee, position, pointee)
+            self.escape(self.read(value, node) if is_read else value, cause)
             self.handed_on.append((pointee or parameter, cause))
         return self.opaque(node, needs=needs)
 
@@ -354,5 +345,23 @@ def _made_in(body: Body) -> list[Symbol]:
     return [s for d in inner if prefix in (s := model.symbol(d.number)).mangled or prefix == "main"]
 
 
-def _is_own(type_: Type | None) -> bool:
-    return type_ is not None and type_.record is not None and not type_.record.is_library
+def _pointee(type_: Type) -> Type | None:
+    return type_ if type_.reference else type_.element
+
+
+def _is_variable(value: Value) -> bool:
+    """Whether it is the address of one object, and not of an array's elements."""
+    if not isinstance(value, Pointer) or value.target.is_allocation:
+        return False
+    return all(isinstance(step, str) for step in value.path)
+
+
+def _only_reads(callee: Symbol, position: int, pointee: Type | None) -> bool:
+    """A library keeps to `const`, unless its result may lead back into the argument."""
+    if not callee.is_library or not pointee or (pointee.record and not pointee.record.is_library):
+        return False
+    result = _pointee(callee.type)
+    if result and not (result.record and result.record.is_library and not pointee.record):
+        return False
+    is_this = Trait.METHOD in callee.traits and not position
+    return Trait.CONST_METHOD in callee.traits if is_this else pointee.const
