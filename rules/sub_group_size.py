@@ -46,10 +46,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     sizes = [size for size in (width // 2, width // 4) if size >= narrowest]
     if not sizes:
         return
-    span, message = (
-        sycl_attributes.head_span(function),
-        f"{width} work-items share each thread's registers",
-    )
+    span = sycl_attributes.head_span(function)
+    message = f"{width} work-items share each thread's registers"
     if reason := dependence_on_width(function):
         yield Finding(span, f"{message}; fewer may change the result, because {reason}")
         return

@@ -70,20 +70,17 @@ class Inspector:
         key = function, rule.name
         if key not in self._runs:
             findings: list[Finding] = []
+            place = f"{self._project.display(function.file.path)}:{function.line}: {rule.name}"
             try:
                 findings = list(self._usable(rule, function, rule.find(function, context)))
             except RegfixError:
                 raise
             except Unknown as unknown:
-                place = f"{self._project.display(function.file.path)}:{function.line}"
-                self.faults.append(f"{place}: {rule.name} left {function.name} alone: {unknown}")
+                self.faults.append(f"{place} left {function.name} alone: {unknown}")
             except Exception as error:
                 log.debug("%s failed", rule.name, exc_info=True)
                 cause = "it nests too deeply" if isinstance(error, RecursionError) else repr(error)
-                place = f"{self._project.display(function.file.path)}:{function.line}"
-                self.faults.append(
-                    f"{place}: {rule.name} could not analyse {function.name}: {cause}"
-                )
+                self.faults.append(f"{place} could not analyse {function.name}: {cause}")
             self._runs[key] = rule, context, findings
         return self._runs[key][2]
 
@@ -106,9 +103,8 @@ class Inspector:
                     replace(fix, assumption=" and ".join(filter(None, (fix.assumption, assumed))))
                     for fix in fixes
                 )
-            is_silenced = (
-                finding.span.path == file.path and file.line(finding.span.start) in silenced
-            )
+            span = finding.span
+            is_silenced = span.path == file.path and file.line(span.start) in silenced
             if not is_silenced and (fixes or not finding.fixes):
                 yield replace(finding, fixes=fixes)
 
@@ -137,9 +133,7 @@ def findings(project: Project, path: Path) -> list[Found]:
     program, inspector = program_of(project, unit), Inspector(project, lambda _: True)
     rules, context = selected_rules(project.settings), unmeasured_context(program)
     functions = device_functions(program, unit.path)
-    found = [
-        each for function in functions for each in inspector.findings(function, rules, context)
-    ]
+    found = [each for f in functions for each in inspector.findings(f, rules, context)]
     if inspector.faults:
         raise RegfixError("\n".join(inspector.faults))
     return found

@@ -36,11 +36,8 @@ def check(
     edits: list[Edit] = []
     for path in project.expand(paths):
         try:
-            found = [
-                each
-                for each in _findings(project, path, functions)
-                if not keep or keep(each[0].span)
-            ]
+            every = _findings(project, path, functions)
+            found = [each for each in every if not keep or keep(each[0].span)]
         except RegfixError as error:
             checked.errors.append(str(error))
             continue
@@ -71,11 +68,8 @@ def nominated(project: Project, path: Path, functions: Callable[[Span], bool]) -
 
 def _possibly_on_device(program: Program, wanted: Callable[[Span], bool]) -> Iterator[Function]:
     for function in program.functions_in(program.unit.path):
-        if (
-            program.language.may_be_device_code(function)
-            and not function.fault
-            and wanted(function.span)
-        ):
+        may_be = program.language.may_be_device_code(function)
+        if may_be and not function.fault and wanted(function.span):
             yield function
 
 

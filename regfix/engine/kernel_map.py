@@ -24,13 +24,11 @@ _WORD = re.compile(r"\w+")
 def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
     """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
     names = list(dict.fromkeys(resources.name for resources in compiled))
-    located = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
-    located |= _by_symbol(program, compiled)
-    found = _lambda_owners(program, [name for name in names if name not in located]) | located
-    for name in names:
-        owner = (
-            found.get(name) or _reducing(program, name) or _kernel(program, parse_signature(name))
-        )
+    found = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
+    found |= _by_symbol(program, compiled)
+    found |= _lambda_owners(program, [name for name in names if name not in found])
+    for name in (name for name in names if name not in found):
+        owner = _reducing(program, name) or _kernel(program, parse_signature(name))
         if owner := owner or next(iter(functors(program, name)), None):
             found[name] = owner
     return found
@@ -76,15 +74,10 @@ def _by_symbol(program: Program, compiled: Sequence[Resources]) -> dict[str, Fun
 def _at_place(program: Program, compiled: Resources) -> Function | None:
     """SYCL's compiler says where a kernel's lambda starts, or where its functor is named."""
     near = []
-    for kernel in program.kernels:
-        file = kernel.file
+    for kernel in (k for k in program.kernels if str(k.file.path) == compiled.file):
         named = kernel.node if kernel.is_lambda else field(enclosing(kernel.node, CLASSES), "name")
-        if (
-            named
-            and str(file.path) == compiled.file
-            and file.line(named.start_byte) == compiled.line
-        ):
-            column = named.start_byte - line_start(file, named.start_byte) + 1
+        if named and kernel.file.line(named.start_byte) == compiled.line:
+            column = named.start_byte - line_start(kernel.file, named.start_byte) + 1
             near.append((abs(column - compiled.column), kernel))
     return min(near, key=lambda each: each[0])[1] if near else _behind_macro(program, compiled)
 
@@ -94,17 +87,10 @@ def _behind_macro(program: Program, compiled: Resources) -> Function | None:
     path, called = Path(compiled.file), set()
     with suppress(Unknown):
         model = program.model()
-        for definition in model.definitions.values():
-            lines = [
-                program.file(definition.span.path).line(at)
-                for at in (definition.span.start, definition.span.end)
-            ]
-            symbol = model.symbol(definition.number)
-            if (
-                definition.span.path == path
-                and Trait.LAMBDA in symbol.traits
-                and lines[0] <= compiled.line <= lines[1]
-            ):
+        for definition in (d for d in model.definitions.values() if d.span.path == path):
+            span, symbol = definition.span, model.symbol(definition.number)
+            first, last = map(program.file(path).line, (span.start, span.end))
+            if Trait.LAMBDA in symbol.traits and first <= compiled.line <= last:
                 called |= {function_of(program, model, each) for each in model.uses.get(symbol, ())}
     found = [function for function in called if function and takes_group_item(function.declarator)]
     return found[0] if len(found) == 1 else None

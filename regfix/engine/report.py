@@ -15,6 +15,8 @@ from regfix.semantic.function import Function
 from regfix.source.edit import Span
 from regfix.toolchains.signature import parse_signature
 
+_STRAY = "it is defined by a macro or in a system header"
+
 
 def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:
     scope, surveyor = Scope(project, paths), Surveyor(project)
@@ -36,11 +38,8 @@ def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelR
             before = tuple(dict.fromkeys((*result.before, *kernel.before)))
             results[function.span] = replace(result, before=before)
     for function in (function for survey in surveys for function in _not_compiled(survey)):
-        if (
-            function.span not in results
-            and scope.names(function.file.path)
-            and scope.covers(function, [function])
-        ):
+        is_wanted = scope.names(function.file.path) and scope.covers(function, [function])
+        if is_wanted and function.span not in results:
             why = "it is not instantiated" if function.template else "it is unused, or under an #if"
             skipped = f"the compiler made no code for it: {why}"
             results[function.span] = replace(kernel_result(function), skipped=skipped)
@@ -64,14 +63,11 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
             qualified = (*signature.scopes, signature.name)
             if wants_kernel(survey.program.project, qualified):
                 name = "::".join(qualified)
-                skipped = "it is defined by a macro or in a system header"
                 file, line = place_of_stray(survey.program, signature.name)
-                result = results.get((file, name)) or KernelResult(
-                    name, file, line, skipped=skipped
-                )
-                results[file, name] = replace(
-                    result, before=tuple(dict.fromkeys((*result.before, stray)))
-                )
+                new = KernelResult(name, file, line, skipped=_STRAY)
+                result = results.get((file, name), new)
+                before = tuple(dict.fromkeys((*result.before, stray)))
+                results[file, name] = replace(result, before=before)
     return list(results.values())
 
 

@@ -18,9 +18,8 @@ def workload_of(kernel: Function) -> Workload:
     # A bound that another build can raise says nothing of that build's launches.
     proven = bound.value if isinstance(bound, BlockBound) and bound.is_fixed else None
     multiprocessors = kernel.program.project.settings.multiprocessors
-    return Workload(
-        proven, largest_grid(kernel), multiprocessors, residency_assumption(kernel) is not None
-    )
+    needs_residency = residency_assumption(kernel) is not None
+    return Workload(proven, largest_grid(kernel), multiprocessors, needs_residency)
 
 
 def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:
@@ -33,6 +32,5 @@ def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:
     named = seen.intersection(map(int, re.findall(r"\b\d+", arguments)))
     sizes = sorted(named or seen, reverse=True) if arguments else []
     runnable = (m for size in sizes if (m := measured(resources, size)).occupancy.waves)
-    return next(runnable, None) or measured(
-        resources, max(seen, default=None) or kernel.program.project.settings.block_size
-    )
+    largest = max(seen, default=kernel.program.project.settings.block_size)
+    return next(runnable, None) or measured(resources, largest)

@@ -87,7 +87,7 @@ def required_size(kernel: Function, context: Context) -> Iterator[Finding]:
         return
     texts = {", ".join(term.text for term in shape) for shape in shapes}
     is_exact = all(term.is_exact for shape in shapes for term in shape)
-    if len(texts) > 1 or not is_exact or str(len(shapes[0])) != dimensions:
+    if len(texts) != 1 or not is_exact or str(len(shapes[0])) != dimensions:
         yield Finding(span, f"{message}. Its launches have no one exact size")
         return
     attribute = f"sycl::reqd_work_group_size({texts.pop()})"

@@ -102,10 +102,8 @@ def _resized(sizes: list[Span], size: int) -> tuple[Edit, ...]:
 
 
 def _too_small(kernel: Function, context: Context, sizes: list[Span]) -> Finding:
-    span, message = (
-        sycl_attributes.head_span(kernel),
-        f"the kernel does not fit in {_SMALL} registers",
-    )
+    span = sycl_attributes.head_span(kernel)
+    message = f"the kernel does not fit in {_SMALL} registers"
     shapes = block_shapes(kernel)
     known = [] if isinstance(shapes, Unknown) else [product_of(shape).value for shape in shapes]
     if (largest := max(known, default=0)) > _LARGEST_WORK_GROUP:

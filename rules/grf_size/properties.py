@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda, type_name
+from regfix.dialects.sycl.kernels import type_name
+from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda
 from regfix.rewrite import sycl_attributes
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.macro_arguments import in_macro_argument
@@ -40,19 +41,16 @@ def _in_functor(kernel: Function, oneapi: str, value: str) -> Given | None:
     file, record = kernel.file, enclosing(kernel.node, CLASSES)
     if record is None:
         return None
-    methods = (
-        f for f in kernel.program.functions_named("get") if f.qualifiers == kernel.qualifiers
-    )
-    if getter := next(methods, None):
+    getters = kernel.program.functions_named("get")
+    if getter := next((f for f in getters if f.qualifiers == kernel.qualifiers), None):
         return _added_to(kernel, getter.body, value) if getter.file is file else None
     # A new `get` would hide that of a base.
     if any(child.type == "base_class_clause" for child in record.children):
         return None
     start = kernel.span.start
     gap = layout.newline(file, start) + layout.indent(file, start)
-    member = (
-        f"auto get({oneapi}::properties_tag) const {{ return {oneapi}::properties{{{value}}}; }}"
-    )
+    properties = f"{oneapi}::properties{{{value}}}"
+    member = f"auto get({oneapi}::properties_tag) const {{ return {properties}; }}"
     text = member.encode() + (gap if layout.starts_line(file, start) else b" ")
     return Given((Edit.insert(file.path, start, text),))
 
@@ -101,9 +99,9 @@ class _Rewriter:
     @property
     def _kind(self) -> str:
         written = self._class_of(self.launch.range) if self.launch.range else ""
-        return (
-            written if written in _FREE_FUNCTIONS else _RANGE_OF.get(index_type(self.kernel)[0], "")
-        )
+        if written in _FREE_FUNCTIONS:
+            return written
+        return _RANGE_OF.get(index_type(self.kernel)[0], "")
 
     def _class_of(self, node: Node) -> str:
         variable = self.launch.host.written.visible(node)

@@ -116,15 +116,13 @@ class Sycl(ProgrammingModel):
         """A device function is any that a kernel calls. The host may call it too."""
         if self.is_kernel(function):
             return Role.KERNEL_BODY
-        is_marked = "SYCL_EXTERNAL" in function.specifiers or kernels.takes_group_item(
-            function.declarator
-        )
-        return Role.DEVICE if is_marked or function in _device_code(function.program) else Role.HOST
+        if "SYCL_EXTERNAL" in function.specifiers or kernels.takes_group_item(function.declarator):
+            return Role.DEVICE
+        return Role.DEVICE if function in _device_code(function.program) else Role.HOST
 
     def may_be_device_code(self, function: Function) -> bool:
-        return self.is_kernel(function) or function.names_used.isdisjoint(
-            {*kernels.LAUNCHERS, "queue", "main"}
-        )
+        of_the_host = {*kernels.LAUNCHERS, "queue", "main"}
+        return self.is_kernel(function) or function.names_used.isdisjoint(of_the_host)
 
     def device_lambdas(self, host: Function) -> Iterator[Node]:
         code = host.file.code[host.body.start_byte : host.body.end_byte]
@@ -223,7 +221,7 @@ def _class_of(type_: Type) -> str:
 @per_program
 def _launched_classes(program: Program) -> set[str]:
     return {
-        kernels.functor_name(value)
+        kernels.type_name(value)
         for host in program.functions
         if host.names_used & kernels.LAUNCHERS
         for call in kernels.launch_calls(host.body)

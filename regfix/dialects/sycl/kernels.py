@@ -32,10 +32,9 @@ def kernel_lambdas(host: Node, scopes: Scopes) -> list[Node]:
 def launch_around(kernel: Node) -> Node | None:
     """The launch that a lambda is written in as an argument."""
     call = kernel.parent and kernel.parent.parent
-    is_launch = (
-        call is not None and call.type == "call_expression" and callee_name(call) in LAUNCHERS
-    )
-    return call if is_launch else None
+    if call and call.type == "call_expression" and callee_name(call) in LAUNCHERS:
+        return call
+    return None
 
 
 def kernel_name(call: Node) -> str:
@@ -57,9 +56,9 @@ def launched_values(call: Node, scopes: Scopes) -> Iterator[Node]:
             yield value if is_deduced or not variable else variable.declaration
 
 
-def functor_name(value: Node) -> str:
-    """The class of a launched value: `F` for `F(x)`, `ns::F<T>{x}` or the declaration `F f(x)`."""
-    named = last_name(field(value, "type") or field(value, "function"))
+def type_name(node: Node | None) -> str:
+    """`F` for the type `ns::F<T>`, the values `F(x)` and `F{x}`, or the declaration `F f(x)`."""
+    named = last_name(field(node, "function") or field(node, "type") or node)
     return text(field(named, "name") or named)
 
 

@@ -5,19 +5,12 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.dialects.sycl.kernels import LAUNCHERS
+from regfix.dialects.sycl.kernels import launch_around
 from regfix.semantic.function import Function
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
-from regfix.source.syntax import (
-    arguments,
-    callee_name,
-    compact,
-    field,
-    last_name,
-    text,
-)
+from regfix.source.syntax import arguments, callee_name, compact, field
 
 _INDEX = re.compile(r"\b(nd_item|item|id)\b(?: ?< ?(\w*) ?[,>])?")
 
@@ -93,13 +86,5 @@ def _launches_of_variable(host: Function, variable: Variable) -> list[Launch] | 
 
 
 def _launch_taking(host: Function, argument: Node) -> Launch | None:
-    call = argument.parent and argument.parent.parent
-    if call is None or call.type != "call_expression" or callee_name(call) not in LAUNCHERS:
-        return None
-    return Launch(host, call, argument) if not call.has_error else None
-
-
-def type_name(node: Node | None) -> str:
-    """`range` for the type `sycl::range<2>`, and for a value that is made by naming it."""
-    named = last_name(field(node, "function") or field(node, "type") or node)
-    return text(field(named, "name") or named)
+    call = launch_around(argument)
+    return Launch(host, call, argument) if call and not call.has_error else None
