@@ -89,7 +89,8 @@ class Model:
     @cached_property
     def declarations(self) -> dict[tuple[Path, int], int]:
         """The number of the function that is named at each prototype or definition."""
-        rows = self._ask(OUTLINE)["declarations"]
+        # An instantiation has its template's place, and comes after it.
+        rows = self._ask(OUTLINE)["declarations"][::-1]
         return {(self._paths[path], offset): number for number, path, offset in rows}
 
     @cached_property
