@@ -21,10 +21,8 @@ def caption(pressure: Pressure, compilers: Mapping[str, str]) -> str:
 
 
 def values_caption(pressure: Pressure) -> str:
-    line = pressure.values_line
-    which = (
-        "the peak" if line is pressure.peak else f"{line.live} of the peak's {pressure.peak.live}"
-    )
+    line, peak = pressure.values_line, pressure.peak
+    which = "the peak" if line is peak else f"{line.live} of the peak's {peak.live}"
     return f"Live at line {line.number} ({which}), estimated from the source, longest-lived first"
 
 

@@ -111,10 +111,8 @@ class _KernelSearch:
         self, allowed: Iterator[Variant], beyond: Iterator[Variant], count: int, budget: Budget
     ) -> list[Variant]:
         offers = self._take(beyond, round(count * _OFFER_SHARE), budget)
-        return (
-            self._take((v for v in allowed if v not in offers), count - len(offers), budget)
-            + offers
-        )
+        others = (variant for variant in allowed if variant not in offers)
+        return self._take(others, count - len(offers), budget) + offers
 
     def _take(self, proposed: Iterable[Variant], count: int, budget: Budget) -> list[Variant]:
         return list(islice(self._affordable(proposed, budget.uncloned), count))

@@ -13,8 +13,6 @@ from regfix.source.blanking import Blanking, Decoration
 from regfix.source.lexing import IDENTIFIER, arguments_end, identifiers, lex, words_in
 from regfix.source.macros import Macro, Macros
 
-__all__ = ["BlankedMacro", "Decoration", "Position", "blanked_macros", "hide"]
-
 _PLAIN = {
     "__global__", "__device__", "__host__", "__forceinline__", "__noinline__", "__inline__",
     "__inline", "__forceinline", "__grid_constant__", "__managed__", "__restrict", "SYCL_EXTERNAL",

@@ -30,10 +30,8 @@ class View:
     def verify(self, files_read: Iterable[str]) -> None:
         """Figures for a build that read the original of an edited file would be false."""
         for file in files_read if self.edited else ():
-            if (
-                os.path.normpath(file) not in self.redirected
-                and os.path.realpath(file) in self.edited
-            ):
+            is_original = os.path.normpath(file) not in self.redirected
+            if is_original and os.path.realpath(file) in self.edited:
                 raise CompileError(
                     f"cannot measure an edit to {file}: it is included by a path that regfix "
                     "cannot redirect, such as an absolute one"

@@ -45,12 +45,8 @@ class Memo:
 
     def remember(self, outcome: Outcome, units: Sequence[Unit]) -> None:
         """`units` are all that were compiled, which may be more than were asked for."""
-        if (
-            not self._key
-            or outcome.errors
-            or self._toolbox.had_passing_fault
-            or Session.had_passing_fault
-        ):
+        may_differ = self._toolbox.had_passing_fault or Session.had_passing_fault
+        if not self._key or outcome.errors or may_differ:
             return
         fingerprints = self._fingerprints(units)
         saved_meanwhile = cache.changed_since(map(str, self._project.sources()), self._started)
@@ -67,22 +63,15 @@ class Memo:
         if not (settings.cache and settings.verify and is_foreseeable and not self._scope.errors):
             return None
         sources = [*map(str, (*project.sources(), *project.scripts()))]
-        built = (
-            [settings.build_path, *settings.build_path.glob("*.json")]
-            if settings.build_path
-            else []
-        )
-        packages = (import_module(name).__path__[0] for name in ("regfix", "regfix.rules"))
+        build = settings.build_path
+        built = [build, *build.glob("*.json")] if build else []
+        packages = (Path(import_module(name).__path__[0]) for name in ("regfix", "regfix.rules"))
+        code = (file for folder in packages for file in sorted(folder.rglob("*.py")))
+        facts = ((name, f.block_size, sorted(f.no_overlap)) for name, f in settings.kernels.items())
         return cache.key(
-            [
-                cache.stamp(file)
-                for folder in packages
-                for file in sorted(Path(folder).rglob("*.py"))
-            ],
+            [cache.stamp(file) for file in code],
             replace(settings, jobs=None, kernels={}),
-            sorted(
-                (name, f.block_size, sorted(f.no_overlap)) for name, f in settings.kernels.items()
-            ),
+            sorted(facts),
             (Path.cwd(), project.root, self._scope.files, self._scope.units, self._alternatives),
             (sources, cache.contents_digest([*sources, *map(str, built)])),
         )
@@ -101,12 +90,9 @@ class _DataUnpickler(pickle.Unpickler):
     """A cache may be shared, so an entry can make only paths and our own plain data."""
 
     def find_class(self, module: str, name: str) -> Any:
-        found = (
-            super().find_class(module, name) if module.startswith(("regfix.", "pathlib")) else None
-        )
-        is_path = name in ("PosixPath", "WindowsPath")
-        if not isinstance(found, type) or not (
-            is_path or is_dataclass(found) or issubclass(found, Enum)
-        ):
-            raise RegfixError("the cache is damaged; `regfix clean` empties it")
-        return found
+        if module.startswith(("regfix.", "pathlib")):
+            found, is_path = super().find_class(module, name), name in ("PosixPath", "WindowsPath")
+            is_class = isinstance(found, type)
+            if is_class and (is_path or is_dataclass(found) or issubclass(found, Enum)):
+                return found
+        raise RegfixError("the cache is damaged; `regfix clean` empties it")

@@ -70,9 +70,7 @@ def _lend(candidate: Candidate, dialect: Dialect, vendor: Vendor) -> Iterator[Ca
         return
     if vendor is Vendor.NVIDIA:
         for root in [*installs.own_cuda_roots(), *installs.wheel_cuda_roots()]:
-            flags = (
-                clang_cuda_flags(root) if dialect is not Dialect.SYCL else (f"--cuda-path={root}",)
-            )
+            flags = (f"--cuda-path={root}",) if dialect is Dialect.SYCL else clang_cuda_flags(root)
             yield replace(candidate, flags=(*candidate.flags, *flags))
     elif vendor is Vendor.AMD and (home := installs.installed("amd")):
         flags = (f"--rocm-device-lib-path={home}/conda/lib/amdgcn/bitcode",)
