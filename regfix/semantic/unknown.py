@@ -25,9 +25,9 @@ class Budget:
         self._left = steps
         self._work = work
 
-    def spend(self) -> None:
-        self._left -= 1
+    def spend(self, steps: int = 1) -> None:
+        self._left -= steps
         if self._left < 0:
             raise Unknown(f"{self._work} takes too many steps")
-        if not self._left % _STEPS_BETWEEN_CHECKPOINTS:
+        if self._left % _STEPS_BETWEEN_CHECKPOINTS < steps:
             checkpoint()

@@ -265,7 +265,12 @@ class Calls(Statements):
         self.leave(ends := list[State]())
         self._active.pop()
         self.targets, self.frame = targets, caller
-        return self._returned([*frame.returns, *((state, UNSET) for state in ends)])
+        returns = [*frame.returns, *((state, UNSET) for state in ends)]
+        # A reference that it returns may be to a temporary that stands for a library's result.
+        for state, _ in returns if not callee.type.reference else ():
+            for target in frame.objects:
+                state.contents.pop(target, None)
+        return self._returned(returns)
 
     def _returned(self, returns: list[tuple[State, Value]]) -> Value:
         state, result = returns[0] if returns else (None, UNSET)

@@ -72,9 +72,12 @@ def joined(first: State | None, second: State | None, gate: Gate | None = None) 
     contents = second.contents | first.contents
     for target, held in contents.items():
         ours, theirs = first.contents.get(target, _EMPTY), second.contents.get(target, _EMPTY)
+        if ours is theirs:
+            continue
         # A constant's value is put in when it is read.
         is_constant = target.symbol is not None and target.symbol.storage is Storage.CONSTANT
-        if ours is not theirs and not is_constant:
+        is_out_of_scope = target.is_automatic and _EMPTY in (ours, theirs)
+        if not is_constant and not is_out_of_scope:
             merged = chosen(gate, ours, theirs)
             contents[target] = merged if isinstance(merged, Record) else held
     return State(contents, first.facts[:common])

@@ -46,6 +46,7 @@ class Frame:
     path: tuple[Hashable, ...] = ()
     # Where a lambda finds what it has captured.
     captured: dict[Symbol, Value] = field(default_factory=dict)
+    objects: set[Object] = field(default_factory=set)
     returns: list[tuple[State, Value]] = field(default_factory=list)
     gotos: list[State] = field(default_factory=list)
     has_passed_label: bool = False
@@ -89,7 +90,8 @@ class Places(ABC):
         """A variable's or a temporary's address."""
         symbol = owner if isinstance(owner, Symbol) else None
         calls = tuple(step for step in self.frame.path if not isinstance(step, int))
-        target = self.object_for((calls, owner), lambda: Object(self.site(at), symbol))
+        target = self.object_for((calls, owner), lambda: Object(self.site(at), symbol, True))
+        self.frame.objects.add(target)
         return Pointer(target, stride=None if owner.type.reference else owner.type.size)
 
     def allocation(self, node: Node) -> Pointer:

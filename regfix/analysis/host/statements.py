@@ -28,6 +28,7 @@ from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import Doubt, variation_of
 
 _MOST_TRIPS, _MOST_COPIES = 8, 16
+_OBJECTS_A_STEP = 16
 _JUMP_WORDS = frozenset({"break", "continue", "goto"})
 
 
@@ -63,6 +64,7 @@ class Statements(Expressions):
     def resume(self, *states: State | None) -> None:
         found = None
         for state in states:
+            self.budget.spend(len(state.contents) // _OBJECTS_A_STEP if found and state else 0)
             found = joined(found, state)
         self.is_reached = found is not None
         self.state = State(dict(found.contents), found.facts) if found else self.state

@@ -84,6 +84,7 @@ class Object:
 
     site: Site | None
     symbol: Symbol | None = None
+    is_automatic: bool = False
     is_allocation: bool = False
     # Made in a loop, so it stands for one of each trip.
     is_repeated: bool = False
