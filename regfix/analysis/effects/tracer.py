@@ -408,6 +408,8 @@ class Tracer:
                 held |= self._pointers.held_in(cells)
             if pointee and pointee.volatile:
                 self._mark(node, Flag.SYNCHRONIZES, Flag.ORDERS, Flag.POLLS)
+        for cell in self._pointers.held_in(given[0]) if behaviour.updates_element else ():
+            self.events += [Touch(node, cell, False), Touch(node, cell, True)]
         if behaviour.result is Result.ELEMENT:
             return self._pointers.held_in(given[0])
         for parameter, cells in zip(wanted, given, strict=False):
