@@ -5,7 +5,7 @@ from pathlib import Path
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
-from regfix.engine.describe import change_of, patch_of
+from regfix.engine.describe import change_of, full_name, patch_of
 from regfix.engine.results import Change, Checked, Diagnostic
 from regfix.engine.scope import wants_kernel
 from regfix.engine.suggest.unmeasured import blind_choice
@@ -89,10 +89,8 @@ def _findings(
         nominating = [rule for rule in rules if not rule.nominate or any(rule.nominate(function))]
         if not nominating or function.role is Role.HOST:
             continue
-        if settings.kernel and not any(
-            wants_kernel(project, (*kernel.qualifiers, kernel.name))
-            for kernel in kernels_reaching(function)
-        ):
+        reaching = kernels_reaching(function) if settings.kernel else ()
+        if settings.kernel and not any(wants_kernel(project, full_name(k)) for k in reaching):
             continue
         for rule, finding in inspector.findings(function, nominating, context):
             candidates = candidates_of(function, [(rule, finding)])

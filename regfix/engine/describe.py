@@ -1,6 +1,7 @@
 """Turns the search's objects into the plain results that users see."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from regfix.engine.candidates import Found
 from regfix.engine.results import Advice, Change, KernelResult
@@ -8,12 +9,23 @@ from regfix.plan.patch import FilePatch, Patch
 from regfix.project.project import Project
 from regfix.search.candidate import Candidate, in_order
 from regfix.semantic.function import Function
+from regfix.semantic.instances import definitions_of
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, by_path, flatten
 
 
 def kernel_result(kernel: Function) -> KernelResult:
-    name = kernel.name if kernel.is_lambda else "::".join((*kernel.qualifiers, kernel.name))
+    name = kernel.name if kernel.is_lambda else "::".join(full_name(kernel))
     return KernelResult(name, kernel.file.path, kernel.line)
+
+
+def full_name(kernel: Function) -> tuple[str, ...]:
+    """Where a macro names it, what that expands to in this build."""
+    name = kernel.name
+    if name in kernel.program.macros:
+        with suppress(Unknown):
+            name = next((d.name for d in definitions_of(kernel, kernel.program.model())), name)
+    return *kernel.qualifiers, name
 
 
 def change_of(candidate: Candidate) -> Change:

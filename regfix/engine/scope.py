@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from regfix.engine.describe import full_name
 from regfix.errors import RegfixError
 from regfix.project.config import CONFIG_NAME
 from regfix.project.project import Project
@@ -33,7 +34,7 @@ class Scope:
 
     def covers(self, kernel: "Function", reached: Iterable["Function"]) -> bool:
         """A source stands for every kernel that it compiles; a header, for those that use it."""
-        if not wants_kernel(self._project, (*kernel.qualifiers, kernel.name)):
+        if not wants_kernel(self._project, full_name(kernel)):
             return False
         if self.names(kernel.program.unit.path):
             return not self._project.excluded(kernel.file.path) or self.names(kernel.file.path)

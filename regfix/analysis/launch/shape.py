@@ -1,10 +1,8 @@
 """How a kernel is launched in this build, as far as occupancy depends on it. It proves nothing."""
 
-from contextlib import suppress
-
 from regfix.analysis.host.terms import product_of
 from regfix.analysis.launch.block_bound import MOST_THREADS, by_number, shapes_of
-from regfix.analysis.launch.launches import blocks, launches_of, sizes, stated_facts
+from regfix.analysis.launch.launches import Launches, blocks, launches_of, sizes, stated_facts
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.unknown import Unknown
 
@@ -29,12 +27,16 @@ def block_sizes(kernel: Function) -> frozenset[int]:
 @per_function
 def largest_grid(kernel: Function) -> int | None:
     """In blocks, if every launch has a constant one."""
-    launches = launches_of(kernel, sizes, as_built=True)
-    with suppress(Unknown):
-        grids = (shape for each in launches.seen for shape in shapes_of(each, each.grid, by_number))
-        return (
-            None
-            if launches.gap
-            else max((product_of(grid).value for grid in grids), default=0) or None
-        )
-    return None
+    # The rest of the project is read only if the kernel's own unit gives a number.
+    in_unit = _largest_grid(launches_of(kernel, sizes, as_built=True))
+    return in_unit and _largest_grid(launches_of(kernel, sizes))
+
+
+def _largest_grid(launches: Launches) -> int | None:
+    if launches.gap:
+        return None
+    try:
+        grids = [shape for each in launches.seen for shape in shapes_of(each, each.grid, by_number)]
+    except Unknown:
+        return None
+    return max((product_of(grid).value for grid in grids), default=0) or None
