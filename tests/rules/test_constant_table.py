@@ -57,6 +57,9 @@ FILL = "double t[6]; for (int i = 0; i < 6; i++) t[i] = %s; return t[n %% 6];"
 LEFT_ALONE = [
     *(f"{TABLE} {write}; return t[n % 6];" for write in (
         "t[n % 3] += 1", "clear(t)", "bump(t[1])", "RESET", "double *q = t; q[1] = x",
+        "double *q = t; q[n % 6] = t[1] + x", "double &r = t[2]; r += t[1]",
+        "double *q = t; for (int i = 0; i < 2; i++, *q++ += x) { y++; }",
+        "struct Span { double *p; } s{t}; s.p[1] = x",
         "for (double &v : t) v = x", "(n ? t[0] : t[1]) = x", "auto g = [&] { t[1]++; }; g()",
         "memcpy(t, p, 16)", "Source s; s >> t[1]",
     )),

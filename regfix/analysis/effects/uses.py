@@ -16,7 +16,7 @@ from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.types import Kind, Type
-from regfix.source.syntax import ancestors, enclosing, holds, with_parentheses
+from regfix.source.syntax import ancestors, enclosing, with_parentheses
 
 _NOT_BINDING = (
     Op.UNARY, Op.BINARY, Op.INDEX, Op.DEREFERENCE, Op.IF, Op.LOOP, Op.SWITCH, Op.ASSIGN, Op.STEP,
@@ -113,15 +113,9 @@ def _is_written_through(function: Function, variable: Variable, loan: Node) -> b
     statement = next(each for each in ancestors(loan) if each.type.endswith(_STATEMENTS))
     if is_leaked(function, variable) or variable in effects_of(function, statement).writes:
         return True
-    uses = symbols_of(function).uses(variable)
-    pending = [function.body if variable.is_parameter else variable.scope]
-    for node in pending:
-        if node != variable.declaration and variable in effects_of(function, node).writes:
-            inner = [n for n in node.named_children if n.type.endswith((*_STATEMENTS, "clause"))]
-            if not inner and not any(holds(node, use) for use in uses):
-                return True
-            pending += inner
-    return False
+    scope = function.body if variable.is_parameter else variable.scope
+    rest = (each for each in scope.named_children if each.end_byte > loan.start_byte)
+    return any(variable in effects_of(function, each).writes for each in rest)
 
 
 def _bound_uses(function: Function, variable: Variable) -> list[tuple[Body, Resolved]]:
@@ -224,6 +218,8 @@ def _constness(function: Function, body: Body, node: Resolved) -> Access:
         node = parent
     if (_change_of(node) and not is_address) or (parent and parent.op is Op.CAPTURE):
         return Access.WRITES
+    # Between braces, an array's decay to a pointer is not shown.
+    is_address |= node.type.kind is Kind.ARRAY and parent is not None and parent.op is Op.AGGREGATE
     if not is_address and not _is_bound(body, node):
         return Access.READS
     if parent and parent.op is Op.DECLARE and parent.named.name.startswith("__"):
