@@ -100,6 +100,7 @@ HOSTS = [
     (PROVEN, TWO + "int i = 0, j = 1; for (;;) { k<<<1, 4>>>(d[i], d[j]); std::swap(i, j); } for (float *p : d) cudaFree(p);", ""),
     (PROVEN, TWO + "const int i = n % 2, j = (n + 1) % 2; k<<<1, 4>>>(d[i], d[j]);", ""),
     (UNKNOWN, TWO + "int i = 0, j = 1; for (;;) { k<<<1, 4>>>(d[i], d[j]); i = j; }", ""),
+    (UNKNOWN, ALLOCATE + TWO + "for (;; ++n) { k<<<1, 4>>>(a, d[(n + 1) % 2]); a = d[n % 2]; }", ""),
     (UNKNOWN, TWO + "int i = n % 2; ++n; int j = (n + 1) % 2; k<<<1, 4>>>(d[i], d[j]);", ""),
     (UNKNOWN, ALLOCATE + "float *d[] = {a, b}; for (auto &p : d) p = a; k<<<1, 4>>>(d[0], d[1]);", ""),
     (REFUTED, ALLOCATE + "b = (float *)(((uintptr_t)a + 15) & ~15);" + GO, ""),

@@ -118,9 +118,22 @@ PROVEN = [
     ("64", source(LAUNCH + "void (*f)(int *) = k; f<<<1, 32>>>(p);")),
     ("512", source(LAUNCH + "K<<<1, 512>>>(p);", "#ifdef A\n#define K k\n#else\n#define K j\n#endif", "__global__ void j(int *) {}")),
     ("512", source(LAUNCH + "CAT(k, V)<<<1, 512>>>(p);", "#define C(a, b) a##b\n#define CAT(a, b) C(a, b)\n#define V")),
+    ("512", source("int t = 64; try { t = 512; if (argc) throw 1; t = 32; } catch (int) {} k<<<1, t>>>(p);")),
+    ("512", source("dim3 b[2]; b[0].x = 32; b[1].x = 512; k<<<1, b[0]>>>(p); k<<<1, b[1]>>>(p);")),
+    ("64", source("C c[2]; c[0].t = 32; k<<<1, c[0].t>>>(p); k<<<1, c[1].t>>>(p);", METHODS)),
+    ("128", source("k<Tile<128>, 4><<<1, 128>>>(0);", "template <int> struct Tile { __device__ void operator=(int) {} };", kernel=TEMPLATE)),
+    ("512", source("bool more; for (int i = 0; (more = f());) " + LAUNCH + "k<<<1, 512>>>(p);")),
 ]  # fmt: skip
 
 UNPROVEN = [
+    ("not known", source("C c[99]; c[0].t = 32; k<<<1, c[0].t>>>(p); k<<<1, c[1].t>>>(p);", METHODS)),
+    ("not known", source("C *c = new C[2]; if (argc) c[1].t = 32; k<<<1, c[1].t>>>(p);", METHODS)),
+    ("changed", source("c->t = 32; grow(); k<<<1, c->t>>>(p);", METHODS + "C *const c = new C; void grow() { c->t = 512; }")),
+    ("changed", source("S a, b; a.t = 512; b.t = 32; b = a; k<<<1, b.t>>>(p);", "struct S { struct { int t; }; };")),
+    ("changed", source("int t = 32; bool ok; if (ok = true; big()) t = 512; k<<<1, t>>>(p);", "bool big();")),
+    ("handed on", source("each([](int n) { t = n; }); k<<<1, t>>>(p);", "int t = 32; void each(void (*)(int));")),
+    ("a library", source("Job j(32); std::vector<Job> v; v.emplace_back(512);", "", "struct Job { Job(int t) { k<<<1, t>>>(0); } };")),
+    ("changed", source("std::make_unique<Wide>(); k<<<1, t>>>(p);", "#include <memory>\nint t = 32; struct Wide { Wide() { t = 512; } };")),
     ("constant", source("k<<<1, B>>>(p);", "#ifdef A\n#define B f(1)\n#else\n#define B 64\n#endif")),
     ("not known", source("std::map<int, int> s{{64, 512}}; k<<<1, s[64]>>>(p);")),
     ("not known", source("std::vector<C> v = {{1, 512}}; k<<<1, v[0].t>>>(p);", METHODS)),

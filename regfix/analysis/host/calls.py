@@ -24,6 +24,7 @@ from regfix.analysis.host.values import (
     Track,
     Value,
     chosen,
+    descendants,
     identity,
     part_of,
 )
@@ -35,7 +36,7 @@ from regfix.semantic.types import Type
 from regfix.semantic.unknown import Budget, Unknown
 from regfix.semantic.variation import variation_of
 
-_MOST_STEPS, _DEEPEST_CALL = 400_000, 12
+_MOST_STEPS, _DEEPEST_CALL, _MOST_ELEMENTS = 400_000, 12, 8
 Located = tuple[Program, Body]
 
 
@@ -59,7 +60,7 @@ class Orders:
 class Calls(Statements):
     def __init__(self, orders: Orders, program: Program, root: Body) -> None:
         super().__init__()
-        self._orders = orders
+        self.orders = orders
         self.decided, self.is_as_built = dict(orders.decided), orders.is_as_built
         self.budget = Budget(_MOST_STEPS, f"following the host code of `{root.symbol.name}`")
         self.frame = self._root = Frame(program, root)
@@ -95,7 +96,7 @@ class Calls(Statements):
                 else at
             )
             self.state.write(self.local(parameter, at).target, (), self.input(at))
-        for site in self._orders.statics:
+        for site in self.orders.statics:
             self.frame = Frame(site.program, site.body)
             address = self.static(site.node.named, site.node)
             self.state.write(address.target, (), self._statics[address.target] or UNSET)
@@ -142,13 +143,26 @@ class Calls(Statements):
         return temporary
 
     def construct(self, address: Value, node: Node) -> None:
+        element, length, path = node.type.element, node.type.length or 0, self.frame.path
+        if not element or not element.record or not 0 < length <= _MOST_ELEMENTS:
+            self._construct(address, node, node.type)
+            return
+        for index in range(length):
+            self.frame.path = (*path, index)
+            part = self.mapped(address, node, partial(Pointer.to, step=index, stride=element.size))
+            self._construct(part, node, element)
+        self.frame.path = path
+
+    def _construct(self, address: Value, node: Node, made: Type) -> None:
         callee = node.named
         given = [self.bound(*pair) for pair in zip(callee.parameters, node.children, strict=False)]
-        this = Type(node.type.kind, node.type.spelling, reference=True, record=node.type.record)
-        result = self._invoke(node, callee, [this, *callee.parameters], [address, *given])
+        this = Type(made.kind, made.spelling, reference=True, record=made.record)
+        # Entering it would make only one element of an array.
+        invoke = self._skip if made.element else self._invoke
+        result = invoke(node, callee, [this, *callee.parameters], [address, *given])
         # Even a `const` object is written by a constructor that was not entered.
         if isinstance(result, Opaque):
-            self.write(address, result, node, node.type)
+            self.write(address, result, node, made)
 
     def static(self, symbol: Symbol, at: Node) -> Pointer:
         own = self.frame.program if Trait.INTERNAL in symbol.traits else None
@@ -166,10 +180,10 @@ class Calls(Statements):
         first, key = self._statics[target], identity(symbol)
         if Trait.ON_DEVICE in symbol.traits or symbol.is_library or symbol.type.volatile:
             return Opaque(site)
-        if symbol.storage is Storage.CONSTANT or (key, False) in self._orders.tracked:
+        if symbol.storage is Storage.CONSTANT or (key, False) in self.orders.tracked:
             self.state.write(target, (), first or UNSET)
             return None
-        if (key, True) not in self._orders.tracked:
+        if (key, True) not in self.orders.tracked:
             return Opaque(site, "{} at {where} may be changed elsewhere", frozenset({Track(key)}))
         if self._is_initializing or self._root.body.symbol.mangled != "main":
             climb = Climb(identity(self._root.body.symbol))
@@ -198,8 +212,7 @@ class Calls(Statements):
     def _invoke(
         self, node: Node, callee: Symbol | None, wanted: list[Type], given: list[Value]
     ) -> Value:
-        for thrown in self.throwing[-1:]:
-            thrown.append(State(dict(self.state.contents), self.state.facts))
+        self.may_throw()
         result = self.library_call(node, callee, given) if callee and callee.is_library else None
         if (
             callee
@@ -208,19 +221,18 @@ class Calls(Statements):
             and len(given) <= len(callee.parameters) + 1
         ):
             is_small = Trait.LAMBDA in callee.traits or callee.qualified == "dim3::dim3"
-            if is_small or identity(callee) in self._orders.followed:
+            if is_small or identity(callee) in self.orders.followed:
                 result = self._enter(node, callee, given, self.site(node))
         if result is None:
             result = self._skip(node, callee, wanted, given)
-        for thrown in self.throwing[-1:]:
-            thrown.append(State(dict(self.state.contents), self.state.facts))
+        self.may_throw()
         return result
 
     def _skip(
         self, node: Node, callee: Symbol | None, wanted: list[Type], given: list[Value]
     ) -> Value:
         """It may write and keep whatever it can reach."""
-        if callee and identity(callee) in self._orders.required:
+        if callee and identity(callee) in self.orders.required:
             where = self.site(node).where
             raise Unknown(f"the call of `{callee.name}` at {where} cannot be followed")
         needs = [Follow(identity(callee))] if callee and not node.detail else []
@@ -237,7 +249,7 @@ class Calls(Statements):
         is_conversion = Trait.LAMBDA in callee.traits and callee.name != "operator()"
         if is_conversion or (callee.is_library and not language.runs_as_written(callee)):
             return None
-        found = self._orders.locate(home.program, home.body, callee)
+        found = self.orders.locate(home.program, home.body, callee)
         if (
             not isinstance(found, tuple)
             or found[1] in self._active
@@ -312,10 +324,10 @@ class Calls(Statements):
     def _first_value(self, symbol: Symbol, at: Node) -> Value:
         """What its initializer gives it, worked out apart from the run."""
         is_followed = symbol.storage is Storage.CONSTANT or any(
-            key == identity(symbol) for key, _ in self._orders.tracked
+            key == identity(symbol) for key, _ in self.orders.tracked
         )
         found = (
-            self._orders.locate(self.frame.program, self.frame.body, symbol)
+            self.orders.locate(self.frame.program, self.frame.body, symbol)
             if is_followed and not symbol.is_library
             else None
         )
@@ -332,6 +344,9 @@ class Calls(Statements):
         for value in declaration.children:
             self.initialize(address, value, symbol.type)
         result = self.read(address, declaration)
+        # Any function can write through its pointers, and still only read the variable.
+        for pointer in (each for each in descendants([result]) if isinstance(each, Pointer)):
+            self.escape(pointer, self.opaque(declaration, CHANGED))
         if not self.is_as_built:
             decided = self.decided.get(found[0], frozenset())
             doubts = [

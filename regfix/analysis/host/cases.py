@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-from regfix.analysis.host.values import Carried, Choice, Fact, Gate, Operation, Pointer, Value
+from regfix.analysis.host.values import (
+    Carried,
+    Choice,
+    Fact,
+    Gate,
+    Operation,
+    Pointer,
+    Selection,
+    Value,
+)
 from regfix.semantic.unknown import Budget
 
 # The side taken at each gate, and the outcome of each test.
@@ -49,6 +58,8 @@ def cases(
                 each if isinstance(each, Carried) and each.loop == max(loops) else None
                 for each in found
             ]
+            # An index of this trip cannot be compared with one of the trip before.
+            found = tuple(map(_at_any_index, found))
             for step in ("first", "next"):
                 earlier = tuple(
                     getattr(c, step) if c else each for c, each in zip(carried, found, strict=True)
@@ -72,6 +83,12 @@ def is_limited(value: Value, known: Known) -> bool:
     return not isinstance(value, Pointer) and any(
         each.number is not None for each in limits(value, known)
     )
+
+
+def _at_any_index(value: Value) -> Value:
+    if isinstance(value, Selection) and type(value.index) is not Value:
+        return Selection(Value(), value.elements)
+    return value
 
 
 def _together(

@@ -96,7 +96,10 @@ class Places(ABC):
 
     def allocation(self, node: Node) -> Pointer:
         made = Object(self.site(node), is_allocation=True, is_repeated=self.loops_around > 0)
-        return Pointer(self.object_for((self.frame.path, node, Object), lambda: made), (0,))
+        target = self.object_for((self.frame.path, node, Object), lambda: made)
+        # What the host does not write, a constructor or a kernel may.
+        self.state.write(target, (), self.opaque(node))
+        return Pointer(target, (0,))
 
     def escape(self, value: Value, cause: Opaque) -> None:
         self.escapes.add(value, self.state, cause)
@@ -124,8 +127,7 @@ class Places(ABC):
             for below in sorted(changed, key=len):
                 copy.write(target, below, self.escapes.cause_at(target, below) or UNSET)
             return copy.read(target, path)
-        # Memory that the host has not written may have been by a kernel.
-        return self.opaque(at) if found is UNSET and target.is_allocation else found
+        return found
 
     def write(self, address: Value, value: Value, at: Node, declared: Type | None = None) -> None:
         if self.doubt:

@@ -74,6 +74,10 @@ class Statements(Expressions):
             into.append(State(dict(self.state.contents), self.state.facts))
         self.is_reached = False
 
+    def may_throw(self) -> None:
+        for thrown in self.throwing[-1:]:
+            thrown.append(State(dict(self.state.contents), self.state.facts))
+
     def run(self, node: Node) -> None:
         self.budget.spend()
         op, parts = node.op, node.children
@@ -129,6 +133,7 @@ class Statements(Expressions):
         def once() -> None:
             for child in node.children:
                 self._if(self.opaque(node), partial(lend, child))
+            self.may_throw()
 
         if all(each.op < Op.BLOCK for each in node.children) and node.type.kind != "other":
             once()

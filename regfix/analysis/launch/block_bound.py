@@ -160,7 +160,7 @@ def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound |
         return None
     shapes = []
     for launch in launches:
-        given = launch.kernel.arguments if isinstance(launch.kernel, Code) else ()
+        given = _value_arguments(launch.kernel)
         own = {
             _source_of(value): name
             for name, value in zip(names, given, strict=False)
@@ -187,6 +187,15 @@ def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound |
         if 0 < value <= MOST_THREADS
         else None
     )
+
+
+def _value_arguments(kernel: Value) -> tuple[Value, ...]:
+    """None where a number within a type, as in `k<Tile<8>, 4>`, is listed among them."""
+    if not isinstance(kernel, Code) or not kernel.symbol:
+        return ()
+    actual = [each for each in kernel.symbol.arguments if each is not None]
+    is_aligned = [each.number for each in kernel.arguments] == actual[: len(kernel.arguments)]
+    return kernel.arguments if is_aligned else ()
 
 
 def _source_of(value: Value) -> object:

@@ -232,9 +232,9 @@ def _losses(survey: Survey, run: Run, is_ours: Test) -> Iterator[Unknown]:
     """Where the kernel, or a function that leads to its launch, gets to code that was not run."""
     lambdas = {
         (d.span.path, d.span.end)
-        for model in {run.frame.body.model}
+        for model in {code.site.body.model for code, _ in run.escapes.code}
         for d in model.definitions.values()
-        if identity(model.symbol(d.number)) in survey.watched
+        if identity(model.symbol(d.number)) in run.orders.required
     }
     kernel = survey.kernel
     for code, cause in run.escapes.code:

@@ -165,6 +165,9 @@ class Survey:
             if not self.plan.is_as_built:
                 gaps += self._unread(home, symbol)
         for home, user in found:
+            # A lambda is followed from where it is made, but a library's callers are not known.
+            if user.is_library and Trait.LAMBDA not in symbol.traits:
+                gaps.append(Unknown(f"a library may call `{symbol.name}`"))
             body = self.model(home).body(user.number)
             is_shown = isinstance(body, Body) and any(
                 n.op is Op.LAMBDA or (n.symbol and n.symbol.name == symbol.name) for n in body.nodes

@@ -125,7 +125,8 @@ class Definitions:
             return False
         signature = type_of(definition)
         given = [clang.getArgType(signature, n) for n in range(clang.getNumArgTypes(signature))]
-        return any(map(self._is_own, [*given, type_of(clang.getCursorSemanticParent(definition))]))
+        owner = type_of(clang.getCursorSemanticParent(definition))
+        return any(map(self._is_own, [*given, clang.getResultType(signature), owner]))
 
     def _is_own(self, found: ClangType) -> bool:
         """Whether it is, or is made from, one of the project's classes."""

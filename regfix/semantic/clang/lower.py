@@ -181,11 +181,10 @@ class _Lowering(Expressions):
         """Nothing marks the condition, but it has type bool, and `then` seldom has."""
         parts = list(made.children)
         tests = [n for n in (len(parts) - 3, len(parts) - 2) if n >= 0 and _is_test(parts[n])]
-        if len(tests) == 2 and parts[tests[1]].op is Op.CALL is parts[tests[0]].op:
+        ops = [parts[n].op for n in tests]
+        # `if (ok = f(); g()) x;` has the same parts as `if (ok = f()) g(); else x;`.
+        if len(ops) == 2 and ops[0] in (Op.ASSIGN, Op.CALL) and ops != [Op.CALL, Op.ASSIGN]:
             return None
-        if len(tests) == 2:
-            has_effect = parts[tests[1]].op in (Op.ASSIGN, Op.CALL)
-            tests = tests[:1] if has_effect else tests[1:]
         if not tests:
             return None
         made.op, made.children = Op.IF, parts[tests[0] :]
@@ -216,7 +215,7 @@ class _Lowering(Expressions):
         if len(tests) == 1:
             first, test, last = head[: tests[0]], head[tests[0]], head[tests[0] + 1 :]
             return self._after_all(first, self._loop(made, test, next(iter(last), None), body))
-        if tests or (len(head) == 1 and raws[0].kind != K.DECL_STMT):
+        if any(map(_is_test, head)) or (len(head) == 1 and raws[0].kind != K.DECL_STMT):
             return None
         return self._after_all(head[:1], self._loop(made, None, next(iter(head[1:]), None), body))
 

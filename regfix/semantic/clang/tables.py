@@ -396,11 +396,10 @@ def _variable_traits(cursor: Cursor, marks: set[int]) -> Trait:
 
 
 def _field_traits(field: Cursor) -> Trait:
-    around = scopes(field)[1:]
-    # The steps through anonymous members are not shown.
-    depth = 1 + next(n for n, c in enumerate(around) if not clang.Cursor_isAnonymousRecordDecl(c))
+    owner = clang.getCursorSemanticParent(field)
     found = {
-        Trait.OVERLAID: any(each.kind == K.UNION_DECL for each in around[:depth]),
+        # The step through an anonymous member is not shown, so its storage has two names.
+        Trait.OVERLAID: owner.kind == K.UNION_DECL or clang.Cursor_isAnonymousRecordDecl(owner),
         Trait.BIT_FIELD: clang.Cursor_isBitField(field),
         Trait.MUTABLE: clang.CXXField_isMutable(field),
     }
