@@ -123,9 +123,13 @@ PROVEN = [
     ("64", source("C c[2]; c[0].t = 32; k<<<1, c[0].t>>>(p); k<<<1, c[1].t>>>(p);", METHODS)),
     ("128", source("k<Tile<128>, 4><<<1, 128>>>(0);", "template <int> struct Tile { __device__ void operator=(int) {} };", kernel=TEMPLATE)),
     ("512", source("bool more; for (int i = 0; (more = f());) " + LAUNCH + "k<<<1, 512>>>(p);")),
+    ("512", source("S s; s.t = 512; s.dim3::operator=(dim3(1)); k<<<s, s.t>>>(p);", "struct S : dim3 { int t; };")),
+    ("1024", source("for (int w = 1;;) { int h = 2, n = 32; if (f()) { h = 16; n = 2; } k<<<1, dim3(w, h * 2)>>>(p); w = n; }")),
 ]  # fmt: skip
 
 UNPROVEN = [
+    ("changed", source("int t = 32; static int *q = &t; *q = 512; k<<<1, t>>>(p);")),
+    ("changed", source("S s; s.A::t = 512; s.B::t = 2; k<<<1, s.A::t>>>(p);", METHODS + "struct A : C {}; struct B : C {}; struct S : A, B {};")),
     ("not known", source("C c[99]; c[0].t = 32; k<<<1, c[0].t>>>(p); k<<<1, c[1].t>>>(p);", METHODS)),
     ("not known", source("C *c = new C[2]; if (argc) c[1].t = 32; k<<<1, c[1].t>>>(p);", METHODS)),
     ("changed", source("c->t = 32; grow(); k<<<1, c->t>>>(p);", METHODS + "C *const c = new C; void grow() { c->t = 512; }")),

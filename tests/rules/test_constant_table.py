@@ -59,7 +59,7 @@ LEFT_ALONE = [
         "t[n % 3] += 1", "clear(t)", "bump(t[1])", "RESET", "double *q = t; q[1] = x",
         "double *q = t; q[n % 6] = t[1] + x", "double &r = t[2]; r += t[1]",
         "double *q = t; for (int i = 0; i < 2; i++, *q++ += x) { y++; }",
-        "struct Span { double *p; } s{t}; s.p[1] = x",
+        "struct Span { double *p; } s{t}; s.p[1] = x", "double u[6], *q = n ? t : u; q[1] = x",
         "for (double &v : t) v = x", "(n ? t[0] : t[1]) = x", "auto g = [&] { t[1]++; }; g()",
         "memcpy(t, p, 16)", "Source s; s >> t[1]",
     )),

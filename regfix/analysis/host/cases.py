@@ -43,16 +43,18 @@ def cases(
     values: tuple[Value, ...], known: Known, budget: Budget
 ) -> Iterator[tuple[tuple[Value, ...], Known]]:
     """Without choices and loops. Values that one loop carries are taken from the same trip."""
-    pending, seen = [(values, known)], {values}
+    pending, seen = [(values, known, False)], {(values, False)}
     while pending:
-        for found, more in _together(*pending.pop(), budget):
+        values, known, is_mixed = pending.pop()
+        for found, more in _together(values, known, budget):
             loops = [
                 each.loop
                 for each in found
                 if isinstance(each, Carried) and not is_limited(each, more)
             ]
             if not loops:
-                yield found, more
+                # The sides that an earlier trip took say nothing of a value of this one.
+                yield found, {} if is_mixed else more
                 continue
             carried = [
                 each if isinstance(each, Carried) and each.loop == max(loops) else None
@@ -60,14 +62,15 @@ def cases(
             ]
             # An index of this trip cannot be compared with one of the trip before.
             found = tuple(map(_at_any_index, found))
+            mixes = is_mixed or any(isinstance(each, Operation | Selection) for each in found)
             for step in ("first", "next"):
                 earlier = tuple(
                     getattr(c, step) if c else each for c, each in zip(carried, found, strict=True)
                 )
                 # What is known of this trip says nothing of the one before.
-                if earlier not in seen:
-                    seen.add(earlier)
-                    pending.append((earlier, {}))
+                if (earlier, mixes) not in seen:
+                    seen.add((earlier, mixes))
+                    pending.append((earlier, {}, mixes))
 
 
 def limits(value: Value, known: Known) -> Iterator[Value]:

@@ -177,6 +177,10 @@ class Expressions(Places):
             )
         ):
             self.guards.add(address.target)
+        # Where a class has one base twice, a name stands for two members.
+        names = [name for name, _ in layout.fields if not name.endswith("::")] if layout else []
+        if len(set(names)) < len(names):
+            self.escape(address, self.opaque(node, CHANGED))
         if declared.reference or node.op not in (Op.CONSTRUCT, Op.AGGREGATE):
             self.write(
                 address, self.bound(declared, node), node, None if declared.reference else declared

@@ -215,7 +215,7 @@ class Places(ABC):
                 self._write_at(element, chosen(Gate(), value, self.read(element, at)), at, declared)
             if not elements:
                 self.escape(value, self._unknown_memory(address, at))
-        elif members := _members(declared):
+        elif members := _members(declared, value):
             # It may be the base of an object that has more members.
             for name in members:
                 self.state.write(target, (*path, name), part_of(value, (name,)))
@@ -266,8 +266,10 @@ def _computed(sign: str, amounts: list[int | None], at: Node) -> int | None:
     return int(result.amount) if result else None
 
 
-def _members(declared: Type | None) -> list[str]:
-    """Of one of the project's classes. A closure's have no names."""
+def _members(declared: Type | None, value: Value) -> list[str]:
+    """A library's object may be one value, as a handle is. A closure's members have no names."""
     record = declared.record if declared else None
-    names = [name for name, _ in record.layout.fields] if record and not record.is_library else []
+    is_split = isinstance(value, Record) and value.entries.get((), UNSET) is UNSET
+    has_members = record and (is_split or not record.is_library)
+    names = [name for name, _ in record.layout.fields] if record and has_members else []
     return [] if any(name.endswith("::") for name in names) else names

@@ -202,8 +202,10 @@ class Statements(Expressions):
         symbol = node.named
         if not symbol.is_local:
             if any(
-                each.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH) and each.value is None
+                each.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH)
+                or (each.op is Op.NAME and each.named.is_local)
                 for each in node.walk()
+                if each.value is None
             ):
                 self.unmodelled(node)
             return
