@@ -23,14 +23,21 @@ from tree_sitter import Node
 
 from regfix.dialects.library import REAL, names
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.semantic.call_graph import receivers
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
-from regfix.semantic.queries import as_cast, constant_value, math_function, type_of
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.queries import constant_value, math_function, resolved, type_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
-from regfix.source.syntax import COMPARISONS, arguments, compact, field, operator, walk
+from regfix.source.syntax import (
+    COMPARISONS,
+    arguments,
+    compact,
+    field,
+    operator,
+    walk,
+    with_parentheses,
+)
 
 _OVERLOADED = frozenset(names(f"{REAL} min max abs rsqrt"))
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
@@ -79,26 +86,13 @@ def _is_comparison(node: Node) -> bool:
 
 
 def _ends_as_float(function: Function, root: Node) -> bool:
-    parent = root.parent
     if root.type == "assignment_expression":
         return _plain_type(function, field(root, "left")) == FLOAT
-    if parent is None or _is_comparison(root):
-        return parent is not None
-    if parent.type == "init_declarator":
-        variable = symbols_of(function).resolve(field(parent, "declarator"))
-        return variable is not None and _plain_type(function, variable.identifier) == FLOAT
-    if parent.type == "assignment_expression":
-        return operator(parent) == "=" and _plain_type(function, field(parent, "left")) == FLOAT
-    if parent.type == "return_statement":
-        return compact(field(function.node, "type")) == "float"
-    holder = parent.parent if parent.type == "argument_list" else parent
-    if holder and as_cast(function, holder):
-        return _plain_type(function, holder) == FLOAT
-    if found := receivers(function, root):
-        return all(p and _plain_type(callee, p.identifier) == FLOAT for callee, p in found)
-    library = math_function(function, holder) if holder else None
-    has_one_type = library is not None and library[1] not in _OVERLOADED
-    return has_one_type and _plain_type(function, holder) == FLOAT
+    if _is_comparison(root):
+        return True
+    users = [each.uncast.parent for _, each in resolved(function, root)]
+    is_rounded = all(u and u.op is Op.CAST and u.type.unqualified == FLOAT for u in users)
+    return bool(users) and is_rounded and root == with_parentheses(root)
 
 
 def _plain_type(function: Function, node: Node | None) -> Type | None:

@@ -29,6 +29,7 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of, escapes
 from regfix.analysis.effects.uses import Access, accesses
+from regfix.analysis.flow.variables import is_unaliased, object_of
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.context import has_scratch, vendors
 from regfix.rule import Context, Finding, Fix, rule
@@ -36,13 +37,7 @@ from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
 from regfix.semantic.prototypes import prototypes_of
-from regfix.semantic.queries import (
-    declared_types,
-    has_kind,
-    is_private,
-    may_be_reference,
-    possible_types,
-)
+from regfix.semantic.queries import declared_types, has_kind, possible_types
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
@@ -151,14 +146,10 @@ def _can_be_reference(function: Function, position: int) -> bool:
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     """Whether the argument is a local that the callee has no other way to."""
     given = arguments(call)
-    root = given[position] if position < len(given) else None
-    while root and root.type == "field_expression" and "->" not in text(root):
-        root = field(root, "argument")
-    variable = symbols_of(caller).resolve(root)
-    if not variable or variable.shape or may_be_reference(caller, variable):
+    variable = object_of(caller, given[position]) if position < len(given) else None
+    if not variable or variable.shape or not is_unaliased(caller, variable):
         return False
-    is_own = is_private(caller, variable) and not escapes(caller, variable)
-    return is_own and variable not in effects_of(caller, call).writes
+    return variable not in effects_of(caller, call).writes
 
 
 def _grid_constant(file: SourceFile, parameter: Node) -> Edit:

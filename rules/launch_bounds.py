@@ -34,43 +34,42 @@ That is no bound: every launch must be proven to have exactly this size.
 
 from collections.abc import Iterator
 
-from regfix.analysis.launch.block_bound import MOST_THREADS, BlockBound, block_bound, likely_bound
+from regfix.analysis.launch.block_bound import (
+    MOST_THREADS,
+    BlockBound,
+    block_bound,
+    block_shapes,
+    likely_bound,
+)
 from regfix.analysis.launch.launches import residency_assumption
+from regfix.dialects.sycl.launches import index_type
 from regfix.fix import Merit
 from regfix.gpu.targets import Vendor
-from regfix.rewrite import sycl_attributes
-from regfix.rewrite.attributes import (
-    LAUNCH_BOUNDS,
-    MAX_REGISTERS,
-    WORK_GROUP_SIZE,
-    Attribute,
-    add_bounds,
-    editable,
-    has_attribute,
-    name_span,
-)
+from regfix.rewrite import attributes, sycl_attributes
 from regfix.rewrite.context import has_spills, vendors, wants_registers
-from regfix.rewrite.sycl_promises import required_size
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
 
 
 @rule("launch-bounds", __doc__, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function) and wants_registers(context):
-        yield from required_size(function, context)
+        yield from _required_size(function, context)
     if function.role is not Role.KERNEL:
         return
-    if not has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE):
+    if not attributes.has_attribute(
+        function, attributes.LAUNCH_BOUNDS, attributes.MAX_REGISTERS, attributes.WORK_GROUP_SIZE
+    ):
         yield _missing(function, context)
-    elif written := editable(function, LAUNCH_BOUNDS):
+    elif written := attributes.editable(function, attributes.LAUNCH_BOUNDS):
         yield from _too_large(function, written, context)
         yield from _too_demanding(function, written, context)
 
 
 def _missing(kernel: Function, context: Context) -> Finding:
-    span, bound = name_span(kernel), block_bound(kernel)
+    span, bound = attributes.name_span(kernel), block_bound(kernel)
     assumption = residency_assumption(kernel)
     message = f"`{kernel.name}` has no launch bound, so it is compiled for blocks of any size"
     if not isinstance(bound, BlockBound):
@@ -81,8 +80,8 @@ def _missing(kernel: Function, context: Context) -> Finding:
         bound = likely
     is_amd = Vendor.AMD in vendors(context, kernel)
     fix = Fix(
-        f"add `{LAUNCH_BOUNDS}({bound.text})`",
-        (add_bounds(kernel, bound.text),),
+        f"add `{attributes.LAUNCH_BOUNDS}({bound.text})`",
+        (attributes.add_bounds(kernel, bound.text),),
         assumption=assumption,
         claims=(span,),
         blind=assumption is None,
@@ -92,7 +91,9 @@ def _missing(kernel: Function, context: Context) -> Finding:
     return Finding(span, message, (fix,))
 
 
-def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
+def _too_large(
+    kernel: Function, written: attributes.Attribute, context: Context
+) -> Iterator[Finding]:
     measured = (each.resources.max_threads or 0 for each in context.measurements)
     allowed = written.number(0) or min(max(measured, default=0), MOST_THREADS)
     bound = block_bound(kernel) if allowed else None
@@ -103,7 +104,9 @@ def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterat
         yield Finding(written.arguments[0], message, (fix,))
 
 
-def _too_demanding(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
+def _too_demanding(
+    kernel: Function, written: attributes.Attribute, context: Context
+) -> Iterator[Finding]:
     if len(written.arguments) != 2:
         return
     least, span = written.text(1), written.arguments[1]
@@ -132,3 +135,25 @@ def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix
         promise=0.9 if has_spills(context) else 0.2,
         merit=Merit.TRUE_BOUND,
     )
+
+
+def _required_size(kernel: Function, context: Context) -> Iterator[Finding]:
+    """Unlike a launch bound it is exact: a launch with any other size throws."""
+    kind, dimensions = index_type(kernel)
+    if kind != "nd_item" or any(word.endswith("work_group_size") for word in kernel.specifiers):
+        return
+    span, shapes = sycl_attributes.head_span(kernel), block_shapes(kernel)
+    message = "the kernel has no required work-group size, so it is compiled for any"
+    if isinstance(shapes, Unknown):
+        yield Finding(span, f"{message}. None is proven, because {shapes.reason}")
+        return
+    texts = {", ".join(term.text for term in shape) for shape in shapes}
+    is_exact = all(term.is_exact for shape in shapes for term in shape)
+    if len(texts) != 1 or not is_exact or str(len(shapes[0])) != dimensions:
+        yield Finding(span, f"{message}. Its launches have no one exact size")
+        return
+    attribute = f"sycl::reqd_work_group_size({texts.pop()})"
+    if edit := sycl_attributes.add_attribute(kernel, attribute):
+        promise = 0.3 if has_spills(context) else 0.1
+        fix = Fix(f"add `[[{attribute}]]`", (edit,), promise=promise, merit=Merit.TRUE_BOUND)
+        yield Finding(span, message, (fix,))

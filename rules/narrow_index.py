@@ -168,13 +168,10 @@ def _fix(function: Function, narrowed: dict[Variable, Type], *, is_proven: bool)
     file = function.file
     types = {field(v.declaration, "type"): type_ for v, type_ in narrowed.items()}
     assumption = f"{_quoted(narrowed)} and all index arithmetic on them stay within 0 to 2^31 - 1"
+    spellings = {INT: b"int", UNSIGNED: b"unsigned"}
     return Fix(
         f"make {_quoted(narrowed)} 32 bits wide",
-        tuple(
-            Edit.replace(file.span(node), b"int" if type_.signed else b"unsigned")
-            for node, type_ in types.items()
-            if node
-        ),
+        tuple(Edit.replace(file.span(node), spellings[t]) for node, t in types.items() if node),
         assumption=None if is_proven else assumption,
         promise=0.1 if is_proven else min(0.2 + 0.05 * len(narrowed), 0.5),
     )

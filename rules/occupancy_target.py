@@ -32,7 +32,7 @@ NVIDIA so is one that takes 8 registers or more.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import residency_assumption
@@ -40,17 +40,8 @@ from regfix.fix import Merit
 from regfix.gpu.occupancy import counted_registers, staircase
 from regfix.gpu.resources import Limiter, Measurement
 from regfix.gpu.targets import Dialect, Vendor
-from regfix.rewrite.attributes import (
-    LAUNCH_BOUNDS,
-    MAX_REGISTERS,
-    WAVES,
-    WORK_GROUP_SIZE,
-    add_bounds,
-    add_guarded,
-    editable,
-    has_attribute,
-    name_span,
-)
+from regfix.rewrite import attributes
+from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WAVES, WORK_GROUP_SIZE
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
 from regfix.source.edit import Edit, Span
@@ -63,6 +54,7 @@ _MOST_SHED = 0.42
 
 @dataclass(frozen=True)
 class _Step:
+    kernel: Function
     start: Measurement
     registers: int
 
@@ -78,37 +70,46 @@ class _Step:
         steps = staircase(self.start.resources, block_size)
         return next(waves for registers, waves in steps if registers >= self.registers)
 
+    def fix(self, summary: str, edits: list[Edit], *claims: Span) -> Fix:
+        return Fix(
+            summary,
+            tuple(edits),
+            assumption=residency_assumption(self.kernel) if self.is_upwards else None,
+            claims=claims,
+            promise=0.4 if self.is_upwards else round(max(0.85 - 2 * self.shed, 0.15), 2),
+            cap=None if self.is_upwards else self.registers,
+        )
+
 
 @rule("occupancy-target", __doc__, measured_only=True, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if function.role is not Role.KERNEL:
         return
     for vendor, build in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
-        own = [each for each in context.measurements if each.resources.target.vendor is vendor]
-        steps = [step for start in _starts(own) for step in _steps(start)]
+        steps = [step for start in _starts(context, vendor) for step in _steps(function, start)]
         steps.sort(key=lambda step: abs(step.shed))
         fixes: dict[tuple[Edit, ...], Fix] = {}
         for fix in filter(None, (build(function, step) for step in steps)):
             fixes.setdefault(fix.edits, fix)
         if fixes:
-            yield Finding(name_span(function), _message(steps[0]), tuple(fixes.values()))
+            yield Finding(attributes.name_span(function), _message(steps[0]), tuple(fixes.values()))
 
 
-def _starts(measurements: list[Measurement]) -> list[Measurement]:
+def _starts(context: Context, vendor: Vendor) -> list[Measurement]:
     """On each target, the instantiation that needs the most: one cap holds for them all."""
-    ordered = sorted(
-        measurements, key=lambda m: (counted_registers(m.resources), m.resources.spill_bytes)
-    )
+    own = [each for each in context.measurements if each.resources.target.vendor is vendor]
+    ordered = sorted(own, key=lambda m: (counted_registers(m.resources), m.resources.spill_bytes))
     return list({each.resources.target: each for each in ordered}.values())
 
 
-def _steps(start: Measurement) -> list[_Step]:
-    now, stairs = counted_registers(start.resources), staircase(start.resources, start.block_size)
+def _steps(kernel: Function, start: Measurement) -> list[_Step]:
+    stairs = staircase(start.resources, start.block_size)
+    steps = [(_Step(kernel, start, registers), waves) for registers, waves in stairs]
     if start.resources.spill_bytes > 0:
-        return [_Step(start, top) for top, waves in stairs if top > now and waves][:_STEPS_UP]
+        return [step for step, waves in steps if step.is_upwards and waves][:_STEPS_UP]
     if start.occupancy.limiter is not Limiter.REGISTERS:
         return []
-    better = [_Step(start, top) for top, waves in stairs if waves > start.occupancy.waves]
+    better = [step for step, waves in steps if waves > start.occupancy.waves]
     return [step for step in better[::-1][:_STEPS_DOWN] if step.shed <= _MOST_SHED]
 
 
@@ -123,51 +124,58 @@ def _message(step: _Step) -> str:
 def _amd_fix(kernel: Function, step: _Step) -> Fix | None:
     waves = str(max(math.floor(step.waves(None)), 1))
     summary = f"aim for {waves} {'wave' if waves == '1' else 'waves'} per SIMD"
-    bounds = editable(kernel, LAUNCH_BOUNDS)
-    if written := editable(kernel, WAVES):
+    bounds = attributes.editable(kernel, LAUNCH_BOUNDS)
+    if written := attributes.editable(kernel, WAVES):
         if len(written.arguments) > 1 or written.text(0) == waves:
             return None
-        return _fix(kernel, step, summary, [written.with_argument(0, waves)], written.span)
-    if has_attribute(kernel, WAVES) or (has_attribute(kernel, LAUNCH_BOUNDS) and not bounds):
+        return step.fix(summary, [written.with_argument(0, waves)], written.span)
+    if attributes.has_attribute(kernel, WAVES) or (
+        attributes.has_attribute(kernel, LAUNCH_BOUNDS) and not bounds
+    ):
         return None
     if bounds and len(bounds.arguments) > 1:
         edit = bounds.with_argument(1, waves)
-        return _fix(kernel, step, summary, [edit], edit.span) if bounds.text(1) != waves else None
-    edits = [add_guarded(kernel, "__AMDGCN__", f"__attribute__(({WAVES}({waves})))")]
+        return step.fix(summary, [edit], edit.span) if bounds.text(1) != waves else None
+    edits = [attributes.add_guarded(kernel, "__AMDGCN__", f"__attribute__(({WAVES}({waves})))")]
     if not step.is_upwards:
-        return _fix(kernel, step, summary, edits)
+        return step.fix(summary, edits)
     # Blocks of 1024 threads are what sets the cap, so only a smaller bound can lift it.
     bound = block_bound(kernel)
-    if not isinstance(bound, BlockBound) or has_attribute(kernel, LAUNCH_BOUNDS, WORK_GROUP_SIZE):
+    if not isinstance(bound, BlockBound) or attributes.has_attribute(
+        kernel, LAUNCH_BOUNDS, WORK_GROUP_SIZE
+    ):
         return None
-    edits.append(add_bounds(kernel, bound.text))
+    edits.append(attributes.add_bounds(kernel, bound.text))
     summary = f"add `{LAUNCH_BOUNDS}({bound.text})` and {summary}"
-    return _fix(kernel, step, summary, edits, name_span(kernel), Merit.TRUE_BOUND)
+    return replace(step.fix(summary, edits, attributes.name_span(kernel)), merit=Merit.TRUE_BOUND)
 
 
 def _nvidia_fix(kernel: Function, step: _Step) -> Fix | None:
     summary = f"allow {step.registers} registers"
-    if has_attribute(kernel, MAX_REGISTERS):
-        written = editable(kernel, MAX_REGISTERS)
+    if attributes.has_attribute(kernel, MAX_REGISTERS):
+        written = attributes.editable(kernel, MAX_REGISTERS)
         edits = [written.with_argument(0, str(step.registers))] if written else []
-        return _fix(kernel, step, summary, edits, name_span(kernel)) if edits else None
+        return step.fix(summary, edits, attributes.name_span(kernel)) if edits else None
     # Built for AMD, the second argument would mean waves.
     is_cuda = kernel.program.dialect is Dialect.CUDA
-    if has_attribute(kernel, LAUNCH_BOUNDS):
-        written, threads = editable(kernel, LAUNCH_BOUNDS), step.start.resources.max_threads
+    if attributes.has_attribute(kernel, LAUNCH_BOUNDS):
+        written, threads = (
+            attributes.editable(kernel, LAUNCH_BOUNDS),
+            step.start.resources.max_threads,
+        )
         blocks = _blocks(step, threads) if threads and is_cuda else None
         if not written or not blocks:
             return None
         edit = written.with_argument(1, blocks)
-        return _fix(kernel, step, _for_blocks(blocks), [edit], written.span)
+        return step.fix(_for_blocks(blocks), [edit], written.span)
     bound = block_bound(kernel)
     if is_cuda and isinstance(bound, BlockBound) and bound.is_fixed:
         if blocks := _blocks(step, bound.value):
-            edit = add_bounds(kernel, f"{bound.text}, {blocks}")
-            return _fix(kernel, step, _for_blocks(blocks), [edit], name_span(kernel))
+            edit = attributes.add_bounds(kernel, f"{bound.text}, {blocks}")
+            return step.fix(_for_blocks(blocks), [edit], attributes.name_span(kernel))
         return None
-    edit = add_guarded(kernel, MAX_REGISTERS, f"{MAX_REGISTERS}({step.registers})")
-    return _fix(kernel, step, summary, [edit], name_span(kernel))
+    edit = attributes.add_guarded(kernel, MAX_REGISTERS, f"{MAX_REGISTERS}({step.registers})")
+    return step.fix(summary, [edit], attributes.name_span(kernel))
 
 
 def _blocks(step: _Step, threads: int) -> str | None:
@@ -177,22 +185,3 @@ def _blocks(step: _Step, threads: int) -> str | None:
 
 def _for_blocks(count: str) -> str:
     return f"aim for {count} {'block' if count == '1' else 'blocks'} per multiprocessor"
-
-
-def _fix(
-    kernel: Function,
-    step: _Step,
-    summary: str,
-    edits: list[Edit],
-    claim: Span | None = None,
-    merit: Merit = Merit.RESOURCES,
-) -> Fix:
-    return Fix(
-        summary,
-        tuple(edits),
-        assumption=residency_assumption(kernel) if step.is_upwards else None,
-        claims=(claim,) if claim else (),
-        promise=0.4 if step.is_upwards else round(max(0.85 - 2 * step.shed, 0.15), 2),
-        cap=None if step.is_upwards else step.registers,
-        merit=merit,
-    )

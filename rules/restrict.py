@@ -31,43 +31,92 @@ accessor whose type is deduced can get `no_alias` by itself. Functors are left a
 
 from collections.abc import Iterator
 
-from regfix.analysis.launch.aliasing import is_restrict, is_used, is_written, overlap, pointers_of
+from regfix.analysis.launch.aliasing import (
+    is_local_memory,
+    is_restrict,
+    is_used,
+    is_written,
+    overlap,
+    overlap_of_all,
+    pointers_of,
+)
+from regfix.dialects.sycl import RESTRICT_ALL
 from regfix.rewrite import sycl_attributes
-from regfix.rewrite.restrict import restrict_assumption, restrict_edits
-from regfix.rewrite.sycl_promises import restrictions
+from regfix.rewrite.context import listed_names
+from regfix.rewrite.math_calls import is_library_name
+from regfix.rewrite.restrict import restrict_all_edits, restrict_assumption, restrict_edits
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
 from regfix.semantic.scopes import Variable
+from regfix.source.edit import Edit
+from regfix.source.syntax import compact
+
+_NO_ALIAS = b", sycl::ext::oneapi::accessor_property_list{sycl::ext::oneapi::no_alias}"
+_DEDUCED = ("sycl::accessor", "cl::sycl::accessor", "accessor")
+_MAY_OVERLAP = "may overlap other data, which fixes the order of accesses"
 
 
 @rule("restrict", __doc__)
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function):
-        yield from restrictions(function)
-    if function.role is not Role.KERNEL:
+        yield from _captures(function)
+    for pointer in pointers_of(function) if function.role is Role.KERNEL else ():
+        if not is_restrict(function, pointer) and is_used(function, pointer):
+            yield from _parameter(function, pointer)
+
+
+def _parameter(kernel: Function, pointer: Variable) -> Iterator[Finding]:
+    span, found = kernel.file.span(pointer.identifier), overlap(kernel, pointer)
+    if found.is_refuted:
+        yield Finding(span, f"`{pointer.name}` cannot be `__restrict__`: {found.reason}")
+    elif edits := restrict_edits(kernel, pointer):
+        fix = Fix(
+            f"mark `{pointer.name}` as `__restrict__`",
+            edits,
+            assumption=restrict_assumption(f"`{pointer.name}`", found),
+            blind=found.is_proven,
+            promise=0.25 if is_written(kernel, pointer) else 0.15,
+            bundles=("all", "written" if is_written(kernel, pointer) else "read-only"),
+        )
+        yield Finding(span, f"`{pointer.name}` {_MAY_OVERLAP}", (fix,))
+
+
+def _captures(kernel: Function) -> Iterator[Finding]:
+    data = pointers_of(kernel)
+    if len(data) < 2 or RESTRICT_ALL in kernel.specifiers:
         return
-    pointers = pointers_of(function)
-    for pointer in pointers:
-        if is_restrict(function, pointer) or not is_used(function, pointer):
-            continue
-        span, found = function.file.span(pointer.identifier), overlap(function, pointer)
-        if found.is_refuted:
-            yield Finding(span, f"`{pointer.name}` cannot be `__restrict__`: {found.reason}")
-        elif fix := _fix(function, pointer):
-            message = f"`{pointer.name}` may overlap other data, which fixes the order of accesses"
-            yield Finding(span, message, (fix,))
+    span, found = sycl_attributes.head_span(kernel), overlap_of_all(kernel)
+    names = listed_names([variable.name for variable in data])
+    if found.is_refuted:
+        yield Finding(span, f"the kernel cannot have `{RESTRICT_ALL}`: {found.reason}")
+    elif edits := restrict_all_edits(kernel):
+        fix = Fix(
+            f"add `[[intel::{RESTRICT_ALL}]]`",
+            edits,
+            assumption=restrict_assumption(names, found),
+            blind=found.is_proven,
+            promise=0.25,
+        )
+        yield Finding(span, f"{names} may overlap, which fixes the order of accesses", (fix,))
+    for variable in () if found.is_proven else data:
+        if not is_local_memory(kernel, variable):
+            yield from _no_alias(kernel, variable)
 
 
-def _fix(kernel: Function, pointer: Variable) -> Fix | None:
-    edits = restrict_edits(kernel, pointer)
-    if not edits:
-        return None
-    assumption = restrict_assumption(kernel, pointer)
-    return Fix(
-        f"mark `{pointer.name}` as `__restrict__`",
-        edits,
-        assumption=assumption,
-        blind=assumption is None,
-        promise=0.25 if is_written(kernel, pointer) else 0.15,
-        bundles=("all", "written" if is_written(kernel, pointer) else "read-only"),
-    )
+def _no_alias(kernel: Function, accessor: Variable) -> Iterator[Finding]:
+    """The property is part of the accessor's type, so that type must be deduced."""
+    file, written = kernel.file, compact(accessor.declarator)
+    has_properties = "no_init" in written or "prop" in written
+    is_deduced = accessor.base_type in _DEDUCED and is_library_name(kernel, accessor.base_type)
+    if not is_deduced or has_properties or "=" in written:
+        return
+    found = overlap(kernel, accessor)
+    if not found.is_refuted:
+        fix = Fix(
+            f"give `{accessor.name}` the property `no_alias`",
+            (Edit.insert(file.path, accessor.declarator.end_byte - 1, _NO_ALIAS),),
+            assumption=restrict_assumption(f"`{accessor.name}`", found),
+            promise=0.15,
+            bundles=("accessors",),
+        )
+        yield Finding(file.span(accessor.identifier), f"`{accessor.name}` {_MAY_OVERLAP}", (fix,))

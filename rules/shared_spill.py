@@ -34,14 +34,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from regfix.analysis.flow.loops import loops_around, loops_of
+from regfix.analysis.launch import launches, shared_memory
 from regfix.analysis.launch.block_bound import BlockBound, block_bound, known_blocks
-from regfix.analysis.launch.launches import launches_of, shared_memory
-from regfix.analysis.launch.shared_memory import (
-    Slots,
-    dynamic_shared_bytes,
-    slots_of,
-    uses_dynamic_shared,
-)
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.fix import Fix
 from regfix.gpu.targets import Dialect, Vendor
@@ -94,11 +88,11 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
     statements, file = kernel.body.named_children, kernel.file
     if not statements or b"enable_smem_spilling" in file.data[kernel.span.start : kernel.span.end]:
         return
-    if uses_dynamic_shared(kernel) or dynamic_shared_bytes(kernel) != 0:
+    if shared_memory.uses_dynamic_shared(kernel) or shared_memory.dynamic_shared_bytes(kernel) != 0:
         return
     if _has_partial_warp(kernel, context):
         return
-    gap = launches_of(kernel, shared_memory).gap
+    gap = launches.launches_of(kernel, launches.shared_memory).gap
     unproven = [f"no launch asks for dynamic shared memory ({gap.reason})"] if gap else []
     if _bound_can_change(kernel):
         unproven.append(f"every build's block size is a multiple of {_WARP}")
@@ -154,17 +148,27 @@ def _under_caps(kernel: Function, measured: Context, base: Fix) -> Iterator[Fix]
 def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     idle = _idle_at_peak(function)
     fence = _fence_at_peak(function, context) if idle else ()
-    slots = slots_of(function) if fence else None
+    slots = shared_memory.slots_of(function) if fence else None
     if slots is None or isinstance(slots, Unknown):
         return
-    slices = {v: moved for v in idle if (moved := _slice_for(function, v, slots))}
+    moved = {v: (interleaved if v.is_array else parked)(function, v, slots) for v in idle}
+    slices = {variable: each for variable, each in moved.items() if each}
     wanted, free = _bytes_to_shed(context), free_bytes(function, slots, context)
-    sets = dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted))
-    parts = ({variable: slices[variable] for variable in chosen} for chosen in sets if chosen)
-    fixes = [_parking(function, part, fence, slots, context) for part in parts]
+    fixes = []
+    for chosen in dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted)):
+        if part := {variable: slices[variable] for variable in chosen}:
+            fix = Fix(
+                f"park {listed_names([variable.name for variable in part])} in shared memory",
+                (*(edit for each in part.values() for edit in each.edits), *fence),
+                assumption=fit_assumption(function, slots, part, context),
+                cost=_COST,
+                claims=tuple(claim for each in part.values() for claim in each.claims),
+                promise=0.35,
+                relies_on=written_types(function, part),
+            )
+            fixes.append(fix)
     if not has_spills(context) and len(slots.kernels) == 1:
-        capped = (next(_under_caps(slots.kernels[0], context, fix), fix) for fix in fixes)
-        fixes = list(capped)
+        fixes = [next(_under_caps(slots.kernels[0], context, fix), fix) for fix in fixes]
     if fixes:
         first = next(iter(slices))
         message = f"`{first.name}` and others are held through the peak, and seldom used"
@@ -183,12 +187,6 @@ def _fence_at_peak(function: Function, context: Context) -> tuple[Edit, ...]:
     return hiding_edits(function, following or statement, targeted, memory=True)
 
 
-def _slice_for(function: Function, variable: Variable, slots: Slots) -> Slice | None:
-    if variable.is_array:
-        return interleaved(function, variable, slots)
-    return parked(function, variable, slots)
-
-
 def _filling(slices: dict[Variable, Slice], wanted: int, free: int) -> tuple[Variable, ...]:
     chosen, taken = [], 0
     for variable, each in slices.items():
@@ -196,24 +194,6 @@ def _filling(slices: dict[Variable, Slice], wanted: int, free: int) -> tuple[Var
             chosen.append(variable)
             taken += each.size
     return tuple(chosen)
-
-
-def _parking(
-    function: Function,
-    slices: dict[Variable, Slice],
-    fence: tuple[Edit, ...],
-    slots: Slots,
-    context: Context,
-) -> Fix:
-    return Fix(
-        f"park {listed_names([variable.name for variable in slices])} in shared memory",
-        (*(edit for each in slices.values() for edit in each.edits), *fence),
-        assumption=fit_assumption(function, slots, slices, context),
-        cost=_COST,
-        claims=tuple(claim for each in slices.values() for claim in each.claims),
-        promise=0.35,
-        relies_on=written_types(function, slices),
-    )
 
 
 def _bytes_to_shed(context: Context) -> int:

@@ -49,12 +49,9 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     loops = [loop for loop in loops_of(function) if _size(loop) >= lightest]
     indexing = _indexing_loops(function) if loops else set()
     for loop in sorted(loops, key=_size, reverse=True)[:_MOST_LOOPS]:
-        fixes = [*_downwards(loop, loop in indexing, has_spills(context)), *_upwards(loop)]
-        if fixes:
+        if fixes := (*_downwards(loop, loop in indexing, has_spills(context)), *_upwards(loop)):
             keyword = function.file.span(loop.node.children[0])
-            yield Finding(
-                keyword, "an unrolled loop holds the loads of many trips at once", (*fixes,)
-            )
+            yield Finding(keyword, "an unrolled loop holds the loads of many trips at once", fixes)
 
 
 def _factor(loop: Loop) -> int:

@@ -7,7 +7,8 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of, escapes
 from regfix.analysis.effects.uses import is_only_a_value
-from regfix.analysis.pressure.invariants import Place
+from regfix.analysis.flow.variables import declared_by, offset_of
+from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.lines import lines_before
 from regfix.semantic.function import Function
@@ -25,7 +26,7 @@ from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
 from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import compact, enclosing, field, find
+from regfix.source.syntax import enclosing, field
 
 # True only while device code is compiled for that vendor.
 GUARDS = {
@@ -60,10 +61,9 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
         return False
     if not all(_constraint(function, place, vendor) for vendor in vendors):
         return False
-    if _is_const(function, place):
-        is_copy = not may_be_reference(function, variable)
-        return is_copy and _const_keyword(function, place) is not None
-    return not may_be_reference(function, variable) or _is_overwritten(function, place)
+    if may_be_reference(function, variable):
+        return not _is_const(function, place) and _is_overwritten(function, place)
+    return not _is_const(function, place) or _const_keyword(function, place) is not None
 
 
 def written_types(function: Function, variables: Iterable[Variable]) -> tuple[Span, ...]:
@@ -114,13 +114,14 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
     """The `const` of a plain number's declaration, where nothing depends on it."""
     declaration, file = place.variable.declaration, function.file
     keyword = next((node for node in declaration.named_children if node.text == b"const"), None)
-    declared = [v for v in symbols_of(function).variables if v.declaration == declaration]
     if keyword is None or place.node.type != "identifier" or file.decorations_before(declaration):
         return None
     words = variation_of(function.program).names_in(file.span(declaration))
     if "decltype" in function.names_used or "__grid_constant__" in words:
         return None
-    if not all(_is_only_read(function, variable) for variable in declared):
+    if not all(
+        _is_only_read(function, variable) for variable in declared_by(function, declaration)
+    ):
         return None
     space = _SPACE.match(file.data, keyword.end_byte)
     return Span(file.path, keyword.start_byte, space.end() if space else keyword.end_byte)
@@ -148,7 +149,7 @@ def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
     names_grid = any(n.op is Op.THREAD for _, e in resolved(function, value) for n in e.walk())
     if effects.names_thread or names_grid or (effects.loads and not effects.opaque):
         return True
-    earlier = (v for v in effects.reads if v.identifier.start_byte < variable.identifier.start_byte)
+    earlier = (v for v in effects.reads if offset_of(v) < offset_of(variable))
     return any(_is_known_only_at_run_time(function, each) for each in earlier)
 
 
@@ -163,8 +164,6 @@ def _is_overwritten(function: Function, place: Place) -> bool:
             return False
         stores = statement.named_children if statement.type == "expression_statement" else []
         targets = (field(each, "left") for each in stores if each.type == "assignment_expression")
-        for target in filter(None, targets):
-            roots = [symbols_of(function).resolve(name) for name in find(target, "identifier")]
-            if compact(target) == place.written and roots == [place.variable]:
-                return True
+        if any(target and place_at(function, target) == place for target in targets):
+            return True
     return False

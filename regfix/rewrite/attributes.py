@@ -50,9 +50,8 @@ def editable(kernel: Function, name: str) -> Attribute | None:
     """The attribute, if it is spelled out once, on the definition alone."""
     file, listed = kernel.file, field(kernel.declarator, "parameters")
     end = listed.start_byte if listed else kernel.span.start
-    found = list(
-        re.compile(rb"\b%b\s*\(" % name.encode()).finditer(file.code, kernel.span.start, end)
-    )
+    opening = re.compile(rb"\b%b\s*\(" % name.encode())
+    found = list(opening.finditer(file.code, kernel.span.start, end))
     closing = closing_bracket(file.code, found[0].end() - 1) if len(found) == 1 else None
     if not closing or name in _on_prototypes(kernel):
         return None
@@ -60,9 +59,8 @@ def editable(kernel: Function, name: str) -> Attribute | None:
     arguments = tuple(_trimmed(file, start, stop) for start, stop in parts)
     written = [file.code[argument.start : argument.end] for argument in arguments]
     # A comma between template arguments would be taken for the end of an argument.
-    if len(parts) > 1 and any(
-        text.count(b"<") > text.count(b">") + 2 * text.count(b"<<") for text in written
-    ):
+    is_cut = any(text.count(b"<") > text.count(b">") + 2 * text.count(b"<<") for text in written)
+    if is_cut and len(parts) > 1:
         return None
     return Attribute(file, Span(file.path, found[0].start(), closing), arguments)
 

@@ -52,11 +52,12 @@ def _line_numbers(program: Program) -> list[Span]:
         line = function.file.line(offset)
         here = (n for n in nodes if n.op is Op.CONSTANT and n.start <= offset <= n.end)
         uses = [node for node in here if (node.value or 0) >= line]
-        if not uses or not all(map(_is_printed, uses)):
+        if not uses or not all(_is_printed(program, use) for use in uses):
             found.append(Span(path, offset, offset))
     return found
 
 
-def _is_printed(value: Node) -> bool:
+def _is_printed(program: Program, value: Node) -> bool:
     callee = value.parent.symbol if value.parent else None
-    return callee is not None and callee.is_library and callee.name in ("printf", "__assert_fail")
+    is_known = callee and program.language.behaviour(callee)
+    return bool(callee and is_known and callee.name in ("printf", "__assert_fail"))

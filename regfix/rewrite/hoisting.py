@@ -5,20 +5,13 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
+from regfix.analysis.flow.variables import named_in
+from regfix.rewrite.lines import gap_before
 from regfix.semantic.function import Function
 from regfix.semantic.statements import is_evaluated_whenever, is_whole_statement
-from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import (
-    CONDITIONAL_DIRECTIVES,
-    ancestors,
-    field,
-    find,
-    holds,
-    operator,
-    text,
-)
+from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, holds, operator, text
 
 Pieces = tuple[bytes | Span, ...]
 
@@ -29,6 +22,7 @@ _TRANSPARENT = frozenset(
         "subscript_argument_list", "field_expression", "pointer_expression", "initializer_list",
         "initializer_pair", "compound_literal_expression", "conditional_expression",
         "init_declarator", "condition_clause", "comma_expression", "declaration",
+        "update_expression",
     }
 )  # fmt: skip
 _STATEMENTS = frozenset(
@@ -62,8 +56,8 @@ def _written_statement(node: Node) -> Node | None:
 def may_go_first(function: Function, operand: Node, statement: Node) -> bool:
     """Whether `operand` means the same, and the rest does, if it is evaluated before the rest."""
     own = effects_of(function, operand)
-    named = (symbols_of(function).resolve(name) for name in find(operand, "identifier"))
-    if any(v and holds(statement, v.declaration) for v in (*named, *own.reads, *own.writes)):
+    used = named_in(function, operand) | own.reads | own.writes
+    if any(holds(statement, variable.declaration) for variable in used):
         return False
     others = (effects_of(function, other) for other in _evaluated_beside(operand, statement))
     return not any(disturbs(other, own) or disturbs(own, other) for other in others)
@@ -136,9 +130,7 @@ def put_before(
         return None
     start = file.start_of(statement)
     braces = _braces_on_own_lines(function, statement) if braced else None
-    gap = layout.newline(file, start) + layout.indent(file, start)
-    if not layout.starts_line(file, start) or (braced and not braces):
-        gap = b" "
+    gap = b" " if braced and not braces else gap_before(file, start)
     if gap == b" " and any(mark.is_pragma for mark in file.decorations_before(statement)):
         return None
     head = Span(file.path, start, until)

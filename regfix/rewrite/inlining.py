@@ -41,15 +41,11 @@ def no_inline_edit(function: Function) -> Edit | None:
 
 def _takes_specifiers(function: Function) -> bool:
     """Code that hides `__device__` behind a macro is also built by compilers that lack these."""
-    program = function.program
-    if function.role is not Role.DEVICE or program.dialect is Dialect.SYCL:
+    macros = function.program.macros
+    if function.role is not Role.DEVICE or function.program.dialect is Dialect.SYCL:
         return False
-    defined = [
-        macro
-        for name in function.specifiers
-        for macro in program.macros.definitions(name)
-        if "__device__" in program.macros.names_behind([name])
-    ]
+    hiding = (name for name in function.specifiers if "__device__" in macros.names_behind([name]))
+    defined = (macro for name in hiding for macro in macros.definitions(name))
     return not any(macro.conditional or macro.name == "__device__" for macro in defined)
 
 
@@ -68,8 +64,6 @@ def _added(function: Function, word: bytes) -> Edit:
 
 
 def _written(function: Function, pattern: bytes) -> Span | None:
-    end = (function.name_node or function.body).start_byte
-    match = re.compile(rb"\b(?:%s)\b" % pattern).search(
-        function.file.code, function.span.start, end
-    )
+    start, end = function.span.start, (function.name_node or function.body).start_byte
+    match = re.compile(rb"\b(?:%s)\b" % pattern).search(function.file.code, start, end)
     return match and Span(function.file.path, *match.span())

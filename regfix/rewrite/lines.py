@@ -10,6 +10,7 @@ from regfix.source.file import SourceFile
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES
 
 _LISTS = CONDITIONAL_DIRECTIVES | {"compound_statement", "case_statement"}
+_AT_MARGIN = (b"#if", b"#el", b"#endif")
 
 
 def is_listed(statement: Node) -> bool:
@@ -21,7 +22,7 @@ def lines_before(file: SourceFile, statement: Node, lines: Sequence[bytes]) -> E
     """They stay behind if the statement is moved. A lone statement gets braces."""
     start = file.start_of(statement)
     end, indent = layout.newline(file, start), layout.indent(file, statement.start_byte)
-    text = indented(lines, indent, end)
+    text = b"".join((b"" if line.startswith(_AT_MARGIN) else indent) + line + end for line in lines)
     if not is_listed(statement):
         whole = Span(file.path, start, statement.end_byte)
         return Edit.replace(whole, b"{" + end + text + indent, whole, b" }")
@@ -31,7 +32,11 @@ def lines_before(file: SourceFile, statement: Node, lines: Sequence[bytes]) -> E
     return Edit.insert(file.path, owned.start if owned else layout.line_start(file, start), text)
 
 
-def indented(lines: Sequence[bytes], indent: bytes, end: bytes) -> bytes:
-    """Conditional directives keep to the margin."""
-    at_margin = (b"#if", b"#el", b"#endif")
-    return b"".join((b"" if line.startswith(at_margin) else indent) + line + end for line in lines)
+def line_break(file: SourceFile, at: int) -> bytes:
+    """With the indentation of the line that holds `at`."""
+    return layout.newline(file, at) + layout.indent(file, at)
+
+
+def gap_before(file: SourceFile, at: int) -> bytes:
+    """What sets new code apart from that at `at`, which keeps a line to itself if it has one."""
+    return line_break(file, at) if layout.starts_line(file, at) else b" "

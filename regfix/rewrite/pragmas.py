@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from regfix.analysis.flow.loops import Loop
 from regfix.gpu.targets import Dialect
+from regfix.rewrite.lines import line_break
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -52,11 +53,10 @@ def unroll_edit(loop: Loop, factor: int) -> Edit | None:
         lines = [b"#ifdef __CUDA_ARCH__", *lines, b"#endif"]
     # Replacing the keyword keeps the pragma beside the loop, whatever else is put before it.
     keyword = file.span(loop.node.children[0])
-    gap = layout.newline(file, keyword.start) + layout.indent(file, keyword.start)
+    gap = line_break(file, keyword.start)
     opening = b"" if layout.starts_line(file, keyword.start) else gap
-    return Edit.replace(
-        keyword, opening + gap.join([*lines, file.data[keyword.start : keyword.end]])
-    )
+    lines.append(file.data[keyword.start : keyword.end])
+    return Edit.replace(keyword, opening + gap.join(lines))
 
 
 def _changed(loop: Loop, hint: Hint, directive: bytes) -> Edit:

@@ -3,7 +3,10 @@
 from tree_sitter import Node
 
 from regfix.analysis.effects.uses import is_only_a_value
-from regfix.analysis.launch.aliasing import is_restrict, overlap, pointers_of
+from regfix.analysis.launch.aliasing import is_restrict, overlap, overlap_of_all, pointers_of
+from regfix.analysis.launch.proof import Overlap
+from regfix.dialects.sycl import RESTRICT_ALL
+from regfix.rewrite import sycl_attributes
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import prototypes_of
 from regfix.semantic.scopes import Variable
@@ -33,20 +36,27 @@ def restrict_edits(kernel: Function, parameter: Variable) -> tuple[Edit, ...] | 
     position = kernel.parameter_nodes.index(parameter.declaration)
     declared = [(p.file, p.parameters[position]) for p in prototypes_of(kernel)]
     # The qualifier is no part of a function's type, so a prototype that cannot take it may stay.
-    lacking = [
-        (f, n)
-        for f, n in declared
-        if b"restrict" not in f.code[n.start_byte : n.end_byte + 12].partition(b",")[0].lower()
-    ]
+    lacking = [(file, node) for file, node in declared if not _spells_restrict(file, node)]
     return (*own, *(edit for file, node in lacking for edit in _qualified(file, node, word) or ()))
 
 
-def restrict_assumption(kernel: Function, parameter: Variable) -> str | None:
-    """What `restrict_edits` takes on trust; None where it is proven."""
-    found = overlap(kernel, parameter)
-    if found.is_proven or is_restrict(kernel, parameter):
+def restrict_all_edits(kernel: Function) -> tuple[Edit, ...] | None:
+    """None where SYCL's attribute cannot be written, is there already, or is seen to be wrong."""
+    if RESTRICT_ALL in kernel.specifiers or overlap_of_all(kernel).is_refuted:
         return None
-    return f"nothing else reaches the data of `{parameter.name}` (not proven: {found.reason})"
+    edit = sycl_attributes.add_attribute(kernel, f"intel::{RESTRICT_ALL}")
+    return (edit,) if edit else None
+
+
+def restrict_assumption(names: str, found: Overlap) -> str | None:
+    """What the qualifier takes on trust; None where it is proven."""
+    claim = f"nothing else reaches the data of {names} (not proven: {found.reason})"
+    return None if found.is_proven else claim
+
+
+def _spells_restrict(file: SourceFile, parameter: Node) -> bool:
+    written = file.code[parameter.start_byte : parameter.end_byte + 12]
+    return b"restrict" in written.partition(b",")[0].lower()
 
 
 def _is_named_array(kernel: Function, parameter: Variable) -> bool:

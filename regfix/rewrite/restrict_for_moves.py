@@ -1,22 +1,16 @@
 """The `__restrict__` qualifiers that a move may rely on, and that it then carries."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from regfix.analysis.flow.dependence import Need
-from regfix.analysis.launch.aliasing import (
-    are_apart,
-    overlap,
-    overlap_of_all,
-    pointers_of,
-    restricted_in,
-)
+from regfix.analysis.flow.variables import offset_of
+from regfix.analysis.launch import aliasing
 from regfix.analysis.launch.proof import Overlap
 from regfix.fix import Fix
 from regfix.rewrite import sycl_attributes
-from regfix.rewrite.restrict import restrict_edits
-from regfix.rewrite.sycl_promises import restrict_all_edits
+from regfix.rewrite.restrict import restrict_all_edits, restrict_assumption, restrict_edits
 from regfix.semantic.function import Function, Role
 from regfix.semantic.scopes import Variable
 from regfix.source.edit import Edit
@@ -41,35 +35,29 @@ class Promises:
         return not all(self._met.values())
 
     def addable(self) -> list[Variable]:
-        if sycl_attributes.is_kernel(self.function):
-            return list(filter(self._can_add, pointers_of(self.function)))
-        is_kernel = self.function.role is Role.KERNEL
-        return list(filter(self._can_add, pointers_of(self.function))) if is_kernel else []
+        return list(filter(self._can_add, aliasing.pointers_of(self.function)))
 
-    def cover(self, needs: Iterable[Need]) -> list[Variable]:
+    def _cover(self, needs: Iterable[Need]) -> list[Variable]:
         """Few pointers that meet all the needs, the proven ones first."""
-        unmet = [need for need in needs if need.isdisjoint(restricted_in(self.function))]
+        unmet = [need for need in needs if need.isdisjoint(aliasing.restricted_in(self.function))]
         chosen = []
         while unmet:
             counts = Counter(p for need in unmet for p in need if self._can_add(p))
-            best = max(counts, key=lambda p: (self._is_proven(p), counts[p], -_place(p)))
+            best = max(counts, key=lambda p: (self._is_proven(p), counts[p], -offset_of(p)))
             chosen.append(best)
             unmet = [need for need in unmet if best not in need]
-        return sorted(chosen, key=_place)
+        return sorted(chosen, key=offset_of)
 
-    def carried_by(self, fix: Fix, pointers: Collection[Variable]) -> Fix:
+    def carried_by(self, fix: Fix, needs: Iterable[Need]) -> Fix:
         """The fix, with the qualifiers that it relies on and the assumption behind them."""
-        if not pointers:
+        if not (pointers := self._cover(needs)):
             return fix
         if sycl_attributes.is_kernel(self.function):
-            pointers = pointers_of(self.function)
+            pointers = aliasing.pointers_of(self.function)
         added = (edit for p in pointers for edit in self._edits(p) or ())
         unproven = [pointer for pointer in pointers if not self._is_proven(pointer)]
-        assumption = None
-        if unproven:
-            reason = self._overlap(unproven[0]).reason
-            names = ", ".join(f"`{pointer.name}`" for pointer in unproven)
-            assumption = f"nothing else reaches the data of {names} (not proven: {reason})"
+        names = ", ".join(f"`{pointer.name}`" for pointer in unproven)
+        assumption = restrict_assumption(names, self._overlap(unproven[0])) if unproven else None
         return replace(
             fix,
             summary=f"{fix.summary}, with {listed(p.name for p in pointers)} as `__restrict__`",
@@ -79,12 +67,14 @@ class Promises:
 
     def _can_meet(self, need: Need) -> bool:
         if need not in self._met:
-            if need.isdisjoint(restricted_in(self.function)):
-                self._met[need] = any(map(self._can_add, sorted(need, key=_place)))
+            if need.isdisjoint(aliasing.restricted_in(self.function)):
+                self._met[need] = any(map(self._can_add, sorted(need, key=offset_of)))
             else:
                 # A qualifier that a launch belies is not built upon.
                 is_pair = len(need) == 2 and self.function.role is Role.KERNEL
-                self._met[need] = not (is_pair and are_apart(self.function, *need).is_refuted)
+                self._met[need] = not (
+                    is_pair and aliasing.are_apart(self.function, *need).is_refuted
+                )
         return self._met[need]
 
     def _can_add(self, pointer: Variable) -> bool:
@@ -94,14 +84,18 @@ class Promises:
 
     def _edits(self, pointer: Variable) -> tuple[Edit, ...] | None:
         if sycl_attributes.is_kernel(self.function):
-            is_captured = pointer in pointers_of(self.function)
+            is_captured = pointer in aliasing.pointers_of(self.function)
             return restrict_all_edits(self.function) if is_captured else None
         return restrict_edits(self.function, pointer)
 
     def _overlap(self, pointer: Variable) -> Overlap:
         """SYCL's attribute speaks for all of a kernel's pointers at once."""
         is_whole = sycl_attributes.is_kernel(self.function)
-        return overlap_of_all(self.function) if is_whole else overlap(self.function, pointer)
+        return (
+            aliasing.overlap_of_all(self.function)
+            if is_whole
+            else aliasing.overlap(self.function, pointer)
+        )
 
     def _is_proven(self, pointer: Variable) -> bool:
         return self._overlap(pointer).is_proven
@@ -113,7 +107,3 @@ def listed(names: Iterable[str]) -> str:
     if len(quoted) > _MOST_NAMED:
         quoted[_MOST_NAMED - 1 :] = [f"{len(quoted) - _MOST_NAMED + 1} more"]
     return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
-
-
-def _place(pointer: Variable) -> int:
-    return pointer.identifier.start_byte

@@ -21,7 +21,7 @@ from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, holds, operator, text, with_parentheses
 
-MOST_ELEMENTS = 64
+_MOST_ELEMENTS = 64
 Pieces = list[bytes | Span]
 _TIGHT = ("identifier", "number_literal", "call_expression", "subscript_expression")
 
@@ -41,21 +41,27 @@ class Array:
         return compact(self.uses[0])
 
     @property
-    def types(self) -> frozenset[Type]:
-        if self.owner and self.uses[0].type == "identifier":
-            return possible_types(self.function, self.owner) or frozenset()
-        return possible_types(self.function, self.uses[0]) or frozenset()
+    def variable(self) -> Variable | None:
+        """The local that it is the whole of."""
+        return self.owner if self.uses[0].type == "identifier" else None
 
     @property
-    def elements(self) -> int | None:
-        """The most in any instantiation."""
+    def types(self) -> frozenset[Type]:
+        return possible_types(self.function, self.variable or self.uses[0]) or frozenset()
+
+    @property
+    def elements(self) -> int:
+        """The most in any instantiation; 0 where that is not known."""
         counts = [prod(_lengths(type_)) for type_ in self.types]
-        return max(counts) if counts and all(counts) else None
+        return max(counts) if counts and all(counts) else 0
+
+    @property
+    def is_small(self) -> bool:
+        return 0 < self.elements <= _MOST_ELEMENTS
 
     def extent(self, depth: int) -> str:
         """The length of one dimension, as an expression that holds wherever the array is seen."""
-        is_plain = self.owner is not None and self.uses[0].type == "identifier"
-        extents = self.owner.extents if self.owner and is_plain else []
+        extents = self.variable.extents if self.variable else []
         extent = extents[depth] if depth < len(extents) else None
         if extent and _means_the_same_throughout(self.function, extent):
             return text(extent)
@@ -63,20 +69,19 @@ class Array:
         return f"int(sizeof {row} / sizeof {row}[0])"
 
 
-def select_edits(array: Array) -> tuple[Edit, ...] | None:
+def select_edits(array: Array) -> tuple[Edit, ...]:
+    """Empty where some use cannot be rewritten."""
     function, ranks = array.function, {len(_lengths(type_)) for type_ in array.types}
-    if len(ranks) != 1 or not all(_is_number(type_.innermost) for type_ in array.types):
-        return None
+    if not array.is_small or array.elements == 1 or ranks not in ({1}, {2}):
+        return ()
     rank, anchor = ranks.pop(), _anchor(array)
-    elements = [element_of(use, rank) for use in array.uses]
-    if not 1 <= rank <= 2 or anchor is None or not (spelling := _element_spelling(array)):
-        return None
-    if array.elements == 1 or any(each and _may_overrun(each[1]) for each in elements):
-        return None
+    spelling = _element_spelling(array, rank)
+    if not anchor or not spelling or not all(_is_number(t.innermost) for t in array.types):
+        return ()
     writer = _Writer(array, rank, spelling)
-    edits = [element and writer.rewrite(*element) for element in elements]
+    edits = [writer.rewrite(use) for use in array.uses]
     if not all(edits):
-        return None
+        return ()
     return (lines_before(function.file, anchor, writer.definitions()), *filter(None, edits))
 
 
@@ -107,11 +112,10 @@ def _is_number(type_: Type) -> bool:
     return type_.kind in (Kind.INT, Kind.FLOAT) and not type_.volatile
 
 
-def _element_spelling(array: Array) -> str | None:
-    if array.owner and array.owner.is_array and set(array.owner.shape) == {"array"}:
-        is_plain = array.uses[0].type == "identifier"
-        if is_plain and all(len(_lengths(t)) == len(array.owner.shape) for t in array.types):
-            return array.owner.base_type
+def _element_spelling(array: Array, rank: int) -> str | None:
+    variable = array.variable
+    if variable and variable.is_array and variable.shape == ("array",) * rank:
+        return variable.base_type
     names = {type_.innermost.spelling for type_ in array.types}
     return names.pop() if len(names) == 1 else None
 
@@ -146,10 +150,16 @@ class _Writer:
         self._get, self._set = (function.fresh_name(f"{verb}_{stem}") for verb in ("get", "set"))
         self._needed: set[str] = set()
 
-    def rewrite(self, element: Node, indices: Sequence[Node]) -> Edit | None:
+    def rewrite(self, use: Node) -> Edit | None:
         function, span = self._function, self._function.file.span
+        element, indices = element_of(use, self._rank) or (None, [])
         has_comma = any(index.type == "comma_expression" for index in indices)
-        if has_comma or in_macro_argument(function, element):
+        if (
+            not element
+            or has_comma
+            or _may_overrun(indices)
+            or in_macro_argument(function, element)
+        ):
             return None
         at: Pieces = [piece for index in indices for piece in (b", ", span(index))][1:]
         usage = usage_of(function, element)
@@ -178,19 +188,17 @@ class _Writer:
                 f"for (int {counter} = 0; {counter} < {self._array.extent(depth)}; {counter}++)",
             )
         ]
-        inner, lines = step * (self._rank + 1), []
+        inner, type_, lines = step * (self._rank + 1), self._element_type, []
         if self._get in self._needed:
             lines += [f"const auto {self._get} = [&]({parameters}) {{"]
-            lines += [f"{step}{self._element_type} {value} = {array}{'[0]' * self._rank};", *loops]
+            lines += [f"{step}{type_} {value} = {array}{'[0]' * self._rank};", *loops]
             # Loaded before it is chosen, or the compiler chooses between addresses instead.
             lines[-1] += " {"
-            lines += [f"{inner}const {self._element_type} {candidate} = {element};"]
+            lines += [f"{inner}const {type_} {candidate} = {element};"]
             lines += [f"{inner}{value} = {test} ? {candidate} : {value};", step * self._rank + "}"]
             lines += [f"{step}return {value};", "};"]
         if self._set in self._needed:
-            lines += [
-                f"const auto {self._set} = [&]({parameters}, {self._element_type} {value}) {{"
-            ]
+            lines += [f"const auto {self._set} = [&]({parameters}, {type_} {value}) {{"]
             lines += [*loops, f"{inner}{element} = {test} ? {value} : {element};", "};"]
         return [line.encode() for line in lines]
 

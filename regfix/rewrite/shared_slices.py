@@ -6,32 +6,24 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.effects.uses import Usage, usage_of
-from regfix.analysis.flow.subscripts import element_of
+from regfix.analysis.effects.uses import Usage
+from regfix.analysis.flow.subscripts import element_of, element_usages
+from regfix.analysis.flow.variables import declared_by, is_own
 from regfix.analysis.launch.block_bound import MOST_THREADS
 from regfix.analysis.launch.shared_memory import Slots
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import takes_asm
 from regfix.rewrite.context import vendors
 from regfix.rewrite.hoisting import block_of
-from regfix.rewrite.lines import is_listed, lines_before
+from regfix.rewrite.lines import is_listed, line_break, lines_before
 from regfix.rewrite.selects import Array
 from regfix.rewrite.sycl_attributes import in_local_memory
 from regfix.rule import Context
 from regfix.semantic.function import Function
-from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import (
-    constant_value,
-    is_private,
-    may_be_reference,
-    possible_types,
-    type_of,
-    varies_between_builds,
-)
+from regfix.semantic.queries import constant_value, possible_types, type_of, varies_between_builds
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Type
-from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, text, walk
 
@@ -77,12 +69,12 @@ def fit_assumption(
     return None
 
 
-def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | None:
+def _stored_type(function: Function, variable: Variable, slots: Slots) -> Type | None:
     """Its largest type, if its declaration is plain enough to be moved."""
     declaration = variable.declaration
     if declaration.type != "declaration" or not is_listed(declaration):
         return None
-    if not is_private(function, variable) or may_be_reference(function, variable):
+    if not is_own(function, variable):
         return None
     if not variable.initializer and _may_be_jumped_past(function, declaration):
         return None
@@ -92,21 +84,19 @@ def stored_type(function: Function, variable: Variable, slots: Slots) -> Type | 
     if marks or not takes_asm(function, declaration) or "decltype" in function.names_used:
         return None
     # Too much static shared memory does not compile, but too much beside dynamic fails at launch.
-    exact = type_of(function, variable)
-    types = {exact} if exact and slots.dynamic_bytes else possible_types(function, variable)
+    exact, types = type_of(function, variable), possible_types(function, variable)
     if not types or (slots.dynamic_bytes and not (exact and exact.size)):
         return None
     is_const = "const" in variable.specifiers
-    for type_ in types:
-        if not type_.size or type_.volatile or type_.innermost.const != is_const:
-            return None
-        # Shared memory is never constructed or destroyed.
-        if not type_.is_plain:
-            return None
+    # Shared memory is never constructed or destroyed.
+    if not all(t.size and t.is_plain and not t.volatile for t in types):
+        return None
+    if any(type_.innermost.const != is_const for type_ in types):
+        return None
     return max(types, key=lambda type_: type_.size or 0)
 
 
-def claims_of(function: Function, variable: Variable, slots: Slots) -> tuple[Span, ...]:
+def _claims_of(function: Function, variable: Variable, slots: Slots) -> tuple[Span, ...]:
     """Beside dynamic shared memory nothing checks the sum, so only one such fix is made."""
     ends = (kernel.file.span(kernel.body.children[-1]) for kernel in slots.kernels)
     return (function.file.span(variable.declarator), *(ends if slots.dynamic_bytes else ()))
@@ -114,8 +104,8 @@ def claims_of(function: Function, variable: Variable, slots: Slots) -> tuple[Spa
 
 def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | None:
     """`a[i]` becomes `a[i][thread]`. A thread keeps to its own banks, whatever the indices."""
-    type_, ends = stored_type(function, array, slots), _element_ends(function, array)
-    is_alone = len(array.declaration.children_by_field_name("declarator")) == 1
+    type_, ends = _stored_type(function, array, slots), _element_ends(function, array)
+    is_alone = declared_by(function, array.declaration) == [array]
     if not type_ or ends is None or not is_alone or not all(array.extents):
         return None
     element = type_.innermost
@@ -131,7 +121,7 @@ def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | No
         lines += _zeroing(function, array, thread)
     shape, start = _bare_declarator(array), array.declaration.start_byte
     columns = slots.count_text if spread == 1 else f"{spread} * {slots.count_text}"
-    gap = layout.newline(file, start) + layout.indent(file, start)
+    gap = line_break(file, start)
     head: list[bytes | Span] = [b"__shared__ "]
     head += [Span(file.path, start, shape.end_byte), f"[{columns}];".encode()]
     needed: tuple[Edit, ...] = ()
@@ -143,7 +133,7 @@ def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | No
     rest = (gap + line.encode() for line in lines)
     declared = Edit.replace(file.span(array.declaration), *head, *rest)
     uses = (Edit.replace(file.span(end), f"][{thread}]".encode()) for end in ends)
-    claims = claims_of(function, array, slots)
+    claims = _claims_of(function, array, slots)
     return Slice((*needed, declared, *uses), claims, (type_.size or 0) * spread)
 
 
@@ -152,7 +142,7 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
 
     Slices lie an odd number of banks apart: threads that use the same index do not collide.
     """
-    type_, file = stored_type(function, variable, slots), function.file
+    type_, file = _stored_type(function, variable, slots), function.file
     if not type_ or set(variable.shape) - {"array"} or not all(variable.extents):
         return None
     if not _initializer_can_lead(function, variable):
@@ -172,14 +162,11 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     if value := variable.initializer:
         lines.append(f"{own} = {{".encode() + file.data[value.start_byte : value.end_byte] + b"};")
     name, rest = variable.name, Span(file.path, variable.identifier.end_byte, shape.end_byte)
-    bound = Edit.replace(
-        file.span(variable.declarator),
-        (f"(&{name})" if variable.shape else f"&{name}").encode(),
-        rest,
-        f" = {own}.{name}".encode(),
-    )
+    reference = f"(&{name})" if variable.shape else f"&{name}"
+    pieces = reference.encode(), rest, f" = {own}.{name}".encode()
+    bound = Edit.replace(file.span(variable.declarator), *pieces)
     ahead = lines_before(file, variable.declaration, lines)
-    claims = claims_of(function, variable, slots)
+    claims = _claims_of(function, variable, slots)
     if value and not _reads_nothing(function, value):
         # A statement that is moved to just above it could land below the new lines.
         claims += (Span(file.path, ahead.span.start - 1, ahead.span.start),)
@@ -188,7 +175,7 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
 
 def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
     """The name becomes a reference. A volatile one would cost AMD a 64-bit address each."""
-    type_, file = stored_type(function, number, slots), function.file
+    type_, file = _stored_type(function, number, slots), function.file
     value, declaration = number.initializer, number.declaration
     if not type_ or not type_.is_arithmetic or (type_.size or 0) < BANK_BYTES or number.shape:
         return None
@@ -200,11 +187,9 @@ def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
     storage = f"__shared__ {number.base_type} {store}[{slots.count_text}];"
     pieces: list[bytes | Span] = [f"&{number.name} = {store}[{slots.index_text}]".encode()]
     pieces += [b" = ", file.span(value)] if value else []
-    edits = (
-        lines_before(file, declaration, [storage.encode()]),
-        Edit.replace(file.span(number.declarator), *pieces),
-    )
-    return Slice(edits, claims_of(function, number, slots), type_.size or 0)
+    ahead = lines_before(file, declaration, [storage.encode()])
+    bound = Edit.replace(file.span(number.declarator), *pieces)
+    return Slice((ahead, bound), _claims_of(function, number, slots), type_.size or 0)
 
 
 def _may_be_jumped_past(function: Function, declaration: Node) -> bool:
@@ -223,28 +208,18 @@ def _bare_declarator(variable: Variable) -> Node:
 
 def _element_ends(function: Function, array: Variable) -> list[Node] | None:
     """The last bracket of every use, if each only reads or stores one element."""
-    if (
-        set(array.shape) != {"array"}
-        or array.conditional
-        or symbols_of(function).has_hidden_use(array)
-    ):
+    if set(array.shape) != {"array"} or not _is_used_plainly(function, array):
         return None
-    ends = []
-    for use in symbols_of(function).uses(array):
-        element = element_of(use, len(array.shape))
-        if not element or in_macro_argument(function, use) or not takes_asm(function, use):
-            return None
-        if usage_of(function, element[0]) is Usage.OTHER:
-            return None
-        ends.append(element[0].children[-1].children[-1])
-    return ends
+    elements = (element_of(use, len(array.shape)) for use in symbols_of(function).uses(array))
+    return [each[0].children[-1].children[-1] for each in elements if each]
 
 
-def _is_used_plainly(function: Function, number: Variable) -> bool:
-    uses = symbols_of(function).uses(number)
-    if number.conditional or symbols_of(function).has_hidden_use(number):
+def _is_used_plainly(function: Function, variable: Variable) -> bool:
+    """Whether every use only reads or stores a number, in the function's own text."""
+    if variable.conditional or symbols_of(function).has_hidden_use(variable):
         return False
-    return all(takes_asm(function, u) and usage_of(function, u) is not Usage.OTHER for u in uses)
+    is_inline = all(takes_asm(function, use) for use in symbols_of(function).uses(variable))
+    return is_inline and Usage.OTHER not in element_usages(function, variable)
 
 
 def _starts_at_zero(function: Function, array: Variable) -> bool:
@@ -253,12 +228,8 @@ def _starts_at_zero(function: Function, array: Variable) -> bool:
     if value is None:
         return True
     items = [n for n in walk(value, skip=("number_literal",)) if n.type != "initializer_list"]
-    return all(
-        item.type == "number_literal"
-        and "-" not in text(item)
-        and constant_value(function, item) == 0
-        for item in items
-    )
+    is_literal = all(item.type == "number_literal" for item in items) and "-" not in text(value)
+    return is_literal and all(constant_value(function, item) == 0 for item in items)
 
 
 def _zeroing(function: Function, array: Variable, thread: str) -> Sequence[str]:
@@ -274,9 +245,8 @@ def _initializer_can_lead(function: Function, variable: Variable) -> bool:
     value = variable.initializer
     if value is None:
         return True
-    if value.type == "argument_list" or variable.name in function.program.macros.names_behind(
-        text(name) for name in find(value, "identifier")
-    ):
+    names = function.program.macros.names_behind(map(text, find(value, "identifier")))
+    if value.type == "argument_list" or variable.name in names:
         return False
     is_first = field(variable.declaration, "declarator") == variable.declarator
     return is_first or _reads_nothing(function, value)

@@ -54,12 +54,9 @@ def namespace(function: Function, full: str) -> tuple[str, tuple[Edit, ...]]:
     """A short name for an extension's namespace, and the edit that declares it."""
     program, short = function.program, _SHORT[full]
     alias = re.compile(rb"\bnamespace\s+%b\s*=\s*([\w:]+)\s*;" % short.encode())
-    meanings = {
-        each
-        for path in program.paths_naming(short)
-        for each in alias.findall(program.file(path).code)
-    }
-    if program.paths_naming(short) and meanings != {full.encode()}:
+    codes = [program.file(path).code for path in program.paths_naming(short)]
+    meanings = {each for code in codes for each in alias.findall(code)}
+    if codes and meanings != {full.encode()}:
         return full, ()
     declaration = f"namespace {short} = {full};"
     outermost = _outermost(function)

@@ -34,8 +34,9 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.uses import Access, Usage, accesses, usage_of
-from regfix.analysis.flow.subscripts import element_of, local_arrays
+from regfix.analysis.effects.uses import Access, Usage, accesses
+from regfix.analysis.flow.subscripts import element_usages, local_arrays
+from regfix.analysis.flow.variables import declared_by
 from regfix.gpu.targets import Dialect
 from regfix.rewrite.context import has_scratch
 from regfix.rule import Context, Finding, Fix, rule
@@ -65,16 +66,12 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         is_wanted = has_scratch(context) or "constant-table" in context.settings.select
         if not (is_wanted or _may_be_costly(function, table)) or not (fix := _fix(function, table)):
             continue
-        if any(_is_costly(function, each) for each in _declared_with(function, table)):
+        if any(_is_costly(function, each) for each in declared_by(function, table.declaration)):
             fix = replace(fix, blind=True, promise=0.95)
         elif not is_wanted:
             continue
         message = f"every thread builds its own copy of the constant table `{table.name}`"
         yield Finding(function.file.span(table.identifier), message, (fix,))
-
-
-def _declared_with(function: Function, table: Variable) -> list[Variable]:
-    return [v for v in symbols_of(function).variables if v.declaration == table.declaration]
 
 
 def _looks_constant(function: Function, table: Variable) -> bool:
@@ -85,36 +82,26 @@ def _looks_constant(function: Function, table: Variable) -> bool:
     block = table.declaration.parent
     if block is None or block.type in ("for_statement", "init_statement", "condition_clause"):
         return False
-    siblings = _declared_with(function, table)
+    siblings = declared_by(function, table.declaration)
     if table.initializer is None:
         type_ = type_of(function, table)
         return siblings == [table] and type_ is not None and type_.innermost.is_arithmetic
-    return siblings[0] is table and all(
-        v.is_array
-        and v.initializer
-        and not _is_plainly_written(function, v)
-        and _is_constant(function, v.initializer)
-        for v in siblings
-    )
+    return siblings[0] is table and all(_keeps_constants(function, each) for each in siblings)
 
 
-def _is_plainly_written(function: Function, table: Variable) -> bool:
+def _keeps_constants(function: Function, table: Variable) -> bool:
     """Rules out an accumulator with no need to know its type."""
-    elements = (element_of(use, len(table.extents)) for use in symbols_of(function).uses(table))
-    return any(usage_of(function, e[0]) in (Usage.WRITE, Usage.UPDATE) for e in elements if e)
+    if not table.is_array or element_usages(function, table) & {Usage.WRITE, Usage.UPDATE}:
+        return False
+    return table.initializer is not None and _is_constant(function, table.initializer)
 
 
 def _is_constant(function: Function, value: Node) -> bool:
-    pending = [value]
-    while pending:
-        node = pending.pop()
-        if node.type == "initializer_list":
-            pending += node.named_children
-        elif node.type == "initializer_pair":
-            pending += node.children_by_field_name("value")
-        elif node.type != "string_literal" and not is_constant_expression(function, node):
-            return False
-    return True
+    if value.type == "initializer_list":
+        return all(_is_constant(function, item) for item in value.named_children)
+    if value.type == "initializer_pair":
+        return _is_constant(function, value.named_children[-1])
+    return value.type == "string_literal" or is_constant_expression(function, value)
 
 
 def _may_be_costly(function: Function, table: Variable) -> bool:
@@ -130,7 +117,7 @@ def _is_costly(function: Function, table: Variable) -> bool:
 
 
 def _fix(function: Function, table: Variable) -> Fix | None:
-    siblings = _declared_with(function, table)
+    siblings = declared_by(function, table.declaration)
     uses = {use: access for v in siblings for use, access in accesses(function, v).items()}
     writes = [use for use, access in uses.items() if access is Access.WRITES]
     is_const = not table.specifiers.isdisjoint(("const", "constexpr"))

@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, scalar_count
+from regfix.analysis.flow.variables import declared_by, named_in, offset_of
 from regfix.semantic.function import Function
 from regfix.semantic.queries import constant_value
 from regfix.semantic.scopes import Variable
@@ -43,7 +44,11 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
         place = interpreter.place_of(table)
         if not 0 < scalar_count(place.type) <= _MOST_SCALARS:
             return None
-        _run(interpreter, filling, helpers)
+        for statement in filling:
+            for variable in (v for v in declared_by(function, statement) if v in helpers):
+                interpreter.declare(variable)
+            if statement.type != "declaration" and interpreter.run(statement):
+                return None
         items = written_items(function, table, place, filling)
         removals = _removals(function, interpreter, filling, helpers, table, bool(items))
         checks = b"" if items else input_checks(function, table, interpreter)
@@ -58,13 +63,7 @@ def _involved(
     function: Function, table: Variable, statements: list[Node]
 ) -> tuple[set[Variable], list[Node]]:
     """The other variables that the fill uses, and the statements that name any of them."""
-    named = {
-        statement: {
-            v for n in find(statement, "identifier") if (v := symbols_of(function).resolve(n))
-        }
-        for statement in statements
-        if statement != table.declaration
-    }
+    named = {s: named_in(function, s) for s in statements if s != table.declaration}
     variables, count = {table}, 0
     while count < len(variables):
         count = len(variables)
@@ -79,21 +78,7 @@ def _parts(function: Function, statement: Node, names: set[Variable]) -> list[se
     """The declarators of one declaration have nothing to do with each other."""
     if statement.type != "declaration":
         return [names]
-    return [
-        {v for name in find(declarator, "identifier") if (v := symbols_of(function).resolve(name))}
-        for declarator in statement.children_by_field_name("declarator")
-    ]
-
-
-def _run(interpreter: Interpreter, filling: list[Node], helpers: set[Variable]) -> None:
-    for statement in filling:
-        if statement.type != "declaration":
-            if interpreter.run(statement):
-                raise NotConstantError
-            continue
-        declared = (variable for variable in helpers if variable.declaration == statement)
-        for variable in sorted(declared, key=lambda v: v.identifier.start_byte):
-            interpreter.declare(variable)
+    return [named_in(function, each) for each in statement.children_by_field_name("declarator")]
 
 
 def _removals(
@@ -107,54 +92,36 @@ def _removals(
     """Drops the fill. A counter that is read later still gets the value that it ended with."""
     last, block = filling[-1], table.scope
     outer = [v for v in helpers if v.scope.start_byte <= block.start_byte]
-    later = {
-        variable: [
-            use for use in symbols_of(function).uses(variable) if use.start_byte >= last.end_byte
-        ]
-        for variable in sorted(outer, key=lambda v: v.identifier.start_byte)
-    }
-    restored = [
-        _assignment(interpreter, variable)
-        for variable, uses in later.items()
-        if _is_read_later(function, variable, uses, filling, block)
-    ]
+    uses = {v: symbols_of(function).uses(v) for v in sorted(outer, key=offset_of)}
+    later = {v: [use for use in uses[v] if use.start_byte >= last.end_byte] for v in uses}
+    needed = (v for v in later if _is_read_later(function, v, later[v], filling, block))
+    restored = [_assignment(interpreter, variable) for variable in needed]
     others = (s for s in block.named_children if s not in filling)
     between = (s for s in others if filling[0].start_byte < s.start_byte < last.start_byte)
     if restored and any(any(find(s, "break_statement", "continue_statement")) for s in between):
         raise NotConstantError
     for statement in filling:
-        declared = [v for v in symbols_of(function).variables if v.declaration == statement]
+        declared = declared_by(function, statement)
         if any(variable not in helpers or later[variable] for variable in declared):
-            if any(holds(statement, use) for use in symbols_of(function).uses(table)):
+            # A declaration that stays must not read what the removed statements computed.
+            computed = (use for v in (table, *helpers) for use in symbols_of(function).uses(v))
+            if any(holds(statement, use) for use in computed):
                 raise NotConstantError
-            _require_unchanged_inputs(function, statement, helpers)
             if unused := [v for v in declared if v in helpers and not later[v]]:
                 yield _without(function, statement, unused)
         elif statement == last and restored:
             span = Span(function.file.path, function.file.start_of(last), last.end_byte)
             yield Edit.replace(span, b" ".join(restored))
         else:
-            yield _removal(
-                function, statement, comments_move and bool(line_comment(function, statement))
-            )
+            yield _removal(function, statement, comments_move)
 
 
 def _without(function: Function, declaration: Node, unused: list[Variable]) -> Edit:
     """Takes the fill's counters out of a declaration such as `int i, j;`."""
     file, listed = function.file, declaration.children_by_field_name("declarator")
     kept = (d for d in listed if not any(holds(d, variable.identifier) for variable in unused))
-    pieces: list[bytes | Span] = []
-    for declarator in kept:
-        pieces += [b", ", file.span(declarator)]
+    pieces: list[bytes | Span] = [piece for each in kept for piece in (b", ", file.span(each))]
     return Edit.replace(Span(file.path, listed[0].start_byte, listed[-1].end_byte), *pieces[1:])
-
-
-def _require_unchanged_inputs(function: Function, kept: Node, helpers: set[Variable]) -> None:
-    """A declaration that stays must not read what the removed statements computed."""
-    for name in find(kept, "identifier"):
-        variable = symbols_of(function).resolve(name)
-        if variable in helpers and variable and variable.identifier != name:
-            raise NotConstantError
 
 
 def _is_read_later(
@@ -190,9 +157,10 @@ def _assignment(interpreter: Interpreter, variable: Variable) -> bytes:
     return f"{variable.name} = {literal(place.cells[0])};".encode()
 
 
-def _removal(function: Function, statement: Node, with_comment: bool) -> Edit:
+def _removal(function: Function, statement: Node, comments_move: bool) -> Edit:
     file = function.file
     start, rest = file.start_of(statement), layout.line_end(file, statement.end_byte - 1)
+    with_comment = comments_move and line_comment(function, statement)
     after = (file.code if with_comment else file.data)[statement.end_byte : rest]
     left = after.lstrip(b" \t;")
     if layout.starts_line(file, start) and not left.strip():

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, Place
+from regfix.analysis.flow.variables import named_in, offset_of
+from regfix.rewrite.lines import line_break
 from regfix.semantic.function import Function
 from regfix.semantic.numbers import Number
 from regfix.semantic.queries import constant_value, is_constant_expression
@@ -60,8 +62,7 @@ def written_items(
 
 def _fits_braces(function: Function, table: Variable, value: Node, place: Place) -> bool:
     """An initializer may not narrow, nor name what is declared after it."""
-    named = (symbols_of(function).resolve(name) for name in find(value, "identifier"))
-    if any(v and v.identifier.start_byte > table.identifier.start_byte for v in named):
+    if any(offset_of(variable) > offset_of(table) for variable in named_in(function, value)):
         return False
     amount = constant_value(function, value)
     if isinstance(amount, float):
@@ -126,12 +127,10 @@ def input_checks(function: Function, table: Variable, run: Interpreter) -> bytes
     """Stops the build if someone changes a constant that the values were worked out from."""
     file, start, inputs = function.file, table.declaration.start_byte, run.inputs
     namesakes = (v for name in inputs for v in symbols_of(function).named(name))
-    if any(v.identifier.start_byte > start for v in namesakes):
-        raise NotConstantError
-    if not run.has_constexpr_inputs:
+    if not run.has_constexpr_inputs or any(offset_of(v) > start for v in namesakes):
         raise NotConstantError
     if not inputs:
         return b""
     tests = " && ".join(f"{name} == {literal(number)}" for name, number in inputs.items())
     check = f'static_assert({tests}, "{table.name} was computed for these values");'
-    return layout.newline(file, start) + layout.indent(file, start) + check.encode()
+    return line_break(file, start) + check.encode()

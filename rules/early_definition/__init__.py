@@ -31,9 +31,10 @@ the move needs two pointers not to overlap, it carries the `__restrict__` that s
 Functions with a `goto` are left alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from regfix.analysis.flow.variables import offset_of
 from regfix.rewrite.context import wants_registers
 from regfix.rewrite.motion import Landing, edits_for
 from regfix.rewrite.restrict_for_moves import Promises, listed
@@ -42,7 +43,7 @@ from regfix.semantic.function import Function
 from regfix.source.edit import Span
 
 from .hoist import Rise, rises
-from .sink import Sunk, sink
+from .sink import Sinking
 
 _MOST_RISES = 3
 
@@ -61,10 +62,10 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 
 
 def _downward(function: Function, promises: Promises, promise: float) -> Iterator[Finding]:
-    sunk = sink(function, promises)
-    for claim, moves in _clusters(sunk):
+    sinking = Sinking(function, promises)
+    for claim, moves in _clusters(sinking.settle()):
         statements = sorted((s for move in moves for s in move.statements), key=lambda s: s.span)
-        variables = (sorted(s.defines, key=lambda v: v.identifier.start_byte) for s in statements)
+        variables = (sorted(s.defines, key=offset_of) for s in statements)
         names = list(dict.fromkeys(variable.name for each in variables for variable in each))
         verb, use = ("is", "its first use") if len(names) == 1 else ("are", "their first uses")
         fix = Fix(
@@ -74,15 +75,15 @@ def _downward(function: Function, promises: Promises, promise: float) -> Iterato
             promise=promise,
             bundles=("down",),
         )
-        fix = promises.carried_by(fix, promises.cover(n for s in statements for n in sunk.needs[s]))
+        fix = promises.carried_by(fix, (need for s in statements for need in sinking.needs[s]))
         message = f"{listed(names)} {verb} defined well before {use}"
         yield Finding(statements[0].span, message, (replace(fix, blind=not fix.assumption),))
 
 
-def _clusters(sunk: Sunk) -> Sequence[tuple[Span, list[Landing]]]:
+def _clusters(landings: Iterable[Landing]) -> Sequence[tuple[Span, list[Landing]]]:
     """Moves that cross each other were judged together, so they are made together."""
     clusters: list[tuple[Span, list[Landing]]] = []
-    for landing in sorted(sunk.landings, key=lambda landing: landing.claim):
+    for landing in sorted(landings, key=lambda landing: landing.claim):
         claim, moves = landing.claim, list[Landing]()
         if clusters and claim.start <= clusters[-1][0].end:
             earlier, moves = clusters.pop()
@@ -102,4 +103,4 @@ def _upward(function: Function, promises: Promises, rise: Rise, promise: float) 
         bundles=("up",),
     )
     message = f"this last use keeps {names} live from line {function.file.line(rise.landing.at)} on"
-    return Finding(statement.span, message, (promises.carried_by(fix, promises.cover(rise.needs)),))
+    return Finding(statement.span, message, (promises.carried_by(fix, rise.needs),))

@@ -3,30 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.dependence import Need, Needs, needs_to_swap
 from regfix.analysis.flow.statements import Block, Statement, blocks_of
+from regfix.analysis.flow.variables import is_unaliased
 from regfix.analysis.pressure.arrangement import Arrangement, length_of
 from regfix.analysis.pressure.live_ranges import Lifetime, variable_lifetimes
 from regfix.analysis.pressure.uniformity import origins_of
-from regfix.rewrite.motion import (
-    LONGEST_MOVE,
-    SHORTEST_MOVE,
-    Landing,
-    is_pinned,
-    landings,
-    lines_of,
-)
+from regfix.rewrite import motion
 from regfix.rewrite.restrict_for_moves import Promises
 from regfix.semantic.function import Function, Role
 from regfix.semantic.programming_model import Flag
-from regfix.semantic.queries import declared_types, has_kind, is_private, may_be_reference
+from regfix.semantic.queries import declared_types, has_kind
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
@@ -37,45 +30,35 @@ _LARGEST_SLICE = 12
 _UNLOADED_WEIGHT = 2
 
 
-@dataclass
-class Sunk:
-    landings: list[Landing] = field(default_factory=list)
-    # For each moved statement, what its move relies on.
-    needs: dict[Statement, set[Need]] = field(default_factory=dict)
+class Sinking:
+    def __init__(self, function: Function, promises: Promises) -> None:
+        self.function, self.promises = function, promises
+        # Copies, since a branch takes on the effects of what sinks into it.
+        copies = (Block(b.node, [replace(s) for s in b.statements]) for b in blocks_of(function))
+        self.blocks = {block.node: block for block in copies}
+        # For each moved statement, what its move relies on.
+        self.needs: dict[Statement, set[Need]] = {}
 
-
-def sink(function: Function, promises: Promises) -> Sunk:
-    sunk = Sunk()
-    # Copies, since a branch takes on the effects of what sinks into it.
-    blocks = {
-        b.node: Block(b.node, [replace(s) for s in b.statements]) for b in blocks_of(function)
-    }
-    for block in blocks.values():
-        order = _Sinker(function, promises, block, blocks, sunk.needs).settle()
-        for landing in landings(order, sunk.needs):
-            if any(not syntax.holds(block.node, s.nodes[0]) for s in landing.statements):
-                staying = next(s for s in order if s not in sunk.needs)
-                landing = replace(landing, indent=layout.indent(function.file, staying.span.start))
-            sunk.landings.append(landing)
-    return sunk
+    def settle(self) -> Iterator[motion.Landing]:
+        for block in self.blocks.values():
+            order = _Sinker(self, block).settle()
+            for landing in motion.landings(order, self.needs):
+                if any(not syntax.holds(block.node, s.nodes[0]) for s in landing.statements):
+                    staying = next(s for s in order if s not in self.needs)
+                    indent = layout.indent(self.function.file, staying.span.start)
+                    landing = replace(landing, indent=indent)
+                yield landing
 
 
 class _Sinker:
-    def __init__(
-        self,
-        function: Function,
-        promises: Promises,
-        block: Block,
-        blocks: dict[Node, Block],
-        needs: dict[Statement, set[Need]],
-    ) -> None:
-        self.function = function
-        self.promises = promises
-        self.blocks = blocks
-        self.needs = needs
+    """Of one block."""
+
+    def __init__(self, whole: Sinking, block: Block) -> None:
+        self.function, self.promises = whole.function, whole.promises
+        self.blocks, self.needs = whole.blocks, whole.needs
         self.own = frozenset(v for statement in block.statements for v in statement.declares)
         self.movable = {s for s in block.statements if _is_definition(s)}
-        lifetimes = variable_lifetimes(function, block) if self.movable else []
+        lifetimes = variable_lifetimes(self.function, block) if self.movable else []
         self.arrangement = Arrangement(block.statements, lifetimes, self._weight)
         self.statements = block.statements
         # The `if` that each statement has sunk into.
@@ -101,9 +84,12 @@ class _Sinker:
         made = (v for v in self.arrangement.held[definition] if v.variable in definition.defines)
         users = (s for v in made if v.statements[0] is definition for s in v.statements[1:])
         end = min(map(self.arrangement.index, users), default=start)
-        if not start < end < start + LONGEST_MOVE:
+        if not start < end < start + motion.LONGEST_MOVE:
             return False
-        if order[end].is_simple and sum(map(length_of, order[start + 1 : end])) < SHORTEST_MOVE:
+        if (
+            order[end].is_simple
+            and sum(map(length_of, order[start + 1 : end])) < motion.SHORTEST_MOVE
+        ):
             return False
         needs: set[Need] = set()
         for other in order[start + 1 : end]:
@@ -122,7 +108,7 @@ class _Sinker:
     def _approach(self, start: int, end: int, needs: set[Need]) -> bool:
         """Moves a definition to just before its use, with its slice if that saves more."""
         order = self.arrangement.order
-        if sum(map(length_of, order[start + 1 : end])) < SHORTEST_MOVE:
+        if sum(map(length_of, order[start + 1 : end])) < motion.SHORTEST_MOVE:
             return False
         slices = [{order[start]: needs}, self._slice(start, end, needs)]
         moving = max(slices, key=lambda each: self.arrangement.saving(*self._placed(each, end)))
@@ -147,16 +133,14 @@ class _Sinker:
         """A definition, and the earlier ones that serve only it and can follow it."""
         order, held = self.arrangement.order, self.arrangement.held
         moving = {order[start]: needs}
-        for index in range(start - 1, max(end - LONGEST_MOVE, -1), -1):
+        for index in range(start - 1, max(end - motion.LONGEST_MOVE, -1), -1):
             feeder = order[index]
             if len(moving) == _LARGEST_SLICE:
                 break
             if feeder not in self.movable:
                 continue
             made = [value for value in held[feeder] if value.statements[0] is feeder]
-            users = (
-                s for value in made if not value.enters for s in islice(value.statements, 1, None)
-            )
+            users = (s for v in made if not v.enters for s in islice(v.statements, 1, None))
             feeds = any(feeder.defines & s.effects.reads for s in moving)
             if not feeds or not all(s in moving for s in users):
                 continue
@@ -229,16 +213,13 @@ def _is_definition(statement: Statement) -> bool:
     if effects.stores or effects.flags or effects.writes - statement.defines - statement.declares:
         return False
     for variable in statement.defines | statement.declares:
-        is_own = is_private(function, variable) and not may_be_reference(function, variable)
-        if not is_own or variable.is_array:
+        if variable.is_array or not is_unaliased(function, variable):
             return False
         # Its destructor would run at another time.
         if any(t.layout and t.layout.destructors for t in declared_types(function, variable)):
             return False
-        if escapes(function, variable):
-            return False
     takes_register = any(_takes_register(statement, v) for v in statement.defines)
-    return takes_register and not is_pinned(statement)
+    return takes_register and not motion.is_pinned(statement)
 
 
 def _takes_register(statement: Statement, variable: Variable) -> bool:
@@ -269,7 +250,7 @@ def _branches(statement: Node) -> Iterator[tuple[Node | None, Node]]:
 
 def _can_open(definition: Statement, block: Block) -> bool:
     """Whether the definition can become the block's first statement."""
-    lines, file = lines_of(definition), definition.function.file
+    lines, file = motion.lines_of(definition), definition.function.file
     if re.search(rb'\\\r?\n|R"', file.data[lines.start : lines.end]) or block.statements[0].is_wall:
         return False
     return all(definition.declared_names.isdisjoint(s.declared_names) for s in block.statements)

@@ -7,9 +7,9 @@ from tree_sitter import Node
 from regfix.dialects.sycl.kernels import type_name
 from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda
 from regfix.rewrite import sycl_attributes
+from regfix.rewrite.lines import gap_before
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import callee_name, compact, enclosing, field, find, last_name, operator
 
@@ -48,11 +48,9 @@ def _in_functor(kernel: Function, oneapi: str, value: str) -> Given | None:
     if any(child.type == "base_class_clause" for child in record.children):
         return None
     start = kernel.span.start
-    gap = layout.newline(file, start) + layout.indent(file, start)
     properties = f"{oneapi}::properties{{{value}}}"
     member = f"auto get({oneapi}::properties_tag) const {{ return {properties}; }}"
-    text = member.encode() + (gap if layout.starts_line(file, start) else b" ")
-    return Given((Edit.insert(file.path, start, text),))
+    return Given((Edit.insert(file.path, start, member.encode() + gap_before(file, start)),))
 
 
 def _added_to(kernel: Function, holder: Node, value: str) -> Given | None:
@@ -137,6 +135,4 @@ class _Rewriter:
 
     def _before_kernel(self) -> Edit:
         file, start = self.kernel.file, self.launch.given.start_byte
-        gap = layout.newline(file, start) + layout.indent(file, start)
-        gap = gap if layout.starts_line(file, start) else b" "
-        return Edit.insert(file.path, start, self._properties + b"," + gap)
+        return Edit.insert(file.path, start, self._properties + b"," + gap_before(file, start))

@@ -38,9 +38,10 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.uses import Usage, usage_of
+from regfix.analysis.effects.uses import Usage
 from regfix.analysis.flow.loops import Folding, Loop, loops_around, weight_of
-from regfix.analysis.flow.subscripts import Indexing, array_indexed_by, element_of, local_arrays
+from regfix.analysis.flow.subscripts import Indexing, array_indexed_by, element_usages, local_arrays
+from regfix.analysis.flow.variables import object_of
 from regfix.analysis.launch.shared_memory import Slots, slots_of
 from regfix.fix import Fix
 from regfix.gpu.occupancy import occupancy
@@ -49,7 +50,7 @@ from regfix.gpu.targets import Vendor
 from regfix.rewrite.context import has_scratch, vendors
 from regfix.rewrite.inlining import force_inline_edit
 from regfix.rewrite.pragmas import FULLY, hint_of, unroll_edit
-from regfix.rewrite.selects import MOST_ELEMENTS, Array, select_edits
+from regfix.rewrite.selects import Array, select_edits
 from regfix.rewrite.shared_slices import contiguous, fit_assumption, free_bytes, interleaved
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function
@@ -57,9 +58,10 @@ from regfix.semantic.kinds import Op
 from regfix.semantic.queries import resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import compact, field
+from regfix.source.syntax import compact
 from regfix.source.syntax import find as find_nodes
 
 from .trip_count import capping_edits
@@ -78,7 +80,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         return
     arrays = local_arrays(function)
     room = _Room(function, context)
-    by_size = sorted(arrays, key=lambda variable: -(_whole(function, variable).elements or 0))
+    by_size = sorted(arrays, key=lambda v: -Array(function, (v.identifier,), v).elements)
     for variable in by_size:
         if arrays[variable].dynamic and not _is_table(function, variable):
             yield _dynamic(function, variable, arrays[variable], room)
@@ -87,19 +89,12 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         yield from _members(function)
 
 
-def _whole(function: Function, variable: Variable) -> Array:
-    return Array(function, (variable.identifier,), variable)
-
-
 def _is_table(function: Function, variable: Variable) -> bool:
     """Constants that are only read belong in static storage."""
     value = variable.initializer
     if value is None or Folding(function).of(value) is None or not variable.is_array:
         return False
-    elements = (
-        element_of(use, len(variable.extents)) for use in symbols_of(function).uses(variable)
-    )
-    is_read = all(each and usage_of(function, each[0]) is Usage.READ for each in elements)
+    is_read = element_usages(function, variable) <= {Usage.READ}
     return is_read or not variable.specifiers.isdisjoint(("const", "constexpr"))
 
 
@@ -151,7 +146,7 @@ class _Room:
 
 def _dynamic(function: Function, variable: Variable, indexing: Indexing, room: _Room) -> Finding:
     fixes = (*room.fixes(variable, indexing, 0.85), *_in_registers(function, variable, indexing))
-    holder, index = indexing.dynamic[0]
+    index, holder = next(iter(indexing.dynamic.items()))
     message = (
         f"`{variable.name}` is likely to be in scratch memory, since its index at line "
         f"{holder.file.line(index.start_byte)} is not a constant"
@@ -162,15 +157,15 @@ def _dynamic(function: Function, variable: Variable, indexing: Indexing, room: _
 
 
 def _in_registers(function: Function, variable: Variable, indexing: Indexing) -> Iterator[Fix]:
-    if any(holder is not function for holder, _ in indexing.dynamic):
+    if any(holder is not function for holder in indexing.dynamic.values()):
         return
-    indices = [index for _, index in indexing.dynamic]
+    indices = list(indexing.dynamic)
     caps = {index: _cap_for(function, index) for index in indices}
     capping = [edit for edits in caps.values() for edit in edits]
     choices = [(capping, [index for index in indices if not caps[index]])] if capping else []
     for rank, (edits, rest) in enumerate([*choices, ([], indices)]):
         arrays = _arrays_indexed_by(function, rest, variable)
-        selects = [_selects(array) for array in arrays or ()]
+        selects = [select_edits(array) for array in arrays or ()]
         if arrays is None or not all(selects):
             continue
         ways = ["capped loops"] * bool(edits) + ["selects"] * bool(selects)
@@ -197,21 +192,10 @@ def _arrays_indexed_by(
     uses: dict[str, dict[Node, None]] = defaultdict(dict)
     for index in indices:
         array = array_indexed_by(index)
-        if array is None or _root(function, array) is not owner:
+        if array is None or object_of(function, array) is not owner:
             return None
         uses[compact(array)][array] = None
     return [Array(function, tuple(each), owner) for each in uses.values()]
-
-
-def _root(function: Function, array: Node | None) -> Variable | None:
-    while array and array.type == "field_expression" and b"->" not in (array.text or b""):
-        array = field(array, "argument")
-    return symbols_of(function).resolve(array)
-
-
-def _selects(array: Array) -> tuple[Edit, ...]:
-    is_small = array.elements is not None and array.elements <= MOST_ELEMENTS
-    return (is_small and select_edits(array)) or ()
 
 
 def _first_use(array: Array) -> Span:
@@ -220,7 +204,7 @@ def _first_use(array: Array) -> Span:
 
 
 def _cost_of_selects(array: Array) -> str | None:
-    count = array.elements or 0
+    count = array.elements
     return f"each access takes {count} comparisons" if count > _CHEAP_SELECTS else None
 
 
@@ -231,7 +215,9 @@ def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Findin
     for variable, indexing in arrays.items():
         needed = sorted(indexing.loops, key=lambda loop: (loop.function.span, loop.line))
         if any(map(_is_too_long, needed)) and not indexing.dynamic:
-            yield from _too_long(variable, indexing, room)
+            if fixes := tuple(room.fixes(variable, indexing, 0.6)):
+                message = f"`{variable.name}` is indexed by a loop that is too long to unroll"
+                yield Finding(room.function.file.span(variable.identifier), message, fixes)
         else:
             loops = dict.fromkeys(needed, variable) | loops
             helpers = dict.fromkeys(indexing.helpers, variable) | helpers
@@ -244,9 +230,8 @@ def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Findin
             message = f"`{variable.name}` is in scratch memory unless this loop is unrolled"
             yield Finding(loop.function.file.span(loop.node.children[0]), message, (fix,))
     for helper, variable in helpers.items():
-        size = weight_of(helper.body) + sum(
-            loop.weight for loop in loops if loop.function is helper
-        )
+        in_loops = sum(each.weight for each in loops if each.function is helper)
+        size = weight_of(helper.body) + in_loops
         if size > _UNASKED and helper.name_node and (edit := force_inline_edit(helper)):
             summary = f"inline `{helper.name}`, which gets `{variable.name}`"
             claims = (helper.file.span(helper.name_node),)
@@ -259,12 +244,6 @@ def _is_too_long(loop: Loop) -> bool:
     return (loop.trips or 0) > _MOST_TRIPS or loop.weight * loop.copies > _MOST_OPERATIONS
 
 
-def _too_long(variable: Variable, indexing: Indexing, room: _Room) -> Iterator[Finding]:
-    if fixes := tuple(room.fixes(variable, indexing, 0.6)):
-        message = f"`{variable.name}` is indexed by a loop that is too long to unroll"
-        yield Finding(room.function.file.span(variable.identifier), message, fixes)
-
-
 def _members(method: Function) -> Iterator[Finding]:
     """Arrays of the method's own object, which may well be a local of the kernel."""
     uses: dict[str, dict[Node, None]] = defaultdict(dict)
@@ -275,7 +254,7 @@ def _members(method: Function) -> Iterator[Finding]:
             uses[compact(member)][member] = None
     for written, nodes in uses.items():
         array = Array(method, tuple(nodes), None)
-        if edits := _selects(array):
+        if edits := select_edits(array):
             summary = f"read `{written}` with selects"
             cost = _cost_of_selects(array)
             claims = (_first_use(array),)
@@ -285,12 +264,10 @@ def _members(method: Function) -> Iterator[Finding]:
 
 
 def _is_own_member(method: Function, array: Node) -> bool:
+    def is_of_this(node: Resolved) -> bool:
+        is_arrow = node.op is Op.MEMBER and node.children[0].op is Op.DEREFERENCE
+        pointer = node.children[0].children[0] if is_arrow else node
+        return is_arrow and pointer.op is Op.NAME and pointer.named.name == "this"
+
     found = [each.uncast for _, each in resolved(method, array)]
-    owners = (
-        n.children[0].children[0]
-        for n in found
-        if n.op is Op.MEMBER and n.children[0].op is Op.DEREFERENCE
-    )
-    return (
-        0 < len(found) == sum(each.op is Op.NAME and each.named.name == "this" for each in owners)
-    )
+    return bool(found) and all(map(is_of_this, found))

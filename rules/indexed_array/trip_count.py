@@ -2,28 +2,24 @@
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.loops import Folding, Loop, loops_around
+from regfix.analysis.flow.statements import SIMPLE
 from regfix.analysis.flow.subscripts import element_of
+from regfix.analysis.flow.variables import is_unaliased
+from regfix.rewrite.hoisting import statement_of
 from regfix.rewrite.lines import is_listed
 from regfix.rewrite.pragmas import FULLY, hint_of, unroll_edit
-from regfix.rewrite.selects import MOST_ELEMENTS, Array
+from regfix.rewrite.selects import Array
+from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
-from regfix.semantic.queries import is_private, may_be_reference, type_of
+from regfix.semantic.queries import is_private, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
-from regfix.source.syntax import ancestors, field, holds, operator, text, walk
-
-_SURE = frozenset(
-    {
-        "expression_statement", "declaration", "init_declarator", "assignment_expression",
-        "update_expression", "unary_expression", "parenthesized_expression", "cast_expression",
-        "subscript_expression", "subscript_argument_list", "call_expression", "argument_list",
-    }
-)  # fmt: skip
+from regfix.source.syntax import field, holds, operator, text, walk
 
 
 def capping_edits(loop: Loop) -> tuple[Edit, ...] | None:
@@ -32,9 +28,8 @@ def capping_edits(loop: Loop) -> tuple[Edit, ...] | None:
     counter = _plain_counter(loop)
     if counter is None or condition is None or not is_listed(loop.node):
         return None
-    arrays = [array for array in _walked(loop, counter) if array.elements]
-    shortest = min(arrays, key=lambda array: array.elements or 0, default=None)
-    if shortest is None or (shortest.elements or 0) > MOST_ELEMENTS:
+    arrays = (array for array in _walked(loop, counter) if array.is_small)
+    if (shortest := min(arrays, key=lambda array: array.elements, default=None)) is None:
         return None
     pragma, hint = unroll_edit(loop, FULLY), hint_of(loop)
     if not pragma and not (hint and hint.factor == FULLY):
@@ -76,9 +71,7 @@ def _is_forgotten(loop: Loop, counter: Variable) -> bool:
     function = loop.function
     if holds(loop.node, counter.declaration):
         return True
-    if counter.shape or not is_private(function, counter) or "goto" in function.names_used:
-        return False
-    if escapes(function, counter) or may_be_reference(function, counter):
+    if counter.shape or not is_unaliased(function, counter) or "goto" in function.names_used:
         return False
     if symbols_of(function).has_hidden_use(counter):
         return False
@@ -109,7 +102,7 @@ def _walked(loop: Loop, counter: Variable) -> list[Array]:
             if not element or symbols_of(function).resolve(element[1][0]) is not counter:
                 continue
             is_outside = is_private(function, array) and not holds(loop.node, array.declaration)
-            if is_outside and _is_sure(loop, element[0], statement):
+            if is_outside and _is_sure(function, element[0], statement):
                 found.append(Array(function, (use,), array))
         if effects_of(function, statement).opaque:
             # It may end the thread.
@@ -117,12 +110,7 @@ def _walked(loop: Loop, counter: Variable) -> list[Array]:
     return found
 
 
-def _is_sure(loop: Loop, element: Node, statement: Node) -> bool:
-    if usage_of(loop.function, element) is Usage.OTHER or in_macro_argument(loop.function, element):
+def _is_sure(function: Function, element: Node, statement: Node) -> bool:
+    if usage_of(function, element) is Usage.OTHER or in_macro_argument(function, element):
         return False
-    between = (node for node in ancestors(element) if holds(statement, node))
-    return all(
-        node.type in _SURE
-        or (node.type == "binary_expression" and operator(node) not in ("&&", "||", "and", "or"))
-        for node in between
-    )
+    return statement.type in SIMPLE and statement_of(function, element) == statement

@@ -61,20 +61,21 @@ from .products import POWERS, Declined, Product, exponent_check, product_for
 _SAFE_EXPONENTS = (2, 3, 4, -1)
 _LARGEST_EXPONENT = 12
 _LONGEST_QUOTE = 48
+_UNLIKE_LIBRARY = "these powers need not cancel exactly against a `pow` that stays"
 _WHOLE = re.compile(r"(-?\d{1,3})(?:\.0*f?)?")
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*f?")
 
 
 def _nominees(function: Function) -> Iterator[Nominee]:
     for call in written_calls(function, POWERS):
         if len(given := arguments(call)) != 2:
             continue
-        span, exponent = function.file.span(call), _WHOLE.fullmatch(compact(given[1]))
-        if exponent and int(exponent[1]) in _SAFE_EXPONENTS:
-            yield Nominee(span, _message([MathCall(call, callee_name(call), tuple(given))]))
+        span, written = function.file.span(call), compact(given[1])
         named = filter(None, map(function.written.visible, find_nodes(given[1], "identifier")))
         is_fixed = all(not v.is_parameter and v.specifiers & {"const", "constexpr"} for v in named)
-        is_fraction = not exponent and re.fullmatch(r"-?\d*\.\d*[1-9]\d*f?", compact(given[1]))
-        if is_fixed and not is_fraction and not (exponent and int(exponent[1]) in _SAFE_EXPONENTS):
+        if (whole := _WHOLE.fullmatch(written)) and int(whole[1]) in _SAFE_EXPONENTS:
+            yield Nominee(span, _message([MathCall(call, callee_name(call), tuple(given))]))
+        elif is_fixed and not _FRACTION.fullmatch(written):
             yield Nominee(span)
 
 
@@ -106,10 +107,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     for is_safe in (True, False):
         if group := [each for each in cancelling if (each.exponent in _SAFE_EXPONENTS) == is_safe]:
             differs = _may_meet_library(function, {each.exponent for each in group}, rewritten)
-            assumption = "these powers need not cancel exactly against a `pow` that stays"
-            yield _finding(
-                function, group, _assumption(group[0]) or (assumption if differs else None)
-            )
+            assumption = _assumption(group[0]) or (_UNLIKE_LIBRARY if differs else None)
+            yield _finding(function, group, assumption)
 
 
 def _may_meet_library(function: Function, exponents: set[int], rewritten: set[Node]) -> bool:

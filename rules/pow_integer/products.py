@@ -111,11 +111,9 @@ def _factor(
 ) -> _Factor:
     base = unparenthesized(call.arguments[0])
     value = call.arguments[0] if base.type == "comma_expression" else base
-    as_written = _Factor(
-        (function.file.span(value),), _raw(function, value), _is_place(function, base)
-    )
-    is_pure = effects_of(function, base).is_pure
-    is_short = as_written.is_atomic and len(as_written.text) <= _LONGEST_REPEATED_PLACE
+    is_place, is_pure = _is_place(function, base), effects_of(function, base).is_pure
+    as_written = _Factor((function.file.span(value),), _raw(function, value), is_place)
+    is_short = is_place and len(as_written.text) <= _LONGEST_REPEATED_PLACE
     if not is_repeated or (is_pure and is_short):
         return as_written
     if held := _held(function, call, as_written, typing.result or "auto", names):
@@ -269,10 +267,8 @@ def _rounded(
     """A product that is never fused. Adding a positive zero cannot be optimised away."""
     if function.program.dialect is Dialect.SYCL:
         raise Declined("the product must not be fused, and icpx's fast math would undo any guard")
-    name, zero = {b"double": ("fma", b"0.0"), b"float": ("fmaf", b"0.0f")}.get(
-        result, ("fma", result + b"(0)")
-    )
-    ending = b", %s)" % zero
+    zero = {b"double": b"0.0", b"float": b"0.0f"}.get(result, result + b"(0)")
+    name, ending = "fmaf" if result == b"float" else "fma", b", %s)" % zero
     is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
     if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
         name, ending = f"__{result[:1].decode()}mul_rn", b")"

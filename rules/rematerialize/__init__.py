@@ -26,10 +26,12 @@ if it makes every pass repeat calls, divisions or loads.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tree_sitter import Node
 
 from regfix.analysis.flow.loops import Folding, Loop, loops_of
+from regfix.analysis.flow.variables import offset_of
 from regfix.analysis.pressure.invariants import Held, Place, hoistable, reused
 from regfix.fix import Fix
 from regfix.gpu.targets import Vendor
@@ -78,11 +80,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
     targeted = vendors(context, function)
     for late, found in revivals(function).items():
-        usable = [
-            each
-            for each in found
-            if all(can_hide(function, p, late, targeted) for p in (each.target, each.hidden))
-        ]
+        is_writable = partial(can_hide, function, at=late, vendors=targeted)
+        usable = [each for each in found if is_writable(each.target) and is_writable(each.hidden)]
         if not usable or not takes_asm(function, late):
             continue
         hidden = list(dict.fromkeys(each.hidden for each in usable))
@@ -156,23 +155,19 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     # Hiding what unrolling would make a constant only keeps it from becoming one.
     folding = Folding(function)
     inputs = site.held.inputs
-    in_order = sorted(inputs, key=lambda p: (p.variable.identifier.start_byte, p.node.start_byte))
+    in_order = sorted(inputs, key=lambda p: (offset_of(p.variable), p.node.start_byte))
     by_weight = sorted(in_order, key=lambda place: -inputs[place])
     ranked = (place for place in by_weight if folding.of(place.node) is None)
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS
     kind = "loops" if site.is_loop else "repeats"
 
-    def fix(hidden: Sequence[Place], share: float, *bundles: str, memory: bool = False) -> Fix:
-        what = (
-            f"recompute what follows from {listed_names([p.written for p in hidden])}"
-            if hidden
-            else "reload values from memory"
-        )
+    def fix(hidden: Sequence[Place], share: float, *bundles: str) -> Fix:
+        names = listed_names([place.written for place in hidden])
         return Fix(
-            what,
-            hiding_edits(function, site.at, targeted, hidden, memory=memory),
-            cost=_cost(context, targeted, is_heavy=is_costly or memory),
+            f"recompute what follows from {names}" if hidden else "reload values from memory",
+            hiding_edits(function, site.at, targeted, hidden, memory=not hidden),
+            cost=_cost(context, targeted, is_heavy=is_costly or not hidden),
             # No definition may be moved across the `asm` that names it.
             claims=(Span(function.file.path, site.at.start_byte, site.at.start_byte + 1),),
             promise=site.promise * share,
@@ -184,7 +179,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     if places:
         yield fix(places, 0.7 if is_mostly_loads else 1.0, f"values in {kind}")
     if site.held.loads >= _LEAST:
-        yield fix((), 1.0 if is_mostly_loads else 0.6, f"memory in {kind}", memory=True)
+        yield fix((), 1.0 if is_mostly_loads else 0.6, f"memory in {kind}")
     if len(places) > 1:
         yield fix(places[:1], 0.5)
     if len(places) > 4:

@@ -6,22 +6,16 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.analysis.effects.events import Space
-from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import assignments, is_lent
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.loops import weight_of
+from regfix.analysis.flow.variables import is_unaliased
 from regfix.analysis.launch.aliasing import overlap, restricted_in
 from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.semantic.function import Function, Role
-from regfix.semantic.queries import (
-    has_kind,
-    is_number,
-    is_private,
-    may_be_reference,
-    possible_types,
-    type_of,
-)
+from regfix.semantic.queries import has_kind, is_number, possible_types, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
@@ -76,10 +70,9 @@ def _definition(function: Function, variable: Variable) -> tuple[Node, Node] | N
 
 def _is_plain(function: Function, variable: Variable) -> bool:
     """Whether every change to it is written as an assignment to its name."""
-    if symbols_of(function).has_hidden_use(variable) or escapes(function, variable):
+    if variable.conditional or symbols_of(function).has_hidden_use(variable):
         return False
-    is_own = is_private(function, variable) and not may_be_reference(function, variable)
-    return is_own and not variable.conditional and not is_lent(function, variable)
+    return is_unaliased(function, variable) and not is_lent(function, variable)
 
 
 def _late_use(function: Function, variable: Variable, definition: Node, peak: Node) -> Node | None:

@@ -40,16 +40,9 @@ from math import inf
 from random import Random
 
 from regfix.analysis.launch.aliasing import restricted_in
+from regfix.analysis.pressure import scheduling
 from regfix.analysis.pressure.liveness import liveness_of
-from regfix.analysis.pressure.scheduling import (
-    Graph,
-    Order,
-    bottom_up,
-    moved_in,
-    shaken,
-    tidied,
-    top_down,
-)
+from regfix.analysis.pressure.scheduling import Graph, Order
 from regfix.rewrite.context import wants_registers
 from regfix.rewrite.motion import edits_for, landings, lines_of
 from regfix.rewrite.restrict_for_moves import Promises, listed
@@ -100,10 +93,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         fixes = [_fix(window, each[0], [p.method for p in each]) for each in alike.values()]
         if fixes:
             first, last = window.statements[0], window.statements[-1]
-            end = function.file.line(last.span.end - 1)
-            message = (
-                f"the order of lines {first.line} to {end} may hold more registers than needed"
-            )
+            lines = f"lines {first.line} to {function.file.line(last.span.end - 1)}"
+            message = f"the order of {lines} may hold more registers than needed"
             fixes.sort(key=lambda fix: (bool(fix.assumption), -fix.promise))
             yield Finding(first.span, message, tuple(fixes))
 
@@ -125,16 +116,19 @@ def _leaner(window: Window, width: int) -> Iterator[_Proposal]:
 
 def _searched(graph: Graph, width: int) -> Iterator[tuple[str, Order, float]]:
     written = list(graph.profile(range(len(graph))))
-    found = {"top down": top_down(graph, width), "bottom up": bottom_up(graph, width)}
-    orders = {name: tidied(graph, order, _LEAST_SAVING) for name, order in found.items()}
-    orders["fewest moves"] = tidied(graph, min(orders.values(), key=graph.peak), inf)
+    found = {
+        "top down": scheduling.top_down(graph, width),
+        "bottom up": scheduling.bottom_up(graph, width),
+    }
+    orders = {name: scheduling.tidied(graph, order, _LEAST_SAVING) for name, order in found.items()}
+    orders["fewest moves"] = scheduling.tidied(graph, min(orders.values(), key=graph.peak), inf)
     for name, order in orders.items():
         profile = list(graph.profile(order))
         is_leaner = sum(profile) < sum(written) * (1 - _LEAST_AREA_GAIN)
         if max(profile) < max(written) or (max(profile) == max(written) and is_leaner):
             gain = 1 - max(profile) / max(*written, 1)
             # The further an order strays from the written one, the less the estimate is trusted.
-            strayed = len(moved_in(order, [1] * len(order))) / len(order)
+            strayed = len(scheduling.moved_in(order, [1] * len(order))) / len(order)
             yield name, order, min(0.3 + gain, 0.6) * (1 - strayed)
 
 
@@ -143,9 +137,9 @@ def _equally_lean(window: Window, width: int) -> Iterator[_Proposal]:
     promises = Promises(window.function)
     graph = window.graph(promises, restricted_in(window.function))
     written = tuple(range(len(graph)))
-    starts = cycle((bottom_up(graph, width), top_down(graph, width)))
+    starts = cycle((scheduling.bottom_up(graph, width), scheduling.top_down(graph, width)))
     for seed in range(min(width, _SAMPLES)):
-        order = shaken(graph, next(starts), Random(seed))
+        order = scheduling.shaken(graph, next(starts), Random(seed))
         if order != written:
             yield _Proposal(f"sample {seed}", order, promises, _SAMPLE_CHANCE)
 
@@ -154,19 +148,18 @@ def _fix(window: Window, proposal: _Proposal, methods: list[str]) -> Fix:
     statements, order, file = window.statements, proposal.order, window.function.file
     # Loops stay where they can, since other rules put pragmas before them.
     sizes = [1 if statement.is_simple else len(statements) for statement in statements]
-    moved = {statements[place] for place in moved_in(order, sizes)}
+    moved = {statements[place] for place in scheduling.moved_in(order, sizes)}
     edits = edits_for(file, list(landings([statements[place] for place in order], moved)))
-    summary = (
-        f"reorder {len(moved)} of the {len(statements)} statements from line {statements[0].line}"
-    )
+    first, last = statements[0], statements[-1]
+    summary = f"reorder {len(moved)} of the {len(statements)} statements from line {first.line}"
     if renamed := window.renaming.needed(order):
         edits += tuple(edit for version in renamed for edit in window.renaming.edits(version))
         summary += f", renaming {listed(version.variable.name for version in renamed)}"
     fix = Fix(
         summary,
         edits,
-        claims=(Span(file.path, lines_of(statements[0]).start, lines_of(statements[-1]).end),),
+        claims=(Span(file.path, lines_of(first).start, lines_of(last).end),),
         promise=proposal.chance * min(window.peak / _PRESSURED, 1.0),
         bundles=tuple(methods),
     )
-    return proposal.promises.carried_by(fix, proposal.promises.cover(window.needs_of(order)))
+    return proposal.promises.carried_by(fix, window.needs_of(order))

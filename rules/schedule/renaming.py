@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tree_sitter import Node
-
-from regfix.analysis.effects.summary import escapes
 from regfix.analysis.flow.statements import Statement, assigned_name
+from regfix.analysis.flow.variables import is_unaliased, offset_of
 from regfix.analysis.pressure.uniformity import leaves
 from regfix.semantic.function import Function, per_function
-from regfix.semantic.queries import is_number, is_private
+from regfix.semantic.queries import is_number
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source.edit import Edit
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import field, find, text
+from regfix.source.syntax import field, holds, text
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Renaming:
         # Two subscripts that are written alike are taken to be alike, until their index is set.
         addresses = (a.address for s in window for a in s.effects.accesses if a.address)
         indices = {variable for address in addresses for variable in address.inputs}
-        for variable in sorted(setters.keys() - indices, key=lambda v: v.identifier.start_byte):
+        for variable in sorted(setters.keys() - indices, key=offset_of):
             if len(setters[variable]) > 1 and self._can_rename(variable, setters[variable]):
                 self._versions[variable] = list(self._split(variable, setters[variable]))
         self.variables = frozenset(self._versions)
@@ -86,9 +84,9 @@ class Renaming:
         spelling = b" ".join(function.file.data[written.start_byte : written.end_byte].split())
         yield Edit.replace(function.file.span(target), spelling + b" " + name)
         for reader in version.readers:
-            statement = self._window[reader]
-            for use in self._mentions(statement, variable):
-                if use != assigned_name(statement.nodes[0]):
+            statement = self._window[reader].nodes[0]
+            for use in symbols_of(function).uses(variable):
+                if holds(statement, use) and use != assigned_name(statement):
                     yield Edit.replace(function.file.span(use), name)
 
     def _split(self, variable: Variable, setters: list[int]) -> Iterator[Version]:
@@ -97,10 +95,9 @@ class Renaming:
             start = 0 if definer is None else definer + 1
             stop = len(window) if following is None else following + 1
             readers = tuple(p for p in range(start, stop) if variable in window[p].effects.reads)
-            is_inner = definer is not None and following is not None and bool(readers)
-            yield Version(
-                variable, definer, readers, is_inner and self._is_plain(variable, definer, readers)
-            )
+            is_inner = following is not None and bool(readers)
+            is_free = is_inner and self._is_plain(variable, definer, readers)
+            yield Version(variable, definer, readers, is_free)
 
     def _is_plain(self, variable: Variable, definer: int | None, readers: Sequence[int]) -> bool:
         """Whether every use is in plain sight, outside macros."""
@@ -122,22 +119,14 @@ class Renaming:
         function = self._function
         if variable.shape or variable.conditional or not is_number(function, variable):
             return False
-        if symbols_of(function).has_hidden_use(variable) or not is_private(function, variable):
+        if symbols_of(function).has_hidden_use(variable) or not is_unaliased(function, variable):
             return False
         written = identifiers(variable.base_type.encode())
         declared = {name for statement in self._window for name in statement.declared_names}
-        is_repeatable = written.isdisjoint({"auto", "decltype", "struct", "enum", *declared})
-        if not is_repeatable or escapes(function, variable):
+        if not written.isdisjoint({"auto", "decltype", "struct", "enum", *declared}):
             return False
         statements = (self._window[place] for place in setters)
-        return all(
-            len(s.nodes) == 1 and (variable in s.defines or variable in s.declares)
-            for s in statements
-        )
-
-    def _mentions(self, statement: Statement, variable: Variable) -> Iterator[Node]:
-        named = find(statement.nodes[0], "identifier")
-        return (node for node in named if symbols_of(self._function).resolve(node) is variable)
+        return all(len(s.nodes) == 1 and variable in s.defines | s.declares for s in statements)
 
 
 def _separating(versions: Sequence[Version]) -> Iterator[tuple[int, int]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from regfix.analysis.flow.dependence import Need, Needs, needs_to_swap
 from regfix.analysis.flow.statements import Statement, blocks_of
@@ -43,7 +43,7 @@ class Window:
     @cached_property
     def peak(self) -> int:
         """Of the whole function's live registers, at their most in here."""
-        return max(map(self._most_live, self.statements))
+        return max(live for statement in self.statements for live in self._live(statement))
 
     def graph(self, promises: Promises, restricted: frozenset[Variable]) -> Graph:
         before = [0] * len(self.statements)
@@ -73,19 +73,14 @@ class Window:
                     swaps[first, second] = needs
         return swaps
 
-    def _most_live(self, statement: Statement) -> int:
-        by_line, line = liveness_of(self.function).by_line, self.function.file.line
-        lines = range(statement.line, line(statement.span.end - 1) + 1)
-        return max(by_line.get(number, 0) for number in lines)
+    def _live(self, statement: Statement) -> list[int]:
+        """The registers on each of its lines that has code."""
+        by_line, last = liveness_of(self.function).by_line, statement.span.end - 1
+        lines = range(statement.line, self.function.file.line(last) + 1)
+        return [by_line[line] for line in lines if line in by_line] or [0]
 
     def _burden(self, statement: Statement) -> int:
-        if statement.is_simple:
-            return 0
-        by_line = liveness_of(self.function).by_line
-        inside = range(statement.line, self.function.file.line(statement.span.end - 1) + 1)
-        return self._most_live(statement) - min(
-            (by_line[n] for n in inside if n in by_line), default=0
-        )
+        return 0 if statement.is_simple else max(live := self._live(statement)) - min(live)
 
 
 def windows_of(function: Function) -> Iterator[Window]:
@@ -106,9 +101,8 @@ def _stretches(statements: Sequence[Statement]) -> Iterator[Sequence[Statement]]
         run = list(group)
         if not is_border and len(run) >= SHORTEST_WINDOW:
             count = -(-len(run) // LONGEST_WINDOW) * (2 if len(run) > _LONG_RUN else 1)
-            yield from (
-                run[n * len(run) // count : (n + 1) * len(run) // count] for n in range(count)
-            )
+            cuts = (n * len(run) // count for n in range(count + 1))
+            yield from (run[start:end] for start, end in pairwise(cuts))
 
 
 def _values(

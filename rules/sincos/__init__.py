@@ -35,6 +35,7 @@ from regfix.analysis.numerics.precision import written_type
 from regfix.dialects.sycl import SYCL
 from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.lines import line_break
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
 from regfix.rule import Context, Finding, Fix, Merit, rule
 from regfix.semantic.function import Function
@@ -57,7 +58,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     # A header may be shared with a HIP build, and only a compiler shows that the overload is there.
     is_own_file = function.file.path == function.program.unit.path
     is_overloaded = bool(context.measurements) and is_own_file and is_for_nvcc_alone(function)
-    for cluster in _clusters(function, angles):
+    for cluster in _clusters(angles):
         edits = [_edits(function, angle, names, is_overloaded) for angle in cluster]
         if not all(edits):
             continue
@@ -66,7 +67,9 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             f"compute the sine and cosine of {quoted(values)} with `{cluster[0].joint}`",
             tuple(edit for each in edits for edit in each or ()),
             caveat="the last bits of the results can change",
-            claims=tuple(span for angle in cluster for span in _claims(function, angle)),
+            claims=tuple(
+                function.file.span(each) for angle in cluster for each in angle.statements
+            ),
             blind=True,
             promise=0.2 if cluster[0].joint.startswith("__") else 0.8,
             merit=Merit.CHEAPER_MATH,
@@ -76,23 +79,17 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         yield Finding(function.file.span(cluster[0].calls[0].node), message, (fix,))
 
 
-def _claims(function: Function, angle: Angle) -> list[Span]:
-    return [function.file.span(statement) for statement in angle.statements]
-
-
-def _clusters(function: Function, angles: list[Angle]) -> list[list[Angle]]:
+def _clusters(angles: list[Angle]) -> list[list[Angle]]:
     """Fixes that claim the same statement are never combined, so those angles share one."""
     cluster_of = [[index] for index in range(len(angles))]
-    claims = sorted(
-        (span, i) for i, angle in enumerate(angles) for span in _claims(function, angle)
-    )
+    claims = sorted((s.byte_range, i) for i, angle in enumerate(angles) for s in angle.statements)
     end, holder = 0, 0
-    for span, index in claims:
-        if span.start < end and cluster_of[index] is not cluster_of[holder]:
+    for (start, stop), index in claims:
+        if start < end and cluster_of[index] is not cluster_of[holder]:
             joined = sorted(cluster_of[holder] + cluster_of[index])
             for member in joined:
                 cluster_of[member] = joined
-        end, holder = max((end, holder), (span.end, index))
+        end, holder = max((end, holder), (stop, index))
     return [[angles[i] for i in each] for first, each in enumerate(cluster_of) if each[0] == first]
 
 
@@ -111,10 +108,8 @@ def _edits(
     lines = [(b"%s %s, %s;" % (type_, sine, cosine),), *call]
     braced = hoisting.is_unbraced_body(statement)
     added = hoisting.put_before(function, statement, lines, braced=braced, until=statement.end_byte)
-    uses = (
-        Edit.replace(file.span(c.node), sine if "sin" in c.name else cosine) for c in angle.calls
-    )
-    return added and (*added, *uses)
+    uses = {file.span(call.node): sine if "sin" in call.name else cosine for call in angle.calls}
+    return added and (*added, *(Edit.replace(span, name) for span, name in uses.items()))
 
 
 def _call(
@@ -142,7 +137,8 @@ def _merged_statements(function: Function, angle: Angle) -> Edit | None:
     first, second = statements[0], statements[-1]
     if len(angle.calls) != 2 or not angle.precision or hoisting.is_unbraced_body(first):
         return None
-    targets = [_target(function, call, angle) for call in sorted(angle.calls, key=_is_cosine)]
+    sine_first = sorted(angle.calls, key=lambda call: "cos" in call.name)
+    targets = [_target(function, call, angle) for call in sine_first]
     sine, cosine = (text(target).encode() for target in targets)
     whole = Span(file.path, first.start_byte, second.end_byte)
     written = file.data[whole.start : whole.end]
@@ -155,14 +151,10 @@ def _merged_statements(function: Function, angle: Angle) -> Edit | None:
     (call,) = _call(function, angle, sine, cosine)
     if first.type != "declaration":
         return Edit.replace(whole, *call)
-    gap = layout.newline(file, whole.start) + layout.indent(file, whole.start)
+    gap = line_break(file, whole.start)
     declared = b"%s %s, %s;" % (compact(field(first, "type")).encode(), sine, cosine)
     has_line = b"\n" in written or (first == second and layout.whole_lines(file, first))
     return Edit.replace(whole, declared, gap if has_line else b" ", *call)
-
-
-def _is_cosine(call: MathCall) -> bool:
-    return "cos" in call.name
 
 
 def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:

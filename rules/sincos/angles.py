@@ -31,6 +31,8 @@ _JOINT = {
 }
 _REWRITTEN = frozenset({*_JOINT, "pow", "powf", "pown", "powr"})
 _REDEFINITION = re.compile(rb"#\s*(?:define|undef|include)\b")
+# A function's name, and its precision.
+_Joint = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,8 @@ def nominees(function: Function) -> Iterator[Nominee]:
     alike: dict[tuple[str, str], list[Node]] = defaultdict(list)
     for call in written_calls(function, _JOINT):
         if len(given := arguments(call)) == 1:
-            alike[
-                _JOINT[callee_name(call)].rstrip("f"),
-                compact(unparenthesized(given[0])).replace(" ", ""),
-            ].append(call)
+            angle = compact(unparenthesized(given[0])).replace(" ", "")
+            alike[_JOINT[callee_name(call)].rstrip("f"), angle].append(call)
     for (joint, _), calls in alike.items():
         if len({"sin" in callee_name(call) for call in calls}) == 2:
             message = shared_message([unparenthesized(arguments(calls[0])[0])])
@@ -76,14 +76,14 @@ def shared_angles(function: Function) -> list[Angle]:
     for call in math_calls(function, _JOINT):
         if len(call.arguments) == 1 and not in_macro_argument(function, call.node):
             alike[_identity(function, call)].append(call)
-    found = []
+    found: list[Angle] = []
     for calls in filter(_has_both, alike.values()):
-        by_function: dict[tuple[str, str | None], list[MathCall]] = defaultdict(list)
+        by_function: dict[_Joint, list[MathCall]] = defaultdict(list)
         for call in calls if _is_repeatable(function, calls[0].arguments[0]) else ():
             if joint := _joint_function(function, call):
                 by_function[joint].append(call)
-        for (name, precision), same in by_function.items():
-            found += [Angle(name, precision, *run) for run in _runs(function, same)]
+        for joint, same in by_function.items():
+            found += _runs(function, joint, same)
     return sorted(found, key=lambda angle: angle.calls[0].node.start_byte)
 
 
@@ -106,8 +106,7 @@ def _is_repeatable(function: Function, value: Node) -> bool:
     return is_runtime_value(function, value) and effects_of(function, value).is_pure
 
 
-def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
-    """Its name and precision."""
+def _joint_function(function: Function, call: MathCall) -> _Joint | None:
     if function.program.dialect is Dialect.SYCL:
         return _sycl_function(function, call)
     name, precision = _JOINT[call.name], "float"
@@ -126,7 +125,7 @@ def _joint_function(function: Function, call: MathCall) -> tuple[str, str | None
     return (name, precision) if is_library_name(function, name) else None
 
 
-def _sycl_function(function: Function, call: MathCall) -> tuple[str, str | None] | None:
+def _sycl_function(function: Function, call: MathCall) -> _Joint | None:
     """It takes its precision from the angle. A file that never names SYCL may be built without."""
     types = number_types(function, call.arguments[0])
     if not types or any(t.is_integer for t in types) or call.name not in ("sin", "cos"):
@@ -139,14 +138,12 @@ def _sycl_function(function: Function, call: MathCall) -> tuple[str, str | None]
     return (SYCL + "sincos", precision) if "sincos" not in function.program.macros else None
 
 
-def _runs(
-    function: Function, calls: list[MathCall]
-) -> Iterator[tuple[tuple[MathCall, ...], tuple[Node, ...]]]:
+def _runs(function: Function, joint: _Joint, calls: list[MathCall]) -> Iterator[Angle]:
     while calls:
         held = dict(_with_same_angle(function, calls))
         sure = [call for call in held if hoisting.statement_of(function, call.node) == held[call]]
         if calls[0] in held and _has_both(sure):
-            yield tuple(held), tuple(dict.fromkeys(held.values()))
+            yield Angle(*joint, tuple(held), tuple(dict.fromkeys(held.values())))
             calls = [call for call in calls if call not in held]
         else:
             calls = calls[1:]
@@ -170,16 +167,12 @@ def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tupl
                 yield call, statement
         if changes or hoisting.is_unbraced_body(first):
             return
-        statement = _next_in_branch(statement)
+        statement = statement.next_named_sibling
+        if statement and statement.type.startswith("preproc_el"):
+            return
 
 
 def _precedes(function: Function, call: MathCall, statement: Node) -> bool:
     """Whether the call is made before its statement changes anything."""
     is_direct = hoisting.statement_of(function, call.node) == statement
     return is_direct and hoisting.may_go_first(function, call.arguments[0], statement)
-
-
-def _next_in_branch(statement: Node) -> Node | None:
-    following = statement.next_named_sibling
-    is_other_branch = following is not None and following.type.startswith("preproc_el")
-    return None if is_other_branch else following

@@ -4,27 +4,23 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import permutations
 
 from tree_sitter import Node
 
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.flow.variables import declared_by, is_own
 from regfix.semantic import numbers
 from regfix.semantic.call_graph import definitions_called
 from regfix.semantic.function import Function
 from regfix.semantic.instances import obstacle_of
 from regfix.semantic.macro_arguments import has_loose_macro
 from regfix.semantic.numbers import Number
-from regfix.semantic.queries import (
-    as_cast,
-    constant_value,
-    is_constant_expression,
-    is_private,
-    type_of,
-)
+from regfix.semantic.queries import as_cast, constant_value, is_constant_expression, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.statements import is_whole_statement
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import BOOL, INT, Kind, Type, integer_range
-from regfix.source.lexing import identifiers
 from regfix.source.syntax import (
     arguments,
     callee_name,
@@ -65,18 +61,15 @@ def scalar_count(type_: Type) -> int:
     return (type_.length or 0) * scalar_count(type_.element)
 
 
-@dataclass
-class _Frame:
-    function: Function
-    places: dict[Variable, Place] = dataclasses.field(default_factory=dict)
-    result: Number | None = None
-
-
 class Interpreter:
     """Knows arithmetic, local arrays, `if`, loops, and calls of the project's own functions."""
 
     def __init__(self, function: Function) -> None:
-        self._frames = [_Frame(function)]
+        # Of the call that is running.
+        self._function = function
+        self._places: dict[Variable, Place] = {}
+        self._result: Number | None = None
+        self._depth = 0
         self._steps = 0
         self._has_real_product = False
         self._constants: dict[Node, Number] = {}
@@ -87,54 +80,50 @@ class Interpreter:
 
     def place_of(self, variable: Variable) -> Place:
         """Storage is made on first use, and holds nothing until it is written."""
-        frame = self._frames[-1]
-        if variable not in frame.places:
-            type_ = type_of(frame.function, variable)
-            if not type_ or not type_.innermost.is_arithmetic or type_.volatile:
+        if variable not in self._places:
+            type_ = type_of(self._function, variable)
+            is_plain = is_own(self._function, variable) and not variable.conditional
+            if not is_plain or not type_ or not type_.innermost.is_arithmetic or type_.volatile:
                 raise NotConstantError
-            if not is_private(frame.function, variable) or type_.reference or variable.conditional:
-                raise NotConstantError
-            frame.places[variable] = Place(type_)
-        return frame.places[variable]
+            self._places[variable] = Place(type_)
+        return self._places[variable]
 
     def declare(self, variable: Variable) -> None:
-        self._frames[-1].places.pop(variable, None)
+        self._places.pop(variable, None)
         place = self.place_of(variable)
         if variable.initializer:
             self._store(place, self._value(variable.initializer))
 
-    def run(self, statement: Node | None) -> str | None:
+    def run(self, node: Node | None) -> str | None:
         """Gives the type of the `break`, `continue` or `return` that ended it, if one did."""
         self._step()
-        if statement is None:
+        if node is None:
             return None
-        if not self._is_statement(self._frames[-1].function, statement):
+        if not self._is_statement(self._function, node):
             raise NotConstantError
-        if statement.type in ("compound_statement", "else_clause"):
-            return next(filter(None, map(self.run, statement.named_children)), None)
-        if statement.type in ("break_statement", "continue_statement"):
-            return statement.type
-        return self._run_single(statement)
-
-    def _run_single(self, node: Node) -> str | None:
-        frame = self._frames[-1]
-        if node.type == "declaration":
-            for variable in symbols_of(frame.function).variables:
-                if variable.declaration == node:
+        match node.type:
+            case "compound_statement" | "else_clause":
+                return next(filter(None, map(self.run, node.named_children)), None)
+            case "break_statement" | "continue_statement":
+                return node.type
+            case "return_statement":
+                self._result = self._value(node.named_children[0]) if node.named_children else None
+                return node.type
+            case "if_statement":
+                return self.run(self._arm_taken(node))
+            case "for_statement" | "while_statement":
+                return self._loop(node)
+            case "declaration":
+                for variable in declared_by(self._function, node):
                     self.declare(variable)
-        elif node.type == "if_statement":
-            is_true = self._value(field(node, "condition")).amount
-            return self.run(field(node, "consequence" if is_true else "alternative"))
-        elif node.type in ("for_statement", "while_statement"):
-            return self._loop(node)
-        elif node.type == "return_statement":
-            frame.result = self._value(node.named_children[0]) if node.named_children else None
-            return node.type
-        else:
-            parts = node.named_children if node.type == "expression_statement" else [node]
-            for expression in parts:
-                self._evaluate(expression)
+            case _:
+                for part in node.named_children if node.type == "expression_statement" else [node]:
+                    self._evaluate(part)
         return None
+
+    def _arm_taken(self, branch: Node) -> Node | None:
+        is_true = self._value(field(branch, "condition")).amount
+        return field(branch, "consequence" if is_true else "alternative")
 
     def _loop(self, node: Node) -> str | None:
         self.run(field(node, "initializer"))
@@ -170,10 +159,10 @@ class Interpreter:
         self._step()
         if node is None:
             raise NotConstantError
-        node, frame = unparenthesized(node), self._frames[-1]
+        node = unparenthesized(node)
         if node in self._constants:
             return self._constants[node]
-        if cast := as_cast(frame.function, node):
+        if cast := as_cast(self._function, node):
             return self._as_result(node, self._value(cast[1]))
         match node.type:
             case "condition_clause" if node.named_child_count == 1:
@@ -189,21 +178,19 @@ class Interpreter:
             case "binary_expression":
                 return self._binary(node)
             case "conditional_expression":
-                is_true = self._value(field(node, "condition")).amount
-                arm = field(node, "consequence" if is_true else "alternative")
-                return self._as_result(node, self._value(arm))
+                return self._as_result(node, self._value(self._arm_taken(node)))
             case "assignment_expression" | "update_expression":
                 return self._change(node)
-            case "call_expression" if callee_name(node) not in frame.function.program.macros:
+            case "call_expression" if callee_name(node) not in self._function.program.macros:
                 return self._call(node)
         return self._leaf(node)
 
     def _as_result(self, expression: Node, value: Number) -> Number:
-        type_ = type_of(self._frames[-1].function, expression)
+        type_ = type_of(self._function, expression)
         return _sure(numbers.converted(value, type_) if type_ else None)
 
     def _leaf(self, node: Node) -> Number | Place:
-        function = self._frames[-1].function
+        function = self._function
         variable, amount = symbols_of(function).resolve(node), constant_value(function, node)
         if amount is None and variable and variable.name not in function.program.macros:
             return self.place_of(variable)
@@ -214,7 +201,7 @@ class Interpreter:
         if type_.kind is Kind.ENUM and amount not in integer_range(INT):
             raise NotConstantError
         is_name = node.type in ("identifier", "qualified_identifier")
-        if is_name and (len(self._frames) == 1 or not variable):
+        if is_name and (not self._depth or not variable):
             self.inputs[text(node)] = value
             self.has_constexpr_inputs &= is_constant_expression(function, node)
         self._constants[node] = value
@@ -249,24 +236,25 @@ class Interpreter:
         return new if text(node).startswith(sign) else old
 
     def _call(self, node: Node) -> Number | None:
-        callees = definitions_called(self._frames[-1].function, node)
+        callees = definitions_called(self._function, node)
         is_direct = not any(find(field(node, "function") or node, "field_expression"))
-        if len(callees) != 1 or not is_direct or len(self._frames) > _DEEPEST_CALL:
+        if len(callees) != 1 or not is_direct or self._depth >= _DEEPEST_CALL:
             raise NotConstantError
-        callee = callees[0]
+        callee, caller = callees[0], (self._function, self._places, self._depth)
         if obstacle_of(callee) or len(callee.parameters) != len(arguments(node)):
             raise NotConstantError
-        frame = _Frame(callee, dict(self._bound(callee, arguments(node))))
-        self._frames.append(frame)
-        self.run(callee.body)
-        self._frames.pop()
-        return frame.result and self._as_result(node, frame.result)
+        self._places = dict(self._bound(callee, arguments(node)))
+        self._function, self._depth = callee, self._depth + 1
+        result = self._result if self.run(callee.body) else None
+        self._function, self._places, self._depth = caller
+        return result and self._as_result(node, result)
 
     def _bound(self, callee: Function, given: list[Node]) -> Iterator[tuple[Variable, Place]]:
         # The order in which arguments are evaluated is the compiler's choice.
-        changes = (node for node in given if node.type.startswith(("update", "assign")))
-        changed = [name for node in changes for name in _names(node)]
-        if any(sum(name in _names(node) for node in given) > 1 for name in changed):
+        effects = [effects_of(self._function, node) for node in given]
+        if any(
+            one.writes & (other.reads | other.writes) for one, other in permutations(effects, 2)
+        ):
             raise NotConstantError
         for parameter, node in zip(callee.parameters, given, strict=True):
             type_ = parameter and type_of(callee, parameter)
@@ -280,10 +268,6 @@ class Interpreter:
             else:
                 self._store(place := Place(type_), self._value(node))
             yield parameter, place
-
-
-def _names(node: Node) -> set[str]:
-    return identifiers(node.text or b"")
 
 
 def _sure(number: Number | None) -> Number:

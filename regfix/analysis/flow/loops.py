@@ -16,18 +16,17 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import assignments
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.kinds import Op, Trait
-from regfix.semantic.queries import as_built, current_value, is_constant_expression
+from regfix.semantic.queries import as_built, current_value
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Symbol
 from regfix.source.syntax import (
     LOOPS,
     ancestors,
-    arguments,
     field,
     find,
     holds,
     operator,
-    text,
     unparenthesized,
     walk,
 )
@@ -41,6 +40,7 @@ Bindings = Mapping[Variable, Unrolling]
 USUAL_TRIPS = 8
 _WEIGHTS = {"binary_expression": 1, "assignment_expression": 1, "subscript_expression": 2}
 _CALL_WEIGHT = 8
+_AT_RUN_TIME = (Op.THREAD, Op.MEMBER, Op.DEREFERENCE, Op.ADDRESS)
 
 
 @dataclass(eq=False)
@@ -161,37 +161,24 @@ class Folding:
             self._known[loop] = _together(needs) if is_counted else None
         return self._known[loop]
 
-    def _parts(self, root: Node) -> Iterator[Unrolling]:
-        pending = [root]
+    def _parts(self, written: Node) -> Iterator[Unrolling]:
+        pending = [each for _, each in as_built(self._function, written)]
+        if not pending:
+            yield from map(self.of, written.named_children)
         while pending:
             node = pending.pop()
-            if node.type == "identifier":
-                yield self._name(node)
-            elif node.type in ("field_expression", "pointer_expression"):
-                yield frozenset() if is_constant_expression(self._function, node) else None
-            elif node.type == "call_expression":
-                callee = field(node, "function")
-                is_macro = text(callee) in self._function.program.macros
-                pending += [*arguments(node), *([callee] if callee and is_macro else [])]
-                if not arguments(node) or (callee and callee.type == "field_expression"):
-                    yield frozenset() if is_constant_expression(self._function, node) else None
-            elif node.type not in ("sizeof_expression", "qualified_identifier"):
-                pending += node.named_children
+            if node.value is not None:
+                continue
+            if node.op in _AT_RUN_TIME or (node.op is Op.CALL and not node.children):
+                yield None
+            elif node.op is Op.NAME and node.is_place:
+                yield self._name(node.named, written)
+            pending += node.children
 
-    def _name(self, node: Node) -> Unrolling:
-        function, symbols = self._function, symbols_of(self._function)
-        if variable := symbols.resolve(node):
-            return self._variable(variable, node)
-        # A macro may stand for anything.
-        inside = [each for _, root in as_built(function, node) for each in root.walk()]
-        if any(each.op is Op.THREAD for each in inside):
-            return None
-        named = [each.named for each in inside if each.op is Op.NAME and each.is_place]
-        outer = (each for each in named if not each.is_local)
-        if any(not each.type.const or Trait.ON_DEVICE in each.traits for each in outer):
-            return None
-        hidden = filter(None, map(symbols.variable_of, named))
-        return _together(self._variable(v, node) for v in hidden if not v.is_made_by_macro)
+    def _name(self, symbol: Symbol, at: Node) -> Unrolling:
+        if variable := symbols_of(self._function).variable_of(symbol):
+            return frozenset() if variable.is_made_by_macro else self._variable(variable, at)
+        return frozenset() if symbol.type.const and Trait.ON_DEVICE not in symbol.traits else None
 
     def _variable(self, variable: Variable, at: Node) -> Unrolling:
         for loop in loops_around(self._function, at):

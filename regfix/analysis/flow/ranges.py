@@ -5,18 +5,12 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import effects_of, escapes
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.flow.variables import declared_by, is_unaliased
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro
-from regfix.semantic.queries import (
-    as_cast,
-    constant_value,
-    is_number,
-    is_private,
-    resolved,
-    type_of,
-)
+from regfix.semantic.queries import as_cast, constant_value, is_number, resolved, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import integer_range
@@ -84,9 +78,9 @@ def _combined(sign: str, left: Bounds, right: Bounds) -> Bounds | None:
 def variable_bounds(function: Function, variable: Variable) -> Bounds | None:
     """Of a local that keeps its first value, or counts a `for` loop upwards."""
     start = variable.initializer
-    if start is None or variable.shape or variable.conditional or escapes(function, variable):
+    if start is None or variable.shape or variable.conditional:
         return None
-    if not is_number(function, variable) or not is_private(function, variable):
+    if not is_number(function, variable) or not is_unaliased(function, variable):
         return None
     if any(holds(start, use) for use in symbols_of(function).uses(variable)):
         return None
@@ -95,7 +89,7 @@ def variable_bounds(function: Function, variable: Variable) -> Bounds | None:
         return first and _counter_bounds(function, variable, loop, first)
     others = (s for s in loop.named_children if s != variable.declaration)
     is_written = any(variable in effects_of(function, s).writes for s in others)
-    is_alone = len(variable.declaration.children_by_field_name("declarator")) == 1
+    is_alone = declared_by(function, variable.declaration) == [variable]
     return first if is_alone and not is_written else None
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
+from regfix.analysis.flow.variables import declared_by, is_own, offset_of
 from regfix.semantic.function import CLASSES, Function, per_function
 from regfix.semantic.kinds import Op
 from regfix.semantic.programming_model import Flag
-from regfix.semantic.queries import is_private, may_be_reference, resolved
+from regfix.semantic.queries import resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.variation import POSITION_MACROS
@@ -70,9 +71,8 @@ class Statement:
     @cached_property
     def declares(self) -> frozenset[Variable]:
         """What it adds to the scope that it stands in."""
-        declared = declarations_of(self.function)
-        nodes = (inner for node in self.nodes for inner in _at_this_level(node))
-        return frozenset(v for node in nodes for v in declared.get(node.id, ()) if v.scope != node)
+        nodes = _at_this_level(self.nodes)
+        return frozenset(v for n in nodes for v in declared_by(self.function, n) if v.scope != n)
 
     @cached_property
     def declared_names(self) -> frozenset[str]:
@@ -105,12 +105,12 @@ class Statement:
         """Whether nothing may pass it, nor it anything."""
         if self.lines is None or not self.effects.flags.isdisjoint((Flag.UNREADABLE, Flag.ENTERED)):
             return True
-        nodes = [inner for node in self.nodes for inner in _at_this_level(node)]
-        if any(map(_declares_type, nodes)) or not self.names.isdisjoint(POSITION_MACROS):
+        declares_type = any(map(_declares_type, _at_this_level(self.nodes)))
+        if declares_type or not self.names.isdisjoint(POSITION_MACROS):
             return True
         # What a macro declares is in no statement's `declares`.
         made = (v for v in self.effects.writes if v.is_made_by_macro)
-        if any(self.span.start <= v.identifier.start_byte < self.span.end for v in made):
+        if any(self.span.start <= offset_of(v) < self.span.end for v in made):
             return True
         file = self.function.file
         if file.data[self.lines.start : self.lines.end].rstrip().endswith(b"\\"):
@@ -138,27 +138,17 @@ def blocks_of(function: Function) -> list[Block]:
     ]
 
 
-@per_function
-def declarations_of(function: Function) -> dict[int, list[Variable]]:
-    """The variables of each declaration, by its node's id."""
-    declared: dict[int, list[Variable]] = {}
-    for variable in function.written.variables:
-        declared.setdefault(variable.declaration.id, []).append(variable)
-    return declared
-
-
 def defined_by(function: Function, node: Node) -> frozenset[Variable]:
     """The variables that a declaration initializes, or that a plain `x = ...;` sets."""
     if node.type == "declaration":
-        return frozenset(v for v in declarations_of(function).get(node.id, ()) if v.initializer)
+        return frozenset(v for v in declared_by(function, node) if v.initializer)
     variable = symbols_of(function).resolve(assigned_name(node))
     if variable is None or variable.conditional or variable.name in function.program.macros:
         return frozenset()
     # A class's own assignment operator may keep part of the old value.
     assigned = [each for _, each in resolved(function, node.named_children[0])]
     is_whole = {(each.op, each.detail) for each in assigned} == {(Op.ASSIGN, "=")}
-    is_own = is_private(function, variable) and not may_be_reference(function, variable)
-    return frozenset((variable,) if is_whole and is_own else ())
+    return frozenset((variable,) if is_whole and is_own(function, variable) else ())
 
 
 def assigned_name(statement: Node) -> Node | None:
@@ -191,14 +181,12 @@ def _dangling(file: SourceFile, node: Node) -> list[Decoration]:
     return [each for each in inside if _DIRECTIVE_NEXT.match(file.code, each.end)]
 
 
-def _at_this_level(node: Node) -> Iterator[Node]:
-    """A statement, or those under it if it is an `#if`."""
-    pending = [node]
-    while pending:
-        current = pending.pop()
-        yield current
-        if current.type in CONDITIONAL_DIRECTIVES or current.type == "attributed_statement":
-            pending += current.named_children
+def _at_this_level(statements: Iterable[Node]) -> Iterator[Node]:
+    """With those under each `#if`."""
+    for node in statements:
+        yield node
+        if node.type in CONDITIONAL_DIRECTIVES or node.type == "attributed_statement":
+            yield from _at_this_level(node.named_children)
 
 
 def _declares_type(node: Node) -> bool:

@@ -1,11 +1,12 @@
 """How a function's local arrays are indexed, also through pointers and helpers."""
 
-from collections.abc import Iterator
+import dataclasses
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.flow.loops import Bindings, Folding, Loop, Unrolling
+from regfix.analysis.effects.uses import Usage, usage_of
+from regfix.analysis.flow.loops import Bindings, Folding, Loop
 from regfix.semantic.call_graph import kernels_reaching, reach, receivers
 from regfix.semantic.function import Function, Role, per_function
 from regfix.semantic.queries import as_built, has_kind, is_private, may_be_reference
@@ -27,20 +28,20 @@ _DEEPEST_CALL = 4
 _MOST_STEPS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Indexing:
     """Everything that is done with one array. It steers the search and proves nothing."""
 
     # Unrolling these makes the indices that depend on their counters constants.
-    loops: frozenset[Loop]
+    loops: set[Loop] = dataclasses.field(default_factory=set)
     # The indices that no unrolling makes constant, each with the function that it stands in.
-    dynamic: tuple[tuple[Function, Node], ...]
+    dynamic: dict[Node, Function] = dataclasses.field(default_factory=dict)
     # The functions that get its address.
-    helpers: tuple[Function, ...]
-    # The array itself, and the pointers and references that lead to it.
-    names: frozenset[Variable]
+    helpers: list[Function] = dataclasses.field(default_factory=list)
+    # The array itself, and the pointers and references that lead to it, as each call binds them.
+    names: set[tuple[Variable, object]] = dataclasses.field(default_factory=set)
     # Its address is cast, so it may be read in wider pieces than it is aligned for.
-    is_cast: bool
+    is_cast: bool = False
 
 
 @per_function
@@ -51,7 +52,7 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
         is_object = not variable.shape and not variable.is_parameter
         is_indexable = variable.is_array or (is_object and _is_record(function, variable))
         if is_indexable and is_private(function, variable):
-            indexing = _Tracer().trace(function, variable)
+            _follow(indexing := Indexing(), function, variable, {}, 0)
             if variable.is_array or indexing.loops or indexing.dynamic:
                 found[variable] = indexing
     return found
@@ -70,13 +71,17 @@ def element_of(array: Node, rank: int) -> tuple[Node, list[Node]] | None:
     indices: list[Node] = []
     for _ in range(rank):
         parent = array.parent
-        listed = field(parent, "indices")
-        if parent is None or listed is None or field(parent, "argument") != array:
-            return None
-        if listed.named_child_count != 1:
+        listed = field(parent, "indices") if field(parent, "argument") == array else None
+        if parent is None or listed is None or listed.named_child_count != 1:
             return None
         array, indices = parent, [*indices, listed.named_children[0]]
     return array, indices
+
+
+def element_usages(function: Function, array: Variable) -> set[Usage]:
+    """What is done with its elements. A use that is not of one element is OTHER."""
+    found = (element_of(use, len(array.extents)) for use in symbols_of(function).uses(array))
+    return {usage_of(function, each[0]) if each else Usage.OTHER for each in found}
 
 
 def array_indexed_by(index: Node) -> Node | None:
@@ -90,47 +95,33 @@ def array_indexed_by(index: Node) -> Node | None:
 
 def _is_record(function: Function, variable: Variable) -> bool:
     parents = (use.parent for use in symbols_of(function).uses(variable))
-    if not any(parent and parent.type == "field_expression" for parent in parents):
-        return False
-    return has_kind(function, variable, Kind.RECORD)
+    names_member = any(parent and parent.type == "field_expression" for parent in parents)
+    return names_member and has_kind(function, variable, Kind.RECORD)
 
 
-class _Tracer:
-    def __init__(self) -> None:
-        self._loops: set[Loop] = set()
-        self._dynamic: dict[tuple[Function, Node], None] = {}
-        self._helpers: dict[Function, None] = {}
-        self._seen: set[tuple[Variable, object]] = set()
-        self._is_cast = False
-
-    def trace(self, function: Function, variable: Variable) -> Indexing:
-        self._follow(function, variable, {}, 0)
-        loops, names = frozenset(self._loops), frozenset(name for name, _ in self._seen)
-        return Indexing(loops, tuple(self._dynamic), tuple(self._helpers), names, self._is_cast)
-
-    def _follow(self, function: Function, name: Variable, bindings: Bindings, depth: int) -> None:
-        key = (name, tuple(bindings.items()))
-        if key in self._seen or len(self._seen) > _MOST_STEPS:
-            return
-        self._seen.add(key)
-        folding = Folding(function, bindings)
-        for use in symbols_of(function).uses(name):
-            place, indices, is_address = _extent_of_use(function, use, name)
-            self._is_cast |= _is_cast(use, place, is_address)
-            for index in indices:
-                self._note(function, index, folding.of(index))
-            if alias := _alias(function, place, is_address):
-                self._follow(function, alias, bindings, depth)
-            if depth < _DEEPEST_CALL:
-                for callee, parameter in _borrowers(function, place, is_address):
-                    self._helpers[callee] = None
-                    self._follow(callee, parameter, _bound(callee, place, folding), depth + 1)
-
-    def _note(self, function: Function, index: Node, needs: Unrolling) -> None:
-        if needs is None:
-            self._dynamic[function, index] = None
-        else:
-            self._loops |= needs
+def _follow(
+    found: Indexing, function: Function, name: Variable, bound: Bindings, depth: int
+) -> None:
+    key = (name, tuple(bound.items()))
+    if key in found.names or len(found.names) > _MOST_STEPS:
+        return
+    found.names.add(key)
+    folding = Folding(function, bound)
+    for use in symbols_of(function).uses(name):
+        place, indices, is_address = _extent_of_use(function, use, name)
+        found.is_cast |= _is_cast(use, place, is_address)
+        for index in indices:
+            if (needed := folding.of(index)) is None:
+                found.dynamic[index] = function
+            else:
+                found.loops |= needed
+        if alias := _alias(function, place, is_address):
+            _follow(found, function, alias, bound, depth)
+        for callee, parameter in receivers(function, place) if depth < _DEEPEST_CALL else ():
+            is_usable = callee.role is not Role.HOST and not callee.fault
+            if is_usable and parameter and (is_address or may_be_reference(callee, parameter)):
+                found.helpers.append(callee)
+                _follow(found, callee, parameter, _bound(callee, place, folding), depth + 1)
 
 
 def _extent_of_use(function: Function, use: Node, name: Variable) -> tuple[Node, list[Node], bool]:
@@ -181,15 +172,6 @@ def _alias(function: Function, place: Node, is_address: bool) -> Variable | None
         return variable if is_alias else None
     is_copied = parent.type == "assignment_expression" and field(parent, "right") == place
     return symbols_of(function).resolve(field(parent, "left")) if is_copied and is_address else None
-
-
-def _borrowers(
-    function: Function, argument: Node, is_address: bool
-) -> Iterator[tuple[Function, Variable]]:
-    for callee, parameter in receivers(function, argument):
-        is_usable = callee.role is not Role.HOST and not callee.fault
-        if is_usable and parameter and (is_address or may_be_reference(callee, parameter)):
-            yield callee, parameter
 
 
 def _bound(callee: Function, argument: Node, folding: Folding) -> Bindings:

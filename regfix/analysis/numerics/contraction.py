@@ -13,20 +13,14 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import escapes
 from regfix.analysis.numerics.signs import may_cancel
 from regfix.dialects.library import names
+from regfix.dialects.sycl import SYCL
+from regfix.semantic import queries
 from regfix.semantic.call_graph import calls_to, receivers
 from regfix.semantic.function import Function, Role
-from regfix.semantic.instances import instances_of
+from regfix.semantic.instances import instances_of, standing_doubts
+from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import in_macro_argument, only_selects_or_scales
 from regfix.semantic.programming_model import Flag
-from regfix.semantic.queries import (
-    as_cast,
-    callees_of,
-    constant_value,
-    declared_types,
-    is_runtime_value,
-    possible_types,
-    resolved,
-)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source.syntax import (
@@ -45,6 +39,7 @@ from regfix.source.syntax import (
     unparenthesized,
 )
 
+_STANDARD = ("", "std::", SYCL, "dpct::")
 _SMOOTH_STEMS = "exp exp2 exp10 expm1 sin sinh cos cosh tanh atan erf erfc min fmin max fmax hypot"
 _SMOOTH = frozenset(names("- __", _SMOOTH_STEMS, "- f"))
 # Compilers drop the `fabs` of a square.
@@ -109,9 +104,18 @@ def _has_power(function: Function, term: Node) -> bool:
 def _has_later_reader(function: Function) -> bool:
     """Whether another kernel, or a root on the host, may take up what a kernel leaves in memory."""
     functions = function.program.functions
-    on_host = (name for f in functions if f.role is Role.HOST for name in f.names_used)
     kernels = sum(f.role is Role.KERNEL for f in functions)
-    return kernels > 1 or not _ROOT_OR_LOGARITHM.isdisjoint(on_host)
+    nominees = (f for f in functions if f.role is Role.HOST and f.names_used & _ROOT_OR_LOGARITHM)
+    return kernels > 1 or any(map(_may_take_root, nominees))
+
+
+def _may_take_root(host: Function) -> bool:
+    """Or a logarithm. Code that clang did not resolve may."""
+    nodes = [node for body in instances_of(host).all for node in body.nodes]
+    if not nodes or standing_doubts(host) or any(node.op is Op.OPAQUE for node in nodes):
+        return True
+    used = (node.symbol for node in nodes if node.symbol)
+    return any(each.is_library and each.name in _ROOT_OR_LOGARITHM for each in used)
 
 
 def _onward(flow: _Flow) -> Iterator[_Flow]:
@@ -120,6 +124,7 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
     if parent is None or parent.type in _IGNORES:
         return
     kind = parent.type
+    call = parent.parent if parent.parent and parent.parent.type == "call_expression" else None
     is_arm = kind == "conditional_expression" and field(parent, "condition") != node
     if kind in _SAME_VALUE or is_arm or (kind == "unary_expression" and operator(parent) in "+-"):
         yield _Flow(function, parent, stage)
@@ -131,10 +136,10 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
         yield from _through_operator(flow, parent, operator(parent))
     elif kind == "assignment_expression":
         yield from _assigned(flow, parent)
-    elif kind == "init_declarator" or (kind == "argument_list" and not _call_of(parent)):
+    elif kind == "init_declarator" or (kind == "argument_list" and not call):
         holder = enclosing(node, ("init_declarator",))
         yield from _stored(function, declarator_chain(holder)[-1], stage) if holder else ()
-    elif kind == "argument_list" and (call := _call_of(parent)):
+    elif kind == "argument_list" and call:
         yield from _passed(flow, call)
     elif kind == "return_statement":
         yield from _returned(flow)
@@ -142,12 +147,10 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
         raise _HarmError
 
 
-def _call_of(listed: Node) -> Node | None:
-    return listed.parent if listed.parent and listed.parent.type == "call_expression" else None
-
-
 def _converted(flow: _Flow) -> Iterator[_Flow]:
-    if not any(type_.is_integer for type_ in possible_types(flow.function, flow.node) or ()):
+    if not any(
+        type_.is_integer for type_ in queries.possible_types(flow.function, flow.node) or ()
+    ):
         yield flow
     elif flow.stage is _Stage.RESIDUE:
         raise _HarmError
@@ -175,7 +178,7 @@ def _through_operator(flow: _Flow, operation: Node, sign: str) -> Iterator[_Flow
 def _may_be_dropped(function: Function, factor: Node) -> bool:
     """Whether the compiler may find that it is one, like the speed of light in natural units."""
     factor = unparenthesized(factor)
-    if (value := constant_value(function, factor)) is not None:
+    if (value := queries.constant_value(function, factor)) is not None:
         return abs(value) == 1
     if variable := symbols_of(function).resolve(factor):
         if variable.is_parameter:
@@ -185,7 +188,7 @@ def _may_be_dropped(function: Function, factor: Node) -> bool:
         return all(_may_be_dropped(function, base) for base in arguments(factor)[:1])
     if operator(factor) in ("*", "/") and factor.type == "binary_expression":
         return all(_may_be_dropped(function, side) for side in factor.named_children)
-    return not is_runtime_value(function, factor)
+    return not queries.is_runtime_value(function, factor)
 
 
 def _assigned(flow: _Flow, assignment: Node) -> Iterator[_Flow]:
@@ -213,7 +216,9 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
         raise _HarmError
     uses = symbols_of(function).uses(variable)
     yield from (_Flow(function, use, stage) for use in uses if _may_follow(function, place, use))
-    if not any(t.reference or t.holds_addresses for t in declared_types(function, variable)):
+    if not any(
+        t.reference or t.holds_addresses for t in queries.declared_types(function, variable)
+    ):
         return
     for owner, origin in _origins(function, variable):
         if not holds(origin, root):
@@ -249,7 +254,7 @@ def _root(place: Node) -> Node:
 
 def _uses_on_device(function: Function, name: Node) -> Iterator[tuple[Function, Node]]:
     """Of a member or a global variable."""
-    symbols = (each.uncast.symbol for _, each in resolved(function, name))
+    symbols = (each.uncast.symbol for _, each in queries.resolved(function, name))
     stored = {(symbol.path, symbol.offset) for symbol in symbols if symbol}
     if not stored:
         raise _HarmError
@@ -274,7 +279,7 @@ def _calls_of(function: Function) -> Iterator[tuple[Function, Node]]:
 
 def _library_name(function: Function, call: Node) -> str:
     """Of the library's function that it calls in every instance."""
-    callees = callees_of(function, call) if call.type == "call_expression" else []
+    callees = queries.callees_of(function, call) if call.type == "call_expression" else []
     found = {f.name if f.is_library and f.qualified.count("::") < 2 else "" for f in callees}
     return found.pop() if len(found) == 1 else ""
 
@@ -282,10 +287,14 @@ def _library_name(function: Function, call: Node) -> str:
 def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
     function, node, stage = flow
     name = _library_name(function, call)
-    known = [function.program.language.behaviour(each) for each in callees_of(function, call)]
+    callees = queries.callees_of(function, call)
+    known = list(map(function.program.language.behaviour, callees))
     flags = {flag for flag in Flag if known and all(each and flag in each.flags for each in known)}
     is_residue = stage is _Stage.RESIDUE
-    if as_cast(function, call):
+    # Any library's function may carry a value, but only a standard one may excuse a residue.
+    is_standard = all(each.qualified.removesuffix(name) in _STANDARD for each in callees)
+    standard_name = name if is_standard else ""
+    if queries.as_cast(function, call):
         yield from _converted(flow._replace(node=call))
     elif in_macro_argument(function, node):
         if is_residue or not only_selects_or_scales(function.program, callee_name(call)):
@@ -293,11 +302,11 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
         yield flow._replace(node=call)
     elif receivers(function, node):
         yield from _received(flow)
-    elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and name in _SMOOTH):
+    elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and standard_name in _SMOOTH):
         yield flow._replace(node=call)
     elif is_residue and Flag.POLLS in flags:
         yield from _stored(function, arguments(call)[0], stage)
-    elif is_residue and name != "printf":
+    elif is_residue and standard_name != "printf":
         raise _HarmError
 
 

@@ -4,7 +4,6 @@ These are estimates that steer the search. No proof rests on them.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from math import prod
@@ -14,6 +13,7 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import Loop, loops_around
 from regfix.analysis.flow.subscripts import arrays_around
+from regfix.analysis.flow.variables import object_of
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -111,21 +111,13 @@ def reused(function: Function, block: Node) -> list[Held]:
 
 
 def place_at(function: Function, node: Node) -> Place | None:
-    root: Node | None = node
-    while root and root.type == "field_expression" and operator(root) == ".":
-        root = syntax.field(root, "argument")
-    variable = symbols_of(function).resolve(root)
+    variable = object_of(function, node)
     return Place(variable, compact(node), node) if variable else None
 
 
-def _operands_first(root: Node) -> Iterator[Node]:
-    pending = [(root, False)]
-    while pending:
-        node, is_ready = pending.pop()
-        if is_ready or node.type == "field_expression" or node.type in _CONSTANTS:
-            yield node
-        else:
-            pending += [(node, True), *((part, False) for part in reversed(node.named_children))]
+def _operands_first(root: Node) -> list[Node]:
+    nodes = walk(root, skip=_CONSTANTS | {"field_expression"})
+    return sorted(nodes, key=lambda node: (node.end_byte, node.descendant_count))
 
 
 def _is_unchanging(node: Node) -> bool:
@@ -178,7 +170,7 @@ def _is_load(function: Function, node: Node) -> bool:
 
 @per_function
 def _local_names(function: Function) -> frozenset[Variable]:
-    return frozenset().union(*(indexing.names for indexing in arrays_around(function)))
+    return frozenset(name for indexing in arrays_around(function) for name, _ in indexing.names)
 
 
 def _places_in(function: Function, node: Node) -> list[Place]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from regfix.analysis.effects.events import Access, Region, Space
+from regfix.analysis.effects.events import Access, Region, Space, Step
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.statements import Block, Statement
@@ -39,11 +39,15 @@ def variable_lifetimes(function: Function, block: Block) -> list[Lifetime]:
     current: dict[tuple[Variable, Hashable], Lifetime] = {}
     found: list[Lifetime] = []
     for statement in block.statements:
-        for variable, element, access in _local_accesses(statement, whole):
+        touched: dict[tuple[Variable, Hashable, bool], int] = {}
+        for variable, steps, access in _local_accesses(statement):
+            key = variable, () if variable in whole else steps, access.stores
+            touched.setdefault(key, access.words)
+        for (variable, element, stores), size in touched.items():
             is_whole = variable in statement.defines or (bool(element) and statement.is_simple)
-            is_fresh = access.stores and is_whole
+            is_fresh = stores and is_whole
             if is_fresh or (variable, element) not in current:
-                words = access.words if element else words_of(function, variable)
+                words = size if element else words_of(function, variable)
                 enters = not is_fresh and not holds(block.node, variable.declaration)
                 found.append(Lifetime(variable, words, enters))
                 current[variable, element] = found[-1]
@@ -93,33 +97,21 @@ def memory_lifetimes(
     return [lifetime for lifetime in found if lifetime.words and len(lifetime.statements) > 1]
 
 
-def _local_accesses(
-    statement: Statement, whole: set[Variable]
-) -> Iterator[tuple[Variable, Hashable, Access]]:
+def _local_accesses(statement: Statement) -> Iterator[tuple[Variable, tuple[Step, ...], Access]]:
     """The reads, then the writes. A declaration with no initializer makes no value."""
-    seen = set()
     for access in sorted(statement.effects.accesses, key=lambda access: access.stores):
-        variable = access.region.variable
-        if access.region.space is not Space.LOCAL or variable is None:
-            continue
-        is_bare = variable in statement.declares and not variable.initializer
-        element = () if variable in whole or not access.address else access.address.steps
-        if not is_bare and (variable, element, access.stores) not in seen:
-            seen.add((variable, element, access.stores))
-            yield variable, element, access
+        variable = access.region.variable if access.region.space is Space.LOCAL else None
+        if variable and (variable.initializer or variable not in statement.declares):
+            yield variable, access.address.steps if access.address else (), access
 
 
 def _taken_whole(block: Block) -> set[Variable]:
-    whole = set()
-    for statement in block.statements:
-        for access in statement.effects.accesses:
-            variable, steps = access.region.variable, access.address.steps if access.address else ()
-            if variable is None or access.region.space is not Space.LOCAL:
-                continue
-            is_bare = variable in statement.declares and not variable.initializer
-            if not is_bare and (not steps or any(step.terms not in ("", ".") for step in steps)):
-                whole.add(variable)
-    return whole
+    return {
+        variable
+        for statement in block.statements
+        for variable, steps, _ in _local_accesses(statement)
+        if not steps or any(step.terms not in ("", ".") for step in steps)
+    }
 
 
 def _is_read_after(function: Function, block: Block, variable: Variable) -> bool:

@@ -16,10 +16,11 @@ from regfix.analysis.effects.events import Access, Address, Region, Space
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.statements import defined_by
+from regfix.analysis.flow.variables import is_own, offset_of
 from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure.uniformity import is_container, origins_of, parts_of
 from regfix.semantic.function import Function, per_function
-from regfix.semantic.queries import declared_types, is_private, may_be_reference
+from regfix.semantic.queries import declared_types
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import LOOPS
 
@@ -66,9 +67,8 @@ class Liveness:
 
     @property
     def peak_line(self) -> int:
-        return next(
-            (n for n, live in self.by_line.items() if live == self.peak), self.function.line
-        )
+        at_peak = (line for line, live in self.by_line.items() if live == self.peak)
+        return next(at_peak, self.function.line)
 
     @property
     def live_at_peak(self) -> list[LiveValue]:
@@ -91,7 +91,7 @@ def liveness_of(function: Function) -> Liveness:
 
 
 def words_of(function: Function, variable: Variable) -> int:
-    if may_be_reference(function, variable) or not is_private(function, variable):
+    if not is_own(function, variable):
         return 0
     return max(-(-(each.size or 4) // 4) for each in declared_types(function, variable))
 
@@ -159,29 +159,24 @@ def _variable_ranges(
             definitions = reaching[variable]
             while len(definitions) > 1 and definitions[-1][1] < index:
                 definitions.pop()
-            is_defined = definitions and not _arrives(variable, definitions, index)
-            since = definitions[-1][0] if is_defined else -1
+            # A parameter may still hold its argument.
+            arrives = not definitions or (variable.is_parameter and definitions[-1][1] < index)
+            since = -1 if arrives else definitions[-1][0]
             if definitions or variable.is_parameter:
-                spans[variable][since] = max(
-                    spans[variable].get(since, -1), point.held_until(index, since)
-                )
+                until = point.held_until(index, since)
+                spans[variable][since] = max(spans[variable].get(since, -1), until)
         defined = defined_by(function, point.node)
         for variable in effects.writes & touched:
             is_bare = variable.declaration == point.node and variable not in defined
             if variable in defined or not (is_bare or reaching[variable] or variable.is_parameter):
                 reaching[variable].append((index, point.branch.end))
     varying = origins_of(function).varying
-    for variable in sorted(spans, key=lambda v: v.identifier.start_byte):
+    for variable in sorted(spans, key=offset_of):
         for start, end in _joined(spans[variable]):
             lines = _lines(function, points, start, end)
             words, uniform = words_of(function, variable), variable not in varying
             if words:
                 yield LiveValue(variable.name, variable, words, uniform, *lines), max(start, 0), end
-
-
-def _arrives(variable: Variable, definitions: list[tuple[int, int]], index: int) -> bool:
-    """Whether a parameter may still hold its argument."""
-    return variable.is_parameter and definitions[-1][1] < index
 
 
 def _joined(spans: dict[int, int]) -> list[tuple[int, int]]:

@@ -139,12 +139,10 @@ def tidied(graph: Graph, order: Order, slack: float) -> Order:
             if node >= rest[0]:
                 break
             passed = rest[: rest.index(node)]
-            sooner = list(
-                takewhile(lambda x: x <= limit, graph.profile([node, *passed], done, live))
-            )
-            if len(sooner) > len(passed) and sum(sooner) <= slack + sum(
-                graph.profile([*passed, node], done, live)
-            ):
+            profile = graph.profile([node, *passed], done, live)
+            sooner = list(takewhile(lambda weight: weight <= limit, profile))
+            later = graph.profile([*passed, node], done, live)
+            if len(sooner) > len(passed) and sum(sooner) <= slack + sum(later):
                 chosen = node
                 break
         rest.remove(chosen)
