@@ -1,4 +1,4 @@
-"""The command line, one module a command. Each imports what it needs only when it runs."""
+"""The command line, one module a command. Each loads the engine only when it runs."""
 
 from regfix.cli.app import main
 

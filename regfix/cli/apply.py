@@ -1,41 +1,46 @@
 """`regfix apply`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
-import typer
-
-from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, with_run
-from regfix.cli.outcomes import Format, FormatOption, finish, print_outcome
+from regfix.cli.options import COMPILING, FILES, FORMAT, PROVING, RULES, SEARCHING, option, with_run
+from regfix.cli.outcomes import finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress, read_input, tell
 from regfix.cli.suggest import search
+from regfix.engine.results import Outcome
 from regfix.errors import RegfixError
-
-if TYPE_CHECKING:
-    from regfix.engine.results import Outcome
-
-PatchOption = Annotated[
-    Path | None,
-    typer.Option("--patch", metavar="FILE", help="Measure and apply a unified diff; - is stdin."),
-]
+from regfix.output.summary import applied
+from regfix.plan.parse import parse_diff
+from regfix.plan.store import current_patch, discard_plan, load_plan
+from regfix.plan.write import write_patch
+from regfix.search.verdict import Verdict
 
 
 @with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
-def apply(run: Run, patch: PatchOption = None, output_format: FormatOption = Format.FULL) -> Status:
+def apply(
+    run: Run,
+    patch: Annotated[
+        Path | None, option("--patch FILE", "Measure and apply a unified diff; - is stdin.")
+    ] = None,
+    output_format: Annotated[Literal["full", "concise", "json", "diff"], FORMAT] = "full",
+) -> Status:
     """Apply the saved plan; or, given paths, search and then apply.
 
     Either every file is written or none is. Exits with 0, or with 2 on an error.
     """
-    from regfix.output.summary import applied
-    from regfix.plan.store import discard_plan
-    from regfix.plan.write import write_patch
-
     if patch and run.paths:
         raise RegfixError("give either paths or --patch, not both")
-    outcome = _reviewed(run, patch) if patch else _searched(run) if run.paths else _saved(run)
-    if run.commands and outcome.patch and not run.paths:
-        outcome = _proven(run, outcome)
+    if run.paths:
+        outcome = search(run)
+        _require_figures(run, outcome)
+    else:
+        outcome = _reviewed(run, patch) if patch else _saved(run)
+        if run.commands and outcome.patch:
+            from regfix.timing.prove import prove_patch
+
+            with progress() as show:
+                outcome = prove_patch(run.project, outcome, run.commands, show)
     write_patch(outcome.patch)
     if not (patch or run.paths):
         discard_plan(run.home)
@@ -43,26 +48,15 @@ def apply(run: Run, patch: PatchOption = None, output_format: FormatOption = For
     return finish(outcome)
 
 
-def _saved(run: Run) -> "Outcome":
-    from regfix.engine.results import Outcome
-    from regfix.plan.store import current_patch, load_plan
-
+def _saved(run: Run) -> Outcome:
     outcome = Outcome(patch=current_patch(run.home, load_plan(run.home)))
     if run.overrides or run.flags:
         outcome.notes.append("Options do not change a saved plan; give a path to search again.")
     return outcome
 
 
-def _searched(run: Run) -> "Outcome":
-    outcome = search(run)
-    _require_figures(run, outcome)
-    return outcome
-
-
-def _reviewed(run: Run, file: Path) -> "Outcome":
-    from regfix.engine.results import Outcome
+def _reviewed(run: Run, file: Path) -> Outcome:
     from regfix.engine.suggest.review import review
-    from regfix.plan.parse import parse_diff
 
     patch = parse_diff(read_input(file), run.root, run.project.read)
     if not (patch and run.settings.verify):
@@ -73,20 +67,10 @@ def _reviewed(run: Run, file: Path) -> "Outcome":
         tell("error", *outcome.errors)
         raise RegfixError("the patch was not applied")
     _require_figures(run, outcome)
-    outcome.patch = patch
     return outcome
 
 
-def _proven(run: Run, outcome: "Outcome") -> "Outcome":
-    from regfix.timing.prove import prove_patch
-
-    with progress() as show:
-        return prove_patch(run.project, outcome, run.commands, show)
-
-
-def _require_figures(run: Run, outcome: "Outcome") -> None:
-    from regfix.search.verdict import Verdict
-
+def _require_figures(run: Run, outcome: Outcome) -> None:
     if run.settings.verify and any(k.verdict is Verdict.UNMEASURED for k in outcome.kernels):
         finish(outcome)
         raise RegfixError(

@@ -3,53 +3,42 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
-import typer
-
-from regfix.cli.options import FILES, RULES, with_run
+from regfix.cli.options import FILES, FORMAT, RULES, option, with_run
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, print_bytes, print_lines, tell
+from regfix.engine.results import Checked
 from regfix.errors import RegfixError
 from regfix.plan.patch import FilePatch, Patch
+from regfix.plan.write import write_file, write_patch
 from regfix.project.files import canonical
+from regfix.project.history import Changes
 from regfix.project.project import Project
 from regfix.source.edit import Replacement
-
-if TYPE_CHECKING:
-    from regfix.engine.results import Checked
 
 # A fix that had to wait for another is made in the next pass.
 _MOST_PASSES = 5
 
-
-class CheckFormat(StrEnum):
-    FULL = "full"
-    CONCISE = "concise"
-    JSON = "json"
-    DIFF = "diff"
-    SARIF = "sarif"
-    GITHUB = "github"
+Format = Literal["full", "concise", "json", "diff", "sarif", "github"]
+Look = Callable[[Project, list[Path]], Checked]
 
 
 @with_run(FILES, RULES)
 def check(
     run: Run,
-    fix: Annotated[bool, typer.Option("--fix", help="Make the safe fixes.")] = False,
+    fix: Annotated[bool, option("--fix", "Make the safe fixes.")] = False,
     diff_base: Annotated[
-        str | None, typer.Option(metavar="REV", help="Only lines changed since this git revision.")
+        str | None, option("--diff-base REV", "Only lines changed since this git revision.")
     ] = None,
     stdin_filename: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Read the text of this file from stdin.")
+        Path | None, option("--stdin-filename PATH", "Read the text of this file from stdin.")
     ] = None,
     export_fixes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the fixes as clang-tidy's YAML.")
+        Path | None, option("--export-fixes FILE", "Write the fixes as clang-tidy's YAML.")
     ] = None,
-    output_format: Annotated[
-        CheckFormat, typer.Option(help="How to print the result.")
-    ] = CheckFormat.FULL,
+    output_format: Annotated[Format, FORMAT] = "full",
 ) -> Status:
     """A quick pass with no compiler, for hooks and CI.
 
@@ -67,7 +56,9 @@ def check(
     look = _looker(run, diff_base)
     checked = look(project, project.expand(run.wanted()))
     if export_fixes:
-        _export(export_fixes, checked)
+        from regfix.output.tidy import tidy_yaml
+
+        write_file(export_fixes, tidy_yaml(checked))
     patch, fixed = checked.patch, 0
     if fix:
         project, checked, patch, fixed = _fix(project, checked, look)
@@ -75,29 +66,22 @@ def check(
         _print_fixed_text(project, checked, patch, canonical(stdin_filename))
     else:
         if fixed:
-            _write(patch)
-        if fixed or checked.diagnostics or output_format in (CheckFormat.JSON, CheckFormat.SARIF):
+            write_patch(patch)
+        if fixed or checked.diagnostics or output_format in ("json", "sarif"):
             _print(project, checked, patch, fixed, output_format)
     tell("error", *checked.errors)
     return Status.ERROR if checked.errors else Status.FOUND if checked.diagnostics else Status.OK
 
 
-Look = Callable[[Project, list[Path]], "Checked"]
-
-
 def _looker(run: Run, diff_base: str | None) -> Look:
-    from regfix.engine.results import Checked
-    from regfix.project.history import Changes
-
     changes = Changes(run.root, diff_base) if diff_base else None
 
     def look(project: Project, files: list[Path]) -> Checked:
         if changes:
             files = [file for file in files if file in project.buffers or changes.may_differ(file)]
         # Plain C++ passes without loading a parser or a rule.
-        if not (run.settings.select or run.settings.ignore) and all(
-            _is_plain(project, file) for file in files
-        ):
+        names_rules = run.settings.select or run.settings.ignore
+        if not names_rules and all(_is_plain(project, file) for file in files):
             return Checked()
         from regfix.engine import check as engine
 
@@ -114,7 +98,7 @@ def _is_plain(project: Project, path: Path) -> bool:
         return False
 
 
-def _fix(project: Project, checked: "Checked", look: Look) -> tuple[Project, "Checked", Patch, int]:
+def _fix(project: Project, checked: Checked, look: Look) -> tuple[Project, Checked, Patch, int]:
     """Fixes in memory until nothing changes. Returns what remains, the patch, and a count."""
     originals: dict[Path, bytes] = {}
     errors, fixed = checked.errors, 0
@@ -133,20 +117,7 @@ def _fix(project: Project, checked: "Checked", look: Look) -> tuple[Project, "Ch
     return project, replace(checked, errors=[*errors, *checked.errors]), patch, fixed
 
 
-def _write(patch: Patch) -> None:
-    from regfix.plan.write import write_patch
-
-    write_patch(patch)
-
-
-def _export(path: Path, checked: "Checked") -> None:
-    from regfix.output.tidy import tidy_yaml
-    from regfix.plan.write import write_file
-
-    write_file(path, tidy_yaml(checked))
-
-
-def _print_fixed_text(project: Project, checked: "Checked", patch: Patch, path: Path) -> None:
+def _print_fixed_text(project: Project, checked: Checked, patch: Patch, path: Path) -> None:
     from regfix.output.diagnostics import concise_lines, locate
 
     if others := [project.display(file.path) for file in patch if file.path != path]:
@@ -155,28 +126,26 @@ def _print_fixed_text(project: Project, checked: "Checked", patch: Patch, path: 
     tell("warning", *concise_lines(locate(checked.diagnostics, project.read)))
 
 
-def _print(
-    project: Project, checked: "Checked", patch: Patch, fixed: int, form: CheckFormat
-) -> None:
+def _print(project: Project, checked: Checked, patch: Patch, fixed: int, form: Format) -> None:
     from regfix.output import data, diagnostics, summary
     from regfix.output.screen import Screen
     from regfix.plan.diff import unified_diff
 
     findings = diagnostics.locate(checked.diagnostics, project.read)
-    if form is CheckFormat.SARIF:
+    if form == "sarif":
         from regfix.output.sarif import sarif_document
         from regfix.registry import selected_rules
 
         rules = selected_rules(project.settings, quick=True)
         print(sarif_document(findings, checked.errors, rules, project.root))
-    elif form is CheckFormat.JSON:
+    elif form == "json":
         records = [diagnostics.finding_record(finding) for finding in findings]
         print(data.document({"findings": records, "fixed": fixed, "errors": checked.errors}))
-    elif form is CheckFormat.DIFF:
+    elif form == "diff":
         print_bytes(unified_diff(patch, project.root))
-    elif form is CheckFormat.GITHUB:
+    elif form == "github":
         print_lines(diagnostics.github_lines(findings, project.root))
-    elif form is CheckFormat.CONCISE:
+    elif form == "concise":
         print_lines(diagnostics.concise_lines(findings))
     else:
         screen = Screen()

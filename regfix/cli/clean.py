@@ -4,15 +4,14 @@ import shutil
 from pathlib import Path
 
 from regfix.cli.streams import print_lines
+from regfix.plan.store import FOLDER
 from regfix.project.config import find_root
 from regfix.project.files import display
+from regfix.system import cache
 
 
 def clean() -> None:
     """Remove the saved plan and the cached compiler reports."""
-    from regfix.plan.store import FOLDER
-    from regfix.system import cache
-
     folder = find_root(Path.cwd()) / FOLDER
     removed = [f"{cache.clear() / 2**20:.1f} MiB of cached reports"]
     if folder.is_dir() and not folder.is_symlink():

@@ -2,6 +2,7 @@
 
 import shlex
 
+from regfix import __version__
 from regfix.cli.options import COMPILING, FILES, with_run
 from regfix.cli.run import Run
 from regfix.cli.streams import progress
@@ -10,6 +11,10 @@ from regfix.gpu.targets import Dialect, Target
 from regfix.output.screen import Part, Screen
 from regfix.project.files import display
 from regfix.project.unit import Unit
+from regfix.system.installs import cache_folder
+from regfix.system.pool import Pool
+from regfix.system.process import Runner
+from regfix.toolchains.find.choice import choose_targets
 
 # What to say of one dialect on one target: a heading, and the lines under it.
 Diagnosis = tuple[Part, list[str]]
@@ -18,11 +23,7 @@ Diagnosis = tuple[Part, list[str]]
 @with_run({"arch": FILES["arch"], "compiler": COMPILING["compiler"]})
 def doctor(run: Run) -> None:
     """Show the compilers found, and how to get a missing one."""
-    from regfix import __version__
-    from regfix.system.installs import cache_folder
-    from regfix.system.pool import Pool
-    from regfix.system.process import Runner
-    from regfix.toolchains.find.choice import choose_targets
+    from regfix.toolchains.find.discovery import find_compiler
 
     settings = run.settings
     units = (Unit(run.root, d, run.root, (), settings.compiler, settings.arch) for d in Dialect)
@@ -30,8 +31,6 @@ def doctor(run: Run) -> None:
     runner = Runner(settings.timeout)
 
     def diagnose(unit: Unit, target: Target) -> Diagnosis:
-        from regfix.toolchains.find.discovery import find_compiler
-
         try:
             found, passed = find_compiler(
                 unit.dialect, target, unit.compiler, (), runner, afresh=True

@@ -3,7 +3,6 @@
 import codecs
 from pathlib import Path
 
-from regfix.cli.outcomes import Format
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, print_lines, read_input, tell
 from regfix.engine.logged import report_log
@@ -12,7 +11,7 @@ from regfix.output import data, logs
 from regfix.output.screen import Screen
 
 
-def report_from_log(run: Run, log: Path, form: Format) -> Status:
+def report_from_log(run: Run, log: Path, form: str) -> Status:
     raw = read_input(log)
     # PowerShell redirects to UTF-16.
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -24,9 +23,9 @@ def report_from_log(run: Run, log: Path, form: Format) -> Status:
             f"{log}: reports on no kernel{asked}; build with -Xptxas -v for NVIDIA or "
             "-Rpass-analysis=kernel-resource-usage for AMD, and keep standard error"
         )
-    if form is Format.JSON:
+    if form == "json":
         print(data.document({"kernels": list(map(logs.log_record, entries)), "errors": errors}))
-    elif form is Format.CONCISE:
+    elif form == "concise":
         print_lines(logs.log_lines(entries))
     else:
         logs.show_log(Screen(), entries)

@@ -5,8 +5,13 @@ from typing import Annotated
 
 import typer
 
+from regfix.baseline import baseline
+from regfix.cli.options import option
 from regfix.cli.streams import print_bytes
 from regfix.errors import RegfixError
+from regfix.plan import store
+from regfix.plan.diff import unified_diff
+from regfix.plan.stored import kind_of
 from regfix.project.config import find_root
 
 
@@ -14,19 +19,12 @@ def merge(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE", help="The plan or baseline of every shard.")
     ],
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where the baseline goes.")
-    ] = None,
+    output: Annotated[Path | None, option("-o --output FILE", "Where the baseline goes.")] = None,
 ) -> None:
     """Join the results of --shard into the unsharded one.
 
     Baselines are written to --output. Plans become the saved plan, and its diff is printed.
     """
-    from regfix.baseline import baseline
-    from regfix.plan import store
-    from regfix.plan.diff import unified_diff
-    from regfix.plan.stored import kind_of
-
     if (kind_of(files[0]) == baseline.KIND) != bool(output):
         raise RegfixError("baselines need --output FILE, and plans take none")
     if output:

@@ -21,101 +21,79 @@ from regfix.timing.commands import Commands
 T = TypeVar("T")
 Group = Mapping[str, Any]
 
+_PATHS_HELP = "Files or folders. Compiler flags go last, after --."
 Paths = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="PATH",
-        help="Files or folders. Compiler flags go last, after --.",
-        show_default=False,
-    ),
-]
-ShardOption = Annotated[
-    str | None,
-    typer.Option("--shard", metavar="I/N", help="Do only the I-th of N shares of the files."),
+    list[Path] | None, typer.Argument(metavar="PATH", help=_PATHS_HELP, show_default=False)
 ]
 
 
-def _option(kind: Any, *names: str, help: str, **details: Any) -> Any:
+def option(usage: str, help: str, **details: Any) -> Any:
+    """`usage` is the option's names, then the word for its value if any: `-j --jobs N`."""
+    names = usage.split()
+    metavar = None if names[-1].startswith("-") else names.pop()
+    return typer.Option(*names, metavar=metavar, help=help, **details)
+
+
+def _setting(kind: Any, usage: str, help: str, **details: Any) -> Any:
     """None stands for an option that was not given, so that `regfix.toml` decides."""
-    return Annotated[kind | None, typer.Option(*names, help=help, show_default=False, **details)]
+    return Annotated[kind | None, option(usage, help, show_default=False, **details)]
 
 
+ShardOption = Annotated[
+    str | None, option("--shard I/N", "Do only the I-th of N shares of the files.")
+]
+FORMAT = option("--output-format", "How to print the result.")
 FILES: Group = {
-    "arch": _option(
-        list[str], "--arch", metavar="ARCH", help="A target: gfx90a, sm_90, pvc... Repeatable."
-    ),
-    "build_path": _option(
-        Path, "-p", "--build-path", metavar="BUILD", help="The folder of compile_commands.json."
-    ),
-    "kernel": _option(
-        list[str], "--kernel", metavar="NAME", help="Only this kernel, or glob. Repeatable."
-    ),
-    "block_size": _option(
+    "arch": _setting(list[str], "--arch ARCH", "A target: gfx90a, sm_90, pvc... Repeatable."),
+    "build_path": _setting(Path, "-p --build-path BUILD", "The folder of compile_commands.json."),
+    "kernel": _setting(list[str], "--kernel NAME", "Only this kernel, or glob. Repeatable."),
+    "block_size": _setting(
         int,
-        "--block-size",
-        metavar="N",
+        "--block-size N",
+        "State that no launch has more threads a block.",
         min=1,
         max=MAX_BLOCK_SIZE,
-        help="State that no launch has more threads a block.",
     ),
-    "jobs": _option(
-        int, "-j", "--jobs", metavar="N", min=1, help="Work at once. Default: every core."
-    ),
+    "jobs": _setting(int, "-j --jobs N", "Work at once. Default: every core.", min=1),
 }
 COMPILING: Group = {
-    "compiler": _option(
-        str, "--compiler", metavar="CMD", help="The compiler, with arguments if need be."
-    ),
-    "launcher": _option(
-        str, "--launcher", metavar="CMD", help="Goes before each compile: srun, sccache..."
-    ),
-    "timeout": _option(
-        float, "--timeout", metavar="SECONDS", help="For each compiler run. Default: 300."
-    ),
-    "cache": _option(bool, "--cache/--no-cache", help="Reuse earlier compiles. Default: on."),
+    "compiler": _setting(str, "--compiler CMD", "The compiler, with arguments if need be."),
+    "launcher": _setting(str, "--launcher CMD", "Goes before each compile: srun, sccache..."),
+    "timeout": _setting(float, "--timeout SECONDS", "For each compiler run. Default: 300."),
+    "cache": _setting(bool, "--cache/--no-cache", "Reuse earlier compiles. Default: on."),
 }
 RULES: Group = {
-    "select": _option(
-        list[str], "--select", metavar="RULES", help="Only these rules, with commas, or `all`."
-    ),
-    "ignore": _option(list[str], "--ignore", metavar="RULES", help="Not these rules."),
-    "unsafe_fixes": _option(
+    "select": _setting(list[str], "--select RULES", "Only these rules, with commas, or `all`."),
+    "ignore": _setting(list[str], "--ignore RULES", "Not these rules."),
+    "unsafe_fixes": _setting(
         bool,
         "--unsafe-fixes/--no-unsafe-fixes",
-        help="Also make edits that rest on a stated assumption.",
+        "Also make edits that rest on a stated assumption.",
     ),
 }
 SEARCHING: Group = {
-    "accept_trades": _option(
+    "accept_trades": _setting(
         bool,
         "--accept-trades/--no-accept-trades",
-        help="Also take patches where one figure pays for another.",
+        "Also take patches where one figure pays for another.",
     ),
-    "verify": _option(
+    "verify": _setting(
         bool,
         "--verify/--no-verify",
-        help="With --no-verify, run no compiler and take the edits that need no figures.",
+        "With --no-verify, run no compiler and take the edits that need no figures.",
     ),
-    "effort": _option(Effort, "--effort", help="How many compiles to spend. Default: normal."),
-    "multiprocessors": _option(
-        int, "--multiprocessors", metavar="N", min=1, help="SMs or CUs of your card."
-    ),
+    "effort": _setting(Effort, "--effort", "How many compiles to spend. Default: normal."),
+    "multiprocessors": _setting(int, "--multiprocessors N", "SMs or CUs of your card.", min=1),
 }
 # These are named after the fields of `Commands`.
 PROVING: Group = {
-    "test": _option(
-        str, "--test", metavar="CMD", help="Drop edits with which this fails, run in a copy."
-    ),
-    "bench": _option(
-        str, "--bench", metavar="CMD", help="Keep only what makes this faster, run in a copy."
-    ),
-    "build": _option(str, "--build", metavar="CMD", help="Run first in each copy, untimed."),
-    "metric": _option(
-        str, "--bench-metric", metavar="REGEX", help="Take the time from what --bench prints."
-    ),
-    "higher_is_better": _option(bool, "--higher-is-better", help="The metric is a rate."),
-    "time_limit": _option(
-        float, "--command-timeout", metavar="SECONDS", help="For each run of these. Default: 600."
+    "test": _setting(str, "--test CMD", "Drop edits with which this fails, run in a copy."),
+    "bench": _setting(str, "--bench CMD", "Keep only what makes this faster, run in a copy."),
+    "build": _setting(str, "--build CMD", "Run first in each copy, untimed."),
+    "metric": _setting(str, "--bench-metric REGEX", "Take the time from what --bench prints."),
+    "higher_is_better": _setting(bool, "--higher-is-better", "The metric is a rate."),
+    "time_limit": _setting(
+        float, "--command-timeout SECONDS", "For each run of these. Default: 600."
     ),
 }
 
@@ -157,9 +135,7 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
         "kernel": tuple,
         "build_path": Path.absolute,
     }
-    return {
-        name: readers[name](value) if name in readers else value for name, value in given.items()
-    }
+    return given | {name: read(given[name]) for name, read in readers.items() if name in given}
 
 
 def _comma_separated(values: list[str]) -> tuple[str, ...]:

@@ -1,39 +1,23 @@
 """Prints what `suggest`, `apply` and `report` found, in the format that was asked for."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from regfix.cli.streams import Status, print_bytes, print_lines, tell
-
-if TYPE_CHECKING:
-    from regfix.engine.results import Outcome
-
-
-class Format(StrEnum):
-    FULL = "full"
-    CONCISE = "concise"
-    JSON = "json"
-    DIFF = "diff"
+from regfix.cli.run import Run
+from regfix.cli.streams import Status, print_bytes, print_lines, progress, tell
+from regfix.engine.results import Outcome
+from regfix.output import concise, data, full
+from regfix.output.screen import Screen
+from regfix.plan.diff import unified_diff
 
 
-FormatOption = Annotated[Format, typer.Option("--output-format", help="How to print the result.")]
-
-
-def print_outcome(outcome: "Outcome", root: Path, form: Format, closing: str) -> None:
+def print_outcome(outcome: Outcome, root: Path, form: str, closing: str) -> None:
     """`closing` is the last word to a person: what was done, or what to do next."""
-    from regfix.output import concise, data, full
-    from regfix.output.screen import Screen
-    from regfix.plan.diff import unified_diff
-
-    if form is Format.JSON:
+    if form == "json":
         print(data.document(data.outcome_record(outcome, root)))
-    elif form is Format.DIFF:
+    elif form == "diff":
         print_bytes(unified_diff(outcome.patch, root))
         tell("note", *concise.proof_lines(outcome))
-    elif form is Format.CONCISE:
+    elif form == "concise":
         print_lines(concise.outcome_lines(outcome))
     else:
         screen = Screen()
@@ -42,7 +26,16 @@ def print_outcome(outcome: "Outcome", root: Path, form: Format, closing: str) ->
             screen.paragraph(closing)
 
 
-def finish(outcome: "Outcome", status: Status = Status.OK) -> Status:
+def print_page(run: Run, outcome: Outcome, command: str) -> None:
+    from regfix.engine.explain import pressures_of
+    from regfix.output.html.page import kernels_with_bars, page
+
+    with progress() as show:
+        pressures = pressures_of(run.project, run.paths, outcome, kernels_with_bars(outcome), show)
+    print_bytes(page(outcome, pressures, command))
+
+
+def finish(outcome: Outcome, status: Status = Status.OK) -> Status:
     tell("note", *outcome.notes)
     tell("error", *outcome.errors)
     return Status.ERROR if outcome.errors else status

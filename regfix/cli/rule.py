@@ -12,15 +12,11 @@ def rule(
     name: Annotated[str | None, typer.Argument(metavar="NAME", show_default=False)] = None,
 ) -> None:
     """List the rules, or explain one."""
+    from regfix.registry import all_rules, rule_named
+
     if name:
-        _explain(name)
-    else:
-        _list()
-
-
-def _list() -> None:
-    from regfix.registry import all_rules
-
+        _print_markdown(f"# {name}\n\n{rule_named(name).doc}")
+        return
     screen, rules = Screen(), all_rules()
     width = max((len(each.name) for each in rules), default=0) + 2
     for each in rules:
@@ -28,10 +24,7 @@ def _list() -> None:
         screen.paragraph(each.summary + tags, (each.name.ljust(width), "magenta"))
 
 
-def _explain(name: str) -> None:
-    from regfix.registry import rule_named
-
-    page = f"# {name}\n\n{rule_named(name).doc}"
+def _print_markdown(page: str) -> None:
     if not sys.stdout.isatty():
         print(page)
         return

@@ -1,56 +1,50 @@
 """`regfix suggest`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
-import typer
-
-from regfix.cli.html import print_page
-from regfix.cli.options import COMPILING, FILES, PROVING, RULES, SEARCHING, ShardOption, with_run
-from regfix.cli.outcomes import Format, finish, print_outcome
+from regfix.cli.options import (
+    COMPILING,
+    FILES,
+    FORMAT,
+    PROVING,
+    RULES,
+    SEARCHING,
+    ShardOption,
+    with_run,
+)
+from regfix.cli.outcomes import finish, print_outcome, print_page
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress
+from regfix.engine.results import Outcome
 from regfix.errors import RegfixError
+from regfix.output.summary import suggested
+from regfix.plan.store import make_plan, save_plan
 from regfix.project.project import Project
 from regfix.project.shards import Shard
-
-if TYPE_CHECKING:
-    from regfix.engine.results import Outcome
-
-
-class SuggestFormat(StrEnum):
-    FULL = "full"
-    CONCISE = "concise"
-    JSON = "json"
-    DIFF = "diff"
-    HTML = "html"
-
-
-FormatOption = Annotated[SuggestFormat, typer.Option(help="How to print the result.")]
 
 
 @with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
 def suggest(
-    run: Run, shard: ShardOption = None, output_format: FormatOption = SuggestFormat.FULL
+    run: Run,
+    shard: ShardOption = None,
+    output_format: Annotated[Literal["full", "concise", "json", "diff", "html"], FORMAT] = "full",
 ) -> Status:
     """Find a small patch, measure it and save it as the plan.
 
     No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
     """
-    from regfix.output.summary import suggested
-
     part = Shard.parse(shard) if shard else None
     outcome = search(run, part)
     _save(run, outcome, part)
-    if output_format is SuggestFormat.HTML:
+    if output_format == "html":
         print_page(run, outcome, "suggest")
     else:
-        print_outcome(outcome, run.root, Format(output_format), suggested(outcome))
+        print_outcome(outcome, run.root, output_format, suggested(outcome))
     return finish(outcome, Status.FOUND if outcome.patch else Status.OK)
 
 
-def search(run: Run, shard: Shard | None = None) -> "Outcome":
+def search(run: Run, shard: Shard | None = None) -> Outcome:
     from regfix.engine import suggest as engine
 
     paths = run.wanted(shard, editing=True)
@@ -62,22 +56,19 @@ def search(run: Run, shard: Shard | None = None) -> "Outcome":
         return engine.suggest(run.project, paths, show)
 
 
-def _save(run: Run, outcome: "Outcome", shard: Shard | None) -> None:
-    from regfix.plan.store import make_plan, save_plan
-
+def _save(run: Run, outcome: Outcome, shard: Shard | None) -> None:
     # A shard that failed must not pass for a finished one.
     if outcome.errors and (shard or not outcome.patch):
         return
     try:
-        save_plan(
-            run.home, make_plan(run.home, outcome.patch, _evidence(run.project, outcome), shard)
-        )
+        evidence = _evidence(run.project, outcome)
+        save_plan(run.home, make_plan(run.home, outcome.patch, evidence, shard))
     except RegfixError as error:
         if shard or outcome.patch:
             (outcome.errors if shard else outcome.notes).append(f"the plan was not saved: {error}")
 
 
-def _evidence(project: Project, outcome: "Outcome") -> dict[Path, bytes]:
+def _evidence(project: Project, outcome: Outcome) -> dict[Path, bytes]:
     """The files that the patch was measured with, and those that may launch its kernels."""
     paths: set[Path] = set()
     for kernel in outcome.kernels:
