@@ -100,14 +100,8 @@ def _entry(file: str, measurement: Measurement) -> Entry:
 
 
 def _read_entry(record: dict[str, object]) -> Entry:
-    kinds: dict[str, tuple[type, ...]] = {
-        **dict.fromkeys(("file", "name", "target"), (str,)),
-        "registers": (int, type(None)),
-        "waves": (int, float),
-    }
-    return Entry(
-        **{f.name: typed(record[f.name], *kinds.get(f.name, (int,))) for f in fields(Entry)}
-    )
+    kinds = {"registers": (int, type(None)), "waves": (int, float)}
+    return Entry(*(typed(record[f.name], *kinds.get(f.name, [f.type])) for f in fields(Entry)))
 
 
 def _worst_of_each(entries: Iterable[Entry]) -> tuple[Entry, ...]:

@@ -19,9 +19,8 @@ def show_comparison(screen: Screen, comparison: Comparison) -> None:
     for difference in comparison.differences:
         entry = difference.entry
         status = (_status(difference), "bold red" if difference.failure else "dim")
-        screen.line(
-            (entry.file, "cyan"), "  ", (words.short_name(entry.name), "bold"), "  ", status
-        )
+        name = words.short_name(entry.name)
+        screen.line((entry.file, "cyan"), "  ", (name, "bold"), "  ", status)
         screen.phrases(_phrases(difference, "→"), f"{entry.target}  ", indent=2)
     screen.gap()
     screen.paragraph(_summary(comparison))
@@ -43,11 +42,10 @@ def comparison_markdown(comparison: Comparison) -> Iterator[str]:
         entry, status = difference.entry, _status(difference)
         name = words.short_name(entry.name)
         name = name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME)
-        cells = [
-            *map(_code, (name, entry.file, entry.target)),
-            ", ".join(_phrases(difference, "→")),
-        ]
-        yield f"| {' | '.join(cells)} | {f'**{status}**' if difference.failure else status} |"
+        figures = ", ".join(_phrases(difference, "→"))
+        result = f"**{status}**" if difference.failure else status
+        cells = *map(_code, (name, entry.file, entry.target)), figures, result
+        yield f"| {' | '.join(cells)} |"
     if len(comparison.differences) > _MOST_ROWS:
         yield from ("", f"And {len(comparison.differences) - _MOST_ROWS} more.")
     for note in comparison.notes:

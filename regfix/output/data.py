@@ -7,7 +7,6 @@ from pathlib import Path
 from regfix.engine.results import Change, KernelResult, Offer, Outcome, SpeedUp
 from regfix.gpu.resources import Measurement
 from regfix.plan.diff import unified_diff
-from regfix.plan.patch import Patch
 from regfix.project.files import display
 
 VERSION = 1
@@ -23,7 +22,8 @@ def outcome_record(outcome: Outcome, root: Path) -> Record:
     return {
         "compilers": outcome.compilers,
         "kernels": [_kernel(kernel) for kernel in outcome.kernels],
-        "diff": diff_text(outcome.patch, root),
+        # A byte that is not UTF-8 becomes a lone surrogate, so the bytes can be had back.
+        "diff": unified_diff(outcome.patch, root).decode("utf-8", "surrogateescape"),
         "speed_up": outcome.speed_up and _speed_up(outcome.speed_up),
         "dropped": [
             {"cause": dropped.cause, "changes": [change_record(c) for c in dropped.changes]}
@@ -32,11 +32,6 @@ def outcome_record(outcome: Outcome, root: Path) -> Record:
         "notes": outcome.notes,
         "errors": outcome.errors,
     }
-
-
-def diff_text(patch: Patch, root: Path) -> str:
-    """A byte that is not UTF-8 becomes a lone surrogate, so the bytes can be had back."""
-    return unified_diff(patch, root).decode("utf-8", "surrogateescape")
 
 
 def change_record(change: Change) -> Record:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from regfix.engine.results import Diagnostic
 from regfix.output.data import Record, change_record
@@ -16,8 +17,7 @@ from regfix.project.files import display
 _WIDEST_EXCERPT = 160
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """From 1. Columns count characters."""
 
     line: int

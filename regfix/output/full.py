@@ -1,7 +1,7 @@
 """The `full` output of `suggest` and `apply`: each kernel's figures and edits, then the diff."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 
 from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
@@ -27,22 +27,17 @@ _MOST_NAMED = 3
 
 
 def show_outcome(screen: Screen, outcome: Outcome) -> None:
-    quiet = []
     # Those with edits come last, next to the diff.
-    for kernel in sorted(outcome.kernels, key=lambda k: (bool(k.changes), bool(k.offers))):
-        if _is_quiet(kernel):
-            quiet.append(kernel)
-        else:
-            _show_kernel(screen, kernel)
-    _show_quiet(screen, quiet)
+    kernels = sorted(outcome.kernels, key=lambda k: (bool(k.changes), bool(k.offers)))
+    for kernel in filterfalse(_is_quiet, kernels):
+        _show_kernel(screen, kernel)
+    _show_quiet(screen, list(filter(_is_quiet, kernels)))
     for dropped in outcome.dropped:
         screen.gap()
         screen.paragraph(dropped.cause, ("dropped: ", "yellow"))
         for change in dropped.changes[:_MOST_OF_A_RULE]:
-            place = f"{display(change.path)}:{change.line}  "
-            screen.paragraph(
-                change.summary, (place, "dim"), (change.rule, "magenta"), ": ", indent=2
-            )
+            place = (f"{display(change.path)}:{change.line}  ", "dim")
+            screen.paragraph(change.summary, place, (change.rule, "magenta"), ": ", indent=2)
         _show_rest(screen, len(dropped.changes), "edit", 2)
     show_diff(screen, outcome.patch)
     screen.gap()
@@ -61,9 +56,7 @@ def show_diff(screen: Screen, patch: Patch) -> None:
 def _is_quiet(kernel: KernelResult) -> bool:
     if kernel.verdict or kernel.changes or kernel.offers or kernel.skipped:
         return False
-    return not any(map(words.is_pressured, kernel.before)) and not (
-        kernel.advice and not kernel.before
-    )
+    return not any(map(words.is_pressured, kernel.before)) if kernel.before else not kernel.advice
 
 
 def _show_quiet(screen: Screen, kernels: Sequence[KernelResult]) -> None:

@@ -21,13 +21,11 @@ def sarif_document(
     findings: Sequence[Located], errors: Sequence[str], rules: Sequence[Rule], root: Path
 ) -> str:
     notifications = [{"level": "error", "message": _message(error)} for error in errors]
+    driver = {"name": "regfix", "version": __version__, "rules": list(map(_rule, rules))}
+    invocation = {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
     run = {
-        "tool": {
-            "driver": {"name": "regfix", "version": __version__, "rules": list(map(_rule, rules))}
-        },
-        "invocations": [
-            {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
-        ],
+        "tool": {"driver": driver},
+        "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
         "results": [_result(finding, root) for finding in findings],
     }
@@ -57,10 +55,9 @@ def _result(finding: Located, root: Path) -> Record:
     }
     if patch := finding.diagnostic.patch:
         assumed = f" (unsafe; assumes: {change.assumption})" if change.assumption else ""
+        description = _message(change.summary + assumed)
         changes = [_artifact_change(file, root) for file in patch]
-        result["fixes"] = [
-            {"description": _message(change.summary + assumed), "artifactChanges": changes}
-        ]
+        result["fixes"] = [{"description": description, "artifactChanges": changes}]
     return result
 
 
@@ -92,4 +89,4 @@ def _region(data: bytes, start: int, end: int) -> Record:
 def _message(text: str) -> Record:
     """In SARIF's plain text, brackets make a link and braces a placeholder."""
     escapes = {"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"}
-    return {"text": "".join(escapes.get(character, character) for character in text)}
+    return {"text": text.translate(str.maketrans(escapes))}

@@ -24,9 +24,8 @@ def applied(outcome: Outcome) -> str:
 def checked(result: Checked, patch: Patch, fixed: int) -> str:
     left = len(result.diagnostics)
     if fixed:
-        return f"Fixed {count(fixed, 'finding')} in {_size(patch)}" + (
-            f"; {left} left." if left else "."
-        )
+        ending = f"; {left} left." if left else "."
+        return f"Fixed {count(fixed, 'finding')} in {_size(patch)}{ending}"
     fixable = f"; `--fix` mends {len(result.fixed)}" if result.fixed else ""
     return f"{count(left, 'finding')}{fixable}. `regfix suggest` measures what they cost."
 

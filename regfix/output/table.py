@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from regfix.engine.results import KernelResult, Outcome
-from regfix.gpu.resources import Limiter, Measurement, Resources
+from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Target, Vendor
 from regfix.output import words
 from regfix.output.screen import Part, Screen
@@ -40,7 +40,7 @@ def show_report(screen: Screen, outcome: Outcome) -> None:
 def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
     columns = _columns(target, [measurement for _, measurement in rows])
     widths = {title: max(len(title), *map(len, cells)) for title, cells in columns.items()}
-    limits = [_limit(measurement) for _, measurement in rows]
+    limits = [words.brief_limit(measurement, ", ", "→") for _, measurement in rows]
     names = [words.instance_name(*row) for row in rows]
     digits = max(len(str(kernel.line)) for kernel, _ in rows) + 2
     spare = screen.width - (digits + 2) - sum(width + 2 for width in widths.values())
@@ -94,13 +94,6 @@ def _columns(target: Target, measurements: Sequence[Measurement]) -> dict[str, l
 def _cell(title: str, text: str, width: int) -> Part:
     style = "dim" if text == "-" else "red" if title == "spills" else ""
     return f"  {text:>{width}}", style
-
-
-def _limit(measurement: Measurement) -> str:
-    if measurement.occupancy.limiter is Limiter.NONE:
-        return ""
-    step = words.next_step(measurement, "→")
-    return words.limiter(measurement) + (f", {step}" if step else "")
 
 
 def _scratch_causes(resources: Resources) -> list[str]:

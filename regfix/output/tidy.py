@@ -1,6 +1,6 @@
 """Findings in clang-tidy's YAML, which `clang-apply-replacements` and review bots read."""
 
-from collections.abc import Sequence
+import yaml
 
 from regfix.engine.results import Checked, Diagnostic
 from regfix.output.data import Record
@@ -8,24 +8,10 @@ from regfix.output.data import Record
 
 def tidy_yaml(checked: Checked) -> bytes:
     """Only the fixes that `--fix` would make carry replacements, so all of them go together."""
-    import yaml
-
-    diagnostics = checked.diagnostics
-    document = {
-        "MainSourceFile": str(diagnostics[0].span.path) if diagnostics else "",
-        "Diagnostics": _records(diagnostics, checked.fixed),
-    }
-    text = yaml.safe_dump(
-        document, explicit_start=True, explicit_end=True, sort_keys=False, width=1 << 30
-    )
-    return text.encode()
-
-
-def _records(diagnostics: Sequence[Diagnostic], fixed: Sequence[Diagnostic]) -> list[Record]:
     taken: list[tuple[str, int, int]] = []
     records: list[Record] = []
-    for diagnostic in diagnostics:
-        replacements = _replacements(diagnostic, taken) if diagnostic in fixed else []
+    for diagnostic in checked.diagnostics:
+        replacements = _replacements(diagnostic, taken) if diagnostic in checked.fixed else []
         message = {
             "Message": diagnostic.change.reason,
             "FilePath": str(diagnostic.span.path),
@@ -34,7 +20,11 @@ def _records(diagnostics: Sequence[Diagnostic], fixed: Sequence[Diagnostic]) -> 
         }
         name = f"regfix-{diagnostic.change.rule}"
         records.append({"DiagnosticName": name, "DiagnosticMessage": message, "Level": "Warning"})
-    return records
+    main = str(checked.diagnostics[0].span.path) if checked.diagnostics else ""
+    document = {"MainSourceFile": main, "Diagnostics": records}
+    return yaml.safe_dump(
+        document, explicit_start=True, explicit_end=True, sort_keys=False, width=1 << 30
+    ).encode()
 
 
 def _replacements(diagnostic: Diagnostic, taken: list[tuple[str, int, int]]) -> list[Record]:

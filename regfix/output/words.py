@@ -136,6 +136,13 @@ def limit(measurement: Measurement) -> str | None:
     return f"limited by {limiter(measurement)}" + (f"; {step} {waves}" if step else "")
 
 
+def brief_limit(measurement: Measurement, joint: str, gives: str) -> str:
+    """For a table's cell, such as `VGPRs: 8 fewer gives 5`."""
+    if measurement.occupancy.limiter is Limiter.NONE:
+        return ""
+    return joint.join(filter(None, [limiter(measurement), next_step(measurement, gives)]))
+
+
 def is_pressured(measurement: Measurement) -> bool:
     resources = measurement.resources
     return bool(
@@ -150,7 +157,7 @@ def short_name(demangled: str) -> str:
     signature = parse_signature(demangled)
     if not signature.parameters or "{" in demangled:
         return demangled
-    return "::".join((*signature.scopes, signature.name)) + signature.template_arguments
+    return "::".join(signature.qualified) + signature.template_arguments
 
 
 def instance_name(kernel: KernelResult, measurement: Measurement) -> str:

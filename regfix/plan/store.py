@@ -1,6 +1,5 @@
 """The plan that `suggest` leaves for `apply`."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from regfix.plan.write import write_file
 from regfix.project.files import display, is_source, read_bytes
 from regfix.project.shards import Shard, require_all
 from regfix.source.edit import Replacement
+from regfix.system import cache
 
 FOLDER = ".regfix"
 KIND = "plan"
@@ -34,7 +34,7 @@ def make_plan(
     texts = {**inputs, **{file.path: file.before for file in patch}}
     return Plan(
         {os.path.relpath(file.path, root): file.replacements for file in patch},
-        {os.path.relpath(path, root): _digest(data) for path, data in texts.items()},
+        {os.path.relpath(path, root): cache.digest(data) for path, data in texts.items()},
         shard,
     )
 
@@ -98,7 +98,7 @@ def current_patch(root: Path, plan: Plan) -> Patch:
     patch = []
     for name, digest in sorted(plan.digests.items()):
         path = Path(os.path.normpath(root / name))
-        if not path.is_file() or _digest(data := read_bytes(path)) != digest:
+        if not path.is_file() or cache.digest(data := read_bytes(path)) != digest:
             raise RegfixError(
                 f"{display(path)}: has changed since the plan was made; run `regfix suggest` again"
             )
@@ -126,7 +126,3 @@ def _replacements(entries: list[dict[str, object]]) -> tuple[Replacement, ...]:
 
 def _saved(root: Path) -> list[Path]:
     return sorted((root / FOLDER).glob("plan*.json"))
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -40,7 +40,7 @@ def opened(path: Path, kind: str) -> Iterator[dict[str, Any]]:
         raise RegfixError(f"{display(path)}: is a damaged {kind} ({error!r})") from error
 
 
-def typed(value: object, *kinds: type) -> Any:
+def typed(value: object, *kinds: object) -> Any:
     if type(value) not in kinds:
         raise TypeError(f"unexpected value {value!r}")
     return value

@@ -12,26 +12,20 @@ from regfix.errors import RegfixError
 from regfix.gpu.targets import Dialect
 from regfix.project.files import display, read_bytes
 
-_PATH_OPTIONS = frozenset(
-    {
-        *("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros", "--sysroot"),
-        *("--rocm-path", "--hip-path", "--cuda-path", "--rocm-device-lib-path", "--gcc-toolchain"),
-    }
-)
-_TARGET_OPTIONS = frozenset(
-    {
-        *("-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code"),
-        *("--offload-arch", "--cuda-gpu-arch", "--amdgpu-target", "-fsycl-targets"),
-    }
-)
+_PATH_OPTIONS = {
+    *("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros", "--sysroot"),
+    *("--rocm-path", "--hip-path", "--cuda-path", "--rocm-device-lib-path", "--gcc-toolchain"),
+}
+_TARGET_OPTIONS = {
+    *("-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code"),
+    *("--offload-arch", "--cuda-gpu-arch", "--amdgpu-target", "-fsycl-targets"),
+}
 _BACKEND_OPTIONS = frozenset({"-Xs", "-Xsycl-target-backend"})
 # Their value is for another tool, so it is never read as a flag.
-_FORWARDING_OPTIONS = frozenset(
-    {
-        *("-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xclang", "-mllvm"),
-        *("-Xlinker", "-Xcudafe", "-Xarch_host", "-Xarch_device", "-Xcuda-ptxas"),
-    }
-)
+_FORWARDING_OPTIONS = {
+    *("-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xclang", "-mllvm"),
+    *("-Xlinker", "-Xcudafe", "-Xarch_host", "-Xarch_device", "-Xcuda-ptxas"),
+}
 _OUTPUT_OPTIONS = frozenset({"-o", "--output-file", "-MF", "-MT", "-MQ", "-MJ", "--keep-dir"})
 _OUTPUT_SWITCHES = frozenset(
     {"-c", "--compile", "-S", "-MD", "-MMD", "-MP", "-keep", "--keep", "-save-temps", "--"}

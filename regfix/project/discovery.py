@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from regfix.project.files import is_source
@@ -21,10 +22,8 @@ class Patterns:
         self._folder = folder
         self._spec = GitIgnoreSpec([])
         for line in lines:
-            try:
+            with suppress(ValueError):  # git passes over a malformed line too
                 self._spec += GitIgnoreSpec.from_lines([line])
-            except ValueError:  # git passes over a malformed line too
-                continue
 
     def verdict(self, path: Path, is_folder: bool = False) -> bool | None:
         """True if left out, False if brought back by `!`, None if no line matches."""

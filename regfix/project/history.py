@@ -26,9 +26,8 @@ class Changes:
         self._base = self._git("merge-base", named, "HEAD").decode().strip() or named
         self._tracked = set(self._names("ls-tree", "-r", "--name-only", "-z", self._base))
         self._modified = set(self._names("diff", "--name-only", "-z", self._base, "--"))
-        moves = self._names(
-            "diff", "-M", "--diff-filter=R", "--name-status", "-z", self._base, "--"
-        )
+        renamed = ("-M", "--diff-filter=R", "--name-status")
+        moves = self._names("diff", *renamed, "-z", self._base, "--")
         self._former_names = dict(zip(moves[2::3], moves[1::3], strict=True))
 
     def may_differ(self, path: Path) -> bool:

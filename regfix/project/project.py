@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import or_
 from pathlib import Path
@@ -44,12 +43,12 @@ class Project:
         self._texts: dict[Path, bytes] = {}
         self._asked: set[Path] = set()
         self._mentions: dict[str, list[Path]] = {}
-        self._signs = cache(lambda path: signs(self.text(path)))
+        # What each file's own text shows of GPU languages.
+        self.signs: Callable[[Path], Sign] = cache(lambda path: signs(self.text(path)))
         self._search_path = cache(lambda flags: search_path(flags, self.root))
         self._own_units = cache(self._make_units)
-        self._resolver = Resolver(
-            self.root, cache(lambda path: scan(self.text(path))), self._exists
-        )
+        scanned = cache(lambda path: scan(self.text(path)))
+        self._resolver = Resolver(self.root, scanned, self._exists)
 
     def read(self, path: Path) -> bytes:
         if path not in self._texts:
@@ -129,10 +128,6 @@ class Project:
         outermost = [unit for unit in found if unit.path not in parts]
         return [unit for unit in outermost if self._listed(unit.path)] or outermost or list(own)
 
-    def signs(self, path: Path) -> Sign:
-        """What the file's own text shows of GPU languages."""
-        return self._signs(path)
-
     def display(self, path: Path) -> str:
         return files.display(path)
 
@@ -147,12 +142,8 @@ class Project:
     @cached_property
     def _graph(self) -> Graph:
         built = self._database.files() if self._database else []
-        seeds = {
-            *walk(self.root, self.root),
-            *tracked(self.root),
-            *filter(files.is_source, built),
-            *self.buffers,
-        }
+        seeds = {*walk(self.root, self.root), *tracked(self.root), *self.buffers}
+        seeds.update(filter(files.is_source, built))
         # A file that is ignored or lies outside is still used by its neighbours.
         for folder in {path.parent for path in self._asked - seeds}:
             seeds.update(filter(files.is_source, folder.glob("*")))
@@ -175,7 +166,7 @@ class Project:
         try:
             self.read(path)
         except RegfixError:
-            return os.access(path, os.R_OK) and not self._signs(path)
+            return os.access(path, os.R_OK) and not self.signs(path)
         return False
 
     def _exists(self, path: Path) -> bool:
@@ -203,12 +194,12 @@ class Project:
         return tuple(dict.fromkeys(unit for unit in units if unit))
 
     def _make_unit(self, path: Path, command: Command) -> Unit | None:
-        own, listed = self._signs(path), self._listed(path)
+        own, listed = self.signs(path), self._listed(path)
         # The build gives the file to a host compiler, unless that is a wrapper around another.
         if listed and command.dialect is None and not own & (Sign.KERNEL | Sign.SYCL):
             return None
         closure = self._resolver.closure(path, self._search_path(command.flags))
-        included = reduce(or_, filter(None, map(self._signs, closure.headers)), Sign.NONE)
+        included = reduce(or_, filter(None, map(self.signs, closure.headers)), Sign.NONE)
         evidence = Evidence(path, own, included)
         if not (is_gpu_code(evidence) or (listed and included)):
             return None
@@ -232,9 +223,7 @@ def _given_command(settings: Settings, root: Path) -> Command:
     if settings.compiler and not dialect:
         program, *arguments = settings.compiler
         dialect = parse_flags(arguments, root).dialect or program_dialect(program)
-    return replace(
-        parsed, compiler=settings.compiler, arch=settings.arch or parsed.arch, dialect=dialect
-    )
+    return Command(root, settings.compiler, parsed.flags, settings.arch or parsed.arch, dialect)
 
 
 def _merged(built: Command, given: Command) -> Command:

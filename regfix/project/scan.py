@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import reduce
+from operator import or_
 from os import fsdecode
 
 
@@ -88,10 +90,8 @@ def signs(data: bytes) -> Sign:
     if not likely:
         return Sign.NONE
     code = _without(b'/"', data)
-    found = Sign.NONE
-    for sign in [*(s for s in likely if re.search(_SIGNS[s][1], code)), *_unconditional(code)]:
-        found |= sign
-    return found
+    shown = (sign for sign in likely if re.search(_SIGNS[sign][1], code))
+    return reduce(or_, [*shown, *_unconditional(code)], Sign.NONE)
 
 
 def _unconditional(code: bytes) -> Iterator[Sign]:

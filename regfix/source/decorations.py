@@ -210,19 +210,13 @@ def _hide_guards(blanking: Blanking) -> None:
             found[:] = [*(decoration for decoration in found if decoration not in inside), whole]
 
 
-_BUILT_IN = {
-    macro.name: macro
-    for macro in (
-        *(BlankedMacro(name, name in _WITH_ARGUMENTS) for name in _PLAIN | _WITH_ARGUMENTS),
-        *(
-            BlankedMacro(
-                name,
-                takes_arguments=False,
-                remainder=body.partition(b"__")[0].strip(),
-                words=frozenset(identifiers(body)),
-            )
-            for name, body in _LIBRARY_MACROS.items()
-        ),
-        BlankedMacro("HIP_DYNAMIC_SHARED", True, Position.STATEMENT),
-    )
-}
+def _built_in() -> Iterator[BlankedMacro]:
+    for name in _PLAIN | _WITH_ARGUMENTS:
+        yield BlankedMacro(name, name in _WITH_ARGUMENTS)
+    for name, body in _LIBRARY_MACROS.items():
+        remainder, words = body.partition(b"__")[0].strip(), frozenset(identifiers(body))
+        yield BlankedMacro(name, takes_arguments=False, remainder=remainder, words=words)
+    yield BlankedMacro("HIP_DYNAMIC_SHARED", True, Position.STATEMENT)
+
+
+_BUILT_IN = {macro.name: macro for macro in _built_in()}

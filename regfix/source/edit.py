@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,6 +77,10 @@ def splice(data: bytes, replacements: Iterable[Replacement]) -> bytes:
 
 def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
     return splice(data, flatten(data, edits))
+
+
+def edited_texts(edits: Iterable[Edit], read: Callable[[Path], bytes]) -> dict[Path, bytes]:
+    return {path: apply_edits(read(path), each) for path, each in by_path(edits).items()}
 
 
 class _Composer:

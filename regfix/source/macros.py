@@ -59,7 +59,7 @@ class Macros:
         self._by_name: dict[str, list[Macro]] = defaultdict(list)
         self._named_by: dict[str, set[str]] = {}
         self._behind: dict[frozenset[str], set[str]] = {}
-        self._expansions: dict[bytes, list[bytes] | None] = {}
+        self._expansions: dict[bytes, Sequence[bytes] | None] = {}
         for macro in _from_flags(flags):
             self._by_name[macro.name].append(macro)
         for path, data in files:
@@ -88,12 +88,11 @@ class Macros:
             self._behind[macros] = behind
         return found | self._behind[macros]
 
-    def expansions(self, text: bytes) -> list[bytes] | None:
+    def expansions(self, text: bytes) -> Sequence[bytes] | None:
         """What `text` can become, under each choice of definitions; None if that is too much."""
         if text not in self._expansions:
             self._expansions[text] = self._expand(text)
-        found = self._expansions[text]
-        return found and list(found)
+        return self._expansions[text]
 
     def _names_in(self, name: str) -> set[str]:
         if name not in self._named_by:
@@ -104,7 +103,7 @@ class Macros:
             }
         return self._named_by[name]
 
-    def _expand(self, text: bytes) -> list[bytes] | None:
+    def _expand(self, text: bytes) -> Sequence[bytes] | None:
         used = sorted(name for name in self.names_behind(identifiers(text)) if name in self)
         options = [{(m.parameters, m.body): m for m in self._by_name[n]}.values() for n in used]
         if prod(map(len, options)) > _MOST_EXPANSIONS:

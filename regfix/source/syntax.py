@@ -106,19 +106,13 @@ def declarator_chain(declarator: Node) -> list[Node]:
     return chain
 
 
-def full_name(node: Node) -> Node:
-    """`ns::f<T>`, from its `f`."""
-    while node.parent and node.parent.type in _NAMING and field(node.parent, "name") == node:
-        node = node.parent
-    return node
-
-
 def declared_function(name: Node) -> Node | None:
     """The function declarator of a prototype, definition or instantiation with this name."""
-    node = full_name(name)
-    parent = node.parent
+    # From the `f` of `ns::f<T>` to all of it.
+    while (parent := name.parent) and parent.type in _NAMING and field(parent, "name") == name:
+        name = parent
     is_name = parent and parent.type == "function_declarator"
-    return parent if is_name and field(parent, "declarator") == node else None
+    return parent if is_name and field(parent, "declarator") == name else None
 
 
 def template_parameters(template: Node | None) -> list[tuple[str, Node]]:

@@ -49,7 +49,7 @@ def for_family(flags: Sequence[str], family: Family) -> list[str]:
         for name, value in _options(flags)
         if not (_HINDERING.match(name.replace("--Werror", "-Werror")) or _is_rdc_switch(name))
     ]
-    return [word for option in kept for word in _words([spell(*option)])]
+    return list(_words(spell(*option) for option in kept))
 
 
 def toolchain_flags(flags: Sequence[str]) -> tuple[str, ...]:

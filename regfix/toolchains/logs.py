@@ -83,7 +83,8 @@ def read_log(text: str) -> list[LoggedKernel]:
     """Every kernel that the log reports on, once for each tool, target and set of figures."""
     text = _COLOUR.sub("", text)
     lines = [line.rstrip() for line in text.splitlines() if len(line) <= _LONGEST_LINE]
-    found = [*_amd(lines, _amd_target(text)), *_nvidia("\n".join(lines)), *_intel(lines)]
+    entries = (entry for entry in parse_report("\n".join(lines)) if entry.registers is not None)
+    found = [*_amd(lines, _amd_target(text)), *map(_from_ptxas, entries), *_intel(lines)]
     found = [kernel for kernel in found if not kernel.symbol.endswith("_with_offset")]
     names = demangle(kernel.symbol for kernel in found)
     every_name = set(names.values())
@@ -143,28 +144,22 @@ def _amd(lines: list[str], target: Target | None) -> Iterator[LoggedKernel]:
             if field == "LDS Size":  # the last line, which only kernels have
                 yield replace(open_kernels.pop(place), shared_bytes=int(value))
             elif field in _REMARK_FIELDS:
-                figure: Any = int(value) * (4 if field == "VGPRs Spill" else 1)
-                open_kernels[place] = replace(
-                    open_kernels[place], **{_REMARK_FIELDS[field]: figure}
-                )
+                unit = 4 if field == "VGPRs Spill" else 1
+                figure: dict[str, Any] = {_REMARK_FIELDS[field]: int(value) * unit}
+                open_kernels[place] = replace(open_kernels[place], **figure)
 
 
 def _may_be_remark(line: str) -> bool:
     return any(word in line for word in ("Function Name", "GPRs", "Size [", "Occupancy ["))
 
 
-def _nvidia(text: str) -> Iterator[LoggedKernel]:
-    return (_from_ptxas(entry) for entry in parse_report(text) if entry.registers is not None)
-
-
 def _from_ptxas(entry: Function) -> LoggedKernel:
-    spill = entry.spill + sum(function.spill for function in entry.following)
     return LoggedKernel(
         Tool.NVLINK if entry.linked else Tool.PTXAS,
         stable_symbol(entry.symbol),
         target=known_target(entry.arch or ""),
         registers=entry.registers,
-        spill_bytes=None if entry.linked else spill,
+        spill_bytes=None if entry.linked else entry.total_spill,
         scratch_bytes=entry.stack,
         shared_bytes=entry.shared,
     )

@@ -18,6 +18,10 @@ class Signature:
     # None for `extern "C"`, whose name does not say.
     parameters: tuple[str, ...] | None
 
+    @property
+    def qualified(self) -> tuple[str, ...]:
+        return *self.scopes, self.name
+
 
 @cache
 def parse_signature(demangled: str) -> Signature:

@@ -66,9 +66,8 @@ def mirror(
     copies = _write_copies(edits, at)
     root = at / "mirror"
     moved, folders, forced = _move_flags(flags, root, copies)
-    starts = tuple(
-        f"{folder}/" for folder in [source.parent, *folders, *(f.parent for f in forced)]
-    )
+    searched = [source.parent, *folders, *(file.parent for file in forced)]
+    starts = tuple(f"{folder}/" for folder in searched)
     files = [str(source), *map(str, [*forced, *edits]), *(f for f in known if f.startswith(starts))]
     files += _newly_included(edits, folders, {os.path.normpath(file) for file in files})
     made: set[Path] = set()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from regfix.engine.results import KernelResult
-from regfix.gpu.resources import Limiter, Measurement
+from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.output.html.markup import Child, tag
 from regfix.project.files import display
@@ -53,24 +53,22 @@ def _header(kind: str, title: str) -> Element:
 def _row(row: Row, figures: Sequence[str], anchor: str | None, judged: bool) -> Element:
     kernel, before, after = row
     name = words.instance_name(kernel, before) if before else kernel.name
+    now = after or before
+    limit = words.brief_limit(now, ": ", "gives") if now else kernel.skipped or "not measured"
     return tag(
         "tr",
         tag("td", tag("a", name, href=f"#{anchor}") if anchor else name, title=name),
         tag("td.faint", f"{display(kernel.path)}:{kernel.line}"),
         tag("td", before.resources.target.name if before else None),
-        *(_figure(before, after, *_FIGURES[title]) for title in figures),
+        *(_figure(before, after, title) for title in figures),
         _occupancy(before, after),
-        tag("td", _limit(now) if (now := after or before) else kernel.skipped or "not measured"),
+        tag("td", limit),
         tag("td", verdict_badge(kernel)) if judged else None,
     )
 
 
-def _figure(
-    before: Measurement | None,
-    after: Measurement | None,
-    read: Callable[[Measurement], float | None],
-    sense: int,
-) -> Element:
+def _figure(before: Measurement | None, after: Measurement | None, title: str) -> Element:
+    read, sense = _FIGURES[title]
     old = (before and read(before)) or 0
     new = (read(after) or 0) if after else old
     shown = _change(old, new, sense) if old or new else [tag("span.faint", "\N{EN DASH}")]
@@ -91,10 +89,3 @@ def _change(old: float, new: float, sense: int) -> list[Child]:
         return [words.number(old)]
     style = "" if not sense else "better" if (new - old) * sense > 0 else "worse"
     return [f"{words.number(old)} → ", tag(f"span.{style}", words.number(new))]
-
-
-def _limit(measurement: Measurement) -> str:
-    if measurement.occupancy.limiter is Limiter.NONE:
-        return ""
-    step = words.next_step(measurement)
-    return words.limiter(measurement) + (f": {step}" if step else "")

@@ -36,9 +36,8 @@ def page(outcome: Outcome, pressures: Sequence[Pressure], command: str) -> bytes
         tag("title", f"regfix {command}"),
         tag("style", style),
     )
-    body = tag(
-        "body", _header(outcome, command), *_cards(outcome, pressures), tag("script", script)
-    )
+    cards = _cards(outcome, pressures)
+    body = tag("body", _header(outcome, command), *cards, tag("script", script))
     markup = tostring(tag("html", head, body, lang="en"), encoding="unicode", method="html")
     return f"<!doctype html>\n{printable(markup)}\n".encode()
 

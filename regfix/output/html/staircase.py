@@ -18,13 +18,12 @@ Steps = list[tuple[int, float]]
 
 @dataclass(frozen=True)
 class _Scale:
-    fewest: int
     most: int
     max_waves: int
 
     def x(self, registers: float) -> float:
-        share = (min(registers, self.most) - self.fewest) / (self.most - self.fewest)
-        return round(_LEFT + max(share, 0) * (_RIGHT - _LEFT), 1)
+        share = min(registers, self.most) / self.most
+        return round(_LEFT + share * (_RIGHT - _LEFT), 1)
 
     def y(self, waves: float) -> float:
         return round(_BOTTOM - waves / self.max_waves * (_BOTTOM - _TOP), 1)
@@ -36,7 +35,7 @@ def staircase_chart(before: Measurement, after: Measurement | None) -> Element |
     if not steps:
         return None
     used = [counted_registers(each.resources) for each in (before, after) if each]
-    scale = _Scale(0, min(steps[-1][0], max(128, 2 * max(used))), before.occupancy.max_waves)
+    scale = _Scale(min(steps[-1][0], max(128, 2 * max(used))), before.occupancy.max_waves)
     waves = "warps per SM" if before.resources.target.vendor is Vendor.NVIDIA else "waves per SIMD"
     outline = _path(steps, scale)
     return tag(

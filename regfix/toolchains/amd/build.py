@@ -67,10 +67,7 @@ def _figures(body: str) -> dict[str, int]:
 
 
 def _kernel(
-    target: Target,
-    fields: Mapping[str, str],
-    own: Mapping[str, int],
-    called: list[dict[str, int]],
+    target: Target, fields: Mapping[str, str], own: Mapping[str, int], called: list[dict[str, int]]
 ) -> Resources:
     counts = {name: int(value) for name, value in fields.items() if value.isdigit()}
     agprs = counts.get("agpr_count", 0)

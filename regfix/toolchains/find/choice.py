@@ -27,14 +27,11 @@ def choose_targets(unit: Unit) -> tuple[tuple[Target, ...], str | None]:
     if fitting == asked and asked:
         return asked, None
     if fitting:
-        return fitting, f"{language} files were measured for {_names(fitting)} only."
+        names = ", ".join(target.name for target in fitting)
+        return fitting, f"{language} files were measured for {names} only."
     local = local_gpu(default.vendor)
     chosen = local or default
     why = f"No --arch fits {language} files" if asked else "With no --arch"
     kind = "this machine's GPU" if local else "the default"
     subject = "so they" if asked else f"{language} files"
     return (chosen,), f"{why}, {subject} were measured for {chosen.name}, {kind}."
-
-
-def _names(targets: tuple[Target, ...]) -> str:
-    return ", ".join(target.name for target in targets)

@@ -142,14 +142,12 @@ def _identify(
 ) -> tuple[Family, str]:
     variables = environment(candidate, target, unit.directory)
     said = runner.run([*candidate.command, "--version"], unit.directory, variables).output
+    fits_nvcc = target.vendor is Vendor.NVIDIA and unit.dialect is not Dialect.SYCL
     for pattern, family, name in _VERSIONS:
-        if not (found := pattern.search(said)):
-            continue
-        if family is Family.NVCC and (
-            target.vendor is not Vendor.NVIDIA or unit.dialect is Dialect.SYCL
-        ):
-            raise _UnfitError("it is nvcc")
-        return family, f"{name} {found[1]}"
+        if found := pattern.search(said):
+            if family is Family.NVCC and not fits_nvcc:
+                raise _UnfitError("it is nvcc")
+            return family, f"{name} {found[1]}"
     first_line = next(iter(said.strip().splitlines()), "nothing")
     raise _UnfitError(f"it is neither nvcc nor a clang; to --version it says: {first_line}")
 
@@ -169,9 +167,8 @@ def _prove(job: Job) -> None:
     """Builds a kernel, where a failure would lead to another candidate."""
     origin = job.compiler.candidate.origin
     may_borrow = origin is Origin.GIVEN and job.compiler.family is Family.CLANG
-    if (origin is Origin.SYSTEM or may_borrow) and not backend(job.unit.dialect, job.target).build(
-        job
-    ):
+    vendor = backend(job.unit.dialect, job.target)
+    if (origin is Origin.SYSTEM or may_borrow) and not vendor.build(job):
         raise _UnfitError("it reports no kernel for a probe")
 
 

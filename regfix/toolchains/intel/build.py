@@ -119,15 +119,12 @@ def _locate(job: Job, kernels: list[Resources]) -> list[Resources]:
     header = job.output("kernels.h").decode(errors="surrogateescape")
     places = {symbol: place for symbol, *place in _LOCATION.findall(header)}
     outside_sycl = [Path(file) for file in job.files_read() if "/include/sycl/" not in file]
-    files = {
-        path.name: path for path in reversed([job.unit.path, *job.unit.headers, *outside_sycl])
-    }
+    paths = [job.unit.path, *job.unit.headers, *outside_sycl]
+    files = {path.name: os.path.normpath(path) for path in reversed(paths)}
     located = []
     for kernel in kernels:
         name, line, column = places.get(kernel.symbol, ("", "0", "0"))
         if file := files.get(name):
-            kernel = replace(
-                kernel, file=os.path.normpath(file), line=int(line), column=int(column)
-            )
+            kernel = replace(kernel, file=file, line=int(line), column=int(column))
         located.append(kernel)
     return sorted(located, key=lambda k: (not k.file, k.file, k.line, k.column, k.symbol))

@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-from collections.abc import Sequence
 from dataclasses import replace
 
 from regfix.errors import MissingCompilerError
@@ -53,17 +52,13 @@ def compile_cubin(job: Job, *, line_info: bool = False) -> tuple[str, str]:
         report = job.run(command(job, *extra, *kept, "-cubin", "-Xptxas=-v", "-o", job.file(CUBIN)))
     else:
         extra = ["-fgpu-rdc"] * relocatable + ["-gline-directives-only"] * line_info
-        outputs = ("-S", "-o", job.file("out.ptx"), "-MD", "-MF", job.file("out.d"))
+        ptx = job.file("out.ptx")
+        outputs = ("-S", "-o", ptx, "-MD", "-MF", job.file("out.d"))
         job.run(command(job, *extra, *outputs))
-        report = run_ptxas(
-            job, job.file("out.ptx"), ["-c"] * relocatable + ["-lineinfo"] * line_info
-        )
+        extra = ["-c"] * relocatable + ["-lineinfo"] * line_info
+        options = [*flags.ptxas_flags(job.view.flags), *extra, f"-arch={job.target.name}", "-v"]
+        report = job.run([_tool(job, "ptxas"), *options, ptx, "-o", job.file(CUBIN)])
     return report, job.output("*.ptx").decode(errors="replace")
-
-
-def run_ptxas(job: Job, ptx: str, extra: Sequence[str] = ()) -> str:
-    options = [*flags.ptxas_flags(job.view.flags), *extra, f"-arch={job.target.name}", "-v"]
-    return job.run([_tool(job, "ptxas"), *options, ptx, "-o", job.file(CUBIN)])
 
 
 def build(job: Job) -> list[Resources]:
@@ -92,13 +87,13 @@ def read_kernels(
         # In a whole program, a kernel's section holds its own copy of what it calls.
         own = reached if relocatable else [symbol]
         code = b"".join(parts.get(f".text.{name}", b"") for name in own)
-        kernels.append(
-            _kernel(job, entry, code, bodies[symbol], [bodies[name] for name in reached])
-        )
+        texts = [bodies[name] for name in reached]
+        kernels.append(_kernel(job, entry, code, bodies[symbol], texts))
     return kernels
 
 
 def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str]) -> Resources:
+    generation = int(re.sub(r"\D", "", job.target.name))
     bound = _PTX_BOUND.search(body)
     trig = (size for table, size in _TRIG_FRAMES.items() if any(table in text for text in reached))
     return Resources(
@@ -106,18 +101,14 @@ def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str
         symbol=stable_symbol(entry.symbol),
         name=entry.symbol,
         registers=entry.registers,
-        spill_bytes=entry.spill + sum(function.spill for function in entry.following),
+        spill_bytes=entry.total_spill,
         scratch_bytes=entry.stack,
         library_bytes=min(entry.stack, sum(trig)),
         shared_bytes=entry.shared,
         code_bytes=len(code),
-        loads=_global_loads(code) if _is_volta_or_later(job) else 0,
+        loads=_global_loads(code) if generation >= _VOLTA else 0,
         max_threads=math.prod(map(int, bound[1].split(","))) if bound else None,
     )
-
-
-def _is_volta_or_later(job: Job) -> bool:
-    return int(re.sub(r"\D", "", job.target.name)) >= _VOLTA
 
 
 def _global_loads(code: bytes) -> int:

@@ -26,6 +26,10 @@ class Function:
     # The functions that ptxas lists after a kernel; in a whole program, the ones that it calls.
     following: list["Function"] = field(default_factory=list)
 
+    @property
+    def total_spill(self) -> int:
+        return self.spill + sum(function.spill for function in self.following)
+
 
 def parse_report(text: str) -> list[Function]:
     """Every block of the report, in order."""
@@ -46,13 +50,10 @@ def parse_report(text: str) -> list[Function]:
             # Spilling to shared memory can make these negative.
             functions[-1].stack, functions[-1].spill = (max(0, int(n)) for n in found.groups())
         elif functions and (found := _USED.search(line)):
-            _read_usage(functions[-1], int(found[1]), line)
+            function = functions[-1]
+            function.registers = int(found[1])
+            if found := _STACK.search(line):
+                function.stack = max(function.stack, int(found[1]))
+            if found := _SHARED.search(line):
+                function.shared = int(found[1])
     return functions
-
-
-def _read_usage(function: Function, registers: int, line: str) -> None:
-    function.registers = registers
-    if found := _STACK.search(line):
-        function.stack = max(function.stack, int(found[1]))
-    if found := _SHARED.search(line):
-        function.shared = int(found[1])
