@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from regfix.dialects import program_of
 from regfix.engine.suppression import suppressed_lines, touches
 from regfix.errors import RegfixError
 from regfix.gpu.architectures import parse_target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.registry import selected_rules
 from regfix.rewrite.conditions import instantiation_assumption, keeps_meaning_of_text
 from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
@@ -123,20 +121,6 @@ def unmeasured_context(program: Program) -> Context:
 
 def device_functions(program: Program, path: Path) -> list[Function]:
     return [function for function in program.functions_in(path) if function.role is not Role.HOST]
-
-
-def findings(project: Project, path: Path) -> list[Found]:
-    """Every finding of the selected rules in one file, with no compiler."""
-    unit = project.unit(path)
-    if unit is None:
-        return []
-    program, inspector = program_of(project, unit), Inspector(project, lambda _: True)
-    rules, context = selected_rules(project.settings), unmeasured_context(program)
-    functions = device_functions(program, unit.path)
-    found = [each for f in functions for each in inspector.findings(f, rules, context)]
-    if inspector.faults:
-        raise RegfixError("\n".join(inspector.faults))
-    return found
 
 
 def _is_same(first: Fix, second: Fix) -> bool:

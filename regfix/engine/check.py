@@ -18,26 +18,22 @@ from regfix.semantic.call_graph import kernels_reaching
 from regfix.semantic.function import Function, Role
 from regfix.semantic.program import Program
 from regfix.source.edit import Edit, Span
+from regfix.system.cancel import checkpoint
 
 
 def check(
-    project: Project,
-    paths: Iterable[Path],
-    *,
-    keep: Callable[[Span], bool] | None = None,
-    functions: Callable[[Span], bool] = lambda _: True,
+    project: Project, paths: Iterable[Path], *, keep: Callable[[Span], bool] | None = None
 ) -> Checked:
     """By default only findings with a fix that can be made unmeasured; `--select` shows all.
 
-    `keep` chooses findings, and `functions` the functions to look at, by where they are.
+    `keep` chooses findings by where they are.
     """
     selected_rules(project.settings)
     checked = Checked()
     edits: list[Edit] = []
     for path in project.expand(paths):
         try:
-            every = _findings(project, path, functions)
-            found = [each for each in every if not keep or keep(each[0].span)]
+            found = [each for each in _findings(project, path) if not keep or keep(each[0].span)]
         except RegfixError as error:
             checked.errors.append(str(error))
             continue
@@ -55,7 +51,8 @@ def nominated(project: Project, path: Path, functions: Callable[[Span], bool]) -
     if unit is None:
         return []
     rules, found = selected_rules(project.settings, quick=True), []
-    for function in _possibly_on_device(program_of(project, unit), functions):
+    on_device = _possibly_on_device(program_of(project, unit))
+    for function in (each for each in on_device if functions(each.span)):
         for rule in rules:
             silenced = suppressed_lines(function.file, rule.name)
             for nominee in rule.nominate(function) if rule.nominate else ():
@@ -66,26 +63,22 @@ def nominated(project: Project, path: Path, functions: Callable[[Span], bool]) -
     return found
 
 
-def _possibly_on_device(program: Program, wanted: Callable[[Span], bool]) -> Iterator[Function]:
+def _possibly_on_device(program: Program) -> Iterator[Function]:
     for function in program.functions_in(program.unit.path):
-        may_be = program.language.may_be_device_code(function)
-        if may_be and not function.fault and wanted(function.span):
+        checkpoint()
+        if program.language.may_be_device_code(function) and not function.fault:
             yield function
 
 
-def _findings(
-    project: Project, path: Path, wanted: Callable[[Span], bool]
-) -> Iterator[tuple[Diagnostic, Candidate | None]]:
+def _findings(project: Project, path: Path) -> Iterator[tuple[Diagnostic, Candidate | None]]:
     unit = project.unit(path)
     if unit is None:
         return
     settings = project.settings
     program = program_of(project, unit)
-    inspector = Inspector(
-        project, lambda edited: edited == unit.path or not project.excluded(edited)
-    )
+    inspector = Inspector(project, lambda file: file == unit.path or not project.excluded(file))
     rules, context = selected_rules(settings, quick=True), unmeasured_context(program)
-    for function in _possibly_on_device(program, wanted):
+    for function in _possibly_on_device(program):
         nominating = [rule for rule in rules if not rule.nominate or any(rule.nominate(function))]
         if not nominating or function.role is Role.HOST:
             continue

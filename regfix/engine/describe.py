@@ -54,7 +54,3 @@ def patch_of(project: Project, edits: Iterable[Edit]) -> Patch:
         FilePatch(path, project.read(path), tuple(flatten(project.read(path), each)))
         for path, each in sorted(by_path(edits).items())
     )
-
-
-def in_file_order(results: Iterable[KernelResult]) -> list[KernelResult]:
-    return sorted(results, key=lambda result: (result.path, result.line, result.name))

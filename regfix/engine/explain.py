@@ -10,9 +10,9 @@ from regfix.engine.describe import kernel_result
 from regfix.engine.report import as_they_stand, finished
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope
-from regfix.engine.survey import Survey, Surveyor
+from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
-from regfix.errors import MissingCompilerError, RegfixError
+from regfix.errors import RegfixError
 from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Target
 from regfix.project.project import Project
@@ -26,6 +26,8 @@ from regfix.toolchains.toolbox import Toolbox
 
 # The share of the peak from which a line counts as close to it.
 NEAR_PEAK = 0.9
+
+_Wanted = tuple[KernelResult, Measurement | None]
 
 
 @dataclass(frozen=True)
@@ -57,23 +59,18 @@ def explain(
 ) -> tuple[Outcome, list[Pressure]]:
     """The kernels that `--kernel` names, or else the one under most pressure, on every target."""
     scope, surveyor = Scope(project, paths), Surveyor(project)
-    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
-    surveyed = workers.map("Compiling", surveyor.survey, scope.units)
-    results = as_they_stand(scope, [each for each in surveyed if isinstance(each, Survey)])
-    outcome = Outcome(errors=scope.errors)
-    for unit, survey in zip(scope.units, surveyed, strict=True):
-        if isinstance(survey, MissingCompilerError):
-            outcome.notes.append(str(survey))
-            for kernel in program_of(project, unit).kernels:
-                if scope.covers(kernel, [kernel]):
-                    results.setdefault(kernel.span, kernel_result(kernel))
-        elif isinstance(survey, RegfixError):
-            outcome.errors.append(str(survey))
+    workers, outcome = Workers(project.settings.jobs, progress), Outcome(errors=scope.errors)
+    surveys, without_compiler = surveyor.survey_all(scope.units, workers, outcome)
+    results = as_they_stand(scope, surveys)
+    for unit in without_compiler:
+        for kernel in program_of(project, unit).kernels:
+            if scope.covers(kernel, [kernel]):
+                results.setdefault(kernel.span, kernel_result(kernel))
     outcome.kernels = list(results.values())
     outcome = finished(outcome, surveyor)
     chosen = outcome.kernels if project.settings.kernel else worst_first(outcome.kernels)[:1]
     wanted = [(kernel, each) for kernel in chosen for each in _worst_of_each_target(kernel)]
-    return outcome, _Profiler(project, scope, surveyor.toolbox).run(wanted, progress, outcome)
+    return outcome, _Profiler(scope, surveyor.toolbox).run(wanted, workers, outcome)
 
 
 def pressures_of(
@@ -85,9 +82,8 @@ def pressures_of(
 ) -> list[Pressure]:
     """One for each kernel, on its worst target. What goes wrong is noted in `outcome`."""
     wanted = [(k, max(k.before, key=lambda m: m.severity, default=None)) for k in kernels]
-    return _Profiler(project, Scope(project, paths), Toolbox(project)).run(
-        wanted, progress, outcome
-    )
+    workers = Workers(project.settings.jobs, progress)
+    return _Profiler(Scope(project, paths), Toolbox(project)).run(wanted, workers, outcome)
 
 
 def worst_first(kernels: Iterable[KernelResult]) -> list[KernelResult]:
@@ -108,32 +104,26 @@ def _worst_of_each_target(kernel: KernelResult) -> list[Measurement | None]:
 
 
 class _Profiler:
-    def __init__(self, project: Project, scope: Scope, toolbox: Toolbox) -> None:
-        self._project = project
+    def __init__(self, scope: Scope, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
-        self._programs = {unit: program_of(project, unit) for unit in scope.units}
+        self._programs = {unit: program_of(scope.project, unit) for unit in scope.units}
 
-    def run(
-        self,
-        wanted: Sequence[tuple[KernelResult, Measurement | None]],
-        progress: Progress | None,
-        outcome: Outcome,
-    ) -> list[Pressure]:
-        def profile(item: tuple[KernelResult, Measurement | None]) -> Pressure | None:
+    def run(self, wanted: Sequence[_Wanted], workers: Workers, outcome: Outcome) -> list[Pressure]:
+        def profile(item: _Wanted) -> Pressure | None:
             try:
                 return self._pressure(*item)
             except RegfixError as error:
                 outcome.notes.append(f"no live registers for {item[0].name}: {error}")
                 return None
 
-        workers = Workers(self._toolbox, self._project.settings.jobs, progress)
         return list(filter(None, workers.map("Counting live registers", profile, wanted)))
 
     def _pressure(self, result: KernelResult, measurement: Measurement | None) -> Pressure | None:
         """None for a kernel that has no source of its own."""
         unit = next(self._units_with(result, measurement), None)
         functions = self._programs[unit].functions_in(result.path) if unit else []
-        kernel = next((f for f in functions if _is(f, result)), None)
+        on_line = (function for function in functions if function.line == result.line)
+        kernel = next((f for f in on_line if kernel_result(f).name == result.name), None)
         if unit is None or kernel is None:
             return None
         compiled = measurement and measurement.resources
@@ -150,10 +140,6 @@ class _Profiler:
         compiled, toolbox = measurement.resources, self._toolbox
         fitting = (unit for unit in units if compiled.target in toolbox.targets(unit))
         return (unit for unit in fitting if compiled in toolbox.measure(unit, compiled.target))
-
-
-def _is(function: Function, result: KernelResult) -> bool:
-    return function.line == result.line and kernel_result(function).name == result.name
 
 
 def _from_compiled_code(

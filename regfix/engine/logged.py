@@ -39,7 +39,9 @@ def report_log(
     project: Project, text: str, paths: Iterable[Path]
 ) -> tuple[list[LogEntry], list[str]]:
     """The log's kernels, and the errors of sources that could not be read."""
-    kernels = [kernel for kernel in read_log(text) if _is_wanted(project, kernel)]
+    kernels = [
+        k for k in read_log(text) if wants_kernel(project, parse_signature(k.name).qualified)
+    ]
     scope = Scope(project, paths)
     errors = list(scope.errors)
     places: dict[LoggedKernel, dict[Place, Unit]] = {kernel: {} for kernel in kernels}
@@ -56,11 +58,6 @@ def report_log(
                 places[kernel][function.file.path, function.line] = unit
     entries = [LogEntry(k, _likeliest(k, places[k]), tuple(advice(k))) for k in kernels]
     return entries, errors
-
-
-def _is_wanted(project: Project, kernel: LoggedKernel) -> bool:
-    signature = parse_signature(kernel.name)
-    return wants_kernel(project, (*signature.scopes, signature.name))
 
 
 def _likeliest(kernel: LoggedKernel, places: dict[Place, Unit]) -> tuple[Place, ...]:

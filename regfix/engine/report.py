@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from regfix.engine.describe import in_file_order, kernel_result
+from regfix.engine.describe import kernel_result
 from regfix.engine.kernel_map import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope, wants_kernel
@@ -20,8 +20,9 @@ _STRAY = "it is defined by a macro or in a system header"
 
 def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:
     scope, surveyor = Scope(project, paths), Surveyor(project)
-    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
-    surveyed = workers.map("Compiling", surveyor.survey, scope.units)
+    surveyed = Workers(project.settings.jobs, progress).map(
+        "Compiling", surveyor.survey, scope.units
+    )
     surveys = [survey for survey in surveyed if isinstance(survey, Survey)]
     errors = [str(error) for error in surveyed if not isinstance(error, Survey)]
     results = [*as_they_stand(scope, surveys).values(), *stray_results(scope, surveys)]
@@ -60,9 +61,8 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
         path = survey.program.unit.path
         for stray in filter(survey.is_users, survey.strays if scope.names(path) else ()):
             signature = parse_signature(stray.resources.name)
-            qualified = (*signature.scopes, signature.name)
-            if wants_kernel(survey.program.project, qualified):
-                name = "::".join(qualified)
+            if wants_kernel(survey.program.project, signature.qualified):
+                name = "::".join(signature.qualified)
                 file, line = place_of_stray(survey.program, signature.name)
                 new = KernelResult(name, file, line, skipped=_STRAY)
                 result = results.get((file, name), new)
@@ -78,7 +78,7 @@ def finished(outcome: Outcome, surveyor: Surveyor) -> Outcome:
         outcome.errors.append(f"no kernel matches {', '.join(patterns)}")
     return replace(
         outcome,
-        kernels=in_file_order(outcome.kernels),
+        kernels=sorted(outcome.kernels, key=lambda kernel: kernel.key),
         compilers=dict(sorted(surveyor.compilers.items())),
         notes=sorted({*surveyor.toolbox.notes, *outcome.notes}),
         errors=list(dict.fromkeys(outcome.errors)),

@@ -1,13 +1,14 @@
 """What the engine's jobs return. Output formats and the server read nothing else."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from regfix.fix import Fix
 from regfix.gpu.resources import Measurement
 from regfix.plan.patch import Patch
-from regfix.search.verdict import Verdict
+from regfix.search.verdict import Judgement, Pair, Verdict
 from regfix.source.edit import Span
 
 # Told what is being done, how many files are finished, and how many there are.
@@ -29,7 +30,7 @@ class Change:
     assumption: str | None = None
     # A consequence to know of, such as a change in last-bit rounding.
     caveat: str | None = None
-    # Any subset of a patch's changes is correct by itself; see `review.patch_of_changes`.
+    # Any subset of a patch's changes is correct by itself.
     fix: Fix | None = field(default=None, compare=False, repr=False)
 
 
@@ -75,6 +76,23 @@ class KernelResult:
     advice: tuple[Advice, ...] = ()
     # Why no edits were looked for.
     skipped: str | None = None
+
+    @property
+    def key(self) -> tuple[Path, int, str]:
+        return self.path, self.line, self.name
+
+    def judged(
+        self, pairs: Sequence[Pair], judgement: Judgement, changes: tuple[Change, ...]
+    ) -> Self:
+        """With the figures of a patch, and the verdict on them."""
+        return replace(
+            self,
+            before=tuple(before for before, _ in pairs),
+            after=tuple(after for _, after in pairs),
+            verdict=judgement.verdict,
+            cost=judgement.cost,
+            changes=changes,
+        )
 
 
 @dataclass(frozen=True)

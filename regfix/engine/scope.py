@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regfix.engine.describe import full_name
 from regfix.errors import RegfixError
 from regfix.project.config import CONFIG_NAME
 from regfix.project.project import Project
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 class Scope:
     def __init__(self, project: Project, paths: Iterable[Path]) -> None:
-        self._project = project
+        self.project = project
         self.files = project.expand(paths)
         self.errors: list[str] = []
         self._borrowed = set(project.expand(_borrowed_headers(project, self.files)))
@@ -34,10 +33,13 @@ class Scope:
 
     def covers(self, kernel: "Function", reached: Iterable["Function"]) -> bool:
         """A source stands for every kernel that it compiles; a header, for those that use it."""
-        if not wants_kernel(self._project, full_name(kernel)):
+        # A search that is recalled from the cache must not wait for the parser to load.
+        from regfix.engine.describe import full_name
+
+        if not wants_kernel(self.project, full_name(kernel)):
             return False
         if self.names(kernel.program.unit.path):
-            return not self._project.excluded(kernel.file.path) or self.names(kernel.file.path)
+            return not self.project.excluded(kernel.file.path) or self.names(kernel.file.path)
         return any(self.names(function.file.path) for function in reached)
 
     def names(self, path: Path) -> bool:
@@ -47,7 +49,7 @@ class Scope:
         if self.names(path):
             return True
         is_near = path in self._borrowed or not self._folders.isdisjoint(path.parents)
-        return is_near and not self._project.excluded(path)
+        return is_near and not self.project.excluded(path)
 
 
 def _borrowed_headers(project: Project, files: Iterable[Path]) -> Iterator[Path]:

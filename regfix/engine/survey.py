@@ -2,17 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from types import MappingProxyType
 
 from regfix.analysis.launch.shape import block_sizes
 from regfix.dialects import program_of
 from regfix.engine.kernel_map import functors, owners
+from regfix.engine.results import Outcome
+from regfix.engine.workers import Workers
 from regfix.engine.workload import measured_as_launched, workload_of
-from regfix.errors import RegfixError
+from regfix.errors import MissingCompilerError, RegfixError
 from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Target
 from regfix.project.project import Project
@@ -23,7 +23,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.program import Program
 from regfix.system.pool import Pool
 from regfix.toolchains.signature import parse_signature
-from regfix.toolchains.toolbox import Toolbox
+from regfix.toolchains.toolbox import NO_EDITS, Edits, Toolbox
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,22 @@ class Surveyor:
                 self._surveys[unit] = error
         return self._surveys[unit]
 
-    def measure(
-        self, unit: Unit, view: Mapping[Path, bytes] = MappingProxyType({})
-    ) -> list[Resources]:
+    def survey_all(
+        self, units: Sequence[Unit], workers: Workers, outcome: Outcome
+    ) -> tuple[list[Survey], list[Unit]]:
+        """The surveys, and the units that have no compiler. Faults go into `outcome`."""
+        surveys, without_compiler = [], []
+        for unit, survey in zip(units, workers.map("Compiling", self.survey, units), strict=True):
+            if isinstance(survey, Survey):
+                surveys.append(survey)
+            elif isinstance(survey, MissingCompilerError):
+                without_compiler.append(unit)
+                outcome.notes.append(str(survey))
+            else:
+                outcome.errors.append(str(survey))
+        return surveys, without_compiler
+
+    def measure(self, unit: Unit, view: Edits = NO_EDITS) -> list[Resources]:
         """The kernels of an edited view of the unit, for all of its targets."""
         own = {path: view[path] for path in (unit.path, *unit.headers) if path in view}
         targets = self.toolbox.targets(unit)
@@ -82,10 +95,10 @@ class Surveyor:
         targets = self.toolbox.targets(unit)
         for target in targets:
             self.compilers[target.name] = self.toolbox.compiler(unit, target)
+        if not (kernels or _may_hide_kernels(program)):
+            return Survey(program, targets, (), ())
         with Pool(1) as pool:
-            compiling = pool.submit(
-                lambda: self.measure(unit) if kernels or _may_hide_kernels(program) else []
-            )
+            compiling = pool.submit(self.measure, unit)
             # Clang reads the launches while the compiler works.
             for kernel in kernels:
                 block_sizes(kernel)

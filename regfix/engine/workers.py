@@ -8,7 +8,6 @@ from typing import TypeVar
 from regfix.engine.results import Progress
 from regfix.system.cancel import checkpoint
 from regfix.system.pool import Pool
-from regfix.toolchains.toolbox import Toolbox
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,8 +16,7 @@ _TICK_SECONDS = 0.2
 
 
 class Workers:
-    def __init__(self, toolbox: Toolbox, jobs: int | None, progress: Progress | None) -> None:
-        self._toolbox = toolbox
+    def __init__(self, jobs: int | None, progress: Progress | None = None) -> None:
         # One more than the compilers, so that a unit is analysed while they are busy.
         self._threads = (jobs or os.cpu_count() or 1) + 1
         self._progress = progress or (lambda *_: None)
@@ -36,6 +34,5 @@ class Workers:
                     pending = wait(pending, timeout=_TICK_SECONDS).not_done
             except BaseException:
                 pool.cancel()
-                self._toolbox.cancel()
                 raise
         return [future.result() for future in futures]

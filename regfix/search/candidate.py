@@ -9,7 +9,7 @@ from pathlib import Path
 from regfix.fix import Fix
 from regfix.rule import Finding
 from regfix.semantic.function import Function
-from regfix.source.edit import Edit, OverlapError, Span, by_path, flatten
+from regfix.source.edit import Edit, OverlapError, Span, edited_texts
 
 Read = Callable[[Path], bytes]
 
@@ -103,8 +103,7 @@ def _composing(kept: list[Candidate], rest: Sequence[Candidate], read: Read) -> 
 
 def _compose(candidates: Collection[Candidate], read: Read) -> bool:
     try:
-        for path, edits in by_path(edits_of(candidates)).items():
-            flatten(read(path), edits)
+        edited_texts(edits_of(candidates), read)
     except OverlapError:
         return False
     return True

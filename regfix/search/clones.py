@@ -17,7 +17,7 @@ from regfix.search.verdict import Pair
 from regfix.semantic.call_graph import reach
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.program import Program
-from regfix.source.edit import Edit, Span, apply_edits, by_path
+from regfix.source.edit import Edit, Span, apply_edits, edited_texts
 from regfix.source.lexing import DIRECTIVE, lex
 from regfix.source.syntax import ancestors, enclosing, field, last_name
 from regfix.toolchains.signature import parse_signature
@@ -73,8 +73,7 @@ def view_with(program: Program, clones: Sequence[Clone]) -> dict[Path, bytes]:
     for number, clone in enumerate(clones):
         edits += _insertions(clone, number)
         edits += filter(_is_include, edits_of(clone.variant))
-    read = program.project.read
-    return {path: apply_edits(read(path), each) for path, each in by_path(edits).items()}
+    return edited_texts(edits, program.project.read)
 
 
 def figures_of(clones: Sequence[Clone], compiled: Iterable[Resources]) -> list[list[Pair] | None]:
@@ -110,10 +109,10 @@ def _in_name_order(clone: Clone, compiled: list[Resources]) -> list[Pair] | None
 def _insertions(clone: Clone, number: int) -> Iterator[Edit]:
     kernel, *helpers = functions = _functions_to_copy(clone.kernel, clone.variant)
     names = {function.name for function in functions if not function.is_lambda}
-    for helper in helpers:
-        copy = _copy(helper.span, helper, edits_of(clone.variant), names, number)
-        yield Edit.insert(helper.file.path, helper.span.end, copy)
     span, edits = _extent(kernel), edits_of(clone.variant)
+    for helper in helpers:
+        copy = _copy(helper.span, helper, edits, names, number)
+        yield Edit.insert(helper.file.path, helper.span.end, copy)
     if launch := _launch_of(kernel):
         copy = _without_kernel_name(_copy(span, kernel, edits, names, number), launch)
         marker = _MARKER.format(number).encode()
@@ -123,9 +122,8 @@ def _insertions(clone: Clone, number: int) -> Iterator[Edit]:
     yield Edit.insert(span.path, span.end, _copy(span, kernel, edits, names, number))
     if kernel.template:
         main = kernel.program.file(kernel.program.unit.path)
-        yield Edit.insert(
-            main.path, len(main.data), _keeper(number, _instantiations(clone, number))
-        )
+        keeper = _keeper(number, _instantiations(clone, number))
+        yield Edit.insert(main.path, len(main.data), keeper)
     else:
         yield Edit.insert(span.path, span.end, _keeper(number, [kernel.name + _TAG.format(number)]))
 

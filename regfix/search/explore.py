@@ -1,12 +1,11 @@
 """The search of one unit: every kernel advances in the same compiles."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from regfix.project.settings import Effort
-from regfix.search.candidate import Candidate, Read, Variant, in_order
+from regfix.search.candidate import Candidate, Variant, in_order
 from regfix.search.effort import Budget, budget_for
 from regfix.search.kernel import Kernel
 from regfix.search.paring import pare
@@ -23,15 +22,11 @@ _OFFER_SHARE = 0.25
 
 
 def explore(
-    candidates: Mapping[Kernel, Sequence[Candidate]],
-    trials: Trials,
-    permission: Permission,
-    effort: Effort,
-    read: Read,
+    candidates: Mapping[Kernel, Sequence[Candidate]], trials: Trials, permission: Permission
 ) -> dict[Kernel, Results]:
     results = {kernel: Results(kernel) for kernel in candidates}
     running = {
-        kernel: _KernelSearch(results[kernel], each, trials, permission, effort, read).rounds()
+        kernel: _KernelSearch(results[kernel], each, trials, permission).rounds()
         for kernel, each in candidates.items()
         if each
     }
@@ -59,15 +54,13 @@ class _KernelSearch:
         candidates: Sequence[Candidate],
         trials: Trials,
         permission: Permission,
-        effort: Effort,
-        read: Read,
     ) -> None:
         self.results = results
         self.kernel = results.kernel
-        self.proposer = Proposer(results, candidates, permission, read)
+        self.project = self.kernel.function.program.project
+        self.proposer = Proposer(results, candidates, permission, self.project.read)
         self.trials = trials
         self.permission = permission
-        self.effort = effort
 
     def rounds(self) -> Iterator[list[Variant]]:
         yield from self._open()
@@ -75,15 +68,12 @@ class _KernelSearch:
         for count in budget.rounds[1:]:
             if self._is_relieved() or (not self.kernel.is_pressured and not self._has_moved()):
                 break
-            following = self.proposer.following
-            yield self._mixed(following(beyond=False), following(beyond=True), count, budget)
+            yield self._mixed(self.proposer.following, count, budget)
         yield from pare(self.results, self.permission, max(budget.rounds[1], 4))
 
     def _open(self) -> Iterator[list[Variant]]:
-        budget, opening = self._budget(), self.proposer.opening
-        variants = self._mixed(
-            opening(beyond=False), opening(beyond=True), budget.rounds[0], budget
-        )
+        budget = self._budget()
+        variants = self._mixed(self.proposer.opening, budget.rounds[0], budget)
         if not self.trials.clones(self.kernel):
             yield variants
             return
@@ -99,7 +89,7 @@ class _KernelSearch:
         # Cheaper mathematics can leave a fraction of the code, and so of what a variant costs.
         leading = [after for e in self.results.leaders(bool)[:1] for _, after in e.pairs]
         budget = budget_for(
-            self.effort,
+            self.project.settings.effort,
             code_bytes(leading or sample(self.kernel)),
             vendor=self.kernel.before[0].resources.target.vendor,
             cloned=self.trials.clones(self.kernel),
@@ -108,14 +98,12 @@ class _KernelSearch:
         return budget if self.kernel.has_room else replace(budget, rounds=budget.rounds[:2])
 
     def _mixed(
-        self, allowed: Iterator[Variant], beyond: Iterator[Variant], count: int, budget: Budget
+        self, propose: Callable[..., Iterator[Variant]], count: int, budget: Budget
     ) -> list[Variant]:
-        offers = self._take(beyond, round(count * _OFFER_SHARE), budget)
-        others = (variant for variant in allowed if variant not in offers)
-        return self._take(others, count - len(offers), budget) + offers
-
-    def _take(self, proposed: Iterable[Variant], count: int, budget: Budget) -> list[Variant]:
-        return list(islice(self._affordable(proposed, budget.uncloned), count))
+        beyond = self._affordable(propose(beyond=True), budget.uncloned)
+        offers = list(islice(beyond, round(count * _OFFER_SHARE)))
+        others = (variant for variant in propose(beyond=False) if variant not in offers)
+        return [*islice(self._affordable(others, budget.uncloned), count - len(offers)), *offers]
 
     def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
         seen = {_UNEDITED, *self.results.tried}
@@ -154,7 +142,6 @@ def _log(results: Results, variant: Variant) -> None:
         waves = [after.occupancy.waves for _, after in entry.pairs]
         figures = f"{entry.figures} waves {waves} {entry.judgement.verdict}"
     named = [f"{c.rule}: {c.fix.summary}" for c in in_order(variant)]
-    listed = "; ".join(
-        named if len(named) < 6 else [*named[:2], f"{len(named) - 4} more", *named[-2:]]
-    )
-    log.debug("%s %s <- %s", results.kernel.function.name, figures, listed or "no edit")
+    if len(named) >= 6:
+        named[2:-2] = [f"{len(named) - 4} more"]
+    log.debug("%s %s <- %s", results.kernel.function.name, figures, "; ".join(named) or "no edit")

@@ -2,21 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from regfix.fix import Merit
 from regfix.gpu.occupancy import counted_registers
 from regfix.gpu.resources import Measurement
 from regfix.search.candidate import Candidate, Variant, fixes_of, in_order, is_safe
 from regfix.search.kernel import Kernel
-from regfix.search.verdict import (
-    Judgement,
-    Pair,
-    Verdict,
-    judge,
-    memory_cost,
-    occupancy_value,
-)
+from regfix.search.verdict import Judgement, Pair, Verdict, judge, memory_cost, occupancy_value
 
 # Gains closer than this are equal: the tie-break decides, and then the smaller patch.
 _GAIN_STEP = 0.04
@@ -43,11 +36,7 @@ class Permission:
 
     def widened(self) -> list["Permission"]:
         """What one more option would allow, then both."""
-        wider = (
-            Permission(True, self.trades),
-            Permission(self.unsafe, True),
-            Permission(True, True),
-        )
+        wider = replace(self, unsafe=True), replace(self, trades=True), Permission(True, True)
         return [permission for permission in dict.fromkeys(wider) if permission != self]
 
 

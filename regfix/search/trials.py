@@ -11,7 +11,7 @@ from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
 from regfix.search.kernel import Kernel, paired
 from regfix.search.verdict import Pair, memory_cost, occupancy_value
 from regfix.semantic.program import Program
-from regfix.source.edit import apply_edits, by_path
+from regfix.source.edit import edited_texts
 from regfix.system.pool import Pool
 
 Trial = tuple[Kernel, Variant]
@@ -68,8 +68,7 @@ class Trials:
         try:
             compiled = self._measure(view_with(self._program, clones)) if clones else []
         except CompileError as error:
-            faulty = blamed(str(error))
-            if faulty:
+            if faulty := blamed(str(error)):
                 return self._run_clones([c for n, c in enumerate(clones) if n not in faulty])
             return self._run_halves(clones)
         trials = ((clone.kernel, clone.variant) for clone in clones)
@@ -89,28 +88,28 @@ class Trials:
         """Groups of variants to make in place together, as none reaches another's edits."""
         lanes: list[list[Trial]] = []
         for trial in trials:
-            free = (lane for lane in lanes if not any(self._meet(trial, other) for other in lane))
+            free = (lane for lane in lanes if not any(_meet(trial, other) for other in lane))
             if lane := next(free, None):
                 lane.append(trial)
             else:
                 lanes.append([trial])
         return lanes
 
-    def _meet(self, first: Trial, second: Trial) -> bool:
-        def touches(trial: Trial, kernel: Kernel) -> bool:
-            return any(candidate.function in kernel.functions for candidate in trial[1])
-
-        return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
-
     def _run_in_place(self, lane: Sequence[Trial]) -> Figures:
-        edits = by_path(edit for _, variant in lane for edit in edits_of(variant))
-        read = self._program.project.read
+        edits = (edit for _, variant in lane for edit in edits_of(variant))
         try:
-            compiled = self._measure({p: apply_edits(read(p), each) for p, each in edits.items()})
+            compiled = self._measure(edited_texts(edits, self._program.project.read))
         except CompileError:
             half = len(lane) // 2
             return self._run_in_place(lane[:half]) | self._run_in_place(lane[half:]) if half else {}
         return {trial: paired(sample(trial[0]), compiled) for trial in lane}
+
+
+def _meet(first: Trial, second: Trial) -> bool:
+    def touches(trial: Trial, kernel: Kernel) -> bool:
+        return any(candidate.function in kernel.functions for candidate in trial[1])
+
+    return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
 
 
 def _batches(clones: Sequence[Clone]) -> list[Sequence[Clone]]:

@@ -81,12 +81,12 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
         return Judgement(Verdict.REJECTED, gain, _listed(losses), bool(losses))
     costs = [*losses, *stated]
     only_math = cheaper and merits == {Merit.CHEAPER_MATH}
-    if not only_math and not improved:
-        # The other edits would ride on the mathematics without a gain of their own.
-        return Judgement(Verdict.REJECTED, gain)
-    if not only_math and not any(_fills_gpu(before, workload) for before, _ in improved):
-        costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
     if not only_math:
+        if not improved:
+            # The other edits would ride on the mathematics without a gain of their own.
+            return Judgement(Verdict.REJECTED, gain)
+        if not any(_fills_gpu(before, workload) for before, _ in improved):
+            costs.append(f"a launch of {workload.most_blocks} blocks is too small to fill the GPU")
         found = (pitfall(*pair, fixes, frees_memory=_frees_memory(pair)) for pair in improved)
         costs += filter(None, found)
     verdict = Verdict.TRADE if costs else Verdict.CONFIRMED
@@ -167,12 +167,9 @@ def _bound_pays(pairs: Sequence[Pair]) -> bool:
 
 def _losses(pair: Pair) -> list[str]:
     before, after = pair[0].resources, pair[1].resources
+    spilled = max(before.spill_per_lane, 0)
     figures = (
-        (
-            "spills rise from {:g} to {:g} bytes",
-            max(before.spill_per_lane, 0),
-            after.spill_per_lane,
-        ),
+        ("spills rise from {:g} to {:g} bytes", spilled, after.spill_per_lane),
         ("scratch rises from {:g} to {:g} bytes", before.scratch_per_lane, after.scratch_per_lane),
         ("SGPR spills rise from {} to {}", before.sgpr_spills, after.sgpr_spills),
     )

@@ -42,7 +42,8 @@ def hover(findings: Findings, figures: Figures | None, offset: int) -> types.Hov
     if not under:
         return None
     innermost = min(under, key=lambda each: each.span.end - each.span.start)
-    return shown(innermost.span, wording.rule_hover(rule_named(innermost.change.rule)))
+    rule = rule_named(innermost.change.rule)
+    return shown(innermost.span, f"**regfix: {rule.name}**\n\n{rule.doc}")
 
 
 def _lens_title(kernel: Kernel, figures: Figures | None) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from regfix.engine.results import Progress
-from regfix.system.cancel import cancelled_by, checkpoint
+from regfix.system.cancel import cancelled_by
 
 Result = TypeVar("Result")
 
@@ -25,25 +24,6 @@ class Lane:
             return await asyncio.wrap_future(self._thread.submit(cancelled_by(abandoned)(job)))
         finally:
             abandoned.set()
-
-    async def run_stoppable(
-        self, job: Callable[[Progress], Result], report: Progress | None = None
-    ) -> Result:
-        """As `run`, with each step of progress a checkpoint. `report` runs on this thread."""
-        loop = asyncio.get_running_loop()
-
-        def relay(doing: str, done: int, total: int) -> None:
-            if report:
-                report(doing, done, total)
-
-        def progress(doing: str, done: int, total: int) -> None:
-            checkpoint()
-            loop.call_soon_threadsafe(relay, doing, done, total)
-
-        try:
-            return await self.run(lambda: job(progress))
-        finally:
-            report = None
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

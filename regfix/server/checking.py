@@ -14,7 +14,7 @@ from functools import lru_cache
 from lsprotocol import types
 
 from regfix.engine.check import check, nominated
-from regfix.engine.results import Diagnostic, Progress
+from regfix.engine.results import Diagnostic
 from regfix.errors import RegfixError
 from regfix.plan.patch import Patch
 from regfix.project.database import Database
@@ -23,7 +23,6 @@ from regfix.server.difference import difference
 from regfix.server.editor import Editor
 from regfix.server.outline import Outline, outline
 from regfix.server.workspace import Document, Snapshot, Workspace
-from regfix.source.edit import Span
 
 PAUSE_SECONDS = 0.4
 
@@ -61,9 +60,7 @@ class Checker:
         self._full.cancel(uri)
         self._findings.pop(uri, None)
         self._hurry.pop(uri, None)
-        self._editor.server.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(uri, [])
-        )
+        self._editor.publish(uri, [])
 
     def affected_by(self, document: Document) -> list[Document]:
         """Itself, then the open documents that include it."""
@@ -103,9 +100,7 @@ class Checker:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PAUSE_SECONDS):
                 await self._hurry[snapshot.document.uri].wait()
-        findings, errors = await self._full_lane.run_stoppable(
-            lambda progress: _look_fully(snapshot, quick, progress)
-        )
+        findings, errors = await self._full_lane.run(lambda: _look_fully(snapshot, quick))
         for error in errors:
             self._editor.log(error)
         self._show(findings)
@@ -115,11 +110,8 @@ class Checker:
         self._publish(findings.document, findings.diagnostics)
 
     def _publish(self, document: Document, diagnostics: Iterable[Diagnostic]) -> None:
-        self._editor.server.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(
-                document.uri, [describe(document, each) for each in diagnostics], document.version
-            )
-        )
+        described = [describe(document, each) for each in diagnostics]
+        self._editor.publish(document.uri, described, document.version)
 
 
 def describe(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
@@ -151,17 +143,11 @@ def _look_quickly(snapshot: Snapshot, earlier: Findings | None) -> Findings:
     return Findings(document, kernels, _distinct(document, [*fresh, *carried]))
 
 
-def _look_fully(
-    snapshot: Snapshot, quick: Findings, progress: Progress
-) -> tuple[Findings, list[str]]:
-    def still_wanted(_function: Span) -> bool:
-        progress("Checking", 0, 1)  # raises once there is newer text
-        return True
-
+def _look_fully(snapshot: Snapshot, quick: Findings) -> tuple[Findings, list[str]]:
     # Editors fix all on save, unseen, so no setting may let an unsafe fix into that patch.
     document, project = snapshot.document, snapshot.project(unsafe_fixes=False)
     paths = [] if project.excluded(document.path) else [document.path]
-    checked = check(project, paths, functions=still_wanted)
+    checked = check(project, paths)
     diagnostics = _distinct(document, checked.diagnostics)
     return Findings(document, quick.outline, diagnostics, True, checked.patch), checked.errors
 

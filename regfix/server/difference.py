@@ -33,7 +33,5 @@ def difference(old: bytes, new: bytes) -> Difference:
     shorter = min(len(old), len(new))
     head = bisect_left(range(shorter), True, key=lambda n: old[: n + 1] != new[: n + 1])
     tail = bisect_left(range(shorter - head), True, key=lambda n: old[-n - 1 :] != new[-n - 1 :])
-    end = new.find(b"\n", len(new) - tail)
-    return Difference(
-        new.rfind(b"\n", 0, head) + 1, len(new) if end < 0 else end, len(new) - len(old)
-    )
+    start, end = new.rfind(b"\n", 0, head) + 1, new.find(b"\n", len(new) - tail)
+    return Difference(start, len(new) if end < 0 else end, len(new) - len(old))

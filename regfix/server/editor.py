@@ -54,10 +54,8 @@ class Editor:
     @property
     def checks_versions(self) -> bool:
         """Neovim announces only the second, which implies the first."""
-        return any(
-            self.can(f"workspace.workspace_edit.{name}")
-            for name in ("document_changes", "resource_operations")
-        )
+        signs = ("document_changes", "resource_operations")
+        return any(self.can(f"workspace.workspace_edit.{name}") for name in signs)
 
     def workspace_edit(self, edits: Sequence[types.TextDocumentEdit]) -> types.WorkspaceEdit:
         if self.checks_versions:
@@ -74,9 +72,8 @@ class Editor:
             types.ApplyWorkspaceEditParams(self.workspace_edit(edits), label)
         )
         if not answer.applied:
-            raise RegfixError(
-                f"the editor refused the edit: {answer.failure_reason or 'no reason'}"
-            )
+            reason = answer.failure_reason or "no reason"
+            raise RegfixError(f"the editor refused the edit: {reason}")
 
     async def carry_out(self, command: Awaitable[None]) -> None:
         """The user who asked is told why it failed, however often that is."""
@@ -100,6 +97,10 @@ class Editor:
             types.ShowMessageRequestParams(types.MessageType.Info, _message(text), choices)
         )
         return answer is not None and answer.title == yes
+
+    def publish(self, uri: str, found: list[types.Diagnostic], version: int | None = None) -> None:
+        params = types.PublishDiagnosticsParams(uri, found, version)
+        self.server.text_document_publish_diagnostics(params)
 
     def log(self, text: str) -> None:
         self.server.window_log_message(types.LogMessageParams(types.MessageType.Log, text))

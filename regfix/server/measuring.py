@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from regfix.engine.report import report
-from regfix.engine.results import Outcome, Progress
+from regfix.engine.results import Outcome
 from regfix.gpu.resources import Measurement
 from regfix.project.project import Project
 from regfix.server.background import Lane, Tasks
@@ -47,7 +47,7 @@ class Measurer:
         return self.figures.get(uri)
 
     async def _measure(self, snapshot: Snapshot) -> None:
-        project, figures = await self.lane.run_stoppable(lambda told: _compile(snapshot, told))
+        project, figures = await self.lane.run(lambda: _compile(snapshot))
         self.figures[snapshot.document.uri] = figures
         tell_of_run(self._editor, project, figures.outcome)
         if self._refreshes:
@@ -65,11 +65,11 @@ def tell_of_run(editor: Editor, project: Project, outcome: Outcome) -> None:
         )
 
 
-def _compile(snapshot: Snapshot, progress: Progress) -> tuple[Project, Figures]:
+def _compile(snapshot: Snapshot) -> tuple[Project, Figures]:
     document, project = snapshot.document, snapshot.project()
     wanted = document.path.exists() and not project.excluded(document.path)
     kernels = outline(project, document.path).kernels if wanted else ()
-    outcome = report(project, [document.path], progress) if kernels else Outcome()
+    outcome = report(project, [document.path]) if kernels else Outcome()
     by_line = {each.line: each.before for each in outcome.kernels if each.path == document.path}
     by_key = {kernel.key: by_line.get(kernel.line, ()) for kernel in kernels}
     return project, Figures(document, outcome, by_key)

@@ -60,16 +60,13 @@ class Optimiser:
             raise RegfixError(f"there is no patch for {kernel}; optimise it again")
         # Proofs and figures rest on every file that was read, not only on those in the patch.
         self._workspace.require_unchanged(proposal.project.texts())
-        await self._editor.apply(
-            self._workspace.edits(proposal.outcome.patch), f"Optimise {kernel}"
-        )
+        edits = self._workspace.edits(proposal.outcome.patch)
+        await self._editor.apply(edits, f"Optimise {kernel}")
 
     async def _search(self, snapshot: Snapshot, kernel: str) -> None:
         async with self._progress(f"Optimising {kernel}") as report:
             try:
-                proposal = await self.lane.run_stoppable(
-                    lambda progress: _suggest(snapshot, kernel, progress), report
-                )
+                proposal = await self.lane.run(lambda: _suggest(snapshot, kernel, report))
             except RegfixError as error:
                 self._editor.say(str(error), types.MessageType.Error)
                 return
@@ -99,21 +96,26 @@ class Optimiser:
         bars.begin(token, types.WorkDoneProgressBegin(title=title, cancellable=True))
         if task := asyncio.current_task():
             bars.tokens[token].add_done_callback(lambda _: task.cancel())
-        shown = ""
+        loop, shown, is_open = asyncio.get_running_loop(), "", True
 
-        def report(doing: str, _done: int, _total: int) -> None:
+        def report(doing: str) -> None:
             nonlocal shown
-            if doing != shown:
+            if is_open and doing != shown:
                 shown = doing
                 bars.report(token, types.WorkDoneProgressReport(cancellable=True, message=doing))
 
+        def relay(doing: str, _done: int, _total: int) -> None:
+            """The search calls it on its own thread."""
+            loop.call_soon_threadsafe(report, doing)
+
         try:
-            yield report
+            yield relay
         finally:
+            is_open = False
             bars.end(token, types.WorkDoneProgressEnd())
 
 
-def _suggest(snapshot: Snapshot, kernel: str, progress: Progress) -> Proposal:
+def _suggest(snapshot: Snapshot, kernel: str, progress: Progress | None) -> Proposal:
     if not snapshot.document.path.exists():
         raise RegfixError("a compiler needs the file to exist; save it, then try again")
     project = snapshot.project(kernel=(kernel,), verify=True)

@@ -30,10 +30,6 @@ _HARMLESS_SWITCH = re.compile(
 _NOT_PLAIN = re.compile(r'[$`"\\\n]|,\s*[@-]|(^|/)@[^/]*$')
 
 
-def is_trusted(root: Path, trusted_folders: Sequence[Path]) -> bool:
-    return any(root.is_relative_to(folder) for folder in trusted_folders)
-
-
 class UntrustedProject(Project):
     """Its units name no compiler, and have only flags that cannot load or start a program."""
 

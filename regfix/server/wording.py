@@ -7,7 +7,6 @@ from regfix.engine.results import Change, Outcome
 from regfix.gpu.resources import Measurement
 from regfix.output import words
 from regfix.output.screen import one_line
-from regfix.rule import Rule
 from regfix.toolchains.signature import parse_signature
 
 _LONGEST_ERROR = 160
@@ -17,9 +16,8 @@ _MOST_GAINS = 3
 
 def fix_title(change: Change) -> str:
     title = change.summary[:1].upper() + change.summary[1:]
-    return one_line(
-        f"{title} (unsafe, assumes: {change.assumption})" if change.assumption else title
-    )
+    assumed = f" (unsafe, assumes: {change.assumption})" if change.assumption else ""
+    return one_line(title + assumed)
 
 
 def lens(measurements: Sequence[Measurement]) -> str:
@@ -95,10 +93,6 @@ def kernel_hover(measurements: Sequence[Measurement], outcome: Outcome, *, edite
     if parts and edited:
         parts.append("*Measured before your edits; saving measures again.*")
     return "\n\n".join(parts)
-
-
-def rule_hover(rule: Rule) -> str:
-    return f"**regfix: {rule.name}**\n\n{rule.doc}"
 
 
 def _gains(outcome: Outcome) -> Iterator[str]:

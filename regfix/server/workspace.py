@@ -17,12 +17,7 @@ from regfix.project.database import Database
 from regfix.project.files import canonical, display, read_bytes
 from regfix.project.project import Project
 from regfix.server.positions import Positions, decode, encode
-from regfix.server.trust import UntrustedProject, is_trusted
-
-
-class StaleError(RegfixError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{display(path)} has changed since the edit was worked out")
+from regfix.server.trust import UntrustedProject
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +48,8 @@ class Snapshot:
     ) -> Project:
         """`overrides` are fields of `Settings`."""
         root = find_root(self.document.path)
-        kind = Project if is_trusted(root, self.trusted_folders) else UntrustedProject
+        is_trusted = any(root.is_relative_to(folder) for folder in self.trusted_folders)
+        kind = Project if is_trusted else UntrustedProject
         return kind(root, replace(load_settings(root), **overrides), self.buffers, open_database)
 
 
@@ -80,7 +76,7 @@ class Workspace:
         for path, data in texts.items():
             document = self._open_at(path)
             if data != (document.data if document else read_bytes(path)):
-                raise StaleError(path)
+                raise RegfixError(f"{display(path)} has changed since the edit was worked out")
 
     def edits(self, patch: Patch) -> list[types.TextDocumentEdit]:
         """Raises unless the patch was made for the text as it now stands."""
@@ -90,16 +86,13 @@ class Workspace:
     def _edit(self, file: FilePatch) -> types.TextDocumentEdit:
         document = self._open_at(file.path)
         positions = document.positions if document else self._positions_on_disk(file)
-        return types.TextDocumentEdit(
-            types.OptionalVersionedTextDocumentIdentifier(
-                uri=document.uri if document else file.path.as_uri(),
-                version=document.version if document else None,
-            ),
-            [
-                types.TextEdit(positions.range(each.start, each.end), decode(each.text))
-                for each in file.replacements
-            ],
-        )
+        uri, version = (document.uri, document.version) if document else (file.path.as_uri(), None)
+        named = types.OptionalVersionedTextDocumentIdentifier(uri=uri, version=version)
+        edits = [
+            types.TextEdit(positions.range(each.start, each.end), decode(each.text))
+            for each in file.replacements
+        ]
+        return types.TextDocumentEdit(named, edits)
 
     def _positions_on_disk(self, file: FilePatch) -> Positions:
         try:

@@ -30,9 +30,7 @@ _COMPILER_VARIABLES = (
 
 
 def key(*parts: object) -> str:
-    variables = sorted(
-        item for item in os.environ.items() if item[0].startswith(_COMPILER_VARIABLES)
-    )
+    variables = sorted((k, v) for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES))
     return digest(ascii((FORMAT, __version__, variables, parts)).encode())
 
 

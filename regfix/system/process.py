@@ -13,16 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regfix.errors import CompileError, MissingCompilerError, RegfixError
-from regfix.system.cancel import cancelled_by, checkpoint, is_cancelled
+from regfix.system.cancel import checkpoint, is_cancelled
 
 # Only the end of a longer log is read.
 _MAX_LOG_BYTES = 16 << 20
 _TOOL_SECONDS = 120.0
 _POLL_SECONDS = 0.05
-
-
-class TimeLimitError(CompileError):
-    """A compiler was ended at `--timeout`."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +72,12 @@ def tool_output(command: Sequence[str], directory: Path | None = None, given: by
     return b"" if done.status else done.data
 
 
+@dataclass(frozen=True)
 class Runner:
-    """Runs one job's compilers. Thread-safe."""
+    """Runs one job's compilers."""
 
-    def __init__(self, timeout: float, launcher: Sequence[str] = ()) -> None:
-        self._timeout = timeout
-        self._launcher = launcher
-        self._cancelled = threading.Event()
+    timeout: float
+    launcher: Sequence[str] = ()
 
     def run(
         self,
@@ -92,26 +87,18 @@ class Runner:
         *,
         launched: bool = False,
     ) -> Finished:
-        words = [*self._launcher, *command] if launched else command
+        words = [*self.launcher, *command] if launched else command
         try:
-            with cancelled_by(self._cancelled):
-                # Reports and errors are matched in English.
-                done = run(words, directory, self._timeout, {"LANGUAGE": "C", **environment})
+            # Reports and errors are matched in English.
+            done = run(words, directory, self.timeout, {"LANGUAGE": "C", **environment})
         except OSError as error:
             raise MissingCompilerError(f"cannot run {words[0]}: {error.strerror}") from None
         if done.timed_out:
-            raise TimeLimitError(
-                f"{Path(command[0]).name} timed out after {self._timeout:g} s and was ended; "
+            raise CompileError(
+                f"{Path(command[0]).name} timed out after {self.timeout:g} s and was ended; "
                 "--timeout sets the limit"
             )
         return done
-
-    def cancel(self) -> None:
-        self._cancelled.set()
-
-    def raise_if_cancelled(self) -> None:
-        with cancelled_by(self._cancelled):
-            checkpoint()
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float, *, end_leftovers: bool) -> float:

@@ -22,9 +22,7 @@ def entrants(project: Project, outcome: Outcome, reported: Proposal) -> Groups:
     by_kernel: dict[object, list[Proposal]] = defaultdict(list)
     for result in [*outcome.kernels, *(each.result for each in outcome.alternatives)]:
         if result.changes:
-            by_kernel[result.path, result.line, result.name].append(
-                propose(project, result.changes)
-            )
+            by_kernel[result.key].append(propose(project, result.changes))
     by_turns = dict.fromkeys(filter(None, chain(*zip_longest(*by_kernel.values()))))
     admitted = set(islice(by_turns, MOST_PATCHES[project.settings.effort]))
     return [*([p for p in group if p in admitted] for group in by_kernel.values()), [reported]]

@@ -1,10 +1,11 @@
 """A patch together with the changes that it is made of, so that it can be cut down or joined."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from regfix.engine.describe import patch_of
 from regfix.engine.results import Change
-from regfix.engine.suggest.review import patch_of_changes
 from regfix.plan.patch import Patch
 from regfix.project.project import Project
 from regfix.source.edit import OverlapError
@@ -29,7 +30,8 @@ def distinct(changes: Iterable[Change]) -> tuple[Change, ...]:
 
 def propose(project: Project, changes: Iterable[Change]) -> Proposal:
     made_of = distinct(changes)
-    return Proposal(patch_of_changes(project, made_of), made_of)
+    edits = (edit for change in made_of if change.fix for edit in change.fix.edits)
+    return Proposal(patch_of(project, edits), made_of)
 
 
 def without(project: Project, proposal: Proposal, unwanted: Callable[[Change], bool]) -> Proposal:
@@ -42,10 +44,8 @@ def join(project: Project, preferred_first: Iterable[Proposal]) -> Proposal:
     joined = NO_CHANGE
     for proposal in preferred_first:
         if not any(_clash(a, b) for a in joined.changes for b in proposal.changes):
-            try:
+            with suppress(OverlapError):
                 joined = propose(project, [*joined.changes, *proposal.changes])
-            except OverlapError:
-                continue
     return joined
 
 

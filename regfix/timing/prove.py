@@ -65,12 +65,8 @@ class _Proof:
                 break
             self.blame.narrow_down(chosen)
         passed = ["--test passes with the patch"] * bool(chosen and self.workbench.commands.test)
-        return replace(
-            outcome,
-            alternatives=[],
-            dropped=self.blame.dropped + outcome.dropped,
-            notes=outcome.notes + passed,
-        )
+        dropped = self.blame.dropped + outcome.dropped
+        return replace(outcome, alternatives=[], dropped=dropped, notes=outcome.notes + passed)
 
     def _still_helpful(self) -> tuple[Proposal, Outcome]:
         """What the test leaves of the patch, less the edits that then gain nothing."""
@@ -119,17 +115,13 @@ class _Proof:
         found, reviewed = self.found, Outcome()
         if chosen and any(kernel.before for kernel in found.kernels):
             reviewed = review(self.project, chosen.patch, self.progress, chosen.changes)
-        kernels = {_place(kernel): _cut_down(kernel, chosen) for kernel in found.kernels}
+        kernels = {kernel.key: _cut_down(kernel, chosen) for kernel in found.kernels}
         for kernel in reviewed.kernels:
-            old = kernels.get(_place(kernel), kernel)
-            kernels[_place(kernel)] = replace(kernel, advice=old.advice)
+            old = kernels.get(kernel.key, kernel)
+            kernels[kernel.key] = replace(kernel, advice=old.advice)
         known = {*found.errors, *found.notes}
         errors = found.errors + [error for error in reviewed.errors if error not in known]
         return replace(found, kernels=list(kernels.values()), patch=chosen.patch, errors=errors)
-
-
-def _place(kernel: KernelResult) -> tuple[Path, int, str]:
-    return kernel.path, kernel.line, kernel.name
 
 
 def _cut_down(kernel: KernelResult, chosen: Proposal) -> KernelResult:
@@ -142,6 +134,5 @@ def _cut_down(kernel: KernelResult, chosen: Proposal) -> KernelResult:
 def _after_timing(kernel: KernelResult) -> KernelResult:
     """Trades were timed with the rest, so only unsafe fixes are still on offer."""
     offers = tuple(offer for offer in kernel.offers if "--unsafe-fixes" in offer.options)
-    return replace(
-        kernel, verdict=Verdict.FASTER if kernel.changes else kernel.verdict, offers=offers
-    )
+    verdict = Verdict.FASTER if kernel.changes else kernel.verdict
+    return replace(kernel, verdict=verdict, offers=offers)

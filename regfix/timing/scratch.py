@@ -13,7 +13,7 @@ from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.plan.patch import Patch
-from regfix.project.files import describe, display
+from regfix.project.files import describe, display, real
 
 MAX_BYTES = 4 << 30
 
@@ -63,7 +63,7 @@ class Snapshot:
         status = path.lstat()
         if stat.S_ISLNK(status.st_mode):
             self._entries[path] = status
-            if not self._is_system(target := _target(path)):
+            if not self._is_system(target := real(path)):
                 yield target
         elif stat.S_ISDIR(status.st_mode) and os.access(path, os.R_OK | os.X_OK):
             self._entries[path] = status
@@ -89,7 +89,7 @@ class Snapshot:
             return
         copy.parent.mkdir(parents=True, exist_ok=True)
         if stat.S_ISLNK(status.st_mode):
-            target = _target(path)
+            target = real(path)
             copy.symlink_to(target if self._is_system(target) else mirror(base, target))
         elif path.exists():
             shutil.copyfile(path, copy)
@@ -105,11 +105,6 @@ def redirect(command: str, root: Path, base: Path) -> str:
     """Points the project's absolute path, as in `make -C $PWD` once expanded, at the copy."""
     named = re.compile(rf"(?:(?<![\w./-])|(?<=\s-[A-Za-z])){re.escape(str(root))}(?![\w.-])")
     return named.sub(lambda _: str(mirror(base, root)), command)
-
-
-def _target(link: Path) -> Path:
-    # Path.resolve raises for a loop of links.
-    return Path(os.path.realpath(link))
 
 
 def _children(folder: Path) -> list[Path]:

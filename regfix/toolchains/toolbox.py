@@ -16,6 +16,7 @@ from regfix.gpu.targets import Target
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.system import cache
+from regfix.system.cancel import checkpoint
 from regfix.system.once import Once
 from regfix.system.process import Runner
 from regfix.toolchains import flags, views
@@ -31,7 +32,7 @@ from regfix.toolchains.report import Report, load_report, store_report
 from regfix.toolchains.symbols import demangle
 
 Edits = Mapping[Path, bytes]
-_NO_EDITS: Edits = MappingProxyType({})
+NO_EDITS: Edits = MappingProxyType({})
 
 
 class Toolbox:
@@ -62,9 +63,9 @@ class Toolbox:
         """Such as "clang 19.1.7". Raises MissingCompilerError."""
         return self._compiler(unit, target).version
 
-    def measure(self, unit: Unit, target: Target, view: Edits = _NO_EDITS) -> list[Resources]:
+    def measure(self, unit: Unit, target: Target, view: Edits = NO_EDITS) -> list[Resources]:
         """Every kernel's figures, with `view` standing in for files. Raises CompileError."""
-        self._runner.raise_if_cancelled()
+        checkpoint()
         report = self._report(unit, target, self._edits(view))
         if report.error:
             raise CompileError(report.error)
@@ -83,13 +84,11 @@ class Toolbox:
 
     def fingerprint(self, unit: Unit) -> str:
         """Changes with the unit's targets and compilers, and with any file that those read."""
-        return cache.key(
-            *(
-                (target, self._compiler(unit, target), cache.contents_digest(report.files))
-                for target in self.targets(unit)
-                for report in [self._report(unit, target, {})]
-            )
-        )
+        parts = []
+        for target in self.targets(unit):
+            files = self._report(unit, target, {}).files
+            parts.append((target, self._compiler(unit, target), cache.contents_digest(files)))
+        return cache.key(*parts)
 
     def plain_command(self, unit: Unit, target: Target, scratch: Path) -> list[str]:
         """The command that builds the unit's device code and no more, to compare speeds with."""
@@ -97,10 +96,6 @@ class Toolbox:
         with self._job(unit, target, {}) as job:
             whole = ("-cubin",) if job.compiler.family is Family.NVCC else vendor.WHOLE_BUILD
             return vendor.command(job, *whole, "-o", str(scratch / "plain"))
-
-    def cancel(self) -> None:
-        """Ends every running compiler and its children. Later calls raise CancelledError."""
-        self._runner.cancel()
 
     def _note(self, *notes: str) -> None:
         with self._notes_lock:

@@ -13,7 +13,7 @@ from regfix.gpu.targets import Dialect, Vendor
 from regfix.project.unit import Unit
 from regfix.semantic.clang.headers import vendor_include_flags
 from regfix.system import installs
-from regfix.system.cancel import CancelledError
+from regfix.system.cancel import CancelledError, cancelled_by
 from regfix.toolchains.compiler import Family
 from regfix.toolchains.find import choice
 from regfix.toolchains.find.local_gpu import local_gpu
@@ -66,9 +66,10 @@ def test_a_timeout_ends_the_children_and_is_not_cached(tmp_path, hanging):
 def test_cancel(tmp_path, hanging):
     compiler, pid = hanging
     cuda = bench(write(tmp_path / "hang.cu", CUDA), "sm_90", compiler=(compiler,))
-    threading.Thread(target=lambda: (wait_until(pid.exists), cuda.toolbox.cancel())).start()
+    cancelled = threading.Event()
+    threading.Thread(target=lambda: (wait_until(pid.exists), cancelled.set())).start()
     for _ in range(2):
-        with pytest.raises(CancelledError):
+        with cancelled_by(cancelled), pytest.raises(CancelledError):
             cuda.measure()
     wait_until(lambda: has_ended(int(pid.read_text())))
 

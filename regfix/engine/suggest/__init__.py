@@ -26,15 +26,15 @@ def suggest(
 ) -> Outcome:
     """With `alternatives`, also the patches that are worth timing."""
     scope, toolbox = Scope(project, paths), Toolbox(project)
-    workers = Workers(toolbox, project.settings.jobs, progress)
-    memo = Memo(project, scope, toolbox, workers, alternatives)
+    workers = Workers(project.settings.jobs, progress)
+    memo = Memo(scope, toolbox, workers, alternatives)
     if outcome := memo.recall():
         return outcome
 
     def load(scope: Scope) -> "PatchSearch":
         from regfix.engine.suggest.run import PatchSearch
 
-        return PatchSearch(project, scope, toolbox, workers, alternatives)
+        return PatchSearch(scope, toolbox, workers, alternatives)
 
     with Pool(1) as pool:
         try:
@@ -47,7 +47,7 @@ def suggest(
             memo.remember(outcome, search.surveyor.units)
             return outcome
         finally:
-            toolbox.cancel()
+            pool.cancel()
 
 
 def _compile_ahead(toolbox: Toolbox, unit: Unit) -> None:

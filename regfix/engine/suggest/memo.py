@@ -17,7 +17,6 @@ from regfix.engine.results import Outcome
 from regfix.engine.scope import Scope
 from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
-from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.semantic.clang.session import Session
 from regfix.system import cache
@@ -26,9 +25,8 @@ from regfix.toolchains.toolbox import Toolbox
 
 class Memo:
     def __init__(
-        self, project: Project, scope: Scope, toolbox: Toolbox, workers: Workers, alternatives: bool
+        self, scope: Scope, toolbox: Toolbox, workers: Workers, alternatives: bool
     ) -> None:
-        self._project = project
         self._scope = scope
         self._toolbox = toolbox
         self._workers = workers
@@ -49,7 +47,9 @@ class Memo:
         if not self._key or outcome.errors or may_differ:
             return
         fingerprints = self._fingerprints(units)
-        saved_meanwhile = cache.changed_since(map(str, self._project.sources()), self._started)
+        saved_meanwhile = cache.changed_since(
+            map(str, self._scope.project.sources()), self._started
+        )
         if all(fingerprints) and not saved_meanwhile:
             data = base64.b64encode(pickle.dumps((outcome, units))).decode()
             cache.store(self._key, {"data": data, "fingerprints": fingerprints})
@@ -57,7 +57,7 @@ class Memo:
     @cached_property
     def _key(self) -> str | None:
         """Proofs read the whole project, so all of it counts."""
-        project, settings = self._project, self._project.settings
+        project, settings = self._scope.project, self._scope.project.settings
         # Nothing tells when another package's rule has changed.
         is_foreseeable = not (project.buffers or entry_points(group="regfix.rules"))
         if not (settings.cache and settings.verify and is_foreseeable and not self._scope.errors):

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from regfix.engine.describe import kernel_result, patch_of
+from regfix.engine.describe import kernel_result
 from regfix.engine.report import finished
 from regfix.engine.results import Change, Outcome, Progress
 from regfix.engine.suggest.remeasure import remeasure
@@ -24,8 +23,7 @@ def review(
 ) -> Outcome:
     """Lists the kernels that the patch touches. `changes` are the ones it is made of, if known."""
     surveyor = Surveyor(project)
-    workers = Workers(surveyor.toolbox, project.settings.jobs, progress)
-    measured = remeasure(surveyor, workers, patch)
+    measured = remeasure(surveyor, Workers(project.settings.jobs, progress), patch)
     outcome = Outcome(patch=patch, errors=[*measured.broken.values(), *measured.unchecked.values()])
     edited = [Span(file.path, r.start, r.end) for file in patch for r in file.replacements]
     for place, kernels in measured.kernels.items():
@@ -35,21 +33,8 @@ def review(
             own = tuple(change for change in changes if _lies_in(change, reached))
             fixes = [change.fix for change in own if change.fix] or _evident_fixes(patch, pairs)
             judgement = judge(pairs, fixes, kernels[0].workload)
-            result = replace(
-                kernel_result(kernels[0].function),
-                before=tuple(before for before, _ in pairs),
-                after=tuple(after for _, after in pairs),
-                verdict=judgement.verdict,
-                cost=judgement.cost,
-                changes=own,
-            )
-            outcome.kernels.append(result)
+            outcome.kernels.append(kernel_result(kernels[0].function).judged(pairs, judgement, own))
     return finished(outcome, surveyor)
-
-
-def patch_of_changes(project: Project, changes: Sequence[Change]) -> Patch:
-    """Any subset of one patch's changes is correct by itself."""
-    return patch_of(project, (edit for c in changes if c.fix for edit in c.fix.edits))
 
 
 def _lies_in(change: Change, functions: set[Span]) -> bool:

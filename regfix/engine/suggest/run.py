@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
@@ -10,13 +11,11 @@ from regfix.engine.report import as_they_stand, finished, stray_results
 from regfix.engine.results import Alternative, KernelResult, Offer, Outcome
 from regfix.engine.scope import Scope
 from regfix.engine.suggest.settle import Settled, settle
-from regfix.engine.suggest.unit_search import Searched, UnitSearch
+from regfix.engine.suggest.unit_search import Searched, search_unit
 from regfix.engine.suggest.unmeasured import Unmeasured
 from regfix.engine.survey import Survey, Surveyor
 from regfix.engine.workers import Workers
-from regfix.errors import MissingCompilerError, RegfixError
-from regfix.project.project import Project
-from regfix.project.unit import Unit
+from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
 from regfix.search.kernel import Kernel
@@ -29,10 +28,8 @@ from regfix.toolchains.toolbox import Toolbox
 
 
 class PatchSearch:
-    def __init__(
-        self, project: Project, scope: Scope, toolbox: Toolbox, workers: Workers, for_timing: bool
-    ) -> None:
-        settings = project.settings
+    def __init__(self, scope: Scope, toolbox: Toolbox, workers: Workers, for_timing: bool) -> None:
+        project, settings = scope.project, scope.project.settings
         # A misspelt rule is reported before anything is compiled.
         selected_rules(settings)
         self.project = project
@@ -46,10 +43,13 @@ class PatchSearch:
         self.searched: dict[Kernel, Searched] = {}
 
     def run(self) -> Outcome:
-        surveys, without_compiler = self._survey()
+        surveys: list[Survey] = []
+        without_compiler = units = self.scope.units
+        if self.project.settings.verify:
+            surveys, without_compiler = self.surveyor.survey_all(units, self.workers, self.outcome)
         results = as_they_stand(self.scope, surveys)
         candidates = self._search(surveys, results)
-        unmeasured = Unmeasured(self.project, self.scope, self.inspector)
+        unmeasured = Unmeasured(self.scope, self.inspector)
         for unit in without_compiler:
             try:
                 unmeasured.add(program_of(self.project, unit))
@@ -64,22 +64,6 @@ class PatchSearch:
         self.outcome.notes += self.inspector.faults
         return finished(self.outcome, self.surveyor)
 
-    def _survey(self) -> tuple[list[Survey], list[Unit]]:
-        units = self.scope.units
-        if not self.project.settings.verify:
-            return [], units
-        surveys, without_compiler = [], []
-        surveyed = self.workers.map("Compiling", self.surveyor.survey, units)
-        for unit, survey in zip(units, surveyed, strict=True):
-            if isinstance(survey, Survey):
-                surveys.append(survey)
-            elif isinstance(survey, MissingCompilerError):
-                without_compiler.append(unit)
-                self.outcome.notes.append(str(survey))
-            else:
-                self.outcome.errors.append(str(survey))
-        return surveys, without_compiler
-
     def _search(
         self, surveys: Sequence[Survey], results: dict[Span, KernelResult]
     ) -> list[Candidate]:
@@ -87,17 +71,13 @@ class PatchSearch:
         kernels = [kernel for survey in surveys for kernel in survey.kernels]
         # A header's kernel is searched once, in a unit where it has most to gain.
         ranked = sorted(kernels, key=lambda k: (not k.is_pressured, not k.has_room))[::-1]
-        wanted = {
-            kernel.function.span: kernel for kernel in ranked if kernel.function.span in results
-        }
-        search = UnitSearch(self.surveyor, self.inspector, self.for_timing)
+        wanted = {k.function.span: k for k in ranked if k.function.span in results}
 
-        def search_unit(survey: Survey) -> dict[Kernel, Searched]:
-            return search.run(
-                survey, [k for k in survey.kernels if wanted.get(k.function.span) is k]
-            )
+        def search(survey: Survey) -> dict[Kernel, Searched]:
+            own = [k for k in survey.kernels if wanted.get(k.function.span) is k]
+            return search_unit(self.surveyor, self.inspector, survey, own, self.for_timing)
 
-        for searched in self.workers.map("Searching", search_unit, surveys):
+        for searched in self.workers.map("Searching", search, surveys):
             self.searched |= searched
         for kernel, each in self.searched.items():
             place, skipped = kernel.function.span, self.inspector.obstacle(kernel.function)
@@ -113,7 +93,7 @@ class PatchSearch:
     def _settle(self) -> tuple[Settled, list[Settled]]:
         """The patch, and beside it the patches that further options would give."""
         allowed = {kernel: self._winners(kernel, self.permission) for kernel in self.searched}
-        quiet = Workers(self.surveyor.toolbox, self.project.settings.jobs, None)
+        quiet = Workers(self.project.settings.jobs)
         with Pool() as pool:
             offers = [
                 pool.submit(settle, self.surveyor, quiet, ranked, permission)
@@ -131,32 +111,21 @@ class PatchSearch:
     def _better_with_options(self) -> dict[Permission, dict[Kernel, list[Entry]]]:
         better: dict[Permission, dict[Kernel, list[Entry]]] = {}
         for kernel in self.searched:
-            applied = self._first(kernel, self.permission)
+            applied = list(islice(self._winners(kernel, self.permission), 1))
             shown = list(applied)
             for permission in self.permission.widened():
-                for entry in self._first(kernel, permission):
+                for entry in islice(self._winners(kernel, permission), 1):
                     beside = shown if permission.is_widest else applied
                     if all(entry.beats(other) for other in beside) and entry not in shown:
                         better.setdefault(permission, {})[kernel] = [entry]
                         shown.append(entry)
         return better
 
-    def _first(self, kernel: Kernel, permission: Permission) -> list[Entry]:
-        entry = next(self._winners(kernel, permission), None)
-        return [entry] if entry else []
-
     def _record(self, settled: Settled, results: dict[Span, KernelResult]) -> None:
         for place, pairs in settled.measured.pairs.items():
             judgement, reaching = settled.judgement(place), settled.reaching(place)
             if place in results and reaching and judgement.verdict is not Verdict.REJECTED:
-                results[place] = replace(
-                    results[place],
-                    before=tuple(before for before, _ in pairs),
-                    after=tuple(after for _, after in pairs),
-                    verdict=judgement.verdict,
-                    cost=judgement.cost,
-                    changes=changes_of(reaching),
-                )
+                results[place] = results[place].judged(pairs, judgement, changes_of(reaching))
         self.outcome.notes += [
             f"{self.project.display(unit.path)} includes an edited file, but could not be measured"
             for unit in settled.measured.unchecked
@@ -182,12 +151,5 @@ class PatchSearch:
 
     def _alternatives(self, kernel: Kernel, result: KernelResult) -> Iterator[Alternative]:
         for entry in self._sound(shortlist(self.searched[kernel].results, self.permission.unsafe)):
-            described = replace(
-                result,
-                before=tuple(before for before, _ in entry.pairs),
-                after=tuple(after for _, after in entry.pairs),
-                verdict=entry.judgement.verdict,
-                cost=entry.judgement.cost,
-                changes=changes_of(entry.variant),
-            )
+            described = result.judged(entry.pairs, entry.judgement, changes_of(entry.variant))
             yield Alternative(described, patch_of(self.project, edits_of(entry.variant)))

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from regfix.engine.describe import patch_of
 from regfix.engine.suggest.remeasure import Remeasured, remeasure
@@ -31,6 +32,14 @@ class Settled:
         kernels = self.measured.kernels.get(place, ())
         reached = {function.span for kernel in kernels for function in kernel.functions}
         return [candidate for candidate in self.candidates if candidate.function.span in reached]
+
+    def editing(self, paths: set[Path]) -> set[Span]:
+        """The kernels whose variants edit any of these files."""
+        return {
+            place
+            for place, entry in self.chosen.items()
+            if any(edit.span.path in paths for edit in edits_of(entry.variant))
+        }
 
     def judgement(self, place: Span) -> Judgement:
         workload = self.measured.kernels[place][0].workload
@@ -79,16 +88,10 @@ def _culprits(settled: Settled, permission: Permission) -> set[Span]:
     """The kernels whose variants have to give way."""
     chosen, measured = settled.chosen, settled.measured
     culprits = {place for place in chosen if not measured.pairs.get(place)}
-    failing = [
-        unit for unit, pairs in measured.stray_pairs.items() if judge(pairs, (), Workload()).harms
-    ]
-    for unit in (*measured.broken, *failing):
-        paths = {unit.path, *unit.headers}
-        culprits |= {
-            place
-            for place, entry in chosen.items()
-            if any(edit.span.path in paths for edit in edits_of(entry.variant))
-        }
+    strays = measured.stray_pairs
+    harmed = [unit for unit in strays if judge(strays[unit], (), Workload()).harms]
+    for unit in (*measured.broken, *harmed):
+        culprits |= settled.editing({unit.path, *unit.headers})
     for place in measured.kernels:
         judgement = settled.judgement(place)
         if permission.admits(judgement.verdict) or not (judgement.harms or place in chosen):
@@ -99,16 +102,7 @@ def _culprits(settled: Settled, permission: Permission) -> set[Span]:
         if place in chosen and not (judgement.harms and others):
             culprits.add(place)
         else:
-            culprits |= others or _sharing_a_unit(settled, place)
+            # An edit can reach a kernel in ways that no name shows, as through an operator.
+            paths = {path for k in measured.kernels[place] for path in k.function.program.paths}
+            culprits |= others or settled.editing(paths)
     return culprits
-
-
-def _sharing_a_unit(settled: Settled, place: Span) -> set[Span]:
-    """An edit can reach a kernel in ways that no name shows, as through an operator."""
-    kernels = settled.measured.kernels
-    paths = {path for kernel in kernels[place] for path in kernel.function.program.paths}
-    return {
-        other
-        for other, entry in settled.chosen.items()
-        if any(edit.span.path in paths for edit in edits_of(entry.variant))
-    }

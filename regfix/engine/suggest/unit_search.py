@@ -25,33 +25,32 @@ class Searched:
     advice: tuple[Advice, ...]
 
 
-@dataclass(frozen=True)
-class UnitSearch:
-    surveyor: Surveyor
-    inspector: Inspector
-    # Timing finds gains that no report shows, so for it every kernel has room.
-    for_timing: bool
-
-    def run(self, survey: Survey, kernels: Sequence[Kernel]) -> dict[Kernel, Searched]:
-        project = self.surveyor.project
-        settings = project.settings
-        made: dict[object, Candidate] = {}
-        candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
-        advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
-        for kernel in kernels:
-            has_room = kernel.has_room or self.for_timing
-            rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
-            for function in kernel.functions:
-                found = self.inspector.findings(function, rules, _context(survey, function))
-                advice[kernel] += advice_of(function, found) if has_room else []
-                for candidate in candidates_of(function, found):
-                    if has_room or candidate.fix.merit is Merit.CHEAPER_MATH:
-                        key = candidate.topic, candidate.rank
-                        candidates[kernel].append(made.setdefault(key, candidate))
-        trials = Trials(survey.program, partial(self.surveyor.measure, survey.program.unit))
-        permission = Permission(settings.unsafe_fixes, settings.accept_trades or self.for_timing)
-        results = explore(candidates, trials, permission, settings.effort, project.read)
-        return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
+def search_unit(
+    surveyor: Surveyor,
+    inspector: Inspector,
+    survey: Survey,
+    kernels: Sequence[Kernel],
+    for_timing: bool,
+) -> dict[Kernel, Searched]:
+    """Timing finds gains that no report shows, so `for_timing` every kernel has room."""
+    settings = surveyor.project.settings
+    made: dict[object, Candidate] = {}
+    candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
+    advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
+    for kernel in kernels:
+        has_room = kernel.has_room or for_timing
+        rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
+        for function in kernel.functions:
+            found = inspector.findings(function, rules, _context(survey, function))
+            advice[kernel] += advice_of(function, found) if has_room else []
+            for candidate in candidates_of(function, found):
+                if has_room or candidate.fix.merit is Merit.CHEAPER_MATH:
+                    key = candidate.topic, candidate.rank
+                    candidates[kernel].append(made.setdefault(key, candidate))
+    trials = Trials(survey.program, partial(surveyor.measure, survey.program.unit))
+    permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
+    results = explore(candidates, trials, permission)
+    return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
 
 
 def _context(survey: Survey, function: Function) -> Context:

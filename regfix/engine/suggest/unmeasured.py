@@ -20,18 +20,16 @@ from regfix.source.edit import Span
 def blind_choice(project: Project, candidates: Iterable[Candidate]) -> list[Candidate]:
     """As many of the blind fixes as go together, the safest and likeliest first."""
     unsafe = project.settings.unsafe_fixes
-    allowed = (c for c in candidates if c.fix.blind and (unsafe or not c.fix.assumption))
-    ranked = sorted(
-        allowed, key=lambda c: (bool(c.fix.assumption), c.rank, -c.fix.promise, c.order)
-    )
-    return compatible(ranked, project.read)
+    allowed = [c for c in candidates if c.fix.blind and (unsafe or not c.fix.assumption)]
+    allowed.sort(key=lambda c: (bool(c.fix.assumption), c.rank, -c.fix.promise, c.order))
+    return compatible(allowed, project.read)
 
 
 class Unmeasured:
     """Gathers the results of units one by one. A header's function is looked at once."""
 
-    def __init__(self, project: Project, scope: Scope, inspector: Inspector) -> None:
-        self._project = project
+    def __init__(self, scope: Scope, inspector: Inspector) -> None:
+        self._project = project = scope.project
         self._scope = scope
         self._inspector = inspector
         self._rules = [rule for rule in selected_rules(project.settings) if not rule.measured_only]
