@@ -22,23 +22,28 @@ _MATH = [
     *names("- u ll ull", "min max"),
 ]  # fmt: skip
 _NUMBERS = "float double half bfloat16 int uint ll ull short ushort longlong"
+_SHORT = "half half2 float float2 bfloat16 bfloat162"
 _INTRINSICS = [
     *names("__f __d", "add sub mul div rcp sqrt rsqrt ma maf", _ROUNDING),
     *names("__ __u", "mul24 mulhi mul64hi sad hadd rhadd"),
     *names("__", "popc clz ffs brev", "- ll"),
     *names("__byte_perm __dp4a __dp2a_lo __dp2a_hi __fns __ldg __builtin_amdgcn_rcpf"),
     *names("__funnelshift_", "l r", "- c"),
-    *names("__v", "abs add avg max min neg sad sub absdiff cmpeq cmpne cmplt cmple cmpgt cmpge", "- s u ss us", "2 4"),
+    *names("__v", "abs add avg max min neg sad sub absdiff", "- s u ss us", "2 4"),
+    *names("__vcmp", "eq ne lt le gt ge", "- s u", "2 4"),
     *names("__", _NUMBERS, "_as_ 2", _NUMBERS, f"- {_ROUNDING}"),
     *names("__", "hiloint2double double2hiint double2loint"),
-    *names("__", "half float floats halves low high lows highs bfloat16 half2 float2 bfloat162", "2", "half half2 float float2 bfloat16 bfloat162", "- _rn"),
-    *names("__h", "add sub mul div fma neg abs max min eq ne lt le gt ge isnan isinf", "- 2", "- _rn _sat"),
+    *names("__", f"{_SHORT} floats halves low high lows highs", "2", _SHORT, "- _rn"),
+    *names("__h", "add sub mul div fma", "- 2", "- _rn _sat"),
+    *names("__h", "neg abs max min eq ne lt le gt ge isnan isinf", "- 2"),
     *names("h h2", "exp exp2 log log2 sqrt rsqrt sin cos rcp floor ceil rint trunc"),
     *names("tex", "1D 1Dfetch 2D 3D 1DLayered 2DLayered Cubemap 2DLod"),
-    *names("cu hip", "rand", "- _init _uniform _normal _uniform_double _normal_double _uniform4 _normal2 _normal4 4"),
+    *names("cu hip", "rand", "- 4 _init _normal2"),
+    *names("cu hip", "rand_", "uniform normal", "- 4 _double"),
     *names("__nvvm_read_ptx_sreg_", "ctaid_ ntid_ nctaid_", _AXES),
     *names("__ockl_get_", "group_id local_size num_groups global_size"),
 ]  # fmt: skip
+_UPDATES = "Add Sub Min Max Exch CAS And Or Xor Inc Dec"
 _BEHAVIOURS = library.BEHAVIOURS | table({
     PLAIN: [*_MATH, *_INTRINSICS, *names(_GROUPS, "this_thread_block this_grid")],
     Behaviour(is_thread_index=True): [
@@ -54,25 +59,26 @@ _BEHAVIOURS = library.BEHAVIOURS | table({
         *names("__reduce_", "add min max and or xor", "_sync"),
     ],
     FENCE: names("__threadfence", "- _block _system"),
-    ATOMIC: names(
-        "atomic unsafeAtomic safeAtomic", "Add Sub Min Max Exch CAS And Or Xor Inc Dec", "- _block _system"
-    ),
+    ATOMIC: names("atomic unsafeAtomic safeAtomic", _UPDATES, "- _block _system"),
     ordered(Flag.ORDERS, Flag.WAITS_FOR_GRID): ["cudaGridDependencySynchronize"],
     ordered(): names("clock64 wall_clock64 __nanosleep"),
     ordered(Flag.HALTS): names("__trap __assertfail"),
 })  # fmt: skip
+_ALLOCATORS = "Malloc MallocManaged MallocPitch MallocAsync MallocHost HostAlloc HostMalloc"
 _VECTORS = "thrust::device_vector thrust::detail::vector_base"
 _RUNTIME = library.RUNTIME | table({
     Runtime.INSPECTS: [
-        *names(_API, "Free FreeAsync FreeHost HostFree FuncSetAttribute FuncSetCacheConfig FuncSetSharedMemConfig"),
+        *names(_API, "Free FreeAsync FreeHost HostFree"),
+        *names(_API, "FuncSet", "Attribute CacheConfig SharedMemConfig"),
         *names(_VECTORS, "::", "size empty resize clear assign reserve"),
     ],
     Runtime.ASKS_OCCUPANCY: [
-        *names(_API, "OccupancyMax", "ActiveBlocksPerMultiprocessor PotentialBlockSize", "- WithFlags"),
+        *names(_API, "OccupancyMaxActiveBlocksPerMultiprocessor", "- WithFlags"),
+        *names(_API, "OccupancyMaxPotentialBlockSize", "- WithFlags"),
         *names(_API, "FuncGetAttributes"),
     ],
     Runtime.COPIES: names(_API, "Memcpy", "- Async ToSymbol ToSymbolAsync"),
-    Runtime.STORES_ALLOCATION: names(_API, "Malloc MallocManaged MallocPitch MallocAsync MallocHost HostAlloc HostMalloc"),
+    Runtime.STORES_ALLOCATION: names(_API, _ALLOCATORS),
     Runtime.STORES_SYMBOL: names(_API, "GetSymbolAddress"),
     Runtime.OWNS_ALLOCATION: ["thrust::device_vector::device_vector"],
     Runtime.SHARES_ALLOCATION: [
@@ -119,6 +125,11 @@ class Cuda(ProgrammingModel):
 
     def runtime(self, callee: Symbol) -> Runtime | None:
         return library.entry_for(callee, _RUNTIME)
+
+    def lends_memory(self, given: Type) -> bool:
+        """A vector may be moved from. Anything else of the library's is copied."""
+        record = given.record
+        return record is not None and (not record.is_library or record.name in _VECTORS.split())
 
     def math_function(self, callee: Symbol) -> tuple[str, str] | None:
         return library.math_function(callee, self._math, ("", "std::"))

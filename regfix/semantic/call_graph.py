@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.semantic.function import Function, Role, per_function
-from regfix.semantic.instances import definitions_of, home_model, instances_of, reached_from
+from regfix.semantic.instances import home_model, instances_of, reached_from
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.linkage import is_used_elsewhere, unread_use
 from regfix.semantic.model import Model
@@ -42,12 +42,8 @@ def called_by(root: Function) -> list[Function]:
     """Itself, then the project's functions that it runs in this build, also through a library."""
     with suppress(Unknown):
         model = home_model(root)
-        own = [
-            model.symbol(d.number)
-            for d in definitions_of(root, model)
-            if d.number in model.definitions
-        ]
-        found = (function_of(root.program, model, each) for each in reached_from(model, own))
+        reached = reached_from(model, model.defined_at(*root.end))
+        found = (function_of(root.program, model, each) for each in reached)
         return list(dict.fromkeys([root, *filter(None, found)]))
     return [root]
 
@@ -70,11 +66,8 @@ def is_recursive(function: Function) -> bool:
     for body in instances_of(function).bodies:
         model = body.model
         callees = reached_from(model, model.uses.get(body.symbol, ()))
-        if any(
-            function_of(function.program, model, each) is function
-            for each in callees
-            if _is_named(each)
-        ):
+        named = (each for each in callees if Trait.LAMBDA not in each.traits)
+        if any(function_of(function.program, model, each) is function for each in named):
             return True
         if not all(_calls_only_by_name(model, each) for each in (body.symbol, *callees)):
             return True
@@ -84,12 +77,11 @@ def is_recursive(function: Function) -> bool:
 @per_function
 def calls_to(function: Function) -> list[Call] | None:
     """In its unit, with its launches. None if it may also be run in another way."""
-    program, found = function.program, []
-    for own in instances_of(function).bodies:
+    program, instances, found = function.program, instances_of(function), []
+    for own in instances.bodies:
         model, symbol = own.model, own.symbol
-        if symbol.traits & (Trait.VIRTUAL | Trait.DESTRUCTOR) or unread_use(
-            program, model, symbol, instances_of(function).decided
-        ):
+        is_hook = symbol.traits & (Trait.VIRTUAL | Trait.DESTRUCTOR)
+        if is_hook or unread_use(program, model, symbol, instances.decided):
             return None
         for user in model.users.get(symbol, ()):
             body, caller = model.body(user.number), function_of(program, model, user)
@@ -103,7 +95,7 @@ def calls_to(function: Function) -> list[Call] | None:
                 written = caller.node.named_descendant_for_byte_range(call.start, call.end)
                 is_plain = written is not None and _is_plain_call(written, call)
                 found.append(Call(caller, written if is_plain else None, body, call))
-    return found if instances_of(function).bodies else None
+    return found if instances.bodies else None
 
 
 @per_function
@@ -141,12 +133,9 @@ def receivers(function: Function, argument: Node) -> list[tuple[Function, Variab
 def definitions_called(function: Function, call: Node) -> list[Function]:
     """The project's own functions that a call runs; none unless that is so in every instance."""
     nodes = [(body, as_written(node)) for body, node in resolved(function, call)]
-    found = [
-        function_of(function.program, body.model, node.symbol)
-        if node.symbol and not node.detail
-        else None
-        for body, node in nodes
-    ]
+    if any(not node.symbol or node.detail for _, node in nodes):
+        return []
+    found = [function_of(function.program, body.model, node.named) for body, node in nodes]
     return [] if None in found else list(dict.fromkeys(filter(None, found)))
 
 
@@ -154,10 +143,6 @@ def _variable(function: Function, symbol: Symbol) -> Variable | None:
     """By its place, since the function's own instances may be of other configurations."""
     named = symbols_of(function).named(symbol.name)
     return next((each for each in named if each.identifier.start_byte == symbol.offset), None)
-
-
-def _is_named(symbol: Symbol) -> bool:
-    return Trait.LAMBDA not in symbol.traits
 
 
 def _calls_only_by_name(model: Model, symbol: Symbol) -> bool:
@@ -180,9 +165,7 @@ def _launches(function: Function) -> bool:
 
 
 def _is_plain_call(written: Node, call: Resolved) -> bool:
-    return written.type == "call_expression" and all(
-        any(
-            each.start_byte <= given.start and given.end <= each.end_byte for given in call.children
-        )
-        for each in arguments(written)
-    )
+    def is_given(each: Node) -> bool:
+        return any(each.start_byte <= c.start and c.end <= each.end_byte for c in call.children)
+
+    return written.type == "call_expression" and all(map(is_given, arguments(written)))

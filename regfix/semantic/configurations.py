@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 from regfix.source.edit import Span
@@ -154,7 +154,7 @@ def _is_reached(group: Group, among: Collection[Group], holding: Mapping[str, bo
 
 
 def _groups(path: Path, code: bytes) -> list[Group]:
-    """In order, without include guards and `#ifndef N`, `#define N 4`."""
+    """In order, without include guards and those that only give a macro its default."""
     directives = list(DIRECTIVE.finditer(code))
     ends: dict[int, list[int]] = {}
     opened: list[int] = []
@@ -168,12 +168,12 @@ def _groups(path: Path, code: bytes) -> list[Group]:
     around: list[Branch] = []
     for first, positions in ends.items():
         lines = [directives[position] for position in positions]
-        if first in opened or (len(lines) == 2 and _is_default(lines[0], directives[first + 1])):
+        if first in opened or (len(lines) == 2 and _is_default(*directives[first : first + 3])):
             continue
         span = Span(path, lines[0].start(1), lines[-1].end())
         around = [branch for branch in around if branch.span.end > span.start]
         group = Group(span, next((b for b in around[::-1] if b.span.contains(span)), None))
-        for line, following in zip(lines, lines[1:], strict=False):
+        for line, following in pairwise(lines):
             inside = Span(path, line.end(), following.start(1))
             group.branches.append(Branch(group, *_test(line), Span(path, *line.span(1)), inside))
         if not group.is_settled_by({}):
@@ -195,7 +195,12 @@ def _test(directive: re.Match[bytes]) -> tuple[str | None, bool]:
     return text, False
 
 
-def _is_default(opening: re.Match[bytes], following: re.Match[bytes]) -> bool:
+def _is_default(opening: re.Match[bytes], *following: re.Match[bytes]) -> bool:
+    """`#ifndef N` before `#define N 4`, or `#ifdef min` around `#undef min` alone."""
     test, is_negated = _test(opening)
-    name = re.match(rb"#\s*define\s+(\w+)", following[1])
-    return is_negated and name is not None and test == f"defined({name[1].decode()})"
+    name = re.match(rb"#\s*(define|undef)\s+(\w+)", following[0][1])
+    if name is None or test != f"defined({name[2].decode()})":
+        return False
+    inside = opening.string[opening.end() : following[-1].start()].strip()
+    is_alone = following[-1][2] == b"endif" and inside == following[0][1].strip()
+    return is_negated if name[1] == b"define" else is_alone and not is_negated

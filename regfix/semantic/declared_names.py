@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers
-from regfix.source.macros import Macros
+from regfix.source.macros import Macro, Macros
 
 _TOKEN = re.compile(rb"[A-Za-z_]\w*|[(){};,=]")
 _AFTER_NAME = re.compile(rb"\s*(?:[(;,=\[{})]|:(?!:)|<[^;{}()]*>\s*[({:](?!:)|final\b)")
@@ -16,6 +16,11 @@ _DEFINED = re.compile(rb"#\s*(?:define|undef)\s+(\w+)")
 _SPECIALISED = re.compile(
     rb"\btemplate\s*<[^;{}]*?>\s*(?:struct|class)\s+(\w+)\s*<|\btemplate\s*<\s*>[^;{}(]*?(\w+)\s*[<(]"
 )
+_SCOPE = re.compile(
+    rb"\b(inline\s+)?(?:namespace\s+(\w+)[\w\s:]*"
+    rb"|(?:struct|class)\s+(\w+)\s*(?::[^:;{}][^;{}]*)?)\{"
+)
+_USING = re.compile(rb"\b(?:using\s[^;=]*|namespace\s+\w+\s*=[^;]*);")
 _KEYWORDS = frozenset(
     """alignas auto bool char const decltype default delete double else float if int long noexcept
     override private protected public return short sizeof static_assert struct unsigned void
@@ -31,6 +36,24 @@ def declared_in(code: bytes, macros: Macros) -> Iterator[tuple[str, int]]:
         if defined := _DEFINED.match(directive[1]):
             yield defined[1].decode(), directive.end()
     yield from _outside_functions(bytes(plain), macros)
+
+
+def definitions_behind(macros: Macros, *names: str) -> list[Macro]:
+    return [macro for used in macros.names_behind(names) for macro in macros.definitions(used)]
+
+
+def named_scopes(code: bytes) -> Iterator[tuple[str, int, int]]:
+    """The outermost namespaces and classes that keep their names to themselves, with their ends."""
+    at = 0
+    while scope := _SCOPE.search(code, at):
+        at = closing_bracket(code, scope.end() - 1) or len(code)
+        if at < len(code) and not scope[1]:
+            yield (scope[2] or scope[3]).decode(), scope.end(), at
+
+
+def opened_in(code: bytes) -> set[str]:
+    """The scopes that a `using` may let names out of."""
+    return identifiers(b" ".join(_USING.findall(code)))
 
 
 def specialised_in(code: bytes) -> set[str]:
@@ -51,10 +74,7 @@ def _outside_functions(code: bytes, macros: Macros) -> Iterator[tuple[str, int]]
         elif word in macros and not is_value:
             has_arguments = code[at : at + 8].lstrip().startswith(b"(")
             end = closing_bracket(code, at) if has_arguments else None
-            bodies = (
-                m.body for name in macros.names_behind([word]) for m in macros.definitions(name)
-            )
-            if any(b";" in body or b"{" in body for body in bodies):
+            if any(re.search(rb"[;{]", macro.body) for macro in definitions_behind(macros, word)):
                 made = macros.names_behind(identifiers(code[token.start() : end or at]))
                 yield from ((name, at) for name in made - _KEYWORDS)
         elif word == "operator":

@@ -31,10 +31,8 @@ def references(file: SourceFile, macros: Macros) -> Iterator[bytes]:
         node = file.root.descendant_for_byte_range(offset, offset)
         for around in ancestors(node) if node else ():
             if around.type == "namespace_definition":
-                declared = b"namespace %s { %s }" % (
-                    compact(field(around, "name")).encode(),
-                    declared,
-                )
+                scope = compact(field(around, "name")).encode()
+                declared = b"namespace %s { %s }" % (scope, declared)
         yield declared
 
 
@@ -44,7 +42,7 @@ def _instantiations(file: SourceFile, macros: Macros) -> Iterator[tuple[int, byt
         code[start:end] = b" " * (end - start)
     yield from ((match.start(1), match[1]) for match in _INSTANTIATION.finditer(bytes(code)))
     makers = {
-        n for n in macros if any(_INSTANTIATION.search(m.body) for m in macros.definitions(n))
+        m.name for n in macros for m in macros.definitions(n) if _INSTANTIATION.search(m.body)
     }
     for use in re.finditer(rb"(\w+)\s*(\()?", code) if makers else ():
         if use[1].decode() in macros and makers & macros.names_behind([use[1].decode()]):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tree_sitter import Node
 
-from regfix.semantic.scopes import PARAMETERS, Scopes, Variable
+from regfix.semantic.derived import derived
+from regfix.semantic.scopes import Scopes, Variable, parameters_of
 from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
@@ -107,6 +108,11 @@ class Function:
         return Span(self.file.path, start, self.node.end_byte)
 
     @property
+    def end(self) -> tuple[Path, int]:
+        """Both parsers agree on this, whatever macros stand in its head."""
+        return self.file.path, self.body.end_byte
+
+    @property
     def line(self) -> int:
         return self.file.line((self.name_node or self.node).start_byte)
 
@@ -145,11 +151,7 @@ class Function:
 
     @cached_property
     def parameter_nodes(self) -> list[Node]:
-        listed = field(self.declarator, "parameters")
-        nodes = (
-            [node for node in listed.named_children if node.type in PARAMETERS] if listed else []
-        )
-        return [] if [compact(node) for node in nodes] == ["void"] else nodes
+        return parameters_of(self.declarator)
 
     @cached_property
     def parameters(self) -> list[Variable | None]:
@@ -183,17 +185,4 @@ class Function:
         return name
 
 
-Derived = TypeVar("Derived")
-
-
-def per_function(derive: Callable[[Function], Derived]) -> Callable[[Function], Derived]:
-    """Keeps an analysis with its function, so that every rule shares it."""
-
-    @wraps(derive)
-    def cached(function: Function) -> Derived:
-        if derive not in function.derived:
-            function.derived[derive] = derive(function)
-        result: Derived = function.derived[derive]
-        return result
-
-    return cached
+per_function = derived

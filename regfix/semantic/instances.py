@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from regfix.semantic.configurations import Configuration, Group, choices
 from regfix.semantic.function import Function, per_function
@@ -64,8 +64,8 @@ def obstacle_of(function: Function) -> str | None:
 @per_function
 def standing_doubts(function: Function) -> list[Doubt]:
     found, variation = instances_of(function), variation_of(function.program)
-    doubts = (doubt for body in found.all for doubt in variation.doubts(body))
-    return [*dict.fromkeys(d for d in doubts if d.stands(found.decided)), *_discarded(function)]
+    doubts = (doubt for body in found.all for doubt in variation.standing(body, found.decided))
+    return [*dict.fromkeys(doubts), *_discarded(function)]
 
 
 def configurations_for(
@@ -74,7 +74,8 @@ def configurations_for(
     """None if there are too many."""
     tests = {*fixed, *(test for group in groups for test in group.tests)}
     built = {test: program.as_built(test) for test in tests}
-    return choices(sorted(groups, key=lambda group: group.span), fixed, built)
+    found = choices(sorted(groups, key=lambda group: group.span), fixed, built)
+    return found if not (found and groups) or program.can_afford(found) else None
 
 
 @per_function
@@ -90,21 +91,17 @@ def home_model(function: Function) -> Model:
 
 def definitions_of(function: Function, model: Model) -> list[Definition]:
     """Itself or its instantiations; failing those, the template."""
-    written = _ending_at(model, function, instantiated=False)
+    written = model.ending_at(*function.end, instantiated=False)
     if written and not written[0].is_pattern:
         return written
-    return _ending_at(model, function, instantiated=True) or written
+    return model.ending_at(*function.end) or written
 
 
 def pattern_of(function: Function) -> Body | None:
     """A template's own text, in which what depends on its parameters has no type."""
     model = home_model(function)
-    holders = (
-        d
-        for d in model.written
-        if d.is_pattern and d.span.contains(function.file.span(function.body))
-    )
-    found = next((model.body(each.number) for each in holders), None)
+    holders = model.written_at(function.file.path, function.body.start_byte)
+    found = next((model.body(each.number) for each in holders if each.is_pattern), None)
     return found if isinstance(found, Body) else None
 
 
@@ -116,10 +113,8 @@ def checked_body(program: Program, model: Model, number: int) -> Body | Unknown 
     if body and body.span and model.errors:
         variation = variation_of(program)
         declared = {symbol.name for _, symbol in body.mentions if symbol.is_local}
-        for name in sorted(
-            (variation.broken_names(model) - declared) & variation.names_in(body.span)
-        ):
-            return Unknown(f"clang refuses a declaration of `{name}`")
+        if broken := (variation.broken_names(model) - declared) & variation.names_in(body.span):
+            return Unknown(f"clang refuses a declaration of `{min(broken)}`")
     return body
 
 
@@ -134,38 +129,24 @@ def reached_from(model: Model, roots: Iterable[Symbol]) -> list[Symbol]:
     return list(found)
 
 
-def _ending_at(model: Model, function: Function, *, instantiated: bool) -> list[Definition]:
-    if (key := (Definition, instantiated)) not in model.derived:
-        index: dict[tuple[Path, int], list[Definition]] = {}
-        for each in model.definitions.values() if instantiated else model.written:
-            index.setdefault((each.span.path, each.span.end), []).append(each)
-        model.derived[key] = index
-    found: list[Definition] = model.derived[key].get(
-        (function.file.path, function.body.end_byte), []
-    )
-    return found
-
-
 def _instances(function: Function) -> Instances:
     program, variation = function.program, variation_of(function.program)
     fixed = variation.required_at(function.file.path, function.body.start_byte)
-    found = _in_models(function, [home_model(function)])
+    found = _in_models(function, [home := home_model(function)])
     if not found.bodies:
         raise Unknown("clang finds no such function, as nothing instantiates the code around it")
     tried: set[frozenset[Group]] = set()
-    while wanted := [
-        g for g in _wanted(function, found) if g not in tried and not g <= found.decided
-    ]:
-        tried.add(wanted[0])
-        decided = found.decided | wanted[0]
+
+    def is_new(groups: frozenset[Group]) -> bool:
+        return groups not in tried and not groups <= found.decided
+
+    while wanted := next((g for g in _wanted(function, found) if is_new(g)), None):
+        tried.add(wanted)
+        decided = found.decided | wanted
         if configurations := configurations_for(program, decided, fixed):
-            try:
-                found = _in_models(
-                    function, [home_model(function), *map(program.model, configurations)]
-                )
-            except Unknown:
-                continue
-            found.decided = decided
+            with suppress(Unknown):
+                found = _in_models(function, [home, *map(program.model, configurations)])
+                found.decided = decided
     if any(not groups <= found.decided for groups in _instantiating(function, found)):
         found.gap = Unknown("another build may instantiate it with other arguments")
     return found
@@ -206,8 +187,10 @@ def _wanted(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
     for body in found.bodies:
         for symbol in reached_from(body.model, [body.symbol])[1:]:
             callee = body.model.body(symbol.number) if symbol.sort is Sort.FUNCTION else None
-            if isinstance(callee, Body):
-                yield from (doubt.groups for doubt in variation.doubts(callee))
+            doubts = variation.doubts(callee) if isinstance(callee, Body) else []
+            # With a doubt that nothing settles, a call of it is opaque in any case.
+            if all(doubt.groups for doubt in doubts):
+                yield from (doubt.groups for doubt in doubts)
     yield from _instantiating(function, found)
 
 
@@ -235,9 +218,7 @@ def _instantiating(function: Function, found: Instances) -> Iterator[frozenset[G
 def _discarded(function: Function) -> Iterator[Doubt]:
     """The branches of `if constexpr` that no instantiation here takes, though a flag's may."""
     variation, bodies = variation_of(function.program), instances_of(function).all
-    if "constexpr" not in function.names_used or variation.overridable.isdisjoint(
-        function.program.macros
-    ):
+    if "constexpr" not in function.names_used or not variation.has_flags:
         return
     for test in find(function.body, "if_statement"):
         arms = (part(test, "consequence"), part(test, "alternative"))

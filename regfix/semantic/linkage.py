@@ -2,29 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.project.files import is_header
 from regfix.project.project import Project
-from regfix.project.unit import Unit
 from regfix.semantic.configurations import Group
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
 from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
-from regfix.semantic.program import Program, per_program
+from regfix.semantic.program import Program
 from regfix.semantic.tree import Symbol
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 from regfix.source.edit import Span
-from regfix.source.lexing import closing_bracket, lex
+from regfix.source.lexing import closing_bracket
+from regfix.source.macros import Macro
 from regfix.source.syntax import declared_function, enclosing
 
 ALL_HERE = '`launches = "all-here"` in regfix.toml would state that none does'
 _MAIN = re.compile(rb"\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
 _BODY = re.compile(rb"\s*(?:const\s*|noexcept\s*)*[{:]")
 _PASTING = re.compile(rb"(\w+)[ \t]*##[ \t]*(?=(\w+))")
+_LOADERS = re.compile(rb"ctypes|cffi|cupy|pycuda|cuda\.|hip\b|(?i:iso_c_binding|bind\s*\()")
 _BY_NAME = (
     "hipModuleGetFunction", "cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel",
     "dlsym",
@@ -46,33 +49,24 @@ def units_using(program: Program, symbol: Symbol) -> list[Program]:
     roots = [root for root in _roots(project, [path, *using]) if root != program.unit.path]
     if has_main(program):
         # Another program can only use this one's code by including it.
-        roots = [root for root in roots if root in sharing or not _defines_main(project, root)]
+        roots = [root for root in roots if root in sharing or not _defines_main(program, root)]
     if len(roots) > _MOST_UNITS:
         raise Unknown(f"more than {_MOST_UNITS} files can use `{name}`")
     try:
-        return [
-            program,
-            *(program.sibling(unit) for root in roots for unit in _units(program, root)),
-        ]
+        return [program, *(each for root in roots for each in _programs(program, root))]
     except RegfixError as error:
         raise Unknown(f"a file that may use `{name}` cannot be read ({error})") from error
 
 
 def units_defining(program: Program, symbol: Symbol) -> list[Program]:
     """The other units that may, by their text."""
-    project = program.project
-    naming = project.mentions(symbol.name)
-    paths = [
-        each
-        for each in naming
-        if symbol.sort is not Sort.FUNCTION or _defines(project, each, symbol.name)
-    ]
+    project, paths = program.project, program.project.mentions(symbol.name)
+    if symbol.sort is Sort.FUNCTION:
+        paths = [each for each in paths if _defines(program, each, symbol.name)]
     roots = [root for root in _roots(project, paths) if root != program.unit.path]
-    roots = [root for root in roots if not (has_main(program) and _defines_main(project, root))]
+    roots = [root for root in roots if not (has_main(program) and _defines_main(program, root))]
     try:
-        return [
-            program.sibling(unit) for root in roots[:_MOST_UNITS] for unit in _units(program, root)
-        ]
+        return [each for root in roots[:_MOST_UNITS] for each in _programs(program, root)]
     except RegfixError:
         return []
 
@@ -98,9 +92,8 @@ def outside_use(program: Program, symbol: Symbol) -> Unknown | None:
     if Trait.INTERNAL in symbol.traits and _is_private(project, path):
         return None
     if not is_linked_to_main(program):
-        return Unknown(
-            f"the project holds no `main` for `{name}`, so other code may use it; {ALL_HERE}"
-        )
+        reason = f"the project holds no `main` for `{name}`, so other code may use it"
+        return Unknown(f"{reason}; {ALL_HERE}")
     return None
 
 
@@ -115,20 +108,18 @@ def may_be_instantiated_elsewhere(function: Function) -> bool:
 def unread_use(
     program: Program, model: Model, symbol: Symbol, decided: frozenset[Group]
 ) -> Unknown | None:
-    """Why the unit may use it in text that no model resolves, given those of the `decided` groups."""
+    """Why the unit may use it in text that no model of the `decided` groups resolves."""
     names = [symbol.name if Trait.UNNAMED not in symbol.traits else written_name(symbol)]
     for name in names if Trait.LAMBDA not in symbol.traits else ():
         if _may_paste(program, name):
-            return Unknown(
-                f"a macro in {program.project.display(program.unit.path)} may paste the name `{name}` together"
-            )
+            shown = program.project.display(program.unit.path)
+            return Unknown(f"a macro in {shown} may paste the name `{name}` together")
         for path, offset in program.occurrences(name):
             found = _unread_at(program, model, path, offset, name)
             if found and not (isinstance(found.needs, frozenset) and found.needs <= decided):
                 return found
-            at = Span(path, offset, offset)
             # A template that uses it may be instantiated by such text.
-            holders = (d for d in model.written if d.is_pattern and d.span.contains(at))
+            holders = (each for each in model.written_at(path, offset) if each.is_pattern)
             names += {_template_name(program, d.span, d.name) for d in holders} - set(names)
     return None
 
@@ -143,22 +134,17 @@ def is_used_elsewhere(function: Function) -> bool:
         return False
     # With separate compilation another unit can call it, unless it has a namesake of its own.
     units = (_with_includes(project, {path, *project.includers(path)}) for path in foreign)
-    return not all(any(_defines(project, path, function.name) for path in unit) for unit in units)
+    return not all(any(_defines(program, path, function.name) for path in unit) for unit in units)
 
 
-@per_program
+@derived
 def has_main(program: Program) -> bool:
     """One under an `#if` is not in every build."""
-    variation = variation_of(program)
-    mains = (
-        (p, m)
-        for p in program.paths_naming("main")
-        for m in _MAIN.finditer(_code(program.project, p))
-    )
-    return any(not variation.branch_at(path, main.start()) for path, main in mains)
+    mains = ((p, m) for p in program.paths_naming("main") for m in _MAIN.finditer(program.code(p)))
+    return any(not variation_of(program).branch_at(path, main.start()) for path, main in mains)
 
 
-@per_program
+@derived
 def is_linked_to_main(start: Program) -> bool:
     """Whether a chain of calls between files leads here from a `main`."""
     project, reached = start.project, [start]
@@ -167,22 +153,13 @@ def is_linked_to_main(start: Program) -> bool:
             return True
         own = program.functions_in(program.unit.path)
         names = {f.name for f in own if f.role is not Role.DEVICE and "static" not in f.specifiers}
-        naming = (
-            path
-            for name in sorted(names)
-            for path in project.mentions(name)
-            if not _defines(project, path, name)
-        )
+        naming = ((path, name) for name in names for path in project.mentions(name))
+        using = {p for p, name in naming if not is_header(p) and not _defines(start, p, name)}
         # Those with a `main` first, since each step is a whole unit to read.
-        sources = sorted(
-            {p for p in naming if not is_header(p)},
-            key=lambda p: (not _defines_main(project, p), p),
-        )
+        sources = sorted(using, key=lambda path: (not _defines_main(start, path), path))
         for path in sources[: _LONGEST_CHAIN - len(reached)]:
-            try:
-                reached += {start.sibling(unit) for unit in _units(start, path)[:1]} - set(reached)
-            except RegfixError:
-                continue
+            with suppress(RegfixError):
+                reached += set(_programs(start, path)[:1]) - set(reached)
     return False
 
 
@@ -195,16 +172,12 @@ def _unread_at(
             return None
         groups = variation.groups_around(path, offset)
         return Unknown(f"another build may use `{name}` at {where}", needs=groups or None)
-    if groups := variation.groups_expanding(path, offset):
-        if not _is_declaration(program, path, offset):
-            return Unknown(f"another build may use `{name}` otherwise at {where}", needs=groups)
-    at = Span(path, offset, offset)
-    holder = (
-        next((d.span for d in model.written if d.span.contains(at)), None) if model.errors else None
-    )
+    groups = variation.groups_expanding(path, offset)
+    if groups and not _is_declaration(program, path, offset):
+        return Unknown(f"another build may use `{name}` otherwise at {where}", needs=groups)
     for error in (error for error in model.errors if error.path == path):
-        is_near = program.where(path, error.offset) == where
-        if is_near or (holder and holder.start <= error.offset <= holder.end):
+        is_beside = set(model.written_at(path, offset)) & set(model.written_at(path, error.offset))
+        if is_beside or program.where(path, error.offset) == where:
             return Unknown(f"clang refuses {program.where(path, error.offset)}: {error.message}")
     return None
 
@@ -224,22 +197,19 @@ def _is_declaration(program: Program, path: Path, offset: int) -> bool:
 
 
 def _only_declares(program: Program, path: Path, name: str) -> bool:
-    uses = re.finditer(rb"\b%b\b" % re.escape(name.encode()), code := _code(program.project, path))
+    uses = re.finditer(rb"\b%b\b" % re.escape(name.encode()), code := program.code(path))
     try:
-        return b"##" not in code and all(
-            _is_declaration(program, path, use.start()) for use in uses
-        )
+        return b"##" not in code and all(_is_declaration(program, path, u.start()) for u in uses)
     except RegfixError:
         return False
 
 
-def _units(like: Program, root: Path) -> list[Unit]:
+def _programs(like: Program, root: Path) -> list[Program]:
     """Plain C++ is read with the flags of the unit that it may be linked with."""
-    project = like.project
-    if units := [unit for unit in project.units(root) if unit.path == root]:
-        return units
-    headers = _with_includes(project, {root}) - {root}
-    return [replace(like.unit, path=root, headers=tuple(sorted(headers)), missing_headers=())]
+    if units := [unit for unit in like.project.units(root) if unit.path == root]:
+        return list(map(like.sibling, units))
+    headers = tuple(sorted(_with_includes(like.project, {root}) - {root}))
+    return [like.sibling(replace(like.unit, path=root, headers=headers, missing_headers=()))]
 
 
 def _is_private(project: Project, path: Path) -> bool:
@@ -268,62 +238,50 @@ def _loading_by_name(project: Project, name: str) -> Path | None:
         quoted = re.compile(rb'"(?:_Z\w*\d)?%b(?:[A-Z]\w*|[a-z]+)?"' % word)
         if found := [path for path in project.sources() if quoted.search(project.text(path))]:
             return found[0]
-    named = re.compile(
-        rb"""["'.](?:_Z\w*\d)?%b(?:[A-Z]\w*)?\b|bind\s*\([^)]*\b%b\b""" % (word, word)
-    )
-    loaders = re.compile(rb"ctypes|cffi|cupy|pycuda|cuda\.|hip\b|(?i:iso_c_binding|bind\s*\()")
-    scripts = ((path, project.text(path)) for path in project.scripts())
-    return next(
-        (path for path, text in scripts if named.search(text) and loaders.search(text)), None
-    )
+    named = rb"""["'.](?:_Z\w*\d)?%b(?:[A-Z]\w*)?\b|bind\s*\([^)]*\b%b\b""" % (word, word)
+    scripts = (path for path in project.scripts() if re.search(named, project.text(path)))
+    return next((path for path in scripts if _LOADERS.search(project.text(path))), None)
 
 
 def _pasting(project: Project, name: str) -> Iterator[Path]:
     """The files with a macro that may put the name together."""
-    if _PASTING not in project.derived:
-        found = ((path, _PASTING.findall(project.text(path))) for path in project.sources())
-        project.derived[_PASTING] = {path: halves for path, halves in found if halves}
     word = name.encode()
-    for path, halves in project.derived[_PASTING].items():
-        if any(word.startswith(first) or word.endswith(last) for first, last in halves):
-            yield path
+    return (p for p, a, b in _halves(project) if word.startswith(a) or word.endswith(b))
+
+
+@derived
+def _halves(project: Project) -> set[tuple[Path, bytes, bytes]]:
+    return {(p, a, b) for p in project.sources() for a, b in _PASTING.findall(project.text(p))}
 
 
 def _may_paste(program: Program, name: str) -> bool:
     """In text that clang skipped. What it read, it has resolved."""
     variation, macros = variation_of(program), program.macros
-    pasting = {
-        n
-        for n in macros
-        if any(_fits(m.body, m.parameters or (), name) for m in macros.definitions(n))
-    }
+    pasting = {n for n in macros if any(_fits(macro, name) for macro in macros.definitions(n))}
     uses = (place for macro in sorted(pasting) for place in program.occurrences(macro))
     for path, offset in uses:
-        code = _code(program.project, path)
+        code = program.code(path)
         given = variation.names_in(Span(path, offset, closing_bracket(code, offset) or offset))
         if variation.branch_at(path, offset) and any(word in name for word in given):
             return True
     return False
 
 
-def _fits(body: bytes, parameters: tuple[str, ...], name: str) -> bool:
-    for chain in re.findall(r"\w+(?:\s*##\s*\w+)+", body.decode("latin-1")):
+def _fits(macro: Macro, name: str) -> bool:
+    parameters, body = macro.parameters or (), macro.body.decode("latin-1")
+    for chain in re.findall(r"\w+(?:\s*##\s*\w+)+", body) if "##" in body else ():
         pieces = (piece.strip() for piece in chain.split("##"))
         if re.fullmatch("".join(r"\w*" if each in parameters else each for each in pieces), name):
             return True
     return False
 
 
-def _code(project: Project, path: Path) -> bytes:
-    return lex(project.text(path)).code
+def _defines_main(program: Program, path: Path) -> bool:
+    return b"main" in program.project.text(path) and bool(_MAIN.search(program.code(path)))
 
 
-def _defines_main(project: Project, path: Path) -> bool:
-    return b"main" in project.text(path) and bool(_MAIN.search(_code(project, path)))
-
-
-def _defines(project: Project, path: Path, name: str) -> bool:
-    code = _code(project, path)
+def _defines(program: Program, path: Path, name: str) -> bool:
+    code = program.code(path)
     heads = re.finditer(rb"\b%b\s*\(" % re.escape(name.encode()), code)
     ends = (closing_bracket(code, head.end() - 1) for head in heads)
     return any(end and _BODY.match(code, end) for end in ends)

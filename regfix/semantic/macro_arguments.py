@@ -4,6 +4,7 @@ import re
 
 from tree_sitter import Node
 
+from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.function import Function
 from regfix.semantic.instances import home_model
 from regfix.semantic.program import Program
@@ -50,7 +51,7 @@ def is_in_opaque_macro(function: Function, node: Node) -> bool:
 
 def only_selects_or_scales(program: Program, name: str) -> bool:
     """Whether it is a macro like `MAX(a, b)`, with no sum and no test for equality in it."""
-    bodies = (lex(macro.body).code for macro in _definitions_behind(program, name))
+    bodies = (lex(macro.body).code for macro in definitions_behind(program.macros, name))
     return _is_value_macro(program, name) and not any(map(_ADDS_OR_EQUATES.search, bodies))
 
 
@@ -75,12 +76,7 @@ def _is_value_macro(program: Program, name: str) -> bool:
     # A name of the program's own in it could be a variable or a type that an edit would meet.
     if any(each not in macros and each in variation.declared for each in used):
         return False
-    return all(map(_encloses_its_arguments, _definitions_behind(program, name)))
-
-
-def _definitions_behind(program: Program, name: str) -> list[Macro]:
-    macros = program.macros
-    return [macro for used in macros.names_behind([name]) for macro in macros.definitions(used)]
+    return all(map(_encloses_its_arguments, definitions_behind(program.macros, name)))
 
 
 def _encloses_its_arguments(macro: Macro) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 from regfix.project.unit import Unit
 from regfix.semantic.clang import headers
 from regfix.semantic.clang.session import OUTLINE, Question, Session, code_stamps
+from regfix.semantic.derived import derived
 from regfix.semantic.kinds import INSTANCE_PREFIX, Op, Sort, Storage, Trait
 from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import SCALARS, Kind, Layout, Record, Type
@@ -126,6 +127,17 @@ class Model:
                 found[symbol].append(user)
         return dict(found)
 
+    def written_at(self, path: Path, offset: int) -> list[Definition]:
+        return [each for each in self.written if each.span.contains(Span(path, offset, offset))]
+
+    def ending_at(self, path: Path, end: int, *, instantiated: bool = True) -> list[Definition]:
+        """Of `definitions`, or else of `written`."""
+        return self._by_end(instantiated).get((path, end), [])
+
+    def defined_at(self, path: Path, end: int) -> list[Symbol]:
+        """The function, lambda or instantiations whose text ends here."""
+        return [self.symbol(each.number) for each in self.ending_at(path, end)]
+
     def symbol(self, number: int) -> Symbol:
         return self._symbols[number]
 
@@ -136,6 +148,13 @@ class Model:
                 answer = self._ask(("body", number))
                 self._bodies[number] = answer and self._body(answer)
             return self._bodies[number]
+
+    @derived
+    def _by_end(self, instantiated: bool) -> dict[tuple[Path, int], list[Definition]]:
+        index = defaultdict(list)
+        for each in self.definitions.values() if instantiated else self.written:
+            index[each.span.path, each.span.end].append(each)
+        return index
 
     @cached_property
     def _references(self) -> dict[str, Any]:
@@ -161,7 +180,7 @@ class Model:
             self._symbols[row[0]].basis = [self._symbols[number] for number in row[-1]]
 
     def _type(self, kind: str, spelling: str, *row: Any) -> Type:
-        size, alignment, signed, (const, volatile, reference, restrict), inner, length, named = row
+        size, alignment, signed, qualifiers, inner, length, named = row
         element, record = None if inner is None else self._types[inner], None
         if named:
             given = tuple(self._types[number] for number in named[2])
@@ -169,14 +188,7 @@ class Model:
         plain = SCALARS.get(spelling) or Type(
             Kind(kind), spelling, size, signed, element=element, length=length, alignment=alignment
         )
-        return replace(
-            plain,
-            const=const,
-            volatile=volatile,
-            reference=reference,
-            restrict=restrict,
-            record=record,
-        )
+        return replace(plain, record=record, **qualifiers)
 
     def _layout(self, number: int) -> Layout:
         fields, destructors, *facts = self._ask(("layout", number))
@@ -207,23 +219,17 @@ class Model:
         types, symbols = self._types, self._symbols
         made: list[Node] = []
         for op, start, end, type_, is_place, number, detail, value, count in answer["nodes"]:
-            children = made[len(made) - count :]
+            parts = made[len(made) - count :]
             del made[len(made) - count :]
             symbol = None if number is None else symbols[number]
-            node = Node(
-                _OPS[op], start, end, types[type_], is_place, symbol, detail, value, children
-            )
-            for child in children:
+            node = Node(_OPS[op], start, end, types[type_], is_place, symbol, detail, value, parts)
+            for child in parts:
                 child.parent = node
             made.append(node)
         span = answer["span"] and self._span(*answer["span"])
-        symbol, mentions = (
-            symbols[answer["symbol"]],
-            [(at, symbols[n]) for at, n in answer["mentions"]],
-        )
+        symbol, parameters = symbols[answer["symbol"]], [symbols[n] for n in answer["parameters"]]
+        mentions = [(at, symbols[number]) for at, number in answer["mentions"]]
         for at, each in [(symbol.offset, symbol), *mentions]:
             if Trait.INVALID in each.traits:
                 return Error(span.path if span else Path(), at, f"`{each.name}` has an error")
-        return Body(
-            self, symbol, span, [symbols[n] for n in answer["parameters"]], made[0], mentions
-        )
+        return Body(self, symbol, span, parameters, made[0], mentions)

@@ -2,14 +2,15 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.semantic.configurations import AS_BUILT, Conditions, Configuration
+from regfix.semantic.derived import derived
 from regfix.semantic.explicit_instantiations import references
 from regfix.semantic.function import Function
 from regfix.semantic.model import Model
@@ -19,6 +20,11 @@ from regfix.source.file import SourceFile, parse
 from regfix.source.lexing import lex
 from regfix.source.macros import Macros
 from regfix.source.syntax import field, walk
+
+_INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
+# Editors split a launch's brackets, and nvcc lets them.
+_SPLIT_LAUNCH = re.compile(rb"(?<!operator)(<[ \t]*<[ \t]*<)([^;{}]*?)(>[ \t]*>[ \t]*>)(?=\s*\()")
+_MOST_PARSES = 32
 
 
 class Program:
@@ -31,10 +37,6 @@ class Program:
         self.paths = (unit.path, *unit.headers)
         self.language = language
         self.derived: dict[object, Any] = {}
-        self._files: dict[Path, SourceFile] = {}
-        self._functions: dict[Path, list[Function]] = {}
-        self._named: dict[str, list[Function]] = {}
-        self._occurrences: dict[str, list[tuple[Path, int]]] = {}
         self._models: dict[Configuration, Model] = {}
         self._lock = threading.Lock()
 
@@ -42,37 +44,34 @@ class Program:
     def macros(self) -> Macros:
         return Macros(((path, self.project.read(path)) for path in self.paths), self.unit.flags)
 
+    @derived
     def file(self, path: Path) -> SourceFile:
-        if path not in self._files:
-            data = self.project.read(path)
-            self._files[path] = parse(path, data, self.dialect, blanked_macros(self.macros, data))
-        return self._files[path]
+        data = self.project.read(path)
+        return parse(path, data, self.dialect, blanked_macros(self.macros, data))
+
+    def code(self, path: Path) -> bytes:
+        """Of any file of the project, without comments and the insides of strings."""
+        return lex(self.project.text(path)).code
 
     def paths_naming(self, name: str) -> list[Path]:
         """The files whose code holds this identifier."""
         return [path for path in self.paths if name.encode() in self._words[path]]
 
+    @derived
     def functions_in(self, path: Path) -> list[Function]:
         """Its function definitions, and the lambdas in host code that run on the device."""
-        if path not in self._functions:
-            self._functions[path] = list(self._find_functions(self.file(path)))
-        return self._functions[path]
+        return list(self._find_functions(self.file(path)))
 
     @cached_property
     def functions(self) -> list[Function]:
         return [function for path in self.paths for function in self.functions_in(path)]
 
+    @derived
     def functions_named(self, name: str) -> list[Function]:
         """Every overload, in any namespace or class."""
-        if name not in self._named:
-            word = "operator" if re.match(r"operator\b", name) else name.lstrip("~")
-            self._named[name] = [
-                function
-                for path in self.paths_naming(word)
-                for function in self.functions_in(path)
-                if not function.is_lambda and function.name == name
-            ]
-        return self._named[name]
+        word = "operator" if re.match(r"operator\b", name) else name.lstrip("~")
+        near = (each for path in self.paths_naming(word) for each in self.functions_in(path))
+        return [function for function in near if not function.is_lambda and function.name == name]
 
     def function_at(
         self, file: SourceFile, offset: int, *, outermost: bool = False
@@ -95,6 +94,12 @@ class Program:
                 self._models[configuration] = self._new_model(configuration)
             return self._models[configuration]
 
+    def can_afford(self, configurations: Collection[Configuration]) -> bool:
+        """Each is one more parse of the whole unit."""
+        with self._lock:
+            new = set(configurations) - self._models.keys()
+            return not new or len(new) + len(self._models) <= _MOST_PARSES
+
     @cached_property
     def conditions(self) -> Conditions:
         return Conditions({path: self.project.read(path) for path in self.paths})
@@ -102,20 +107,27 @@ class Program:
     def as_built(self, test: str) -> bool | None:
         return self.conditions.as_built(test, self.model().skipped, self.model().included)
 
-    def occurrences(self, name: str) -> Iterator[tuple[Path, int]]:
+    @derived
+    def occurrences(self, name: str) -> list[tuple[Path, int]]:
         """Where it is written outside directives, or a macro is that may expand to it."""
-        if name not in self._occurrences:
-            macros = self.macros
-            words = [name, *(each for each in macros if name in macros.names_behind([each]))]
-            self._occurrences[name] = [
-                (path, use.start())
-                for word in words
-                for path in self.paths_naming(word)
-                for lexed in [lex(self.project.read(path))]
-                for use in re.finditer(rb"\b%b\b" % re.escape(word.encode()), lexed.code)
-                if not any(start <= use.start() < end for start, end in lexed.directives)
-            ]
-        return iter(self._occurrences[name])
+        macros = self.macros
+        return [
+            (path, use.start())
+            for word in (name, *(each for each in macros if name in macros.names_behind([each])))
+            for path in self.paths_naming(word)
+            for lexed in [lex(self.project.read(path))]
+            for use in re.finditer(rb"\b%b\b" % re.escape(word.encode()), lexed.code)
+            if not any(start <= use.start() < end for start, end in lexed.directives)
+        ]
+
+    @derived
+    def includes(self, path: Path) -> list[tuple[Path, int]]:
+        """The project's headers that each `#include` in a file may name, with its offset."""
+        lines = _INCLUDE.finditer(lex(self.project.read(path)).text)
+        named = ((Path(line[1].decode()).name, line.start()) for line in lines)
+        return [
+            (each, offset) for name, offset in named for each in self.paths if each.name == name
+        ]
 
     def where(self, path: Path, offset: int) -> str:
         line = self.project.read(path).count(b"\n", 0, offset) + 1 if path in self.paths else None
@@ -126,18 +138,17 @@ class Program:
         known: dict[Unit, Program] = self.project.derived.setdefault(Program, {})
         if unit == self.unit:
             return self
+        known.setdefault(self.unit, self)
         return known.get(unit) or known.setdefault(unit, Program(self.project, unit, self.language))
 
     def _new_model(self, configuration: Configuration) -> Model:
         files = self.conditions.rewritten(configuration)
+        files = {path: _with_whole_brackets(data) for path, data in files.items()}
         files[self.unit.path] += b"\n\n" + b"\n".join(self._explicit_instantiations)
         # A macro that a branch only tests may be used in it too.
-        tested = (
-            re.fullmatch(r"defined\(([A-Za-z]\w*)\)", t) for t, holds in configuration if holds
-        )
-        defines = sorted(
-            f"-D{name[1]}=32" for name in tested if name and name[1] not in self.macros
-        )
+        holding = (test for test, holds in configuration if holds)
+        tested = (re.fullmatch(r"defined\(([A-Za-z]\w*)\)", test) for test in holding)
+        defines = sorted(f"-D{n[1]}=32" for n in tested if n and n[1] not in self.macros)
         is_cached = self.project.settings.cache and not self.project.buffers
         return Model(self.unit, files, defines, is_cached=is_cached)
 
@@ -148,8 +159,7 @@ class Program:
 
     @cached_property
     def _words(self) -> dict[Path, set[bytes]]:
-        word = re.compile(rb"\w+")
-        return {path: set(word.findall(lex(self.project.read(path)).code)) for path in self.paths}
+        return {path: set(re.findall(rb"\w+", self.code(path))) for path in self.paths}
 
     def _find_functions(self, file: SourceFile) -> Iterator[Function]:
         for node in walk(file.root, skip=("function_definition", "init_declarator")):
@@ -164,17 +174,13 @@ class Program:
                 yield Function(self, file, node, field(node, "body") or node)
 
 
-Derived = TypeVar("Derived")
+def _with_whole_brackets(data: bytes) -> bytes:
+    """`<< <` and `>> >` as clang wants them, at the same offsets."""
+    text = bytearray(data)
+    for launch in _SPLIT_LAUNCH.finditer(lex(data).code):
+        text[slice(*launch.span(1))] = b"<<<".ljust(len(launch[1]))
+        text[slice(*launch.span(3))] = b">>>".rjust(len(launch[3]))
+    return bytes(text)
 
 
-def per_program(derive: Callable[[Program], Derived]) -> Callable[[Program], Derived]:
-    """Keeps an analysis with its program, so that every rule shares it."""
-
-    @wraps(derive)
-    def cached(program: Program) -> Derived:
-        if derive not in program.derived:
-            program.derived[derive] = derive(program)
-        result: Derived = program.derived[derive]
-        return result
-
-    return cached
+per_program = derived

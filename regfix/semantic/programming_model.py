@@ -167,9 +167,9 @@ class ProgrammingModel(ABC):
         """Whether a launch that is given such an object may take shared memory for it."""
         return True
 
+    @abstractmethod
     def lends_memory(self, given: Type) -> bool:
         """Whether a buffer that is made from such an object may share its memory."""
-        return True
 
     def is_local_memory(self, handle: Type) -> bool:
         """Whether an object of this class leads to a block's shared memory."""

@@ -6,9 +6,9 @@ from tree_sitter import Node
 
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.instances import home_model
-from regfix.semantic.scopes import PARAMETERS
+from regfix.semantic.scopes import parameters_of
 from regfix.source.file import SourceFile
-from regfix.source.syntax import compact, declared_function, enclosing, field
+from regfix.source.syntax import declared_function, enclosing
 
 _OWNERS = ("declaration", "field_declaration", "template_instantiation", "function_definition")
 
@@ -22,11 +22,7 @@ class Prototype:
 
     @property
     def parameters(self) -> list[Node]:
-        listed = field(self.declarator, "parameters")
-        nodes = (
-            [node for node in listed.named_children if node.type in PARAMETERS] if listed else []
-        )
-        return [] if [compact(node) for node in nodes] == ["void"] else nodes
+        return parameters_of(self.declarator)
 
     @property
     def is_instantiation(self) -> bool:

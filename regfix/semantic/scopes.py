@@ -130,6 +130,12 @@ class Scopes:
         self.by_name[variable.name].append(variable)
 
 
+def parameters_of(declarator: Node | None) -> list[Node]:
+    listed = field(declarator, "parameters")
+    nodes = [node for node in listed.named_children if node.type in PARAMETERS] if listed else []
+    return [] if [compact(node) for node in nodes] == ["void"] else nodes
+
+
 def in_scope(namesakes: Sequence[Variable], offset: int) -> Variable | None:
     """The innermost."""
     found = (v for v in reversed(namesakes) if v.identifier.start_byte <= offset < v.scope.end_byte)

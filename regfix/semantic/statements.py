@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from tree_sitter import Node
 
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op
@@ -19,11 +20,7 @@ _HOLDERS = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY, Op.OPAQUE)
 
 def statements_at(body: Body, node: Node) -> list[Resolved]:
     """The outermost statements that lie within it."""
-    if Node not in body.derived:
-        inner = (each for each in body.nodes if each.parent and each.parent.op in _HOLDERS)
-        body.derived[Node] = sorted(inner, key=lambda each: each.start)
-    listed: list[Resolved] = body.derived[Node]
-    start, end = node.start_byte, node.end_byte
+    listed, start, end = _statements(body), node.start_byte, node.end_byte
     first, last = (bisect_left(listed, at, key=lambda each: each.start) for at in (start, end))
 
     def is_inside(each: Resolved | None) -> bool:
@@ -57,6 +54,12 @@ def is_evaluated_whenever(function: Function, operand: Node, statement: Node) ->
                 return False
             node = parent
     return bool(found)
+
+
+@derived
+def _statements(body: Body) -> list[Resolved]:
+    inner = (each for each in body.nodes if each.parent and each.parent.op in _HOLDERS)
+    return sorted(inner, key=lambda each: each.start)
 
 
 def _only_declares(statement: Resolved) -> bool:

@@ -115,6 +115,10 @@ class Body:
         return list(self.root.walk())
 
     @cached_property
+    def declared(self) -> set[Symbol]:
+        return {node.named for node in self.nodes if node.op is Op.DECLARE}
+
+    @cached_property
     def by_span(self) -> dict[tuple[int, int], list[Node]]:
         """The outermost expressions at each span. A macro can repeat its argument."""
         found: dict[tuple[int, int], list[Node]] = {}

@@ -5,19 +5,23 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from regfix.semantic.configurations import Branch, Group, is_skipped, required_by
-from regfix.semantic.declared_names import declared_in, specialised_in
+from regfix.semantic.declared_names import declared_in, named_scopes, opened_in, specialised_in
+from regfix.semantic.derived import derived
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.model import Model
-from regfix.semantic.program import Program, per_program
+from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Node, Symbol
 from regfix.source.edit import Span
-from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers, lex
+from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -28,7 +32,6 @@ _LIBRARY_CONSTANTS = frozenset(
     for name in ("PI", "PI_2", "PI_4", "1_PI", "2_PI", "E", "LN2", "LN10", "SQRT2", "SQRT1_2")
 )
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
-_INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
 _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
 _CALL = re.compile(rb"(\w+)\s*\(")
 # Marks a name that decides a type, and not only a value.
@@ -45,14 +48,18 @@ class Doubt:
     # All that it may name, in any branch.
     names: frozenset[str]
 
-    def stands(self, decided: frozenset[Group]) -> bool:
-        return not self.groups or not self.groups <= decided
+
+class Declaration(NamedTuple):
+    branch: Branch | None
+    # The namespace or class that has to be in play for it to be found.
+    scope: str | None
 
 
 class Variation:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._macros = program.macros
+        self.derived: dict[object, object] = {}
         self._bases: dict[Symbol, frozenset[str]] = {}
 
     @cached_property
@@ -65,12 +72,17 @@ class Variation:
                     tested |= identifiers(directive[1]) - {directive[2].decode()}
                 elif directive[2].endswith(b"if"):
                     tested |= {n.decode() for n in re.findall(rb"defined[\s(]*(\w+)", directive[1])}
-        definitions = self._macros.definitions
-        given = {n for n in self._macros if any(macro.span is None for macro in definitions(n))}
-        optional = {n for n in tested if n not in self._macros or any(m.conditional for m in definitions(n))}
+        macros, definitions = self._macros, self._macros.definitions
+        given = {n for n in macros if any(macro.span is None for macro in definitions(n))}
+        fixed = {n for n in macros if not any(macro.conditional for macro in definitions(n))}
         # Compilers' own names are tested too, and some of those are keywords.
-        optional = {name for name in optional if not name.startswith("__")}
+        optional = {name for name in tested - fixed if not name.startswith("__")}
         return frozenset((given | optional) - _LIBRARY_CONSTANTS) | TARGET_MACROS
+
+    @cached_property
+    def has_flags(self) -> bool:
+        """Whether a flag may set a macro that has a value."""
+        return not self.overridable.isdisjoint(self._macros)
 
     @cached_property
     def open_types(self) -> frozenset[str]:
@@ -83,12 +95,17 @@ class Variation:
         return frozenset((*named, *(AS_TYPE + name for name in self.overridable)))
 
     @cached_property
-    def declared(self) -> dict[str, set[Branch | None]]:
-        """For each name that is declared outside functions, the branches in which it is."""
-        found: dict[str, set[Branch | None]] = defaultdict(set)
+    def declared(self) -> dict[str, set[Declaration]]:
+        """For each name that is declared outside functions, where it is."""
+        found: dict[str, set[Declaration]] = defaultdict(set)
+        scopes = {path: list(named_scopes(code)) for path, code in self._codes.items()}
+        opened = set().union(*map(opened_in, self._codes.values()))
         for path, code in self._codes.items():
             for name, offset in declared_in(code, self._macros):
-                found[name].add(self.branch_at(path, offset))
+                around = (n for n, start, end in scopes[path] if start < offset < end)
+                scope = next(around, None) if name not in self._macros else None
+                branch = self.branch_at(path, offset)
+                found[name].add(Declaration(branch, None if scope in opened else scope))
         return dict(found)
 
     def branch_at(self, path: Path, offset: int) -> Branch | None:
@@ -112,14 +129,12 @@ class Variation:
         return frozenset(found)
 
     def rests_on(self, body: Body, start: int, end: int) -> frozenset[str]:
-        """Of the names that matter here, those in this text and in the declarations that it uses."""
+        """Of the names that matter, those in this text and in the declarations that it uses."""
         if body.span is None:
             return frozenset()
-        mentions = body.mentions
-        first, last = (
-            bisect_left(mentions, at, key=lambda each: each[0]) for at in (start, end + 1)
-        )
-        written = self._in_text(Span(body.span.path, start, end))
+        mentions, offset = body.mentions, itemgetter(0)
+        first, last = (bisect_left(mentions, at, key=offset) for at in (start, end + 1))
+        written = self._in_text(Span(body.span.path, start, end)) | self._scopes_of(body.symbol)
         return written.union(*(self.basis_of(each) for _, each in mentions[first:last]))
 
     def basis_of(self, symbol: Symbol) -> frozenset[str]:
@@ -134,48 +149,47 @@ class Variation:
                 if current.sort is Sort.TYPE:
                     names |= {AS_TYPE + name for name in names & self.overridable}
                 own = "operator" if current.name.startswith("operator") else current.name
-                known[current] = names | (self._watched & {own} if not current.is_local else set())
+                names |= self._watched & {own} if not current.is_local else set()
+                known[current] = names | self._scopes_of(current)
             elif current not in known:
                 known[current] = frozenset()
                 pending += [(current, True), *((each, False) for each in current.basis)]
         return known[symbol]
 
+    @derived
     def doubts(self, body: Body) -> list[Doubt]:
-        if Doubt not in body.derived:
-            body.derived[Doubt] = list(self._doubts(body, body.span)) if body.span else []
-        found: list[Doubt] = body.derived[Doubt]
-        return found
+        return list(self._doubts(body, body.span)) if body.span else []
 
-    def groups_behind(self, names: Iterable[str], fixed: dict[str, bool]) -> frozenset[Group]:
-        """Those that choose what these names are."""
-        groups = (group for name in names for group in self._choosing.get(name, ()))
+    def standing(self, body: Body, decided: frozenset[Group]) -> list[Doubt]:
+        """The doubts that are left once every way through these groups is parsed."""
+        return [each for each in self.doubts(body) if not each.groups or not each.groups <= decided]
+
+    def groups_behind(self, names: Collection[str], fixed: dict[str, bool]) -> frozenset[Group]:
+        """Those that choose what these names are. A scope's names count if it is among them."""
+        choosing = (each for name in names for each in self._choosing.get(name, ()))
+        groups = (group for scope, group in choosing if scope is None or scope in names)
         return frozenset(group for group in groups if not group.is_settled_by(fixed))
 
     def groups_expanding(self, path: Path, offset: int) -> frozenset[Group]:
         """Those that choose the macros with which a statement leads up to a word."""
         code = self._codes[path]
-        start = max(code.rfind(end, 0, offset) for end in (b";", b"{", b"}", b"#"))
+        start = _statement_start(code, offset)
         word = re.compile(rb"\w*").match(code, offset)
-        names = self.names_in(Span(path, start + 1, word.end() if word else offset))
-        return self.groups_behind((n for n in names if n in self._macros), self.required_at(path, offset))
+        names = self.names_in(Span(path, start, word.end() if word else offset))
+        macros = {name for name in names if name in self._macros}
+        return self.groups_behind(macros, self.required_at(path, offset))
 
+    @derived
     def broken_names(self, model: Model) -> frozenset[str]:
         """What the declarations that clang refused would have declared."""
-        if "broken" not in model.derived:
-            found: set[str] = set()
-            for error in model.errors:
-                code = self._codes.get(error.path, b"")
-                at = Span(error.path, error.offset, error.offset)
-                if error.offset < len(code) and not any(d.span.contains(at) for d in model.written):
-                    start = max(
-                        code.rfind(end, 0, error.offset) for end in (b";", b"}", b"{", b"#")
-                    )
-                    end = re.compile(rb"[;{#]|\Z").search(code, error.offset)
-                    chunk = code[max(start, 0) : end.end() if end else None]
-                    found.update(name for name, _ in declared_in(chunk, self._macros))
-            model.derived["broken"] = frozenset(found)
-        names: frozenset[str] = model.derived["broken"]
-        return names
+        found: set[str] = set()
+        for error in model.errors:
+            code, offset = self._codes.get(error.path, b""), error.offset
+            if offset < len(code) and not model.written_at(error.path, offset):
+                end = re.compile(rb"[;{#]|\Z").search(code, offset)
+                chunk = code[_statement_start(code, offset) : end.end() if end else None]
+                found.update(name for name, _ in declared_in(chunk, self._macros))
+        return frozenset(found)
 
     def names_in(self, span: Span) -> frozenset[str]:
         """Every identifier, also from behind macros."""
@@ -202,12 +216,21 @@ class Variation:
         """To the end of each macro's use that starts in it."""
         code = self._codes[span.path]
         uses = _CALL.finditer(code, span.start, span.end + 1)
-        ends = (closing_bracket(code, use.end() - 1) for use in uses if use[1].decode() in self._macros)
+        openings = (use.end() - 1 for use in uses if use[1].decode() in self._macros)
+        ends = (closing_bracket(code, opening) for opening in openings)
         return Span(span.path, span.start, max([span.end, *filter(None, ends)]))
 
     def _may_choose_code(self, names: frozenset[str]) -> bool:
         """Whether a flag's value may pick another specialisation."""
         return not (names.isdisjoint(self._specialised) or names.isdisjoint(self.overridable))
+
+    def _scopes_of(self, symbol: Symbol) -> frozenset[str]:
+        """Those that it or its type lies in, where a name that stands beside it is looked up."""
+        type_ = symbol.type
+        while type_.element:
+            type_ = type_.element
+        qualified = f"{symbol.qualified} {type_.spelling if type_.record else ''}"
+        return self._scopes.intersection(re.findall(r"\w+", qualified) if self._scopes else ())
 
     def _in_text(self, span: Span) -> frozenset[str]:
         return self.names_in(span) & self._watched
@@ -234,7 +257,7 @@ class Variation:
         """Only these are followed, or a long kernel's sets would grow with its length."""
         heads = (head for code in self._codes.values() for head in _TEMPLATE_HEAD.findall(code))
         parameters = frozenset().union(*map(identifiers, heads))
-        chosen = self._choosing.keys() | self._specialised | POSITION_MACROS
+        chosen = self._choosing.keys() | self._scopes | self._specialised | POSITION_MACROS
         return self.overridable | parameters | chosen
 
     @cached_property
@@ -242,65 +265,57 @@ class Variation:
         return frozenset().union(*map(specialised_in, self._codes.values()))
 
     @cached_property
-    def _choosing(self) -> dict[str, frozenset[Group]]:
+    def _choosing(self) -> dict[str, set[tuple[str | None, Group]]]:
         """A name that one branch alone declares means that, in any build that compiles."""
         if not any(self._program.conditions.groups.values()):
             return {}
         built, found = self._program.model(), {}
-        for name, branches in self.declared.items():
-            spans = [branch.span for branch in branches if branch]
-            if len(branches) > 1 or any(self.is_unread(built, s.path, s.start) for s in spans):
-                found[name] = frozenset().union(
-                    *(self.groups_around(s.path, s.start) for s in spans)
-                )
+        for name, places in self.declared.items():
+            spans = [(scope, branch.span) for branch, scope in places if branch]
+            has_rival = len({branch for branch, _ in places}) > 1
+            if has_rival or any(self.is_unread(built, s.path, s.start) for _, s in spans):
+                around = ((scope, self.groups_around(s.path, s.start)) for scope, s in spans)
+                found[name] = {(scope, group) for scope, groups in around for group in groups}
         return found
 
     @cached_property
-    def _including(self) -> dict[Path, Branch]:
-        """The headers that are only included under an `#if`."""
-        conditions, reached = self._program.conditions, {self._program.unit.path}
-        found: dict[Path, Branch] = {}
-        pending: list[tuple[Path, Branch | None]] = [(self._program.unit.path, None)]
-        by_name = defaultdict(list)
-        for path in self._codes:
-            by_name[path.name].append(path)
-        while pending:
-            path, outer = pending.pop(0)
-            text = lex(self._program.project.read(path)).text
-            for include in _INCLUDE.finditer(text):
-                branch = conditions.branch_at(path, include.start()) or outer
-                for header in by_name[Path(include[1].decode()).name]:
-                    if header not in reached or (header in found and not branch):
-                        reached.add(header)
-                        found.pop(header, None)
-                        found |= {header: branch} if branch else {}
-                        pending.append((header, branch))
+    def _scopes(self) -> frozenset[str]:
+        return frozenset(scope for each in self._choosing.values() for scope, _ in each if scope)
+
+    @cached_property
+    def _including(self) -> dict[Path, Branch | None]:
+        """For the headers that are only included under an `#if`, its branch."""
+        program, pending = self._program, [self._program.unit.path]
+        found: dict[Path, Branch | None] = dict.fromkeys(pending)
+        for path in pending:
+            for header, offset in program.includes(path):
+                branch = program.conditions.branch_at(path, offset) or found[path]
+                if header not in found or (found[header] and not branch):
+                    found[header] = branch
+                    pending.append(header)
         return found
 
     @cached_property
     def _codes(self) -> dict[Path, bytes]:
-        return {path: lex(self._program.project.read(path)).code for path in self._program.paths}
+        return {path: self._program.code(path) for path in self._program.paths}
 
 
-@per_program
+@derived
 def variation_of(program: Program) -> Variation:
     return Variation(program)
 
 
+def _statement_start(code: bytes, offset: int) -> int:
+    return max(0, *(code.rfind(end, 0, offset) for end in (b";", b"{", b"}", b"#")))
+
+
 def _widened(root: Node, span: Span) -> Span:
     """With the statements that it cuts into."""
-    blocks = (
-        n for n in root.walk() if n.op is Op.BLOCK and n.start <= span.start and span.end <= n.end
-    )
-    braced = [block for block in blocks if block.detail]
-    if not braced:
-        return Span(span.path, min(span.start, root.start), max(span.end, root.end))
-    cut = [n for n in braced[-1].children if n.start < span.end and span.start < n.end]
-    return Span(
-        span.path,
-        min([span.start, *(n.start for n in cut)]),
-        max([span.end, *(n.end for n in cut)]),
-    )
+    path, start, end = span.path, span.start, span.end
+    blocks = (node for node in root.walk() if node.op is Op.BLOCK and node.detail)
+    around = [block for block in blocks if block.start <= start and end <= block.end]
+    cut = [n for n in around[-1].children if n.start < end and start < n.end] if around else [root]
+    return Span(path, min([start, *(n.start for n in cut)]), max([end, *(n.end for n in cut)]))
 
 
 def _simple_parts(root: Node) -> Iterable[tuple[int, int]]:
@@ -313,7 +328,7 @@ def _simple_parts(root: Node) -> Iterable[tuple[int, int]]:
             continue
         pending += node.children
         # A macro may expand to nothing in this build, or to its argument.
-        inner = (at for n in sorted(node.children, key=lambda n: n.start) for at in (n.start, n.end))
+        inner = chain(*sorted((each.start, each.end) for each in node.children))
         ends = [node.start + (node.detail == "braces"), *inner, node.end]
         gaps = zip(ends[::2], ends[1::2], strict=True)
         yield from ((start, end - 1) for start, end in gaps if end - start > 1)

@@ -124,6 +124,10 @@ PROVEN = [
     ("128", source("k<Tile<128>, 4><<<1, 128>>>(0);", "template <int> struct Tile { __device__ void operator=(int) {} };", kernel=TEMPLATE)),
     ("512", source("bool more; for (int i = 0; (more = f());) " + LAUNCH + "k<<<1, 512>>>(p);")),
     ("512", source("S s; s.t = 512; s.dim3::operator=(dim3(1)); k<<<s, s.t>>>(p);", "struct S : dim3 { int t; };")),
+    ("64", source("\n#ifdef A\nk<<<1, B>>>(p);\n#endif", "#ifdef A\n#define B 64\n#endif")),
+    ("B", source("hipLaunchKernelGGL(k, 1, B, 0, 0, p);", OVERRIDABLE)),
+    ("2 * B", source("RUN(2 * B);", OVERRIDABLE + "\n#define RUN(t) k<<<1, t>>>(p)")),
+    ("512", source(LAUNCH + "k << <1, 512 >> > (p);")),
     ("1024", source("for (int w = 1;;) { int h = 2, n = 32; if (f()) { h = 16; n = 2; } k<<<1, dim3(w, h * 2)>>>(p); w = n; }")),
 ]  # fmt: skip
 
@@ -158,7 +162,6 @@ UNPROVEN = [
     ("changed", source("cudaDeviceProp prop; cudaGetDeviceProperties(&prop, 0); k<<<1, prop.maxThreadsPerBlock>>>(p);")),
     ("cannot be named", source("k<<<1, B>>>(p);", "", OVERRIDABLE)),
     ("cannot be named", source("k<<<1, B>>>(p);", OVERRIDABLE, "#undef B\n#define B 8")),
-    ("can be named", source("\n#ifdef A\nk<<<1, B>>>(p);\n#endif", "#ifdef A\n#define B 64\n#endif")),
     ("plain integer", source("double s = 5; int t = s / 2 * 128; k<<<1, t>>>(p);")),
     ("changed", source("C c; broadcast(&c, 4); k<<<1, c.t>>>(p);", "void broadcast(void *, int); struct C { int t; C() : t(64) {} };")),
     ("before `main`", source(LAUNCH, "int t = 64;", "auto go = [](int *p, int t) { k<<<1, t>>>(p); };")),

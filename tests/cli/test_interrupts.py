@@ -96,7 +96,7 @@ def test_an_abandoned_check_frees_the_server(tmp_path, with_rule, how):
         else:
             client.change(path, CUBE)
         assert [each["code"] for each in client.diagnostics(path)] == ["pow-integer"]
-        assert (tmp_path / "unwound").exists()
+        wait_until((tmp_path / "unwound").exists)
 
 
 @pytest.mark.parametrize(("how", "status"), [("signal", 128 + signal.SIGTERM), ("editor quits", 0)])

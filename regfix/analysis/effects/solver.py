@@ -31,7 +31,7 @@ class Trace:
 
     @cached_property
     def own(self) -> frozenset[Symbol]:
-        return frozenset({*self.body.parameters, *declared_in(self.body)})
+        return frozenset({*self.body.parameters, *self.body.declared})
 
     @cached_property
     def summary(self) -> Summary:
@@ -59,10 +59,6 @@ class Trace:
     def _outside(self, cells: Cells) -> Cells:
         kept = frozenset(cell for cell in cells if not self._is_own(cell))
         return kept if kept == cells else kept | ANYWHERE
-
-
-def declared_in(body: Body) -> set[Symbol]:
-    return {node.named for node in body.nodes if node.op is Op.DECLARE}
 
 
 def trace_of(program: Program, root: Body, decided: frozenset[Group]) -> Trace | Unknown:
@@ -104,11 +100,11 @@ def _traced(program: Program, body: Body, decided: frozenset[Group]) -> Trace | 
         trace = found and found.derived.get((Trace, decided))
         return trace.summary if isinstance(trace, Trace) else None
 
-    pointers = PointsTo({symbol for symbol in declared_in(body) if symbol.is_local})
-    doubts = [each for each in variation_of(program).doubts(body) if each.stands(decided)]
+    pointers = PointsTo({symbol for symbol in body.declared if symbol.is_local})
+    doubts = variation_of(program).standing(body, decided)
     # Unread text can name a member without naming `this`.
     named = {name for doubt in doubts for name in (*doubt.names, "this")}
-    variables = (*body.parameters, *(symbol for _, symbol in body.mentions), *declared_in(body))
+    variables = (*body.parameters, *(symbol for _, symbol in body.mentions), *body.declared)
     pointers.leak(frozenset(Cell(v) for v in variables if v.is_local and v.name in named))
     steps = _STEPS_A_NODE * len(body.nodes) + 100
     budget = Budget(steps, f"following the pointers of `{body.symbol.name}`")

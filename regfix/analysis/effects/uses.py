@@ -208,9 +208,9 @@ def _constness(function: Function, body: Body, node: Resolved) -> Access:
             is_address = False
         elif not is_address and (parent.op is Op.ADDRESS or is_decayed):
             is_address = True
-        elif parent.op is Op.CAST and parent.detail and (is_address or parent.is_place):
-            return Access.BORROWS
-        elif node.type.kind is Kind.ARRAY and _passes_on(parent):
+        elif (parent.op is Op.CAST and parent.detail and (is_address or parent.is_place)) or (
+            node.type.kind is Kind.ARRAY and _passes_on(parent)
+        ):
             return Access.BORROWS
         elif not is_address and parent.op is Op.MEMBER:
             if Trait.MUTABLE in parent.named.traits:

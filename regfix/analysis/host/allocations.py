@@ -14,6 +14,7 @@ from regfix.analysis.host.values import (
     Selection,
     Value,
     descendants,
+    sign_of,
 )
 from regfix.semantic.unknown import Budget, Unknown
 
@@ -43,12 +44,14 @@ def origins(pointer: Value) -> Iterator[Object | Unknown]:
             yield Unknown("it is made from a number")
 
 
+def objects_behind(*pointers: Value) -> set[Object]:
+    return {each for pointer in pointers for each in origins(pointer) if isinstance(each, Object)}
+
+
 def meetings(first: Value, second: Value, known: Known) -> Iterator[Meeting | Unknown]:
     """None if the two lead to different objects on every path."""
-    ours, theirs = list(origins(first)), list(origins(second))
-    if not any(isinstance(each, Unknown) for each in (*ours, *theirs)) and set(ours).isdisjoint(
-        theirs
-    ):
+    ours, theirs = set(origins(first)), set(origins(second))
+    if ours.isdisjoint(theirs) and not any(isinstance(each, Unknown) for each in ours | theirs):
         return
     try:
         yield from _meetings(first, second, known, Budget(_MOST_STEPS, "pairing the pointers"))
@@ -63,16 +66,12 @@ def _meetings(
     while pending:
         pair, known, is_sure, is_shifted = pending.pop()
         for (a, b), more in cases(pair, known, budget):
-            inner = [
-                each.operands[0] if isinstance(each, Operation) and each.sign == "offset" else each
-                for each in (a, b)
-            ]
+            inner = [next(iter(v.parts)) if sign_of(v) == "offset" else v for v in (a, b)]
             if inner != [a, b]:
                 found = [((inner[0], inner[1]), is_sure, True)]
             elif isinstance(a, Selection) or isinstance(b, Selection):
-                found = [
-                    (each, is_sure and a is b, is_shifted) for each in _elements(a, b, more, budget)
-                ]
+                elements = _elements(a, b, more, budget)
+                found = [(each, is_sure and a is b, is_shifted) for each in elements]
             else:
                 found = []
                 yield from _meeting(a, b, is_sure, is_shifted, first == second)
@@ -92,37 +91,28 @@ def _meeting(
     elif a is b:
         yield Meeting(None, is_sure, is_shifted)
     else:
-        yield next(
-            (each for value in (a, b) for each in origins(value) if isinstance(each, Unknown)),
-            Unknown("it is no plain pointer"),
-        )
+        unknown = (each for each in (*origins(a), *origins(b)) if isinstance(each, Unknown))
+        yield next(unknown, Unknown("it is no plain pointer"))
 
 
 def _elements(a: Value, b: Value, known: Known, budget: Budget) -> Iterator[tuple[Value, Value]]:
     ours, theirs = (each.elements if isinstance(each, Selection) else (each,) for each in (a, b))
-    are_apart = (
-        isinstance(a, Selection)
-        and isinstance(b, Selection)
-        and _always_differ(a.index, b.index, known, budget)
-    )
-    is_same = isinstance(a, Selection) and isinstance(b, Selection) and a.index is b.index
+    are_apart = is_same = False
+    if isinstance(a, Selection) and isinstance(b, Selection):
+        are_apart, is_same = _always_differ(a.index, b.index, known, budget), a.index is b.index
     for (m, x), (n, y) in product(enumerate(ours), enumerate(theirs)):
         if not (are_apart and m == n) and not (is_same and m != n):
             yield x, y
 
 
 def _always_differ(first: Value, second: Value, known: Known, budget: Budget) -> bool:
-    for (a, b), _ in cases((first, second), known, budget):
-        if a.fixed is not None and b.fixed is not None:
-            if a.fixed == b.fixed:
-                return False
-        elif not _differ_in_parity(a, b):
-            return False
-    return True
+    return all(_differ(*pair) for pair, _ in cases((first, second), known, budget))
 
 
-def _differ_in_parity(first: Value, second: Value) -> bool:
-    """As `n % 2` and `(n + 1) % 2` do, or `n` and `1 - n`."""
+def _differ(first: Value, second: Value) -> bool:
+    """As two constants may, or `n % 2` and `(n + 1) % 2`, or `n` and `1 - n`."""
+    if first.fixed is not None and second.fixed is not None:
+        return first.fixed != second.fixed
     (a, odd), (b, other) = _parity(first), _parity(second)
     return a is b and odd != other
 

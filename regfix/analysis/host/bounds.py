@@ -12,7 +12,6 @@ from regfix.analysis.host.values import (
     Opaque,
     Operation,
     Selection,
-    Site,
     Value,
     descendants,
 )
@@ -21,6 +20,7 @@ from regfix.semantic.unknown import Budget, Unknown
 # A larger operand on either side gives no smaller result.
 _GROWING = ("*", "+", "<<")
 _MOST_STEPS = 20_000
+Terms = tuple[Term, ...]
 Namer = Callable[[Constant], Term | None]
 
 
@@ -32,7 +32,7 @@ class Bounds:
         self._budget = Budget(_MOST_STEPS, "listing its values")
         self._active: set[Value] = set()
 
-    def together(self, values: tuple[Value, ...], known: Known) -> list[tuple[Term, ...]]:
+    def together(self, values: tuple[Value, ...], known: Known) -> list[Terms]:
         """A case in which one of them is never set launches nothing."""
         found = (
             terms
@@ -42,27 +42,23 @@ class Bounds:
         )
         return list(dict.fromkeys(found))
 
-    def _each(
-        self, values: tuple[Value, ...], known: Known
-    ) -> Iterator[tuple[tuple[Term, ...], Known]]:
+    def _each(self, values: tuple[Value, ...], known: Known) -> Iterator[tuple[Terms, Known]]:
         if not values:
             yield (), known
             return
-        for value, more in sides(values[0], known, self._budget):
-            for term, after in self._limited(value, more):
-                yield from (((term, *rest), last) for rest, last in self._each(values[1:], after))
+        for term, after in self._one(values[0], known):
+            yield from (((term, *rest), last) for rest, last in self._each(values[1:], after))
+
+    def _one(self, value: Value, known: Known) -> Iterator[tuple[Term, Known]]:
+        for side, more in sides(value, known, self._budget):
+            yield from self._limited(side, more)
 
     def _limited(self, value: Value, known: Known) -> list[tuple[Term, Known]]:
         """By what it is, unless a test that it has passed says more."""
         ceilings = [each for each in limits(value, known) if each.number is not None]
         try:
             found = list(self._terms(value, known))
-            if all(
-                term.value <= (each.number or 0)
-                for term, _ in found
-                for each in ceilings
-                if each.fixed
-            ):
+            if all(t.value <= each.fixed for t, _ in found for each in ceilings if each.fixed):
                 return found
         except Unknown:
             if not ceilings:
@@ -75,7 +71,7 @@ class Bounds:
             yield from self._constant(value, known)
         elif isinstance(value, Selection):
             for element in (each for each in value.elements if each is not UNSET):
-                yield from ((term, more) for (term,), more in self._each((element,), known))
+                yield from self._one(element, known)
         elif isinstance(value, Carried) and value not in self._active:
             self._active.add(value)
             try:
@@ -100,24 +96,22 @@ class Bounds:
         elif not value.is_open:
             yield Term.number(value.number), known
         elif value.definition:
-            yield from ((term, more) for (term,), more in self._each((value.definition,), known))
+            yield from self._one(value.definition, known)
         else:
-            reason = f"a build may set {value.site.quoted}, which cannot be named where the kernel is defined"
-            raise Unknown(reason, needs=value.needs)
+            why = "which cannot be named where the kernel is defined"
+            raise Unknown(f"a build may set {value.site.quoted}, {why}", needs=value.needs)
 
     def _smaller(self, value: Operation, known: Known) -> Iterator[tuple[Term, Known]]:
         choices, failure = [], _unknown(value)
         for operand in value.operands:
             try:
-                choices.append([(term, more) for (term,), more in self._each((operand,), known)])
+                choices.append(list(self._one(operand, known)))
             except Unknown as unknown:
                 failure = unknown
         if not choices:
             raise failure
         best = min(choices, key=lambda terms: max((term.value for term, _ in terms), default=0))
-        yield from (
-            (replace(term, is_exact=value.fixed == term.value), more) for term, more in best
-        )
+        yield from ((replace(t, is_exact=value.fixed == t.value), more) for t, more in best)
 
     def _arithmetic(self, value: Operation, known: Known) -> Iterator[tuple[Term, Known]]:
         sign = value.sign
@@ -128,9 +122,7 @@ class Bounds:
                 raise
             # Whatever the other operand is, these give no more than this one.
             limit = value.operands[sign in ("%", "&")]
-            yield from (
-                (replace(t, is_exact=False), more) for (t,), more in self._each((limit,), known)
-            )
+            yield from ((replace(t, is_exact=False), more) for t, more in self._one(limit, known))
             return
         for (left, right), more in found:
             is_exact = left.is_exact and right.is_exact
@@ -151,12 +143,5 @@ def _unknown(value: Value) -> Unknown:
         return value.unknown
     if isinstance(value, Carried):
         return Unknown(f"it is changed by the loop at {value.site.where}")
-    sites: Iterator[Site] = (
-        each.site
-        for each in descendants([value])
-        if isinstance(each, Operation | Constant | Opaque)
-    )
-    site = next(sites, None)
-    return Unknown(
-        f"{site.quoted} at {site.where} is not a known constant" if site else "it is never set"
-    )
+    sites = (v.site for v in descendants([value]) if isinstance(v, Operation | Constant | Opaque))
+    return Opaque(site).unknown if (site := next(sites, None)) else Unknown("it is never set")

@@ -12,19 +12,17 @@ from regfix.analysis.host.statements import Statements
 from regfix.analysis.host.values import (
     CODE,
     UNSET,
-    Climb,
     Code,
-    Follow,
     Gate,
     Object,
     Opaque,
     Pointer,
-    Record,
     Site,
-    Track,
+    Step,
     Value,
     chosen,
     descendants,
+    entries_of,
     identity,
     part_of,
 )
@@ -64,10 +62,8 @@ class Calls(Statements):
         self.decided, self.is_as_built = dict(orders.decided), orders.is_as_built
         self.budget = Budget(_MOST_STEPS, f"following the host code of `{root.symbol.name}`")
         self.frame = self._root = Frame(program, root)
-        overridable = variation_of(program).overridable
-        self.frame.is_open = Trait.INSTANCE in root.symbol.traits and not overridable.isdisjoint(
-            program.macros
-        )
+        is_instance = Trait.INSTANCE in root.symbol.traits
+        self.frame.is_open = is_instance and variation_of(program).has_flags
         self._active = [root]
         self._statics: dict[Object, Value | None] = {}
         self._is_initializing = False
@@ -79,22 +75,9 @@ class Calls(Statements):
     def start(self) -> None:
         body = self.frame.body
         for parameter in body.parameters:
-            at = Node(
-                Op.NAME,
-                parameter.offset,
-                parameter.offset + len(parameter.name),
-                parameter.type,
-                True,
-                parameter,
-                "",
-                None,
-                (),
-            )
-            at = (
-                replace(at, start=body.root.start, end=body.root.start)
-                if parameter.name == "this"
-                else at
-            )
+            start = body.root.start if parameter.name == "this" else parameter.offset
+            end = start if parameter.name == "this" else start + len(parameter.name)
+            at = Node(Op.NAME, start, end, parameter.type, True, parameter, "", None, ())
             self.state.write(self.local(parameter, at).target, (), self.input(at))
         for site in self.orders.statics:
             self.frame = Frame(site.program, site.body)
@@ -102,9 +85,8 @@ class Calls(Statements):
             self.state.write(address.target, (), self._statics[address.target] or UNSET)
         self.frame = self._root
         self.run(body.root)
-        cause = self.opaque(
-            body.root, f"`{body.symbol.name}` returns it", [Climb(identity(body.symbol))]
-        )
+        climb = Step.CLIMB, identity(body.symbol)
+        cause = self.opaque(body.root, f"`{body.symbol.name}` returns it", [climb])
         self.handed_on.append((body.symbol.type, cause))
         for state, value in self.frame.returns:
             self.escapes.add(value, state, cause)
@@ -125,22 +107,15 @@ class Calls(Statements):
             target = self.value(parts.pop(0))
             callee = target.symbol if isinstance(target, Code) else None
             if callee is None:
-                self.escape(target, self.opaque(node, CHANGED))
-        wanted = (
-            [*callee.parameters]
-            if callee
-            else [replace(each.type, reference=each.is_place) for each in parts]
-        )
+                self.lose(target, node)
+        guessed = (replace(each.type, reference=each.is_place) for each in parts)
+        wanted = list(callee.parameters if callee else guessed)
         if callee and Trait.METHOD in callee.traits and node.symbol:
             wanted.insert(0, parts[0].type)
         wanted += [each.type for each in parts[len(wanted) :]]
-        result = self._invoke(
-            node, callee, wanted, [self.bound(*pair) for pair in zip(wanted, parts, strict=False)]
-        )
-        if node.symbol or not callee or callee.type.reference:
-            return result
-        self.write(temporary := self.local(node, node), result, node)
-        return temporary
+        result = self._invoke(node, callee, wanted, list(map(self.bound, wanted, parts)))
+        is_indirect_value = callee and not node.symbol and not callee.type.reference
+        return self.held(result, node) if is_indirect_value else result
 
     def construct(self, address: Value, node: Node) -> None:
         element, length, path = node.type.element, node.type.length or 0, self.frame.path
@@ -155,7 +130,7 @@ class Calls(Statements):
 
     def _construct(self, address: Value, node: Node, made: Type) -> None:
         callee = node.named
-        given = [self.bound(*pair) for pair in zip(callee.parameters, node.children, strict=False)]
+        given = list(map(self.bound, callee.parameters, node.children))
         this = Type(made.kind, made.spelling, reference=True, record=made.record)
         # Entering it would make only one element of an array.
         invoke = self._skip if made.element else self._invoke
@@ -166,7 +141,7 @@ class Calls(Statements):
 
     def static(self, symbol: Symbol, at: Node) -> Pointer:
         own = self.frame.program if Trait.INTERNAL in symbol.traits else None
-        target = self.object_for((identity(symbol), own), lambda: Object(self.site(at), symbol))
+        target = self.object_for((identity(symbol), own), at, symbol=symbol)
         self.symbols.setdefault(identity(symbol), self.site(at))
         if target not in self._statics:
             self._statics[target] = self.opaque(at)
@@ -184,29 +159,20 @@ class Calls(Statements):
             self.state.write(target, (), first or UNSET)
             return None
         if (key, True) not in self.orders.tracked:
-            return Opaque(site, "{} at {where} may be changed elsewhere", frozenset({Track(key)}))
+            track = Step.TRACK, key
+            return Opaque(site, "{} at {where} may be changed elsewhere", frozenset({track}))
         if self._is_initializing or self._root.body.symbol.mangled != "main":
-            climb = Climb(identity(self._root.body.symbol))
+            climb = Step.CLIMB, identity(self._root.body.symbol)
             return Opaque(site, "{} at {where} may be changed by earlier code", frozenset({climb}))
         return None
 
     def call_object(self, node: Node, closure: Value, given: list[Value]) -> bool:
         """For a library that calls a lambda once. `closure` is its address."""
         code = part_of(self.read(closure, node), CODE)
-        found = code.site.body.model.definitions.values() if isinstance(code, Code) else ()
-        bodies = [
-            d
-            for d in found
-            if isinstance(code, Code) and (d.span.path, d.span.end) == code.function
-        ]
-        if not isinstance(code, Code) or not bodies:
+        if not isinstance(code, Code) or not (span := (maker := code.site.body).span):
             return False
-        model = code.site.body.model
-        own = [
-            model.symbol(d.number)
-            for d in bodies
-            if model.symbol(d.number) in _made_in(code.site.body)
-        ]
+        operators = maker.model.defined_at(span.path, code.site.node.end)
+        own = [each for each in operators if _is_made_in(maker, each)]
         return len(own) == 1 and self._enter(node, own[0], [closure, *given], code.site) is not None
 
     def _invoke(
@@ -214,12 +180,8 @@ class Calls(Statements):
     ) -> Value:
         self.may_throw()
         result = self.library_call(node, callee, given) if callee and callee.is_library else None
-        if (
-            callee
-            and result is None
-            and not node.detail
-            and len(given) <= len(callee.parameters) + 1
-        ):
+        is_direct = callee and not node.detail and len(given) <= len(callee.parameters) + 1
+        if callee and is_direct and result is None:
             is_small = Trait.LAMBDA in callee.traits or callee.qualified == "dim3::dim3"
             if is_small or identity(callee) in self.orders.followed:
                 result = self._enter(node, callee, given, self.site(node))
@@ -235,7 +197,7 @@ class Calls(Statements):
         if callee and identity(callee) in self.orders.required:
             where = self.site(node).where
             raise Unknown(f"the call of `{callee.name}` at {where} cannot be followed")
-        needs = [Follow(identity(callee))] if callee and not node.detail else []
+        needs = [(Step.FOLLOW, identity(callee))] if callee and not node.detail else []
         cause = self.opaque(node, CHANGED, needs)
         for position, (parameter, value) in enumerate(zip(wanted, given, strict=False)):
             pointee = _pointee(parameter)
@@ -250,14 +212,10 @@ class Calls(Statements):
         if is_conversion or (callee.is_library and not language.runs_as_written(callee)):
             return None
         found = self.orders.locate(home.program, home.body, callee)
-        if (
-            not isinstance(found, tuple)
-            or found[1] in self._active
-            or len(self._active) > _DEEPEST_CALL
-        ):
+        if not isinstance(found, tuple) or len(self._active) > _DEEPEST_CALL:
             return None
         program, body = found
-        if len(body.parameters) != len(given):
+        if body in self._active or len(body.parameters) != len(given):
             return None
         caller, variation = self.frame, variation_of(self.frame.program)
         frame = Frame(program, body, (*caller.path, node), depth=caller.depth + 1)
@@ -265,10 +223,8 @@ class Calls(Statements):
             names = variation.rests_on(caller.body, node.start, node.end)
             frame.is_open = caller.is_open or not names.isdisjoint(variation.overridable)
         if Trait.LAMBDA in callee.traits:
-            frame.captured, frame.is_open = (
-                self._captures(node, body, given[0]),
-                frame.is_open or caller.is_open,
-            )
+            frame.captured = self._captures(node, body, given[0])
+            frame.is_open |= caller.is_open
         targets, self.targets, self.frame = self.targets, [], frame
         self._active.append(body)
         for parameter, value in zip(body.parameters, given, strict=True):
@@ -295,12 +251,10 @@ class Calls(Statements):
     def _captures(self, node: Node, body: Body, closure: Value) -> dict[Symbol, Value]:
         """The address of each. A captured reference gets a variable that holds its address."""
         held = self.read(closure, node)
-        names = [path[0] for path in held.entries if path] if isinstance(held, Record) else []
-        used = {n.named for n in body.nodes if n.op is Op.NAME and n.named.is_local} - set(
-            body.parameters
-        )
+        names = [path[0] for path in entries_of(held) if path]
+        used = {n.named for n in body.nodes if n.op is Op.NAME and n.named.is_local}
         found: dict[Symbol, Value] = {}
-        for symbol in used - {n.named for n in body.nodes if n.op is Op.DECLARE}:
+        for symbol in used.difference(body.parameters, body.declared):
             name = f"{symbol.number} {symbol.name}"
             if name in names:
                 address = self.mapped(closure, node, partial(Pointer.to, step=name, stride=None))
@@ -308,14 +262,10 @@ class Calls(Statements):
                 address = part_of(held, (f"&{name}",))
             else:
                 # Only a constant can be used without being captured.
-                self.escape(UNSET if symbol.type.const else held, self.opaque(node, CHANGED))
+                self.lose(UNSET if symbol.type.const else held, node)
                 continue
             if symbol.type.reference:
-                holder = Pointer(
-                    self.object_for(
-                        (self.frame.path, node, symbol), lambda: Object(self.site(node))
-                    )
-                )
+                holder = Pointer(self.object_for((self.frame.path, node, symbol), node))
                 self.write(holder, address, node)
                 address = holder
             found[symbol] = address if address is not UNSET else self.opaque(node)
@@ -323,22 +273,16 @@ class Calls(Statements):
 
     def _first_value(self, symbol: Symbol, at: Node) -> Value:
         """What its initializer gives it, worked out apart from the run."""
-        is_followed = symbol.storage is Storage.CONSTANT or any(
-            key == identity(symbol) for key, _ in self.orders.tracked
-        )
-        found = (
-            self.orders.locate(self.frame.program, self.frame.body, symbol)
-            if is_followed and not symbol.is_library
-            else None
-        )
+        is_tracked = identity(symbol) in dict(self.orders.tracked)
+        if symbol.is_library or not (is_tracked or symbol.storage is Storage.CONSTANT):
+            return self.opaque(at)
+        found = self.orders.locate(self.frame.program, self.frame.body, symbol)
         if not isinstance(found, tuple):
             return self.opaque(at)
         outer = self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around
-        self.frame, self.state = (
-            Frame(*found, (symbol,), depth=1, is_open=self.frame.is_open),
-            State(),
-        )
-        self.is_reached, self._is_initializing, self.loops_around = True, True, 0
+        self.frame = Frame(*found, (symbol,), depth=1, is_open=self.frame.is_open)
+        self.state, self.is_reached = State(), True
+        self._is_initializing, self.loops_around = True, 0
         declaration = found[1].root
         address = self.local(declaration, declaration)
         for value in declaration.children:
@@ -346,23 +290,17 @@ class Calls(Statements):
         result = self.read(address, declaration)
         # Any function can write through its pointers, and still only read the variable.
         for pointer in (each for each in descendants([result]) if isinstance(each, Pointer)):
-            self.escape(pointer, self.opaque(declaration, CHANGED))
-        if not self.is_as_built:
-            decided = self.decided.get(found[0], frozenset())
-            doubts = [
-                each for each in variation_of(found[0]).doubts(found[1]) if each.stands(decided)
-            ]
-            result = self._raise_doubt(doubts[0], declaration) if doubts else result
+            self.lose(pointer, declaration)
+        if doubts := self.standing_doubts():
+            result = self._raise_doubt(doubts[0], declaration)
         self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around = outer
         return result
 
 
-def _made_in(body: Body) -> list[Symbol]:
-    """The call operators that it refers to, or that the library does for it."""
-    model = body.model
-    inner = (d for d in model.definitions.values() if body.span and body.span.contains(d.span))
+def _is_made_in(body: Body, operator: Symbol) -> bool:
+    """Whether a lambda belongs to this instantiation of the function around it."""
     prefix = body.symbol.mangled.removeprefix("_Z").removeprefix("Z")
-    return [s for d in inner if prefix in (s := model.symbol(d.number)).mangled or prefix == "main"]
+    return prefix in operator.mangled or prefix == "main"
 
 
 def _pointee(type_: Type) -> Type | None:

@@ -8,7 +8,6 @@ from regfix.analysis.host.values import (
     Fact,
     Gate,
     Operation,
-    Pointer,
     Selection,
     Value,
 )
@@ -16,6 +15,7 @@ from regfix.semantic.unknown import Budget
 
 # The side taken at each gate, and the outcome of each test.
 Known = Mapping[Gate | Value, int]
+Values = tuple[Value, ...]
 
 
 def assuming(known: Known, facts: tuple[Fact, ...]) -> Known | None:
@@ -39,34 +39,23 @@ def sides(value: Value, known: Known, budget: Budget) -> Iterator[tuple[Value, K
                 pending.append((value.options[side], more))
 
 
-def cases(
-    values: tuple[Value, ...], known: Known, budget: Budget
-) -> Iterator[tuple[tuple[Value, ...], Known]]:
+def cases(values: Values, known: Known, budget: Budget) -> Iterator[tuple[Values, Known]]:
     """Without choices and loops. Values that one loop carries are taken from the same trip."""
     pending, seen = [(values, known, False)], {(values, False)}
     while pending:
         values, known, is_mixed = pending.pop()
         for found, more in _together(values, known, budget):
-            loops = [
-                each.loop
-                for each in found
-                if isinstance(each, Carried) and not is_limited(each, more)
-            ]
+            loops = [v.loop for v in found if isinstance(v, Carried) and not _is_limited(v, more)]
             if not loops:
                 # The sides that an earlier trip took say nothing of a value of this one.
                 yield found, {} if is_mixed else more
                 continue
-            carried = [
-                each if isinstance(each, Carried) and each.loop == max(loops) else None
-                for each in found
-            ]
+            carried = {v for v in found if isinstance(v, Carried) and v.loop == max(loops)}
             # An index of this trip cannot be compared with one of the trip before.
             found = tuple(map(_at_any_index, found))
             mixes = is_mixed or any(isinstance(each, Operation | Selection) for each in found)
             for step in ("first", "next"):
-                earlier = tuple(
-                    getattr(c, step) if c else each for c, each in zip(carried, found, strict=True)
-                )
+                earlier = tuple(getattr(each, step) if each in carried else each for each in found)
                 # What is known of this trip says nothing of the one before.
                 if (earlier, mixes) not in seen:
                     seen.add((earlier, mixes))
@@ -82,10 +71,8 @@ def limits(value: Value, known: Known) -> Iterator[Value]:
                 yield large
 
 
-def is_limited(value: Value, known: Known) -> bool:
-    return not isinstance(value, Pointer) and any(
-        each.number is not None for each in limits(value, known)
-    )
+def _is_limited(value: Value, known: Known) -> bool:
+    return any(each.number is not None for each in limits(value, known))
 
 
 def _at_any_index(value: Value) -> Value:
@@ -94,9 +81,7 @@ def _at_any_index(value: Value) -> Value:
     return value
 
 
-def _together(
-    values: tuple[Value, ...], known: Known, budget: Budget
-) -> Iterator[tuple[tuple[Value, ...], Known]]:
+def _together(values: Values, known: Known, budget: Budget) -> Iterator[tuple[Values, Known]]:
     if not values:
         yield (), known
         return

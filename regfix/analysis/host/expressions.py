@@ -1,8 +1,9 @@
 """Evaluates host expressions, other than calls."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import repeat
 
 from regfix.analysis.host.memory import joined
 from regfix.analysis.host.nameable import is_whole_macro
@@ -10,7 +11,6 @@ from regfix.analysis.host.places import CHANGED, Places
 from regfix.analysis.host.values import (
     CODE,
     UNSET,
-    Climb,
     Code,
     Constant,
     Gate,
@@ -18,8 +18,10 @@ from regfix.analysis.host.values import (
     Path,
     Pointer,
     Record,
+    Step,
     Value,
     chosen,
+    entries_of,
     identity,
 )
 from regfix.semantic.kinds import Op, Sort, Trait
@@ -30,6 +32,8 @@ from regfix.semantic.unknown import Budget
 from regfix.semantic.variation import variation_of
 
 _WHOLE = (Kind.BOOL, Kind.INT, Kind.ENUM)
+_LEAVES = (Op.CONSTANT, Op.THREAD, Op.NAME)
+_NO_INTEGER = "{} at {where} is no plain integer"
 _LONGEST_LIST = 64
 
 
@@ -63,26 +67,17 @@ class Expressions(Places):
         if node.is_place:
             return self.read(self.address(node), node)
         if op is Op.NAME and node.named.sort is Sort.FUNCTION:
-            return Code(
-                identity(node.named), node.named, self.site(node), tuple(map(self.value, parts))
-            )
+            arguments = tuple(map(self.value, parts))
+            return Code(identity(node.named), node.named, self.site(node), arguments)
         if op is Op.ADDRESS:
-            return (
-                self.value(parts[0])
-                if parts[0].type.kind is Kind.FUNCTION
-                else self.address(parts[0])
-            )
+            return (self.value if parts[0].type.kind is Kind.FUNCTION else self.address)(parts[0])
         if op is Op.CAST:
             return self._cast(node)
         if op is Op.BINARY:
             return self._binary(node)
         if op is Op.UNARY:
-            operand = self.value(parts[0])
-            return (
-                self.operation(node.detail, (operand,), node)
-                if node.type.kind in _WHOLE
-                else self.opaque(node)
-            )
+            operand, is_whole = self.value(parts[0]), node.type.kind in _WHOLE
+            return self.operation(node.detail, (operand,), node) if is_whole else self.opaque(node)
         if op is Op.STEP:
             return self._update(node)[1]
         if op in (Op.CONDITIONAL, Op.SEQUENCE):
@@ -95,9 +90,7 @@ class Expressions(Places):
             return self._closure(node)
         if op is Op.NEW:
             return self._new(node)
-        return (
-            self.opaque(node) if op in (Op.CONSTANT, Op.THREAD, Op.NAME) else self.unmodelled(node)
-        )
+        return self.opaque(node) if op in _LEAVES else self.unmodelled(node)
 
     def address(self, node: Node) -> Value:
         """A value gets a temporary."""
@@ -110,11 +103,10 @@ class Expressions(Places):
         if op is Op.MEMBER:
             owner, field = self.address(parts[0]), node.named
             if field.traits & (Trait.OVERLAID | Trait.BIT_FIELD):
-                self.escape(owner, self.opaque(node, CHANGED))
+                self.lose(owner, node)
             size = None if field.type.reference else field.type.size
-            return self._referent(
-                node, self.mapped(owner, node, lambda p: p.to(field.qualified, size, p.length))
-            )
+            member = self.mapped(owner, node, lambda p: p.to(field.qualified, size, p.length))
+            return self._referent(node, member)
         if op in (Op.INDEX, Op.DEREFERENCE):
             pointer = self.checked(self.value(parts[0]), node.type, node)
             return self.shifted(pointer, self.value(parts[1]), node) if parts[1:] else pointer
@@ -137,11 +129,10 @@ class Expressions(Places):
 
     def input(self, at: Node) -> Opaque:
         """What the function that the run starts in is given."""
-        name = self.frame.body.symbol.name
-        cause = "{} at {where} comes from the callers of " + f"`{name}`"
-        return self.opaque(
-            at, cause, [] if self.frame.depth else [Climb(identity(self.frame.body.symbol))]
-        )
+        function = self.frame.body.symbol
+        cause = "{} at {where} comes from the callers of " + f"`{function.name}`"
+        needs = [] if self.frame.depth else [(Step.CLIMB, identity(function))]
+        return self.opaque(at, cause, needs)
 
     def is_handle(self, type_: Type) -> bool:
         """Whether a copy of it shares what it leads to, and does nothing else."""
@@ -152,39 +143,26 @@ class Expressions(Places):
         """What a parameter or a result of this type holds. A reference holds an address."""
         if argument.type.kind is Kind.ARRAY and parameter.kind is Kind.POINTER:
             return self._decayed(argument)
-        is_lent = parameter.reference and argument.type.kind is not Kind.FUNCTION
-        if parameter.reference and not is_lent:
-            self.write(temporary := self.local(argument, argument), self.value(argument), argument)
-            return temporary
-        return self.address(argument) if is_lent else self.value(argument)
+        if parameter.reference and argument.type.kind is Kind.FUNCTION:
+            return self.held(self.value(argument), argument)
+        return self.address(argument) if parameter.reference else self.value(argument)
 
     def initialize(self, address: Value, node: Node, declared: Type | None = None) -> None:
         """Objects are made in place, so that one may point into itself."""
         declared = declared or node.type
-        while (
-            node.op is Op.CAST
-            and node.type.record
-            and not node.children[0].is_place
-            and node.children[0].type.record
-        ):
+        while node.op is Op.CAST and node.type.record and _is_temporary(node.children[0]):
             node = node.children[0]
-        layout = declared.layout if not declared.reference else None
-        if (
-            layout
-            and isinstance(address, Pointer)
-            and any(
-                not self.frame.body.model.symbol(each).is_library for each in layout.destructors
-            )
-        ):
-            self.guards.add(address.target)
-        # Where a class has one base twice, a name stands for two members.
-        names = [name for name, _ in layout.fields if not name.endswith("::")] if layout else []
-        if len(set(names)) < len(names):
-            self.escape(address, self.opaque(node, CHANGED))
+        if not declared.reference and (layout := declared.layout):
+            destructors = map(self.frame.body.model.symbol, layout.destructors)
+            if isinstance(address, Pointer) and not all(each.is_library for each in destructors):
+                self.guards.add(address.target)
+            # Where a class has one base twice, a name stands for two members.
+            names = [name for name, _ in layout.fields if not name.endswith("::")]
+            if len(set(names)) < len(names):
+                self.lose(address, node)
         if declared.reference or node.op not in (Op.CONSTRUCT, Op.AGGREGATE):
-            self.write(
-                address, self.bound(declared, node), node, None if declared.reference else declared
-            )
+            value = self.bound(declared, node)
+            self.write(address, value, node, None if declared.reference else declared)
         elif node.op is Op.CONSTRUCT:
             self.construct(address, node)
         else:
@@ -195,14 +173,11 @@ class Expressions(Places):
         self.write(address, UNSET, node, node.type)
         if node.detail or len(node.children) > _LONGEST_LIST or not (record or element):
             for child in node.children:
-                self.escape(self.bound(child.type, child), self.opaque(node, CHANGED))
+                self.lose(self.bound(child.type, child), node)
             self.write(address, self.opaque(node) if node.children else UNSET, node, node.type)
             return
-        steps: Sequence[tuple[str | int, Type]] = (
-            record.layout.fields
-            if record
-            else [(n, element or node.type) for n in range(len(node.children))]
-        )
+        elements = enumerate(repeat(element or node.type))
+        steps: Iterable[tuple[str | int, Type]] = record.layout.fields if record else elements
         for (step, held), child in zip(steps, node.children, strict=False):
             part = self.mapped(address, node, partial(Pointer.to, step=step, stride=held.size))
             self.initialize(part, child, held)
@@ -235,35 +210,29 @@ class Expressions(Places):
         return made
 
     def _decayed(self, array: Node) -> Value:
-        element, length = array.type.element, array.type.length
-        return self.mapped(
-            self.address(array), array, lambda p: p.to(0, element.size if element else None, length)
-        )
+        stride = array.type.element.size if array.type.element else None
+        return self.mapped(self.address(array), array, lambda p: p.to(0, stride, array.type.length))
 
     def _cast(self, node: Node) -> Value:
         (operand,) = node.children
         source, result = operand.type, node.type
         if source.kind is Kind.ARRAY and result.kind is not Kind.ARRAY:
-            decayed = self._decayed(operand) if operand.op is not Op.CONSTANT else self.opaque(node)
-            return (
-                decayed
-                if result.kind is Kind.POINTER
-                else self.operation("holds", (decayed,), node)
-            )
+            first = self._decayed(operand) if operand.op is not Op.CONSTANT else self.opaque(node)
+            return first if result.kind is Kind.POINTER else self.operation("holds", (first,), node)
         value = self.value(operand)
         if result.kind is Kind.BOOL:
             return self.operation("!=", (value, Constant(self.site(node), 0)), node)
         if result.kind is Kind.INT and source.kind is Kind.POINTER:
-            self.escape(value, self.opaque(node, CHANGED))
+            self.lose(value, node)
         elif result.kind in _WHOLE:
             if source.kind not in _WHOLE:
-                return self.opaque(node, "{} at {where} is no plain integer")
+                return self.opaque(node, _NO_INTEGER)
             is_kept = (result.size or 0) >= 4 or value.fixed in integer_range(result)
             # A scoped enumerator's name is no number without its cast.
             if not is_kept or (value.number or 0) < 0 or (node.detail and source.kind is Kind.ENUM):
                 return self.operation("cast", (value,), node)
         elif result.kind is Kind.FLOAT:
-            return self.opaque(node, "{} at {where} is no plain integer")
+            return self.opaque(node, _NO_INTEGER)
         return value
 
     def _binary(self, node: Node) -> Value:
@@ -271,9 +240,8 @@ class Expressions(Places):
         left = self.value(first)
         if sign not in ("&&", "||"):
             return self._arithmetic(sign, left, self.value(second), node)
-        skipping, evaluating = (
-            self.state.assuming(left, (sign == "||") == n) for n in (True, False)
-        )
+        skipping = self.state.assuming(left, sign == "||")
+        evaluating = self.state.assuming(left, sign == "&&")
         if evaluating is None:
             return left
         self.state, was_reached = evaluating, self.is_reached
@@ -287,38 +255,31 @@ class Expressions(Places):
         if node.type.kind is Kind.POINTER:
             pointer, by = (left, right) if types[0].kind is Kind.POINTER else (right, left)
             by = self.operation("-", (by,), node) if sign == "-" else by
-            return self.shifted(
-                self.checked(pointer, node.type.element or node.type, node), by, node
-            )
+            pointer = self.checked(pointer, node.type.element or node.type, node)
+            return self.shifted(pointer, by, node)
         if isinstance(left, Pointer) and isinstance(right, Pointer) and sign in ("==", "!=", "<"):
-            indices = left.path[-1:] + right.path[-1:]
-            is_comparable = left.target is right.target and left.path[:-1] == right.path[:-1]
-            if (
-                is_comparable
-                and len(indices) == 2
-                and all(isinstance(each, int) for each in indices)
-            ):
-                left, right = (Constant(self.site(node), n) for n in indices if isinstance(n, int))
+            indices = [n for n in left.path[-1:] + right.path[-1:] if isinstance(n, int)]
+            if left.target is right.target and left.path[:-1] == right.path[:-1] and indices[1:]:
+                left, right = (Constant(self.site(node), index) for index in indices)
         if isinstance(left, Pointer) and right.number is not None and node.type.kind is Kind.INT:
             # Rounding an address up keeps it in its allocation.
             return self.shifted(left, self.opaque(node), node)
         if any(each.kind is Kind.FLOAT for each in (*types, node.type)):
-            return self.opaque(node, "{} at {where} is no plain integer")
+            return self.opaque(node, _NO_INTEGER)
         return self.operation(sign, (left, right), node)
 
     def _update(self, node: Node) -> tuple[Value, Value]:
         """The target's address, and its old value."""
-        target = node.children[0]
-        given = (
-            self.value(node.children[1]) if node.op is Op.ASSIGN else Constant(self.site(node), 1)
-        )
+        target, *operands = node.children
+        given = self.value(operands[0]) if operands else Constant(self.site(node), 1)
         address = self.address(target)
         old = self.read(address, target) if node.detail != "=" else UNSET
         if node.detail != "=":
             given = self._arithmetic(node.detail[:-1], old, given, node)
             if node.type.kind is Kind.INT and (node.type.size or 0) < 4:
                 given = self.operation("cast", (given,), node)
-        self.write(address, given, node, target.type)
+        # A base's own `operator=` leaves the rest of the object alone.
+        self.write(address, given, node, node.type)
         return address, old
 
     def _choice(self, node: Node, evaluate: Callable[[Node], Value]) -> Value:
@@ -362,24 +323,21 @@ class Expressions(Places):
                 address = cause
             name = f"{'&' * (capture.detail == '&')}{given.named.number} {given.named.name}"
             held = address if capture.detail == "&" else self.read(address, given)
-            below = held.entries if isinstance(held, Record) else {(): held}
+            below = entries_of(held) or {(): held}
             found[name,] = UNSET
             found |= {(name, *path): each for path, each in below.items()}
         return Record(found)
 
     def _new(self, node: Node) -> Value:
-        made = self.allocation(node)
-        element = node.type.element
-        if (
-            len(node.children) == 1
-            and element
-            and element.record
-            and node.children[0].type == element.unqualified
-        ):
+        made, element = self.allocation(node), node.type.element
+        if element and element.record and [n.type for n in node.children] == [element.unqualified]:
             self.initialize(self.checked(made, element, node), node.children[0])
             return made
         for child in node.children:
-            given = self.value(child)
-            self.escape(given, self.opaque(node, CHANGED))
+            self.lose(self.value(child), node)
         self.write(made, self.opaque(node), node)
         return made
+
+
+def _is_temporary(node: Node) -> bool:
+    return node.type.record is not None and not node.is_place

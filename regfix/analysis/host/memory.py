@@ -14,15 +14,17 @@ from regfix.analysis.host.values import (
     Gate,
     Object,
     Opaque,
-    Operation,
     Path,
     Pointer,
     Record,
     Value,
     chosen,
     descendants,
+    is_below,
     leaf_of,
+    merged,
     part_of,
+    sign_of,
 )
 from regfix.semantic.kinds import Storage
 
@@ -37,10 +39,11 @@ class State:
     def assuming(self, condition: Value, holds: bool) -> State | None:
         """None if that cannot be."""
         if condition.fixed is not None:
-            return (
-                State(dict(self.contents), self.facts) if bool(condition.fixed) == holds else None
-            )
-        return State(dict(self.contents), (*self.facts, *facts_from(condition, holds)))
+            return self.copy() if bool(condition.fixed) == holds else None
+        return self.copy(*facts_from(condition, holds))
+
+    def copy(self, *more: Fact) -> State:
+        return State(dict(self.contents), self.facts + more)
 
     def read(self, target: Object, path: Path) -> Value:
         return part_of(self.contents.get(target, _EMPTY), path)
@@ -78,15 +81,13 @@ def joined(first: State | None, second: State | None, gate: Gate | None = None) 
         is_constant = target.symbol is not None and target.symbol.storage is Storage.CONSTANT
         is_out_of_scope = target.is_automatic and _EMPTY in (ours, theirs)
         if not is_constant and not is_out_of_scope:
-            merged = chosen(gate, ours, theirs)
-            contents[target] = merged if isinstance(merged, Record) else held
+            either = chosen(gate, ours, theirs)
+            contents[target] = either if isinstance(either, Record) else held
     return State(contents, first.facts[:common])
 
 
 def facts_from(condition: Value, holds: bool) -> Iterator[Fact]:
-    sign, operands = (
-        (condition.sign, condition.operands) if isinstance(condition, Operation) else ("", ())
-    )
+    sign, operands = sign_of(condition), tuple(condition.parts)
     if sign == "!" or (sign in ("==", "!=") and operands[1].fixed == 0):
         yield from facts_from(operands[0], holds == (sign == "!="))
     elif sign == ("&&" if holds else "||"):
@@ -108,20 +109,12 @@ class Escapes:
 
     def cause_at(self, target: Object, path: Path) -> Opaque | None:
         """A new unknown value, if this place may have been changed."""
-        causes = self._causes.get(target)
-        found = (
-            [c for p, each in causes.items() if path[: len(p)] == p for c in each] if causes else []
-        )
-        if not found:
-            return None
-        return Opaque(
-            found[0].site, found[0].cause, frozenset().union(*(each.needs for each in found))
-        )
+        marked = self._causes.get(target, {}).items()
+        found = [cause for outer, each in marked if path[: len(outer)] == outer for cause in each]
+        return merged(found) if found else None
 
     def below(self, target: Object, path: Path) -> list[Path]:
-        return [
-            p for p in self._causes.get(target, ()) if len(p) > len(path) and p[: len(path)] == path
-        ]
+        return [each for each in self._causes.get(target, ()) if is_below(each, path)]
 
     def add(self, value: Value, state: State, cause: Opaque) -> None:
         pending, seen = [value], set()
@@ -133,12 +126,8 @@ class Escapes:
                     self.carried[each] = cause
                 elif isinstance(each, Pointer) and each not in seen:
                     seen.add(each)
-                    # From one element the others can be reached, but from one member no other.
-                    path = each.path[
-                        : next((n for n, s in enumerate(each.path) if not isinstance(s, str)), None)
-                    ]
-                    pending.append(state.read(each.target, path))
-                    self._mark(each.target, path, cause)
+                    pending.append(state.read(each.target, each.reach))
+                    self._mark(each.target, each.reach, cause)
 
     def _mark(self, target: Object, path: Path, cause: Opaque) -> None:
         declared = target.symbol and target.symbol.type

@@ -1,25 +1,22 @@
 """Whether a constant that a launch uses can be named, and means the same, where the kernel is."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from regfix.analysis.host.terms import Term
 from regfix.analysis.host.values import Constant, Site
-from regfix.semantic.declared_names import declared_in
+from regfix.semantic.declared_names import declared_in, definitions_behind
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.macro_arguments import is_loose
-from regfix.semantic.program import Program, per_program
+from regfix.semantic.program import Program
 from regfix.semantic.tree import Symbol
 from regfix.semantic.variation import TARGET_MACROS, variation_of
-from regfix.source.lexing import identifiers, lex
+from regfix.source.lexing import identifiers
 
-_INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
 # The host and the device are compiled apart, and these differ between the two.
-_PASS_MACROS = re.compile(
-    r"__(?:CUDA_ARCH|HIP_DEVICE_COMPILE|SYCL_DEVICE_ONLY|AMDGCN|NVPTX|gfx|GFX|HIP_ARCH)"
-)
+_PASSES = re.compile(r"__(?:CUDA_ARCH|HIP_ARCH|HIP_DEVICE|SYCL_DEVICE_ONLY|AMDGCN|NVPTX|gfx|GFX)")
 _ARGUMENTS = re.compile(rb"(?<=\w)\((?:[^()]|\([^()]*\))*\)")
 _SEPARATES = re.compile(rb"[,;{}]")
 _MOST_UNITS, _LONGEST_NAME = 32, 80
@@ -35,7 +32,7 @@ def is_whole_macro(site: Site) -> bool:
         if parent.op not in (Op.CAST, Op.CONSTRUCT) or parent.detail:
             return False
         parent = parent.parent
-    behind = [m for name in macros.names_behind([site.text]) for m in macros.definitions(name)]
+    behind = definitions_behind(macros, site.text)
     if any(_SEPARATES.search(_ARGUMENTS.sub(b"", macro.body)) for macro in behind):
         return False
     return not (parent and parent.op is Op.BINARY and any(map(is_loose, behind)))
@@ -46,23 +43,16 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
     if not constant.is_named or constant.number is None or not site.body.span:
         return None
     program, macros, text = site.program, site.program.macros, site.text
-    symbols = [
-        symbol
-        for at, symbol in site.body.mentions
-        if site.node.start <= at < site.node.end and symbol.sort is not Sort.TYPE
-    ]
+    mentioned = (each for at, each in site.body.mentions if site.node.start <= at < site.node.end)
+    symbols = [symbol for symbol in mentioned if symbol.sort is not Sort.TYPE]
     is_macro = text in macros
     if not is_macro and site.node.op is Op.NAME:
-        text = "::".join(
-            part for part in site.node.named.qualified.split("::") if part.isidentifier()
-        )
+        text = "::".join(filter(str.isidentifier, site.node.named.qualified.split("::")))
     words = macros.names_behind(identifiers(text.encode()))
     variation = variation_of(program)
     basis = words.union(*map(variation.basis_of, symbols))
     groups = variation.groups_behind(basis, {})
-    if not basis.isdisjoint(TARGET_MACROS) or any(
-        _PASS_MACROS.search(t) for g in groups for t in g.tests
-    ):
+    if basis & TARGET_MACROS or any(_PASSES.search(test) for g in groups for test in g.tests):
         return None
     hidden = {variable.name for variable in kernel.written.variables} | kernel.template_parameters
     if not hidden.isdisjoint(words) or not all(_is_plain(kernel, s, is_macro) for s in symbols):
@@ -70,38 +60,28 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
     homes = _homes(kernel)
     if not homes or not all(_is_known_in(home, kernel, program, words, symbols) for home in homes):
         return None
-    loose = any(is_loose(macro) for word in words for macro in macros.definitions(word))
-    return Term(
-        constant.number,
-        text,
-        not (constant.is_open or groups),
-        is_loose=loose and is_macro,
-        is_open=constant.is_open,
-    )
+    loose = is_macro and any(map(is_loose, definitions_behind(macros, *words)))
+    is_fixed = not (constant.is_open or groups)
+    return Term(constant.number, text, is_fixed, is_loose=loose, is_open=constant.is_open)
 
 
 def is_always_declared(kernel: Function, text: str) -> bool:
     """Whether no `#if` may leave out a name in it."""
     variation, macros = variation_of(kernel.program), kernel.program.macros
     own = variation.groups_around(kernel.file.path, kernel.span.start)
-    branches = (
-        b
-        for word in macros.names_behind(identifiers(text.encode()))
-        for b in variation.declared.get(word, ())
-    )
+    words = macros.names_behind(identifiers(text.encode()))
+    branches = (each.branch for word in words for each in variation.declared.get(word, ()))
     return all(branch is None or branch.group in own for branch in branches)
 
 
 def _is_plain(kernel: Function, symbol: Symbol, is_behind_macro: bool) -> bool:
     """A constant of a namespace, which no namesake can hide at the kernel."""
-    program = kernel.program
-    is_scoped = "::" in symbol.qualified.replace("::(", "(") and not symbol.qualified.startswith(
-        "("
-    )
+    program, qualified = kernel.program, symbol.qualified
+    is_scoped = "::" in qualified.replace("::(", "(") and not qualified.startswith("(")
     if symbol.is_local or Trait.MEMBER in symbol.traits or (is_behind_macro and is_scoped):
         return False
-    first = symbol.qualified.partition("::")[0] if is_scoped else symbol.name
-    codes = (lex(program.project.read(path)).code for path in program.paths_naming(first))
+    first = qualified.partition("::")[0] if is_scoped else symbol.name
+    codes = map(program.code, program.paths_naming(first))
     count = sum(name == first for code in codes for name, _ in declared_in(code, program.macros))
     return not (kernel.qualifiers or kernel.is_lambda) or count <= 1
 
@@ -132,23 +112,14 @@ def _homes(kernel: Function) -> list[Program]:
     return list(map(program.sibling, units)) if len(units) <= _MOST_UNITS else []
 
 
-@per_program
+@derived
 def _include_points(program: Program) -> dict[Path, tuple[int, ...]]:
     """For each file, the offsets of the `#include` lines that first lead to it."""
-    found: dict[Path, tuple[int, ...]] = {program.unit.path: ()}
-
-    def includes(path: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
-        direct = program.project.includes(path)
-        for line in _INCLUDE.finditer(lex(program.project.read(path)).text):
-            name = Path(line[1].decode()).name
-            yield from (
-                (each, (*found[path], line.start())) for each in direct if each.name == name
-            )
-
-    pending = list(includes(program.unit.path))[::-1]
+    found: dict[Path, tuple[int, ...]] = {}
+    pending: list[tuple[Path, tuple[int, ...]]] = [(program.unit.path, ())]
     while pending:
         path, point = pending.pop()
-        if path not in found and path in program.paths:
-            found[path] = point
-            pending += list(includes(path))[::-1]
+        if path not in found:
+            found[path], direct = point, program.project.includes(path)
+            pending += [(h, (*point, at)) for h, at in program.includes(path)[::-1] if h in direct]
     return found

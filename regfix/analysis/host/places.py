@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from regfix.analysis.host.memory import Escapes, State
 from regfix.analysis.host.values import (
@@ -32,7 +33,7 @@ from regfix.semantic.kinds import Trait
 from regfix.semantic.numbers import Number
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Node, Symbol
-from regfix.semantic.types import INT, LONG, Kind, Type
+from regfix.semantic.types import INT, LONG, Type
 
 CHANGED = "it may be changed by {} at {where}"
 _LONGEST_ARRAY = 32
@@ -81,28 +82,37 @@ class Places(ABC):
     def opaque(self, node: Node, cause: str = Opaque.cause, needs: Iterable[Need] = ()) -> Opaque:
         return Opaque(self.site(node), cause, frozenset(needs))
 
-    def object_for(self, key: Hashable, make: Callable[[], Object]) -> Object:
+    def object_for(self, key: Hashable, at: Node, **fields: Any) -> Object:
         if key not in self._objects:
-            self._objects[key] = make()
+            self._objects[key] = Object(self.site(at), **fields)
         return self._objects[key]
 
     def local(self, owner: Symbol | Node, at: Node) -> Pointer:
         """A variable's or a temporary's address."""
         symbol = owner if isinstance(owner, Symbol) else None
         calls = tuple(step for step in self.frame.path if not isinstance(step, int))
-        target = self.object_for((calls, owner), lambda: Object(self.site(at), symbol, True))
+        target = self.object_for((calls, owner), at, symbol=symbol, is_automatic=True)
         self.frame.objects.add(target)
         return Pointer(target, stride=None if owner.type.reference else owner.type.size)
 
     def allocation(self, node: Node) -> Pointer:
-        made = Object(self.site(node), is_allocation=True, is_repeated=self.loops_around > 0)
-        target = self.object_for((self.frame.path, node, Object), lambda: made)
+        key = self.frame.path, node, Object
+        target = self.object_for(key, node, is_allocation=True, is_repeated=self.loops_around > 0)
         # What the host does not write, a constructor or a kernel may.
         self.state.write(target, (), self.opaque(node))
         return Pointer(target, (0,))
 
     def escape(self, value: Value, cause: Opaque) -> None:
         self.escapes.add(value, self.state, cause)
+
+    def lose(self, value: Value, at: Node) -> None:
+        """From here on, what it leads to may be changed unseen."""
+        self.escape(value, self.opaque(at, CHANGED))
+
+    def held(self, value: Value, at: Node) -> Pointer:
+        """In a temporary."""
+        self.write(temporary := self.local(at, at), value, at)
+        return temporary
 
     def read(self, address: Value, at: Node) -> Value:
         if isinstance(address, Choice):
@@ -112,9 +122,8 @@ class Places(ABC):
         if not isinstance(address, Pointer):
             return self._unknown_memory(address, at)
         target, path = address.target, address.path
-        if unseen := self.unseen_value(target, self.site(at)) or self.escapes.cause_at(
-            target, path
-        ):
+        unseen = self.unseen_value(target, self.site(at)) or self.escapes.cause_at(target, path)
+        if unseen:
             return unseen
         if (position := _first_dynamic(path)) is not None:
             index = path[position]
@@ -136,12 +145,8 @@ class Places(ABC):
         if isinstance(address, Choice):
             for side, option in enumerate(address.options):
                 old = self.read(option, at)
-                self.write(
-                    option,
-                    chosen(address.gate, *((old, value) if side else (value, old))),
-                    at,
-                    declared,
-                )
+                options = (old, value) if side else (value, old)
+                self.write(option, chosen(address.gate, *options), at, declared)
         elif isinstance(address, Pointer):
             self._write_at(address, value, at, declared)
         else:
@@ -170,31 +175,19 @@ class Places(ABC):
         """A pointer that was made for another type cannot be followed."""
 
         def step(pointer: Pointer) -> Value:
-            target = pointer.target
+            target, stride = pointer.target, pointer.stride
             if target.is_allocation and len(pointer.path) == 1:
-                target.stride = target.stride or pointee.size
-            stride = (
-                target.stride if target.is_allocation and len(pointer.path) == 1 else pointer.stride
-            )
-            is_base = (
-                pointee.kind is Kind.RECORD
-                and (pointee.size or 0) <= (stride or 0)
-                and not pointee.is_plain
-            )
-            is_same = (
-                stride in (None, pointee.size)
-                or is_base
-                or (pointee.record and not pointer.path[-1:] == (0,))
-            )
+                stride = target.stride = target.stride or pointee.size
+            may_be_base = (pointee.size or 0) <= (stride or 0) and not pointee.is_plain
+            is_object = pointee.record and (may_be_base or pointer.path[-1:] != (0,))
+            is_same = stride in (None, pointee.size) or is_object
             return pointer if is_same else self.operation("offset", (pointer,), at)
 
         return self.mapped(address, at, step) if isinstance(address, Pointer | Choice) else address
 
     def operation(self, sign: str, operands: tuple[Value, ...], at: Node) -> Operation:
         """Equal operations on equal values are one value, so that tests on them agree."""
-        parts = tuple(
-            each if each.fixed is None or _has_name(each) else each.fixed for each in operands
-        )
+        parts = tuple(v if v.fixed is None or _has_name(v) else v.fixed for v in operands)
         key = sign, parts, at.type.size, at.type.signed
         if key not in self._operations:
             number = _computed(sign, [each.number for each in operands], at)
@@ -208,7 +201,7 @@ class Places(ABC):
         if target.symbol and Trait.ON_DEVICE in target.symbol.traits:
             self.sent.append(value)
         if is_static or target in self.guards or self.escapes.cause_at(target, path):
-            self.escape(value, self.opaque(at, CHANGED))
+            self.lose(value, at)
         if (position := _first_dynamic(path)) is not None:
             elements = _each_element(address, position)
             for element in elements:
@@ -223,10 +216,9 @@ class Places(ABC):
             self.state.write(target, path, value)
 
     def _unknown_memory(self, address: Value, at: Node) -> Opaque:
-        inside = list(descendants([address]))
-        self.escape(address, self.opaque(at, CHANGED, needs_of(inside)))
-        origin = next((each for each in inside if isinstance(each, Opaque) and each.needs), None)
-        return replace(origin) if origin else self.opaque(at)
+        self.escape(address, self.opaque(at, CHANGED, needs_of(address)))
+        origins = (replace(v) for v in descendants([address]) if isinstance(v, Opaque) and v.needs)
+        return next(origins, self.opaque(at))
 
 
 def _has_name(value: Value) -> bool:
@@ -239,23 +231,18 @@ def _first_dynamic(path: Path) -> int | None:
 
 def _each_element(pointer: Pointer, position: int) -> list[Pointer]:
     """None of a long array, or of one whose length is not known."""
-    path, is_last = pointer.path, not any(isinstance(s, int) for s in pointer.path[position + 1 :])
-    count = pointer.length if is_last and pointer.length and pointer.length <= _LONGEST_ARRAY else 0
-    if _first_dynamic(path[position + 1 :]) is not None:
+    path, count = pointer.path, pointer.length or 0
+    before, after = path[:position], path[position + 1 :]
+    if count > _LONGEST_ARRAY or not all(isinstance(step, str) for step in after):
         return []
-    return [
-        replace(pointer, path=(*path[:position], n, *path[position + 1 :])) for n in range(count)
-    ]
+    return [replace(pointer, path=(*before, index, *after)) for index in range(count)]
 
 
 def _computed(sign: str, amounts: list[int | None], at: Node) -> int | None:
     if None in amounts or sign in ("offset", "holds"):
         return None
-    types = (
-        [each.type if each.type.is_integer else LONG for each in at.children]
-        if len(at.children) == len(amounts)
-        else [LONG] * len(amounts)
-    )
+    types = [each.type if each.type.is_integer else LONG for each in at.children]
+    types = types if len(types) == len(amounts) else [LONG] * len(amounts)
     given = [Number(amount or 0, type_) for amount, type_ in zip(amounts, types, strict=True)]
     if sign == "min":
         return min(amount or 0 for amount in amounts)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from regfix.analysis.host.calls import Calls, Orders
+from regfix.analysis.host.cases import Values
 from regfix.analysis.host.places import CHANGED
 from regfix.analysis.host.values import (
     UNSET,
@@ -11,23 +12,25 @@ from regfix.analysis.host.values import (
     Fact,
     Object,
     Opaque,
-    Operation,
     Pointer,
-    Record,
     Site,
     Value,
     descendants,
+    entries_of,
     needs_of,
     part_of,
+    sign_of,
 )
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.program import Program
 from regfix.semantic.programming_model import LaunchPart
 from regfix.semantic.tree import Body, Node, Symbol
-from regfix.semantic.types import Type
+from regfix.semantic.types import Kind, Type
 
 _AXES = ("dim3::x", "dim3::y", "dim3::z")
 _MAY_ASK = "other code may ask for local memory at {where}"
+# In dynamic shared memory: its extents, and the bytes of each element.
+SharedArray = tuple[Values, int]
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,11 @@ class Launch:
     # The class of a function object.
     kernel_type: Type | None
     # One for each dimension; None where the launch has none.
-    grid: tuple[Value, ...] | None
-    block: tuple[Value, ...] | None
-    # Of dynamic shared memory: a count of elements, and the bytes of each.
-    shared: tuple[tuple[tuple[Value, ...], int], ...]
+    grid: Values | None
+    block: Values | None
+    shared: tuple[SharedArray, ...]
     # None where they cannot be told apart.
-    arguments: tuple[Value, ...] | None
+    arguments: Values | None
     facts: tuple[Fact, ...]
     is_cooperative: bool = False
 
@@ -53,7 +55,7 @@ class _Submission:
     """What one command group has asked for."""
 
     loops_around: int
-    local_memory: dict[object, tuple[tuple[Value, ...], int]] = field(default_factory=dict)
+    local_memory: dict[object, SharedArray] = field(default_factory=dict)
 
 
 class Run(Calls):
@@ -76,38 +78,19 @@ class Run(Calls):
         return result
 
     def _launched(
-        self,
-        node: Node,
-        kernel: Value,
-        shape: tuple[Value, ...],
-        given: tuple[Value, ...] | None,
-        **more: bool,
+        self, node: Node, kernel: Value, shape: Values, given: Values | None, **more: bool
     ) -> None:
         grid, block = (tuple(part_of(each, (axis,)) for axis in _AXES) for each in shape[:2])
-        self._record(
-            Launch(
-                self.site(node),
-                kernel,
-                None,
-                grid,
-                block,
-                (((shape[2],), 1),),
-                given,
-                self.state.facts,
-                **more,
-            )
-        )
-        cause = self.opaque(node, CHANGED)
+        site, shared, facts = self.site(node), ((shape[2:], 1),), self.state.facts
+        self._record(Launch(site, kernel, None, grid, block, shared, given, facts, **more))
         for value in (*(given or ()), *([] if isinstance(kernel, Code) else [kernel])):
-            self.escape(value, cause)
+            self.lose(value, node)
 
     def _record(self, launch: Launch) -> None:
         if doubt := self.doubt:
-            unknown = (replace(doubt),)
+            size = (replace(doubt),)
             given = launch.arguments and tuple(replace(doubt) for _ in launch.arguments)
-            launch = replace(
-                launch, grid=unknown, block=unknown, shared=((unknown, 1),), arguments=given
-            )
+            launch = replace(launch, grid=size, block=size, shared=((size, 1),), arguments=given)
         if self.is_reached:
             self.findings.append(launch)
 
@@ -117,25 +100,17 @@ class Run(Calls):
     def _asks_occupancy(self, node: Node, given: list[Value]) -> Value:
         self.asks_occupancy = True
         for parameter, value in zip(node.named.parameters, given, strict=False):
-            is_output = (
-                parameter.element
-                and not parameter.element.const
-                and parameter.element.kind in ("int", "record")
-            )
-            if is_output:
+            pointee = parameter.element
+            if pointee and not pointee.const and pointee.kind in (Kind.INT, Kind.RECORD):
                 self.write(value, self.opaque(node, CHANGED), node)
         return self.opaque(node)
 
     def _copies(self, node: Node, given: list[Value]) -> Value:
         destination, source = given[Trait.METHOD in node.named.traits :][:2]
-        cause = self.opaque(node, CHANGED)
         for pointer in (each for each in descendants([source]) if isinstance(each, Pointer)):
-            path = pointer.path[
-                : next((n for n, s in enumerate(pointer.path) if not isinstance(s, str)), None)
-            ]
-            self.sent.append(held := self.state.read(pointer.target, path))
-            self.escape(held, cause)
-        self.escape(destination, cause)
+            self.sent.append(held := self.state.read(pointer.target, pointer.reach))
+            self.lose(held, node)
+        self.lose(destination, node)
         return self.opaque(node)
 
     def _ends(self, *_: object) -> Value:
@@ -158,13 +133,13 @@ class Run(Calls):
 
     def _owns_allocation(self, node: Node, given: list[Value]) -> Value:
         """Unless it is made from something that may lend it memory."""
-        language, cause = self.frame.program.language, self.opaque(node, CHANGED)
+        language = self.frame.program.language
         written = (c.type for c in node.children if c.op is not Op.CONSTRUCT or c.children)
         is_lent = any(language.lends_memory(each) for each in written)
         # Host data is written back when the buffer ends.
         for parameter, value in zip(node.named.parameters, given[1:], strict=False):
             if is_lent or language.launch_part(parameter) is not LaunchPart.PLAIN:
-                self.escape(value, cause)
+                self.lose(value, node)
         self.write(given[0], self.opaque(node) if is_lent else self.allocation(node), node)
         return UNSET
 
@@ -204,8 +179,7 @@ class Run(Calls):
             return self.operation("min", tuple(given), node)
         found = self.operation("min", tuple(self.read(each, node) for each in given), node)
         # It gives a reference to a constant, which is only read.
-        self.write(temporary := self.local(node, node), found, node)
-        return temporary
+        return self.held(found, node)
 
     def _holds_arguments(self, node: Node, given: list[Value]) -> Value:
         held = tuple(value for _, value in self._written_arguments(node, given))
@@ -221,7 +195,7 @@ class Run(Calls):
         written = self._written_arguments(node, given)
         if not (submission := first or second) or not element or not written:
             return None
-        counts = () if first else self._held(written[0][1], node)
+        counts = () if first else self._extents(written[0][1], node)
         if self.doubt or self.loops_around > submission.loops_around:
             counts = (self.doubt or self.opaque(node),)
         submission.local_memory[self.frame.path, node] = counts, element
@@ -233,8 +207,7 @@ class Run(Calls):
         self._submissions[handler.target] = _Submission(self.loops_around)
         parameter = node.named.parameters[0 if Trait.METHOD in node.named.traits else 1]
         if not parameter.reference:
-            closure = self.local(node.children[1], node)
-            self.write(closure, given[1], node)
+            closure = self.held(closure, node.children[1])
         return self.opaque(node) if self.call_object(node, closure, [handler]) else None
 
     def _launches(self, node: Node, given: list[Value], *, is_cooperative: bool = False) -> Value:
@@ -260,8 +233,8 @@ class Run(Calls):
         for type_, value in rest:
             part = language.launch_part(type_)
             if part in (LaunchPart.GROUPS, LaunchPart.CONFIGURED_GROUPS):
-                groups = value if part is LaunchPart.GROUPS else self._held(value, node, 0)[0]
-                block = self._held(self._held(groups, node, 1)[0], node)
+                groups = value if part is LaunchPart.GROUPS else self._extents(value, node, 0)[0]
+                block = self._extents(self._extents(groups, node, 1)[0], node)
         receiver = node.children[0].type
         is_handler = language.launch_part(receiver.element or receiver) is LaunchPart.HANDLER
         shared = self._local_memory(given[0], node) if is_handler else ()
@@ -269,16 +242,14 @@ class Run(Calls):
             shared = (((self.opaque(node, _MAY_ASK),), 1),)
         site, facts = self.site(node), self.state.facts
         self._record(Launch(site, kernel, kernel_type, None, block, shared, (kernel,), facts))
-        for value in kernel.entries.values() if isinstance(kernel, Record) else ():
+        for value in entries_of(kernel).values():
             if not isinstance(value, Code):
-                self.escape(value, self.opaque(node, CHANGED))
+                self.lose(value, node)
         return self.opaque(node)
 
     def _written_arguments(self, node: Node, given: list[Value]) -> list[tuple[Type, Value]]:
         """Their types and values, without `this` and the defaults."""
-        backwards = zip(
-            node.named.parameters[::-1], given[::-1], node.children[::-1], strict=False
-        )
+        backwards = zip(node.named.parameters[::-1], given[::-1], node.children[::-1], strict=False)
         return [
             (child.type, self.read(value, node) if parameter.reference else value)
             for parameter, value, child in backwards
@@ -288,18 +259,16 @@ class Run(Calls):
     def _submission(self, handler: Value) -> _Submission | None:
         return self._submissions.get(handler.target) if isinstance(handler, Pointer) else None
 
-    def _local_memory(self, handler: Value, at: Node) -> tuple[tuple[tuple[Value, ...], int], ...]:
+    def _local_memory(self, handler: Value, at: Node) -> tuple[SharedArray, ...]:
         submission = self._submission(handler)
         unseen = self.read(handler, at)
         if submission and not isinstance(unseen, Opaque):
             return tuple(submission.local_memory.values())
-        return (((self.opaque(at, _MAY_ASK, needs_of(descendants([unseen]))),), 1),)
+        return (((self.opaque(at, _MAY_ASK, needs_of(unseen)),), 1),)
 
-    def _held(self, value: Value, at: Node, position: int | None = None) -> tuple[Value, ...]:
+    def _extents(self, value: Value, at: Node, position: int | None = None) -> Values:
         """What a range was made of, or one of those. Else a value that is no number."""
-        is_made = isinstance(value, Operation) and value.sign == "holds"
-        held = tuple(value.parts) if is_made else ()
+        held = tuple(value.parts) if sign_of(value) == "holds" else ()
         if wanted := held if position is None else held[position : position + 1]:
             return wanted
-        needs = needs_of(descendants([value]))
-        return (value if isinstance(value, Opaque) else self.opaque(at, needs=needs),)
+        return (value if isinstance(value, Opaque) else self.opaque(at, needs=needs_of(value)),)

@@ -19,6 +19,7 @@ from regfix.analysis.host.values import (
     Operation,
     Path,
     Value,
+    merged,
 )
 from regfix.semantic.configurations import Group
 from regfix.semantic.kinds import Op
@@ -67,16 +68,16 @@ class Statements(Expressions):
             self.budget.spend(len(state.contents) // _OBJECTS_A_STEP if found and state else 0)
             found = joined(found, state)
         self.is_reached = found is not None
-        self.state = State(dict(found.contents), found.facts) if found else self.state
+        self.state = found.copy() if found else self.state
 
     def leave(self, into: list[State]) -> None:
         if self.is_reached:
-            into.append(State(dict(self.state.contents), self.state.facts))
+            into.append(self.state.copy())
         self.is_reached = False
 
     def may_throw(self) -> None:
         for thrown in self.throwing[-1:]:
-            thrown.append(State(dict(self.state.contents), self.state.facts))
+            thrown.append(self.state.copy())
 
     def run(self, node: Node) -> None:
         self.budget.spend()
@@ -87,9 +88,7 @@ class Statements(Expressions):
             self._label(node)
         elif not self.is_reached:
             if any(each.op is Op.LABEL for each in node.walk()) and op is not Op.SWITCH:
-                raise Unknown(
-                    f"a jump leads into {self.site(node).quoted} at {self.site(node).where}"
-                )
+                raise self.opaque(node, "a jump leads into {} at {where}").unknown
         elif op is Op.DECLARE:
             self._declare(node)
         elif op is Op.INITIALIZE:
@@ -139,11 +138,11 @@ class Statements(Expressions):
             once()
             return self.opaque(node)
         if any(each.op is Op.JUMP for each in node.walk()):
-            raise Unknown(f"{self.site(node).quoted} at {self.site(node).where} is not modelled")
+            raise self.opaque(node, "{} at {where} is not modelled").unknown
         for name in (each for each in node.walk() if each.op is Op.NAME and each.is_place):
             is_own = name.named.is_local and name.named not in self.frame.captured
             self.escape((self.local if is_own else self.variable)(name.named, name), cause)
-        self._repeat(node, lambda: self.opaque(node), once, lambda: None)
+        self._repeat(node, partial(self.opaque, node), once)
         return self.opaque(node)
 
     def _block(self, node: Node) -> None:
@@ -160,18 +159,17 @@ class Statements(Expressions):
 
     def _doubts_in(self, block: Node) -> list[Doubt]:
         """Those that no block within this one holds."""
-        program, body = self.frame.program, self.frame.body
-        found = [] if self.is_as_built or self.doubt else variation_of(program).doubts(body)
-        if not found or (block.detail != "braces" and block is not body.root):
+        root = self.frame.body.root
+        if self.doubt or (block.detail != "braces" and block is not root):
             return []
+        inside = (each for each in self.standing_doubts() if block is root or _holds(block, each))
+        own = (d for d in inside if not any(_holds(inner, d) for inner in _inner_blocks(block)))
+        return sorted(own, key=lambda doubt: doubt.span)
+
+    def standing_doubts(self) -> list[Doubt]:
+        program, body = self.frame.program, self.frame.body
         decided = self.decided.get(program, frozenset())
-        inside = (
-            d for d in found if d.stands(decided) and (block is body.root or _holds(block, d))
-        )
-        return sorted(
-            (d for d in inside if not any(_holds(each, d) for each in _inner_blocks(block))),
-            key=lambda d: d.span,
-        )
+        return [] if self.is_as_built else variation_of(program).standing(body, decided)
 
     def _raise_doubt(self, doubt: Doubt, at: Node) -> Opaque:
         """What it names may be changed. Text that may jump cannot be passed over."""
@@ -182,17 +180,13 @@ class Statements(Expressions):
         if doubt.names & _JUMP_WORDS or (self.frame.depth and "return" in doubt.names):
             raise cause.unknown
         symbols = (*body.parameters, *(symbol for _, symbol in body.mentions), *self.frame.captured)
-        for symbol in dict.fromkeys(
-            s for s in symbols if s.is_local and s.name in {*doubt.names, "this"}
-        ):
+        names = doubt.names | {"this"}
+        for symbol in dict.fromkeys(s for s in symbols if s.is_local and s.name in names):
             self.escape(self.frame.captured.get(symbol) or self.local(symbol, at), cause)
         return cause
 
     def _run_doubted(self, node: Node, doubts: Sequence[Doubt]) -> None:
-        causes = [self._raise_doubt(doubt, node) for doubt in doubts]
-        self.doubt = Opaque(
-            causes[0].site, causes[0].cause, frozenset().union(*(c.needs for c in causes))
-        )
+        self.doubt = merged([self._raise_doubt(doubt, node) for doubt in doubts])
         before = self.live and self.state.assuming(self.doubt, False)
         self.run(node)
         self.resume(self.live, before)
@@ -201,12 +195,7 @@ class Statements(Expressions):
     def _declare(self, node: Node) -> None:
         symbol = node.named
         if not symbol.is_local:
-            if any(
-                each.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH)
-                or (each.op is Op.NAME and each.named.is_local)
-                for each in node.walk()
-                if each.value is None
-            ):
+            if not all(map(_is_static, node.walk())):
                 self.unmodelled(node)
             return
         self.state.write((address := self.local(symbol, node)).target, (), UNSET)
@@ -256,7 +245,7 @@ class Statements(Expressions):
         self.resume(self.live, *target.breaks, *(() if has_default else entry))
 
     def _try(self, node: Node) -> None:
-        self.throwing.append(thrown := [State(dict(self.state.contents), self.state.facts)])
+        self.throwing.append(thrown := [self.state.copy()])
         self.run(node.children[0])
         self.throwing.pop()
         ends = [self.live]
@@ -295,30 +284,18 @@ class Statements(Expressions):
             exits += target.breaks
         frame.path, self._unrolled = (*path, -1), copies
         if self.is_reached:
-            self._repeat(
-                node, lambda: self.value(test), lambda: self.run(body), lambda: self.run(step)
-            )
+            self._repeat(node, partial(self.value, test), partial(self.run, body), step)
         frame.path = path
         self.resume(self.live, *exits)
 
     def _repeat(
-        self,
-        node: Node,
-        test: Callable[[], Value],
-        body: Callable[[], None],
-        step: Callable[[], None],
+        self, node: Node, test: Callable[[], Value], body: Callable[[], None], *steps: Node
     ) -> None:
         """Runs it with a stand-in for each value that a trip changes, until no more turn up."""
         entry, frame, number = self.state, self.frame, next(self._loop_numbers)
         changing = self._changing.setdefault((frame.path, node), {})
-        lists: list[list[Any]] = [
-            self.findings,
-            frame.returns,
-            frame.gotos,
-            *self.throwing,
-            *(t.breaks for t in self.targets),
-            *(t.continues for t in self.targets),
-        ]
+        jumps = (each for target in self.targets for each in (target.breaks, target.continues))
+        lists: list[list[Any]] = [self.findings, frame.returns, frame.gotos, *self.throwing, *jumps]
         lengths = list(map(len, lists))
         self.loops_around += 1
         while True:
@@ -336,21 +313,18 @@ class Statements(Expressions):
             with self._inside(_Target()) as target:
                 body()
             self.resume(self.live, *target.continues)
-            step()
+            for step in steps:
+                self.run(step)
             for place, value in carried.items():
                 value.next = self.state.leaf(*place) if self.is_reached else value
             for value in carried.values():
                 if cause := self.escapes.carried.get(value):
                     self.escape(value.next, cause)
             differing = self.state.differences(head) if self.is_reached else ()
-            new = {
-                place: None
-                for place in differing
-                if place not in changing and place[0] in entry.contents
-            }
+            new = [each for each in differing if each not in changing and each[0] in entry.contents]
             if not new and escaped == self.escapes.count:
                 break
-            changing |= new
+            changing |= dict.fromkeys(new)
             for found, length in zip(lists, lengths, strict=True):
                 del found[length:]
         self.loops_around -= 1
@@ -368,6 +342,12 @@ def _trips_left(run: Statements, test: Node) -> int | None:
     if condition.fixed is None or len(ends) != 2 or ends[0] is None or ends[1] is None:
         return None
     return distance if (distance := max(abs(ends[0] - ends[1]), 1)) <= _MOST_TRIPS else None
+
+
+def _is_static(node: Node) -> bool:
+    """Whether it runs no code and names no local."""
+    is_local = node.op is Op.NAME and node.named.is_local
+    return node.value is not None or not (is_local or node.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH))
 
 
 def _holds(block: Node, doubt: Doubt) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from itertools import takewhile
 from typing import NamedTuple
 
 from regfix.semantic.configurations import Group
@@ -33,10 +35,8 @@ class Site(NamedTuple):
 
     @property
     def where(self) -> str:
-        span = self.body.span
-        return (
-            self.program.where(span.path, self.node.start) if span else self.body.symbol.qualified
-        )
+        span, name = self.body.span, self.body.symbol.qualified
+        return self.program.where(span.path, self.node.start) if span else name
 
 
 def identity(symbol: Symbol) -> Hashable:
@@ -47,25 +47,15 @@ def identity(symbol: Symbol) -> Hashable:
     return (symbol.mangled, symbol.path, symbol.offset) if is_local else symbol.mangled
 
 
-# What a second run can do that this one did not.
-class Follow(NamedTuple):
-    """Enter this function where it is called."""
+class Step(Enum):
+    """What a second run can do that this one did not."""
 
-    function: Hashable
-
-
-@dataclass(frozen=True)
-class Climb:
-    """Start from this function's callers."""
-
-    function: Hashable
-
-
-@dataclass(frozen=True)
-class Track:
-    """Follow everything that writes this static variable."""
-
-    variable: Hashable
+    # Enter a function where it is called.
+    FOLLOW = auto()
+    # Start from a function's callers.
+    CLIMB = auto()
+    # Follow everything that writes a static variable.
+    TRACK = auto()
 
 
 class Decide(NamedTuple):
@@ -75,14 +65,15 @@ class Decide(NamedTuple):
     groups: frozenset[Group]
 
 
-Need = Follow | Climb | Track | Decide
+# A step comes with a symbol's identity.
+Need = tuple[Step, Hashable] | Decide
 
 
 @dataclass(eq=False)
 class Object:
     """A variable, a temporary or an allocation."""
 
-    site: Site | None
+    site: Site
     symbol: Symbol | None = None
     is_automatic: bool = False
     is_allocation: bool = False
@@ -213,6 +204,11 @@ class Pointer(Value):
     # The bytes of what it was made to point to.
     stride: int | None = field(default=None, compare=False)
 
+    @property
+    def reach(self) -> Path:
+        """From one element the others can be reached, but from one member no other."""
+        return tuple(takewhile(lambda step: isinstance(step, str), self.path))
+
     def to(self, step: str | int, stride: int | None, length: int | None = None) -> Pointer:
         return replace(self, path=(*self.path, step), stride=stride, length=length)
 
@@ -239,16 +235,23 @@ class Record(Value):
         return self.entries.values()
 
 
+_Placed = Opaque | Carried | Operation | Constant | Code
+
+
+def sign_of(value: Value) -> str:
+    return value.sign if isinstance(value, Operation) else ""
+
+
+def entries_of(value: Value) -> Mapping[Path, Value]:
+    return value.entries if isinstance(value, Record) else {}
+
+
 def chosen(gate: Gate, first: Value, second: Value) -> Value:
     if first == second:
         return first
     if isinstance(first, Record) or isinstance(second, Record):
-        paths = {
-            path for each in (first, second) if isinstance(each, Record) for path in each.entries
-        }
-        return Record(
-            {p: chosen(gate, leaf_of(first, p), leaf_of(second, p)) for p in sorted(paths, key=len)}
-        )
+        paths = sorted({*entries_of(first), *entries_of(second)}, key=len)
+        return Record({p: chosen(gate, leaf_of(first, p), leaf_of(second, p)) for p in paths})
     return Choice(gate, (first, second))
 
 
@@ -263,30 +266,18 @@ def leaf_of(value: Value, path: Path) -> Value:
         return chosen(value.gate, *(leaf_of(each, path) for each in value.options))
     if isinstance(value, Selection):
         return Selection(value.index, tuple(part_of(each, path) for each in value.elements))
-    inside = list(descendants([value]))
-    site = (
-        next(
-            each.site
-            for each in inside
-            if isinstance(each, Opaque | Carried | Operation | Constant | Code)
-        )
-        if not isinstance(value, Pointer)
-        else value.target.site
-    )
-    assert site
-    return Opaque(
-        site, value.cause if isinstance(value, Opaque) else Opaque.cause, needs_of(inside)
-    )
+    sites = (each.site for each in descendants([value]) if isinstance(each, _Placed))
+    site = value.target.site if isinstance(value, Pointer) else next(sites)
+    return Opaque(site, value.cause if isinstance(value, Opaque) else Opaque.cause, needs_of(value))
 
 
 def part_of(value: Value, path: Path) -> Value:
-    entries = value.entries if isinstance(value, Record) else {}
-    below = {
-        p[len(path) :]: each
-        for p, each in entries.items()
-        if len(p) > len(path) and p[: len(path)] == path
-    }
+    below = {p[len(path) :]: each for p, each in entries_of(value).items() if is_below(p, path)}
     return Record({(): leaf_of(value, path), **below}) if below else leaf_of(value, path)
+
+
+def is_below(path: Path, outer: Path) -> bool:
+    return len(path) > len(outer) and path[: len(outer)] == outer
 
 
 def descendants(values: Iterable[Value]) -> Iterator[Value]:
@@ -299,7 +290,12 @@ def descendants(values: Iterable[Value]) -> Iterator[Value]:
             pending += value.parts
 
 
-def needs_of(values: Iterable[Value]) -> frozenset[Need]:
-    return frozenset().union(
-        *(each.needs for each in values if isinstance(each, Opaque | Constant))
-    )
+def needs_of(*values: Value) -> frozenset[Need]:
+    """What may tell more of them, or of what they are made of."""
+    unknown = (each for each in descendants(values) if isinstance(each, Opaque | Constant))
+    return frozenset(need for each in unknown for need in each.needs)
+
+
+def merged(causes: Sequence[Opaque]) -> Opaque:
+    """A new unknown value, with the first one's reason and the needs of all."""
+    return Opaque(causes[0].site, causes[0].cause, needs_of(*causes))

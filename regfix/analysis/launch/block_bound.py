@@ -1,5 +1,6 @@
 """The most threads that a block of a kernel can have."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from regfix.source.syntax import template_parameters
 MOST_THREADS = 1024
 # One term for each dimension, in the order that they are written.
 Shape = tuple[Term, ...]
+_NO_LARGEST = "its launches have no one largest block size that can be named where it is defined"
 _STATE_IT = "`block-size` in regfix.toml, or --block-size, would state it"
 
 
@@ -44,16 +46,11 @@ class BlockBound:
 @per_function
 def block_bound(kernel: Function) -> BlockBound | Unknown:
     """A proof comes before the user's word, which no launch in sight may contradict."""
-    proven, stated = (
-        _launches(kernel).gap or _bound_in_sight(kernel),
-        stated_facts(kernel).block_size,
-    )
+    proven = _launches(kernel).gap or _bound_in_sight(kernel)
     if isinstance(proven, BlockBound):
         return proven
-    if not stated:
-        return (
-            proven if "regfix.toml" in proven.reason else Unknown(f"{proven.reason}; {_STATE_IT}")
-        )
+    if not (stated := stated_facts(kernel).block_size):
+        return proven if "regfix.toml" in proven.reason else Unknown(f"{proven}; {_STATE_IT}")
     for launch, total in known_blocks(kernel):
         if total.value > stated and (total.is_exact or total.value <= MOST_THREADS):
             return Unknown(
@@ -73,29 +70,29 @@ def known_blocks(kernel: Function) -> Iterator[tuple[Launch, Term]]:
     """The threads of a block, for each launch in sight where they are known."""
     for launch in _launches(kernel).seen:
         with suppress(Unknown):
-            yield from (
-                (launch, product_of(shape)) for shape in shapes_of(launch, launch.block, by_number)
-            )
+            yield from ((launch, product_of(shape)) for shape in shapes_of([launch], by_number))
 
 
 def block_shapes(kernel: Function) -> list[Shape] | Unknown:
     """Every shape that any launch may give it, in any build."""
     launches, name = _launches(kernel), partial(named_term, kernel)
     try:
-        found = (shape for each in launches.seen for shape in shapes_of(each, each.block, name))
-        return launches.gap or list(dict.fromkeys(found))
+        return launches.gap or shapes_of(launches.seen, name)
     except Unknown as unknown:
         return unknown
 
 
-def shapes_of(launch: Launch, size: tuple[Value, ...] | None, name: Namer) -> list[Shape]:
-    try:
-        if size is None:
-            raise Unknown("it has no `nd_range`")
-        return Bounds(name).together(size, dict(launch.facts))
-    except Unknown as unknown:
-        reason = f"the block size of the launch at {launch.site.where} is not known: {unknown}"
-        raise Unknown(reason) from None
+def shapes_of(launches: list[Launch], name: Namer, *, of_grid: bool = False) -> list[Shape]:
+    found: list[Shape] = []
+    for launch in launches:
+        try:
+            if (size := launch.grid if of_grid else launch.block) is None:
+                raise Unknown("it has no `nd_range`")
+            found += Bounds(name).together(size, dict(launch.facts))
+        except Unknown as unknown:
+            reason = f"the block size of the launch at {launch.site.where} is not known: {unknown}"
+            raise Unknown(reason) from None
+    return list(dict.fromkeys(found))
 
 
 def by_number(constant: Constant) -> Term:
@@ -115,24 +112,16 @@ def _bound_in_sight(kernel: Function) -> BlockBound | Unknown:
 def _bound(kernel: Function, launches: Launches) -> BlockBound | Unknown:
     if bound := _in_template_terms(kernel, launches.seen):
         return bound
-    name = partial(named_term, kernel)
     try:
-        by_build = [
-            [s for each in seen for s in shapes_of(each, each.block, name)]
-            for seen in launches.by_build
-        ]
+        by_build = [shapes_of(seen, partial(named_term, kernel)) for seen in launches.by_build]
     except Unknown as unknown:
         return unknown
     shapes = [shape for each in by_build for shape in each]
     if not any(product_of(shape).value for shape in shapes):
         return Unknown("nothing in sight gives its block size a value")
-    top = _over_builds(
-        kernel, [largest(map(product_of, each)) if each else Term.number(0) for each in by_build]
-    )
-    if not top:
-        return Unknown(
-            "its launches have no one largest block size that can be named where it is defined"
-        )
+    tops = [largest(map(product_of, each)) if each else Term.number(0) for each in by_build]
+    if not (top := _over_builds(kernel, tops)):
+        return Unknown(_NO_LARGEST)
     if top.value > MOST_THREADS:
         return Unknown(f"its block size is only known to be at most {top.value}")
     return BlockBound(top.value, top.text, _are_flat(kernel, shapes), top.is_fixed)
@@ -144,9 +133,8 @@ def _over_builds(kernel: Function, tops: list[Term | None]) -> Term | None:
     if len(found) < len(tops):
         return None
     if len({top.text for top in found}) == 1:
-        return replace(
-            found[0], is_fixed=found[0].is_fixed and len({top.value for top in found}) == 1
-        )
+        is_same = len({top.value for top in found}) == 1
+        return replace(found[0], is_fixed=found[0].is_fixed and is_same)
     if not all(is_always_declared(kernel, top.text) for top in found if top.is_open):
         return None
     return largest(top if top.is_open else Term.number(top.value) for top in found)
@@ -160,12 +148,8 @@ def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound |
         return None
     shapes = []
     for launch in launches:
-        given = _value_arguments(launch.kernel)
-        own = {
-            _source_of(value): name
-            for name, value in zip(names, given, strict=False)
-            if value.fixed not in (0, 1)
-        }
+        given = zip(names, _value_arguments(launch.kernel), strict=False)
+        own = {_source_of(value): name for name, value in given if value.fixed not in (0, 1)}
 
         def name(constant: Constant, own: dict[object, str] = own) -> Term | None:
             if (parameter := own.get(_source_of(constant))) is None:
@@ -173,20 +157,15 @@ def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound |
             return Term(constant.number or 0, parameter, is_fixed=False)
 
         try:
-            shapes += shapes_of(launch, launch.block, name)
+            shapes += shapes_of([launch], name)
         except Unknown:
             return None
     totals = [product_of(shape) for shape in shapes]
-    if len({total.text for total in totals}) != 1 or set(names).isdisjoint(
-        totals[0].text.replace("(", " ").replace(")", " ").split()
-    ):
+    texts, value = {total.text for total in totals}, max((t.value for t in totals), default=0)
+    if len(texts) != 1 or not 0 < value <= MOST_THREADS:
         return None
-    value = max(total.value for total in totals)
-    return (
-        BlockBound(value, totals[0].text, _are_flat(kernel, shapes), is_fixed=False)
-        if 0 < value <= MOST_THREADS
-        else None
-    )
+    bound = BlockBound(value, texts.pop(), _are_flat(kernel, shapes), is_fixed=False)
+    return None if set(names).isdisjoint(re.findall(r"[\w:]+", bound.text)) else bound
 
 
 def _value_arguments(kernel: Value) -> tuple[Value, ...]:

@@ -8,8 +8,8 @@ from regfix.analysis.host.values import (
     CODE,
     Code,
     Site,
+    Step,
     Value,
-    descendants,
     identity,
     needs_of,
     part_of,
@@ -18,15 +18,12 @@ from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
 from regfix.semantic.function import Function, Role
-from regfix.semantic.instances import definitions_of
 from regfix.semantic.kinds import Trait
 from regfix.semantic.linkage import outside_use, units_using, unread_use
-from regfix.semantic.model import Model
-from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Type
 from regfix.semantic.unknown import Unknown
-from regfix.source.edit import Span
 
+_COOPERATIVE = ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel")
 _MOST_ROUNDS = 16
 Topic = Callable[[Launch], Iterable[Value]]
 
@@ -84,20 +81,12 @@ def residency_assumption(kernel: Function) -> str | None:
 
     A cooperative launch fails unless its whole grid is resident at once.
     """
-    if not any(
-        map(
-            kernel.program.project.mentions,
-            ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel"),
-        )
-    ):
+    if not any(map(kernel.program.project.mentions, _COOPERATIVE)):
         return None
     found = launches_of(kernel, shared_memory)
-    for run in found.runs:
-        for launch in run.launches:
-            if launch.is_cooperative and launch in found.seen and not run.asks_occupancy:
-                return (
-                    f"the grid of the cooperative launch at {launch.site.where} still fits the GPU"
-                )
+    for launch in (each for run in found.runs if not run.asks_occupancy for each in run.launches):
+        if launch.is_cooperative and launch in found.seen:
+            return f"the grid of the cooperative launch at {launch.site.where} still fits the GPU"
     return None
 
 
@@ -116,11 +105,9 @@ def _refined(
             return found
         needs = frozenset().union(*(gap.needs for gap in gaps if isinstance(gap.needs, frozenset)))
         if not is_enough(found):
-            needs |= needs_of(
-                descendants(value for launch in found.seen for value in topic(launch))
-            )
+            needs |= needs_of(*(value for launch in found.seen for value in topic(launch)))
         closer = plan.meeting(needs, kernel)
-        if closer == plan and not (plan.tracked and known < sum(map(len, statics))):
+        if closer == plan and not (plan.targets(Step.TRACK) and known < sum(map(len, statics))):
             break
         statics[:] = statics if closer.decided == plan.decided else []
         plan = closer
@@ -131,20 +118,15 @@ def _looked(
     kernel: Function, plan: Plan, statics: list[dict[Hashable, Site]]
 ) -> tuple[Launches, list[Unknown]]:
     found, gaps = Launches(), list[Unknown]()
+    of_class = _function_object if kernel.role is Role.KERNEL_BODY else _function
+    recognize = _lambda if kernel.is_lambda else of_class
     for position, models in enumerate(plan.builds(kernel)):
         statics += [{}] * (position == len(statics))
         survey = Survey(kernel, plan, models, statics[position])
-        is_ours = (_function_object if kernel.role is Role.KERNEL_BODY else _function)(survey)
-        runs = list(survey.runs())
+        is_ours, runs = recognize(survey), list(survey.runs())
         found.runs += runs
-        found.by_build.append(
-            [
-                each
-                for run in runs
-                for each in run.launches
-                if is_ours(each.kernel, each.kernel_type)
-            ]
-        )
+        launches = (each for run in runs for each in run.launches)
+        found.by_build.append([each for each in launches if is_ours(each.kernel, each.kernel_type)])
         gaps += [*(gap for run in runs for gap in _losses(survey, run, is_ours)), *survey.gaps]
     if not found.seen:
         gaps.append(Unknown(f"no launch of `{kernel.name}` is in sight"))
@@ -157,13 +139,7 @@ Test = Callable[[Value | None, Type | None], bool]
 
 def _function(survey: Survey) -> Test:
     kernel, program = survey.kernel, survey.kernel.program
-    model = survey.model(program)
-    # Asking for them all describes each.
-    own = [
-        model.symbol(d.number)
-        for d in definitions_of(kernel, model)
-        if d.number in model.definitions
-    ]
+    own = survey.model(program).defined_at(*kernel.end)
     for symbol in own:
         survey.start_at_users(program, symbol)
     mangled = {symbol.mangled for symbol in own if Trait.INTERNAL not in symbol.traits}
@@ -172,99 +148,65 @@ def _function(survey: Survey) -> Test:
         if not isinstance(value, Code) or not (symbol := value.symbol) or not own:
             return False
         if definition := value.site.body.model.definitions.get(symbol.number):
-            return (definition.span.path, definition.span.end) == (
-                kernel.file.path,
-                kernel.body.end_byte,
-            )
-        return symbol.mangled in mangled or (
-            Trait.INSTANCE in symbol.traits and symbol.qualified == own[0].qualified
-        )
+            return (definition.span.path, definition.span.end) == kernel.end
+        is_instance = Trait.INSTANCE in symbol.traits and symbol.qualified == own[0].qualified
+        return is_instance or symbol.mangled in mangled
+
+    return is_ours
+
+
+def _lambda(survey: Survey) -> Test:
+    """Its launches are found from the function that it is written in."""
+    kernel, program = survey.kernel, survey.kernel.program
+    for symbol in survey.model(program).defined_at(*kernel.owner.end) if kernel.owner else ():
+        survey.start_at(program, symbol)
+
+    def is_ours(value: Value | None, _: Type | None) -> bool:
+        code = value and (value if isinstance(value, Code) else part_of(value, CODE))
+        return isinstance(code, Code) and code.function == kernel.end
 
     return is_ours
 
 
 def _function_object(survey: Survey) -> Test:
-    """Its launches are found from the functions that write the lambda, or name the class."""
+    """Its launches are found from the functions that name its class."""
     kernel, program = survey.kernel, survey.kernel.program
-    if kernel.is_lambda:
-        model = survey.model(program)
-        for symbol in _symbols_at(model, kernel.owner.span) if kernel.owner else ():
-            survey.start_at(program, symbol)
-        place = kernel.file.path, kernel.node.end_byte
-        return lambda value, _: (
-            isinstance(
-                code := value and (value if isinstance(value, Code) else part_of(value, CODE)), Code
-            )
-            and code.function == place
-        )
-    model = survey.model(program)
-    own = [
-        model.symbol(d.number)
-        for d in definitions_of(kernel, model)
-        if d.number in model.definitions
-    ]
+    own = survey.model(program).defined_at(*kernel.end)
     for operator in own[:1]:
         survey.gaps += filter(None, [outside_use(program, operator)])
         for home in units_using(program, operator):
-            survey.gaps += filter(
-                None, [unread_use(home, survey.model(home), operator, frozenset())]
-            )
+            model = survey.model(home)
+            survey.gaps += filter(None, [unread_use(home, model, operator, frozenset())])
             for path, offset in home.occurrences(kernel.qualifiers[-1]):
                 user = home.function_at(home.file(path), offset, outermost=True)
-                for symbol in _symbols_at(survey.model(home), user.span) if user else ():
+                for symbol in model.defined_at(*user.end) if user else ():
                     survey.start_at(home, symbol)
     names = {operator.qualified.removesuffix("::operator()") for operator in own}
-    return lambda _, type_: (
-        type_ is not None and type_.record is not None and type_.record.name in names
-    )
-
-
-def _symbols_at(model: Model, function: Span) -> list[Symbol]:
-    ending = (
-        d
-        for d in model.definitions.values()
-        if (d.span.path, d.span.end) == (function.path, function.end)
-    )
-    return [model.symbol(each.number) for each in ending]
+    return lambda _, type_: bool(type_ and type_.record and type_.record.name in names)
 
 
 def _losses(survey: Survey, run: Run, is_ours: Test) -> Iterator[Unknown]:
     """Where the kernel, or a function that leads to its launch, gets to code that was not run."""
-    lambdas = {
-        (d.span.path, d.span.end)
-        for model in {code.site.body.model for code, _ in run.escapes.code}
-        for d in model.definitions.values()
-        if identity(model.symbol(d.number)) in run.orders.required
-    }
-    kernel = survey.kernel
     for code, cause in run.escapes.code:
-        path, end = (
-            code.function if code.symbol is None and isinstance(code.function, tuple) else (None, 0)
-        )
-        holds_kernel = (
-            path == kernel.file.path and code.site.node.start <= kernel.node.start_byte < end
-        )
-        if (
-            is_ours(code, None)
-            or code.function in survey.watched
-            or code.function in lambdas
-            or holds_kernel
-        ):
+        if is_ours(code, None) or code.function in survey.watched or _leads_on(survey, run, code):
             name = f"the address of `{code.symbol.name}`" if code.symbol else "the lambda"
             yield Unknown(f"{name} is handed on at {cause.site.where}", needs=cause.needs)
     for launch in run.launches:
-        if (
-            isinstance(launch.kernel, Code)
-            and launch.kernel.function in survey.watched
-            and not is_ours(launch.kernel, None)
-        ):
+        is_watched = isinstance(launch.kernel, Code) and launch.kernel.function in survey.watched
+        if is_watched and not is_ours(launch.kernel, None):
             yield Unknown(f"it is launched from the device, at {launch.site.where}")
     for type_, cause in run.handed_on:
-        if (
-            is_ours(None, type_)
-            and cause.site.node.symbol is not None
-            and Trait.UNNAMED not in cause.site.node.named.traits
-        ):
-            yield Unknown(
-                f"the function object is handed on at {cause.site.where}", needs=cause.needs
-            )
+        callee, site = cause.site.node.symbol, cause.site
+        if is_ours(None, type_) and callee and Trait.UNNAMED not in callee.traits:
+            yield Unknown(f"the function object is handed on at {site.where}", needs=cause.needs)
+
+
+def _leads_on(survey: Survey, run: Run, code: Code) -> bool:
+    """Of a lambda: whether the kernel is written in it, or the run had to enter it."""
+    _, body, node = code.site
+    if code.symbol or not body.span:
+        return False
+    path, kernel = body.span.path, survey.kernel
+    if path == kernel.file.path and node.start <= kernel.node.start_byte < node.end:
+        return True
+    return any(identity(s) in run.orders.required for s in body.model.defined_at(path, node.end))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 
 class Proof(IntEnum):
@@ -29,6 +30,7 @@ class Overlap:
 
 
 PROVEN = Overlap(Proof.PROVEN)
+unproven, refuted = partial(Overlap, Proof.UNKNOWN), partial(Overlap, Proof.REFUTED)
 
 
 def weakest(claims: Iterable[Overlap]) -> Overlap:

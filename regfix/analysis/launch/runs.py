@@ -10,8 +10,9 @@ from math import prod
 from regfix.analysis.effects.uses import may_change
 from regfix.analysis.host.calls import Located, Orders
 from regfix.analysis.host.runtime import Run
-from regfix.analysis.host.values import Climb, Decide, Follow, Need, Site, Track, identity
+from regfix.analysis.host.values import Decide, Need, Site, Step, identity
 from regfix.semantic.configurations import MOST_CONFIGURATIONS, Group
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import checked_body, configurations_for
 from regfix.semantic.kinds import Op, Sort, Trait
@@ -29,27 +30,20 @@ _MOST_FUNCTIONS = 200
 class Plan:
     """How closely to look. It starts at the functions that name the kernel, and grows by need."""
 
-    followed: frozenset[Hashable] = frozenset()
-    climbed: frozenset[Hashable] = frozenset()
-    tracked: frozenset[Hashable] = frozenset()
+    steps: frozenset[Need] = frozenset()
     decided: frozenset[tuple[Program, frozenset[Group]]] = frozenset()
     # Only this build, and no more of the project than the kernel's own unit needs.
     is_as_built: bool = False
 
     def meeting(self, needs: frozenset[Need], kernel: Function) -> Plan:
-        decided = dict(self.decided)
-        for need in sorted(
-            (n for n in needs if isinstance(n, Decide)), key=lambda n: min(g.span for g in n.groups)
-        ):
-            more = {**decided, need.program: decided.get(need.program, frozenset()) | need.groups}
+        decided, choices = dict(self.decided), {need for need in needs if isinstance(need, Decide)}
+        for program, groups in sorted(choices, key=lambda need: min(g.span for g in need.groups)):
+            more = {**decided, program: decided.get(program, frozenset()) | groups}
             decided = more if _builds(kernel, more) else decided
-        return replace(
-            self,
-            followed=self.followed | {need.function for need in needs if isinstance(need, Follow)},
-            climbed=self.climbed | {need.function for need in needs if isinstance(need, Climb)},
-            tracked=self.tracked | {need.variable for need in needs if isinstance(need, Track)},
-            decided=frozenset(decided.items()),
-        )
+        return replace(self, steps=self.steps | needs - choices, decided=frozenset(decided.items()))
+
+    def targets(self, step: Step) -> frozenset[Hashable]:
+        return frozenset(target for kind, target in self.steps if kind is step)
 
     def builds(self, kernel: Function) -> list[dict[Program, Model]]:
         """The user's own comes first."""
@@ -69,22 +63,21 @@ class Survey:
     watched: set[Hashable] = field(default_factory=set)
     # Why there may be launches that these runs do not see.
     gaps: list[Unknown] = field(default_factory=list)
+    _started: set[Symbol] = field(default_factory=set)
     _roots: dict[Body, Program] = field(default_factory=dict)
 
     def model(self, program: Program) -> Model:
         return self.models.get(program) or program.model()
 
     def start_at(self, program: Program, symbol: Symbol) -> None:
-        """A lambda or a library's function is run from its callers, as is one that was climbed from."""
+        """A lambda, a library's function and one that was climbed from are run by their callers."""
         is_inner = symbol.is_library or Trait.LAMBDA in symbol.traits
         if symbol.sort is not Sort.FUNCTION:
-            self.gaps.append(
-                Unknown(
-                    f"its address may be taken by `{symbol.name}`, which is set up before `main`"
-                )
-            )
+            reason = f"its address may be taken by `{symbol.name}`, which is set up before `main`"
+            self.gaps.append(Unknown(reason))
             return
-        if is_inner or (identity(symbol) in self.plan.climbed and symbol.mangled != "main"):
+        is_climbed = (Step.CLIMB, identity(symbol)) in self.plan.steps and symbol.mangled != "main"
+        if is_inner or is_climbed:
             if identity(symbol) in self.watched and not symbol.is_library:
                 return
             self.watched.add(identity(symbol))
@@ -100,42 +93,25 @@ class Survey:
     def start_at_users(self, program: Program, symbol: Symbol) -> bool:
         """False if there are none."""
         users = self._users(program, symbol, self.gaps)
-        if len(self.watched) > _MOST_FUNCTIONS:
+        if len(self.watched) + len(self._started) > _MOST_FUNCTIONS:
             raise Unknown(f"too many functions lead to `{self.kernel.name}`")
         for home, user in users:
-            if (user, None) not in self.watched:
-                self.watched.add((user, None))
+            if user not in self._started:
+                self._started.add(user)
                 self.start_at(home, user)
         return bool(users)
 
     def runs(self) -> Iterator[Run]:
-        tracked, writing = set(), set()
-        for key in (each for each in self.plan.tracked if each in self.statics):
-            writers = self._writers(self.statics[key])
-            if writers is not None:
+        plan, tracked, required = self.plan, set(), frozenset(self.watched)
+        for key in plan.targets(Step.TRACK).intersection(self.statics):
+            if (writers := self._writers(self.statics[key])) is not None:
                 tracked.add((key, bool(writers)))
-                writing |= writers
-        required = frozenset(
-            each
-            for each in self.watched | writing
-            if not isinstance(each, tuple) or each[1] is not None
-        )
+                required |= writers
         statics = tuple(self.statics[key] for key, is_written in tracked if is_written)
-        followed, plan = self.plan.followed | required, self.plan
-        orders = Orders(
-            self._locate,
-            followed,
-            required,
-            frozenset(tracked),
-            statics,
-            plan.decided,
-            plan.is_as_built,
-        )
+        closely = plan.targets(Step.FOLLOW) | required, required, frozenset(tracked), statics
+        orders = Orders(self._locate, *closely, plan.decided, plan.is_as_built)
         for body, program in self._roots.items():
-            key = (orders, *self.models.values())
-            if key not in body.derived:
-                body.derived[key] = _run(orders, program, body)
-            if isinstance(found := body.derived[key], Unknown):
+            if isinstance(found := _run(body, program, orders, *self.models.values()), Unknown):
                 self.gaps.append(found)
             else:
                 self.statics |= found.symbols
@@ -155,33 +131,23 @@ class Survey:
             gaps.append(outside)
         for home in units_using(program, symbol):
             theirs = self.model(home)
-            same = [symbol] if home is program else _same_in(theirs, symbol)
-            found += [
-                (home, user)
-                for each in same
-                if home is not program
-                for user in theirs.users.get(each, ())
-            ]
+            same = _same_in(theirs, symbol) if home is not program else []
+            found += [(home, user) for each in same for user in theirs.users[each]]
             if not self.plan.is_as_built:
                 gaps += self._unread(home, symbol)
         for home, user in found:
             # A lambda is followed from where it is made, but a library's callers are not known.
             if user.is_library and Trait.LAMBDA not in symbol.traits:
                 gaps.append(Unknown(f"a library may call `{symbol.name}`"))
-            body = self.model(home).body(user.number)
-            is_shown = isinstance(body, Body) and any(
-                n.op is Op.LAMBDA or (n.symbol and n.symbol.name == symbol.name) for n in body.nodes
-            )
-            if isinstance(body, Body) and not is_shown and Trait.UNNAMED in symbol.traits:
+            if Trait.UNNAMED in symbol.traits and _hides(self.model(home), user, symbol):
                 gaps.append(Unknown(f"the callers of `{symbol.name}` cannot be listed"))
         return found
 
     def _unread(self, home: Program, symbol: Symbol) -> Iterator[Unknown]:
         shown = home.project.display(home.unit.path)
         for header in home.unit.missing_headers:
-            yield Unknown(
-                f"{shown} includes {header}, which was not found and may use `{symbol.name}`"
-            )
+            why = f"which was not found and may use `{symbol.name}`"
+            yield Unknown(f"{shown} includes {header}, {why}")
         decided = dict(self.plan.decided).get(home, frozenset())
         if unread := unread_use(home, self.model(home), symbol, decided):
             groups = unread.needs
@@ -189,16 +155,12 @@ class Survey:
             yield Unknown(unread.reason, needs=needs)
 
     def _writers(self, use: Site) -> set[Hashable] | None:
-        """The functions from which a write of a static variable may be reached, if all are known."""
-        variable, gaps = use.node.named, list[Unknown]()
-        program = use.program
+        """The functions that may lead to a write of a static variable, if all are known."""
+        program, variable, gaps = use.program, use.node.named, list[Unknown]()
         if use.body.model is not self.model(program):
             return None
-        pending = [
-            each
-            for each in self._users(program, variable, gaps)
-            if _may_write(self.model(each[0]), each[1], variable)
-        ]
+        users = self._users(program, variable, gaps)
+        pending = [(h, user) for h, user in users if _may_write(self.model(h), user, variable)]
         found: set[Hashable] = set()
         for home, function in pending:
             if function.sort is not Sort.FUNCTION or len(found) > _MOST_FUNCTIONS:
@@ -214,27 +176,22 @@ class Survey:
 
     def _locate(self, program: Program, caller: Body, symbol: Symbol) -> Located | Unknown | None:
         body = checked_body(program, caller.model, symbol.number)
-        is_declared = (
-            Trait.EXTERN in symbol.traits and isinstance(body, Body) and not body.root.children
-        )
-        if (body and not is_declared) or symbol.is_library:
+        is_empty = isinstance(body, Body) and not body.root.children
+        if (body and not (is_empty and Trait.EXTERN in symbol.traits)) or symbol.is_library:
             return (program, body) if isinstance(body, Body) else body
         found = []
         for home in units_defining(program, symbol):
             model = self.model(home)
             named = {*model.uses, *model.users, *map(model.symbol, model.definitions)}
-            for each in (
-                s for s in named if s.mangled == symbol.mangled and Trait.EXTERN not in s.traits
-            ):
-                found += [
-                    (home, body)
-                    for body in [checked_body(home, model, each.number)]
-                    if isinstance(body, Body)
-                ]
+            same = (each for each in named if each.mangled == symbol.mangled)
+            defined = (each.number for each in same if Trait.EXTERN not in each.traits)
+            bodies = (checked_body(home, model, number) for number in defined)
+            found += [(home, body) for body in bodies if isinstance(body, Body)]
         return found[0] if len({body.span for _, body in found}) == 1 else None
 
 
-def _run(orders: Orders, program: Program, body: Body) -> Run | Unknown:
+@derived
+def _run(body: Body, program: Program, orders: Orders, *_models: Model) -> Run | Unknown:
     run = Run(orders, program, body)
     try:
         run.start()
@@ -255,10 +212,8 @@ def _builds(
     }
     if not 0 < prod(map(len, ways.values())) <= MOST_CONFIGURATIONS:
         return None
-    return [
-        {p: p.model(c) for p, c in zip(ways, chosen, strict=True)}
-        for chosen in product(*ways.values())
-    ]
+    models = (list(map(program.model, each)) for program, each in ways.items())
+    return [dict(zip(ways, chosen, strict=True)) for chosen in product(*models)]
 
 
 def _same_in(model: Model, symbol: Symbol) -> list[Symbol]:
@@ -268,28 +223,28 @@ def _same_in(model: Model, symbol: Symbol) -> list[Symbol]:
     for each in named:
         definition = model.definitions.get(each.number)
         is_ours = (each.path, each.offset) == (symbol.path, symbol.offset)
-        is_linked = Trait.INTERNAL not in symbol.traits and (
-            each.mangled == symbol.mangled or Trait.INSTANCE in each.traits
-        )
-        found += [each] * (is_ours or (is_linked and not definition))
+        is_alike = each.mangled == symbol.mangled or Trait.INSTANCE in each.traits
+        if is_ours or (is_alike and not definition and Trait.INTERNAL not in symbol.traits):
+            found.append(each)
     return found
 
 
-def _uses(model: Model, user: Symbol, symbol: Symbol) -> Iterator[Node] | None:
+def _names(body: Body, symbol: Symbol) -> list[Node]:
+    return [n for n in body.nodes if n.op is Op.NAME and n.named.qualified == symbol.qualified]
+
+
+def _hides(model: Model, user: Symbol, callee: Symbol) -> bool:
+    """Whether it runs the callee with no node that shows where."""
     body = model.body(user.number)
-    named = (
-        (n for n in body.nodes if n.op is Op.NAME and n.named.qualified == symbol.qualified)
-        if isinstance(body, Body)
-        else None
+    return isinstance(body, Body) and not any(
+        n.op is Op.LAMBDA or (n.symbol and n.symbol.name == callee.name) for n in body.nodes
     )
-    return named
 
 
 def _takes_address(model: Model, user: Symbol, function: Symbol) -> bool:
-    uses = _uses(model, user, function)
-    return uses is None or any(uses)
+    return not isinstance(body := model.body(user.number), Body) or bool(_names(body, function))
 
 
 def _may_write(model: Model, user: Symbol, variable: Symbol) -> bool:
-    body, uses = model.body(user.number), _uses(model, user, variable)
-    return uses is None or not isinstance(body, Body) or any(may_change(body, use) for use in uses)
+    body = model.body(user.number)
+    return not isinstance(body, Body) or any(may_change(body, n) for n in _names(body, variable))

@@ -14,9 +14,7 @@ def block_sizes(kernel: Function) -> frozenset[int]:
     found, is_complete = set(), not launches.gap
     for launch in launches.seen:
         try:
-            found |= {
-                product_of(shape).value for shape in shapes_of(launch, launch.block, by_number)
-            }
+            found |= {product_of(shape).value for shape in shapes_of([launch], by_number)}
         except Unknown:
             is_complete = False
     if (stated := stated_facts(kernel).block_size) and not is_complete:
@@ -33,10 +31,8 @@ def largest_grid(kernel: Function) -> int | None:
 
 
 def _largest_grid(launches: Launches) -> int | None:
-    if launches.gap:
-        return None
     try:
-        grids = [shape for each in launches.seen for shape in shapes_of(each, each.grid, by_number)]
+        grids = [] if launches.gap else shapes_of(launches.seen, by_number, of_grid=True)
     except Unknown:
         return None
     return max((product_of(grid).value for grid in grids), default=0) or None

@@ -13,6 +13,7 @@ from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import launches_of, shared_memory
 from regfix.dialects.sycl.launches import local_linear_id
 from regfix.semantic.call_graph import every_kernel_running, is_recursive, reach
+from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.function import Function, per_function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Storage, Trait
@@ -103,10 +104,7 @@ def _most(launch: Launch, counts: tuple[Value, ...]) -> int:
 
 def _operand(function: Function, bound: BlockBound) -> str:
     """A name needs parentheses too after `#define BLOCK 32 + 32`."""
-    macros = function.program.macros
-    bodies = (
-        m.body for name in macros.names_behind([bound.text]) for m in macros.definitions(name)
-    )
+    bodies = (macro.body for macro in definitions_behind(function.program.macros, bound.text))
     return bound.operand if all(re.fullmatch(rb"\w+", b) for b in bodies) else f"({bound.text})"
 
 

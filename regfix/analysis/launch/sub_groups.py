@@ -43,9 +43,8 @@ def _is_one_element(effects: Effects, region: Region) -> bool:
     address = addresses.pop()
     if addresses or address is None:
         return False
-    return all(
-        "const" in v.specifiers and _is_outermost(v) for v in address.inputs - {address.root}
-    )
+    indices = address.inputs - {address.root}
+    return all("const" in index.specifiers and _is_outermost(index) for index in indices)
 
 
 def _is_outermost(variable: Variable) -> bool:

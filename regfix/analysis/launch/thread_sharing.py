@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.events import Region, Space
 from regfix.analysis.effects.summary import Effects, effects_of
-from regfix.analysis.launch.proof import PROVEN, Overlap, Proof
+from regfix.analysis.launch.proof import PROVEN, Overlap, refuted, unproven
 from regfix.semantic.function import Function
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import declared_types
@@ -22,22 +22,19 @@ def exchange(kernel: Function, pointer: Variable) -> Overlap:
     name, region = pointer.name, Region(Space.POINTEE, pointer)
     effects = effects_of(kernel, kernel.body)
     if _is_volatile(kernel, pointer):
-        return Overlap(
-            Proof.REFUTED, f"`{name}` is volatile, so something else may change its data"
-        )
+        return refuted(f"`{name}` is volatile, so something else may change its data")
     if Flag.WAITS_FOR_GRID in effects.flags:
         reason = f"reads of `{name}` could move above the wait for the kernel before this one"
-        return Overlap(Proof.REFUTED, reason)
+        return refuted(reason)
     if region in effects.stores and _straddles(kernel, kernel.body, region):
         if region in effects.loads and Flag.ORDERS in effects.flags:
             reason = f"threads may exchange data through `{name}`, by a barrier, fence or atomic"
-            return Overlap(Proof.REFUTED, reason)
-        return Overlap(Proof.UNKNOWN, f"a barrier may order two threads' accesses through `{name}`")
-    if Flag.SIGNALS in effects.flags or any(
-        p and _is_volatile(kernel, p) for p in kernel.parameters
-    ):
+            return refuted(reason)
+        return unproven(f"a barrier may order two threads' accesses through `{name}`")
+    has_flag = any(each and _is_volatile(kernel, each) for each in kernel.parameters)
+    if has_flag or Flag.SIGNALS in effects.flags:
         reason = f"a fence or flag may hand the data of `{name}` to or from other running code"
-        return Overlap(Proof.UNKNOWN, reason)
+        return unproven(reason)
     return PROVEN
 
 
@@ -50,11 +47,8 @@ def _straddles(kernel: Function, node: Node, region: Region) -> bool:
     effects = effects_of(kernel, node)
     if not (_touches(effects, region) and _orders(effects)):
         return False
-    if (
-        node.type not in _SEQUENCES
-        or not kernel.file.is_written(node)
-        or "goto" in kernel.names_used
-    ):
+    is_in_order = node.type in _SEQUENCES and "goto" not in kernel.names_used
+    if not is_in_order or not kernel.file.is_written(node):
         return True
     parts = node.named_children
     touching = [i for i, part in enumerate(parts) if _touches(effects_of(kernel, part), region)]

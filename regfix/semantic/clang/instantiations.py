@@ -41,7 +41,7 @@ class Definitions:
         found = children(tables.parsed.root, lambda c: c.kind in _SCOPES and is_own(c))
         self._declared = [c for c in found if c.kind not in _PREPROCESSING and is_own(c)]
         uses = (c for c in found if c.kind == K.MACRO_INSTANTIATION and is_own(c))
-        self.macro_uses = [tables.parsed.place_of(each) for each in uses]
+        tables.parsed.macro_ends = {(p, at): end for p, at, end in map(tables.parsed.extent, uses)}
         self._is_own_type: dict[int, bool] = {}
         self.has_own_tuples = any(
             c.kind in _SCOPES and spelling(c) == "tuple_size" for c in self._declared

@@ -36,6 +36,8 @@ class Parsed:
         self._own = {os.path.realpath(path): path for path in request["files"]}
         self._names: dict[int | None, str] = {None: ""}
         self._offsets: dict[int, tuple[str, int]] = {}
+        # For the start of each use of a macro in the project's files.
+        self.macro_ends: dict[tuple[str, int], int] = {}
         self.own_files = set(request["files"])
         files = {path: text.encode("latin-1") for path, text in request["files"].items()}
         self.unit = _with_vendor_headers(request, files)
@@ -81,6 +83,8 @@ class Parsed:
         if not (extent.start | extent.end) & _FROM_MACRO:
             return path, start, start + max(extent.end - extent.start, 0)
         other, end = self.place(Location(extent.sources, extent.language, extent.end))
+        # What a macro makes within another's argument ends where that use starts.
+        end = self.macro_ends.get((other, end), end) if extent.end & _FROM_MACRO else end
         # A macro may put its arguments in another order.
         return (path, min(start, end), max(start, end)) if other == path else (path, start, start)
 

@@ -119,7 +119,7 @@ class Tables:
         if (key := -(element := self.type(pointee)) - 1) not in self._type_numbers:
             self._type_numbers[key] = len(self._types)
             self._types.append(pointee)
-            self.new_types.append(["pointer", "*", 8, 8, False, [False] * 4, element, None, None])
+            self.new_types.append(["pointer", "*", 8, 8, False, {}, element, None, None])
         return self._type_numbers[key]
 
     def traits(self, symbol: int) -> Trait:
@@ -188,12 +188,13 @@ class Tables:
         found = clang.getPointeeType(found) if is_reference else found
         kind, plain = _KINDS.get(found.kind, "other"), found
         element = length = record = None
-        qualifiers = [
-            bool(clang.isConstQualifiedType(found) or clang.isConstQualifiedType(innermost(found))),
-            bool(clang.isVolatileQualifiedType(found)),
-            is_reference,
-            bool(clang.isRestrictQualifiedType(found)),
-        ]
+        holding = {
+            "const": any(map(clang.isConstQualifiedType, (found, innermost(found)))),
+            "volatile": clang.isVolatileQualifiedType(found),
+            "reference": is_reference,
+            "restrict": clang.isRestrictQualifiedType(found),
+        }
+        qualifiers = {name: True for name, holds in holding.items() if holds}
         if kind == "other":
             return [kind, "?", None, None, False, qualifiers, None, None, None]
         if found.kind == T.POINTER:

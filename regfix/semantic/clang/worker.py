@@ -39,7 +39,7 @@ class _Unit:
         return {
             "definitions": self.definitions.written(),
             "declarations": self.definitions.declarations(),
-            "macro_uses": self.definitions.macro_uses,
+            "macro_uses": list(parsed.macro_ends),
             "errors": parsed.errors,
             "skipped": parsed.skipped(),
             "included": parsed.included(),
