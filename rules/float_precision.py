@@ -28,16 +28,8 @@ from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
 from regfix.semantic.queries import constant_value, math_function, resolved, type_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
+from regfix.source import syntax
 from regfix.source.edit import Edit
-from regfix.source.syntax import (
-    COMPARISONS,
-    arguments,
-    compact,
-    field,
-    operator,
-    walk,
-    with_parentheses,
-)
 
 _OVERLOADED = frozenset(names(f"{REAL} min max abs rsqrt"))
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
@@ -45,13 +37,13 @@ _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
 
 @rule("float-precision", __doc__, opt_in=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    for root in walk(function.body):
+    for root in syntax.walk(function.body):
         if not _operands(function, root) or not _ends_as_float(function, root):
             continue
         constants = _accidental_doubles(function, root)
         if not constants or in_macro_argument(function, root):
             continue
-        quoted = ", ".join(dict.fromkeys(f"`{compact(node)}`" for node in constants))
+        quoted = ", ".join(dict.fromkeys(f"`{syntax.compact(node)}`" for node in constants))
         fix = Fix(
             f"make {quoted} single precision",
             tuple(_as_float(function, node) for node in constants),
@@ -68,31 +60,31 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 def _operands(function: Function, node: Node) -> list[Node]:
     """The parts that it takes its precision from."""
     if node.type == "binary_expression":
-        is_arithmetic = operator(node) in ("+", "-", "*", "/") or _is_comparison(node)
+        is_arithmetic = syntax.operator(node) in ("+", "-", "*", "/") or _is_comparison(node)
         return node.named_children if is_arithmetic else []
     if node.type == "conditional_expression":
         return node.named_children[1:]
     if node.type == "assignment_expression":
-        return node.named_children if operator(node) in ("+=", "-=", "*=", "/=") else []
+        return node.named_children if syntax.operator(node) in ("+=", "-=", "*=", "/=") else []
     if node.type == "call_expression":
         library = math_function(function, node)
-        return arguments(node) if library and library[1] in _OVERLOADED else []
-    is_sign = node.type == "unary_expression" and operator(node) in ("+", "-")
+        return syntax.arguments(node) if library and library[1] in _OVERLOADED else []
+    is_sign = node.type == "unary_expression" and syntax.operator(node) in ("+", "-")
     return node.named_children if is_sign or node.type == "parenthesized_expression" else []
 
 
 def _is_comparison(node: Node) -> bool:
-    return operator(node) in COMPARISONS - {"&&", "||", "and", "or"}
+    return syntax.operator(node) in syntax.COMPARISONS - {"&&", "||", "and", "or"}
 
 
 def _ends_as_float(function: Function, root: Node) -> bool:
     if root.type == "assignment_expression":
-        return _plain_type(function, field(root, "left")) == FLOAT
+        return _plain_type(function, syntax.field(root, "left")) == FLOAT
     if _is_comparison(root):
         return True
     users = [each.uncast.parent for _, each in resolved(function, root)]
     is_rounded = all(u and u.op is Op.CAST and u.type.unqualified == FLOAT for u in users)
-    return bool(users) and is_rounded and root == with_parentheses(root)
+    return bool(users) and is_rounded and root == syntax.with_parentheses(root)
 
 
 def _plain_type(function: Function, node: Node | None) -> Type | None:

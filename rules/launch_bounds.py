@@ -46,6 +46,7 @@ from regfix.dialects.sycl.launches import index_type
 from regfix.fix import Merit
 from regfix.gpu.targets import Vendor
 from regfix.rewrite import attributes, sycl_attributes
+from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, Attribute
 from regfix.rewrite.context import has_spills, vendors, wants_registers
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
@@ -59,11 +60,9 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         yield from _required_size(function, context)
     if function.role is not Role.KERNEL:
         return
-    if not attributes.has_attribute(
-        function, attributes.LAUNCH_BOUNDS, attributes.MAX_REGISTERS, attributes.WORK_GROUP_SIZE
-    ):
+    if not attributes.has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE):
         yield _missing(function, context)
-    elif written := attributes.editable(function, attributes.LAUNCH_BOUNDS):
+    elif written := attributes.editable(function, LAUNCH_BOUNDS):
         yield from _too_large(function, written, context)
         yield from _too_demanding(function, written, context)
 
@@ -80,7 +79,7 @@ def _missing(kernel: Function, context: Context) -> Finding:
         bound = likely
     is_amd = Vendor.AMD in vendors(context, kernel)
     fix = Fix(
-        f"add `{attributes.LAUNCH_BOUNDS}({bound.text})`",
+        f"add `{LAUNCH_BOUNDS}({bound.text})`",
         (attributes.add_bounds(kernel, bound.text),),
         assumption=assumption,
         claims=(span,),
@@ -91,9 +90,7 @@ def _missing(kernel: Function, context: Context) -> Finding:
     return Finding(span, message, (fix,))
 
 
-def _too_large(
-    kernel: Function, written: attributes.Attribute, context: Context
-) -> Iterator[Finding]:
+def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
     measured = (each.resources.max_threads or 0 for each in context.measurements)
     allowed = written.number(0) or min(max(measured, default=0), MOST_THREADS)
     bound = block_bound(kernel) if allowed else None
@@ -104,9 +101,7 @@ def _too_large(
         yield Finding(written.arguments[0], message, (fix,))
 
 
-def _too_demanding(
-    kernel: Function, written: attributes.Attribute, context: Context
-) -> Iterator[Finding]:
+def _too_demanding(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
     if len(written.arguments) != 2:
         return
     least, span = written.text(1), written.arguments[1]

@@ -129,9 +129,8 @@ def _amd_fix(kernel: Function, step: _Step) -> Fix | None:
         if len(written.arguments) > 1 or written.text(0) == waves:
             return None
         return step.fix(summary, [written.with_argument(0, waves)], written.span)
-    if attributes.has_attribute(kernel, WAVES) or (
-        attributes.has_attribute(kernel, LAUNCH_BOUNDS) and not bounds
-    ):
+    is_bounded = attributes.has_attribute(kernel, LAUNCH_BOUNDS)
+    if attributes.has_attribute(kernel, WAVES) or (is_bounded and not bounds):
         return None
     if bounds and len(bounds.arguments) > 1:
         edit = bounds.with_argument(1, waves)
@@ -141,9 +140,8 @@ def _amd_fix(kernel: Function, step: _Step) -> Fix | None:
         return step.fix(summary, edits)
     # Blocks of 1024 threads are what sets the cap, so only a smaller bound can lift it.
     bound = block_bound(kernel)
-    if not isinstance(bound, BlockBound) or attributes.has_attribute(
-        kernel, LAUNCH_BOUNDS, WORK_GROUP_SIZE
-    ):
+    has_size = attributes.has_attribute(kernel, WORK_GROUP_SIZE)
+    if not isinstance(bound, BlockBound) or is_bounded or has_size:
         return None
     edits.append(attributes.add_bounds(kernel, bound.text))
     summary = f"add `{LAUNCH_BOUNDS}({bound.text})` and {summary}"
@@ -159,10 +157,8 @@ def _nvidia_fix(kernel: Function, step: _Step) -> Fix | None:
     # Built for AMD, the second argument would mean waves.
     is_cuda = kernel.program.dialect is Dialect.CUDA
     if attributes.has_attribute(kernel, LAUNCH_BOUNDS):
-        written, threads = (
-            attributes.editable(kernel, LAUNCH_BOUNDS),
-            step.start.resources.max_threads,
-        )
+        written = attributes.editable(kernel, LAUNCH_BOUNDS)
+        threads = step.start.resources.max_threads
         blocks = _blocks(step, threads) if threads and is_cuda else None
         if not written or not blocks:
             return None

@@ -31,15 +31,7 @@ accessor whose type is deduced can get `no_alias` by itself. Functors are left a
 
 from collections.abc import Iterator
 
-from regfix.analysis.launch.aliasing import (
-    is_local_memory,
-    is_restrict,
-    is_used,
-    is_written,
-    overlap,
-    overlap_of_all,
-    pointers_of,
-)
+from regfix.analysis.launch import aliasing
 from regfix.dialects.sycl import RESTRICT_ALL
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.context import listed_names
@@ -60,32 +52,33 @@ _MAY_OVERLAP = "may overlap other data, which fixes the order of accesses"
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function):
         yield from _captures(function)
-    for pointer in pointers_of(function) if function.role is Role.KERNEL else ():
-        if not is_restrict(function, pointer) and is_used(function, pointer):
+    for pointer in aliasing.pointers_of(function) if function.role is Role.KERNEL else ():
+        if not aliasing.is_restrict(function, pointer) and aliasing.is_used(function, pointer):
             yield from _parameter(function, pointer)
 
 
 def _parameter(kernel: Function, pointer: Variable) -> Iterator[Finding]:
-    span, found = kernel.file.span(pointer.identifier), overlap(kernel, pointer)
+    span, found = kernel.file.span(pointer.identifier), aliasing.overlap(kernel, pointer)
     if found.is_refuted:
         yield Finding(span, f"`{pointer.name}` cannot be `__restrict__`: {found.reason}")
     elif edits := restrict_edits(kernel, pointer):
+        is_written = aliasing.is_written(kernel, pointer)
         fix = Fix(
             f"mark `{pointer.name}` as `__restrict__`",
             edits,
             assumption=restrict_assumption(f"`{pointer.name}`", found),
             blind=found.is_proven,
-            promise=0.25 if is_written(kernel, pointer) else 0.15,
-            bundles=("all", "written" if is_written(kernel, pointer) else "read-only"),
+            promise=0.25 if is_written else 0.15,
+            bundles=("all", "written" if is_written else "read-only"),
         )
         yield Finding(span, f"`{pointer.name}` {_MAY_OVERLAP}", (fix,))
 
 
 def _captures(kernel: Function) -> Iterator[Finding]:
-    data = pointers_of(kernel)
+    data = aliasing.pointers_of(kernel)
     if len(data) < 2 or RESTRICT_ALL in kernel.specifiers:
         return
-    span, found = sycl_attributes.head_span(kernel), overlap_of_all(kernel)
+    span, found = sycl_attributes.head_span(kernel), aliasing.overlap_of_all(kernel)
     names = listed_names([variable.name for variable in data])
     if found.is_refuted:
         yield Finding(span, f"the kernel cannot have `{RESTRICT_ALL}`: {found.reason}")
@@ -99,7 +92,7 @@ def _captures(kernel: Function) -> Iterator[Finding]:
         )
         yield Finding(span, f"{names} may overlap, which fixes the order of accesses", (fix,))
     for variable in () if found.is_proven else data:
-        if not is_local_memory(kernel, variable):
+        if not aliasing.is_local_memory(kernel, variable):
             yield from _no_alias(kernel, variable)
 
 
@@ -110,7 +103,7 @@ def _no_alias(kernel: Function, accessor: Variable) -> Iterator[Finding]:
     is_deduced = accessor.base_type in _DEDUCED and is_library_name(kernel, accessor.base_type)
     if not is_deduced or has_properties or "=" in written:
         return
-    found = overlap(kernel, accessor)
+    found = aliasing.overlap(kernel, accessor)
     if not found.is_refuted:
         fix = Fix(
             f"give `{accessor.name}` the property `no_alias`",

@@ -11,16 +11,9 @@ from regfix.analysis.flow.variables import declared_by, offset_of
 from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.lines import lines_before
+from regfix.semantic import queries
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
-from regfix.semantic.queries import (
-    is_constant_expression,
-    is_private,
-    lies_in_object,
-    may_be_reference,
-    possible_types,
-    resolved,
-)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
@@ -55,13 +48,14 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
         return False
     if variable.conditional or set(variable.shape) - {"reference"}:
         return False
-    if variable.name in function.program.macros or not is_private(function, variable):
+    if variable.name in function.program.macros or not queries.is_private(function, variable):
         return False
-    if is_constant_expression(function, place.node) or not lies_in_object(function, place.node):
+    is_constant = queries.is_constant_expression(function, place.node)
+    if is_constant or not queries.lies_in_object(function, place.node):
         return False
     if not all(_constraint(function, place, vendor) for vendor in vendors):
         return False
-    if may_be_reference(function, variable):
+    if queries.may_be_reference(function, variable):
         return not _is_const(function, place) and _is_overwritten(function, place)
     return not _is_const(function, place) or _const_keyword(function, place) is not None
 
@@ -100,13 +94,13 @@ def hiding_edits(
 
 def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:
     """The same for every type that the place can have."""
-    types = possible_types(function, place.node) or ()
+    types = queries.possible_types(function, place.node) or ()
     found = {None if t.volatile else _CONSTRAINTS[vendor].get((t.kind, t.size or 0)) for t in types}
     return found.pop() if len(found) == 1 else None
 
 
 def _is_const(function: Function, place: Place) -> bool:
-    is_typed_so = any(type_.const for type_ in possible_types(function, place.node) or ())
+    is_typed_so = any(t.const for t in queries.possible_types(function, place.node) or ())
     return is_typed_so or "const" in place.variable.specifiers
 
 
@@ -119,9 +113,7 @@ def _const_keyword(function: Function, place: Place) -> Span | None:
     words = variation_of(function.program).names_in(file.span(declaration))
     if "decltype" in function.names_used or "__grid_constant__" in words:
         return None
-    if not all(
-        _is_only_read(function, variable) for variable in declared_by(function, declaration)
-    ):
+    if not all(_is_only_read(function, each) for each in declared_by(function, declaration)):
         return None
     space = _SPACE.match(file.data, keyword.end_byte)
     return Span(file.path, keyword.start_byte, space.end() if space else keyword.end_byte)
@@ -132,9 +124,9 @@ def _is_only_read(function: Function, variable: Variable) -> bool:
     uses = symbols_of(function).uses(variable)
     if variable.shape or escapes(function, variable):
         return False
-    if uses and is_constant_expression(function, uses[0]):
+    if uses and queries.is_constant_expression(function, uses[0]):
         return False
-    is_real = all(type_.kind is Kind.FLOAT for type_ in possible_types(function, variable) or ())
+    is_real = all(t.kind is Kind.FLOAT for t in queries.possible_types(function, variable) or ())
     if not is_real and not _is_known_only_at_run_time(function, variable):
         return False
     return is_only_a_value(function, variable) and not symbols_of(function).has_hidden_use(variable)
@@ -146,7 +138,8 @@ def _is_known_only_at_run_time(function: Function, variable: Variable) -> bool:
     if value is None or variable.specifiers.isdisjoint(("const", "constexpr")):
         return True
     effects = effects_of(function, value)
-    names_grid = any(n.op is Op.THREAD for _, e in resolved(function, value) for n in e.walk())
+    nodes = (node for _, root in queries.resolved(function, value) for node in root.walk())
+    names_grid = any(node.op is Op.THREAD for node in nodes)
     if effects.names_thread or names_grid or (effects.loads and not effects.opaque):
         return True
     earlier = (v for v in effects.reads if offset_of(v) < offset_of(variable))

@@ -15,19 +15,15 @@ from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, holds
 
 Pieces = tuple[bytes | Span, ...]
 
-_TRANSPARENT = frozenset(
-    {
-        "parenthesized_expression", "binary_expression", "unary_expression", "cast_expression",
-        "assignment_expression", "call_expression", "argument_list", "subscript_expression",
-        "subscript_argument_list", "field_expression", "pointer_expression", "initializer_list",
-        "initializer_pair", "compound_literal_expression", "conditional_expression",
-        "init_declarator", "condition_clause", "comma_expression", "declaration",
-        "update_expression",
-    }
-)  # fmt: skip
-_STATEMENTS = frozenset(
-    {"expression_statement", "return_statement", "if_statement", "switch_statement"}
-)
+_TRANSPARENT = {
+    "parenthesized_expression", "binary_expression", "unary_expression", "cast_expression",
+    "assignment_expression", "call_expression", "argument_list", "subscript_expression",
+    "subscript_argument_list", "field_expression", "pointer_expression", "initializer_list",
+    "initializer_pair", "compound_literal_expression", "conditional_expression",
+    "init_declarator", "condition_clause", "comma_expression", "declaration",
+    "update_expression",
+}  # fmt: skip
+_STATEMENTS = {"expression_statement", "return_statement", "if_statement", "switch_statement"}
 _HEADED = frozenset({"for_statement", "condition_clause"})
 _NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
 
@@ -113,11 +109,9 @@ def is_unbraced_body(statement: Node) -> bool:
 
 def may_be_jumped_over(function: Function, statement: Node) -> bool:
     """A jump must not pass a new variable that has an initializer, unless it passed one before."""
-    block = block_of(statement)
-    in_switch = block is not None and (
-        block.type != "compound_statement"
-        or any(c.type == "case_statement" for c in block.children)
-    )
+    block = block_of(statement) or function.body
+    has_cases = any(child.type == "case_statement" for child in block.children)
+    in_switch = has_cases or block.type != "compound_statement"
     return statement.type != "declaration" and (in_switch or "goto" in function.names_used)
 
 

@@ -18,6 +18,12 @@ def is_listed(statement: Node) -> bool:
     return statement.parent is not None and statement.parent.type in _LISTS
 
 
+def is_plain_block(node: Node) -> bool:
+    """Whether it is a block that is entered at its top, as that of a `switch` is not."""
+    is_switch = node.parent is not None and node.parent.type == "switch_statement"
+    return node.type == "compound_statement" and not is_switch
+
+
 def lines_before(file: SourceFile, statement: Node, lines: Sequence[bytes]) -> Edit:
     """They stay behind if the statement is moved. A lone statement gets braces."""
     start = file.start_of(statement)

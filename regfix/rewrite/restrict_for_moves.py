@@ -72,9 +72,8 @@ class Promises:
             else:
                 # A qualifier that a launch belies is not built upon.
                 is_pair = len(need) == 2 and self.function.role is Role.KERNEL
-                self._met[need] = not (
-                    is_pair and aliasing.are_apart(self.function, *need).is_refuted
-                )
+                is_belied = is_pair and aliasing.are_apart(self.function, *need).is_refuted
+                self._met[need] = not is_belied
         return self._met[need]
 
     def _can_add(self, pointer: Variable) -> bool:
@@ -90,12 +89,9 @@ class Promises:
 
     def _overlap(self, pointer: Variable) -> Overlap:
         """SYCL's attribute speaks for all of a kernel's pointers at once."""
-        is_whole = sycl_attributes.is_kernel(self.function)
-        return (
-            aliasing.overlap_of_all(self.function)
-            if is_whole
-            else aliasing.overlap(self.function, pointer)
-        )
+        if sycl_attributes.is_kernel(self.function):
+            return aliasing.overlap_of_all(self.function)
+        return aliasing.overlap(self.function, pointer)
 
     def _is_proven(self, pointer: Variable) -> bool:
         return self._overlap(pointer).is_proven

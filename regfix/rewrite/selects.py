@@ -10,7 +10,7 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.subscripts import element_of
 from regfix.rewrite.asm_barrier import takes_asm
-from regfix.rewrite.lines import lines_before
+from regfix.rewrite.lines import is_plain_block, lines_before
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
 from regfix.semantic.queries import lies_in_object, may_be_reference, possible_types
@@ -124,9 +124,7 @@ def _anchor(array: Array) -> Node | None:
     """The statement before which a lambda sees the array, and is seen by every use."""
     function = array.function
     block = array.owner.scope if array.owner and not array.owner.is_parameter else function.body
-    if block.type != "compound_statement" or "goto" in function.names_used:
-        return None
-    if block.parent and block.parent.type == "switch_statement":
+    if not is_plain_block(block) or "goto" in function.names_used:
         return None
     if not all(takes_asm(function, use) and holds(block, use) for use in array.uses):
         return None
@@ -153,13 +151,9 @@ class _Writer:
     def rewrite(self, use: Node) -> Edit | None:
         function, span = self._function, self._function.file.span
         element, indices = element_of(use, self._rank) or (None, [])
-        has_comma = any(index.type == "comma_expression" for index in indices)
-        if (
-            not element
-            or has_comma
-            or _may_overrun(indices)
-            or in_macro_argument(function, element)
-        ):
+        if not element or in_macro_argument(function, element):
+            return None
+        if _may_overrun(indices) or any(index.type == "comma_expression" for index in indices):
             return None
         at: Pieces = [piece for index in indices for piece in (b", ", span(index))][1:]
         usage = usage_of(function, element)
@@ -180,14 +174,10 @@ class _Writer:
         array, parameters = self._array.written, ", ".join(f"int {each}" for each in wanted)
         element = array + "".join(f"[{counter}]" for counter in counters)
         test = " && ".join(f"{a} == {b}" for a, b in zip(counters, wanted, strict=True))
-        loops = [
-            step * (depth + 1) + line
-            for depth, counter in enumerate(counters)
-            for line in (
-                "#pragma unroll",
-                f"for (int {counter} = 0; {counter} < {self._array.extent(depth)}; {counter}++)",
-            )
-        ]
+        loops = []
+        for depth, k in enumerate(counters):
+            head = f"for (int {k} = 0; {k} < {self._array.extent(depth)}; {k}++)"
+            loops += [step * (depth + 1) + line for line in ("#pragma unroll", head)]
         inner, type_, lines = step * (self._rank + 1), self._element_type, []
         if self._get in self._needed:
             lines += [f"const auto {self._get} = [&]({parameters}) {{"]

@@ -86,17 +86,16 @@ class _Sinker:
         end = min(map(self.arrangement.index, users), default=start)
         if not start < end < start + motion.LONGEST_MOVE:
             return False
-        if (
-            order[end].is_simple
-            and sum(map(length_of, order[start + 1 : end])) < motion.SHORTEST_MOVE
-        ):
+        is_far = sum(map(length_of, order[start + 1 : end])) >= motion.SHORTEST_MOVE
+        if order[end].is_simple and not is_far:
             return False
         needs: set[Need] = set()
         for other in order[start + 1 : end]:
             if (more := self._passing(definition, other)) is None:
                 return False
             needs |= more
-        return self._enter(definition, order[end], needs) or self._approach(start, end, needs)
+        has_entered = self._enter(definition, order[end], needs)
+        return has_entered or (is_far and self._approach(start, end, needs))
 
     def _passing(self, definition: Statement, other: Statement) -> Needs | None:
         """A `return` ends every variable, but a `break` only this block's."""
@@ -108,8 +107,6 @@ class _Sinker:
     def _approach(self, start: int, end: int, needs: set[Need]) -> bool:
         """Moves a definition to just before its use, with its slice if that saves more."""
         order = self.arrangement.order
-        if sum(map(length_of, order[start + 1 : end])) < motion.SHORTEST_MOVE:
-            return False
         slices = [{order[start]: needs}, self._slice(start, end, needs)]
         moving = max(slices, key=lambda each: self.arrangement.saving(*self._placed(each, end)))
         if self.arrangement.saving(*self._placed(moving, end)) <= 0:

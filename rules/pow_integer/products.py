@@ -35,13 +35,11 @@ POWERS = ("pow", "powf", "pown", "powr")
 _PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
 _LONGEST_REPEATED_PLACE = 32
 _SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
-_LOOSE_PARENTS = frozenset(
-    {
-        "init_declarator", "assignment_expression", "argument_list", "return_statement",
-        "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
-        "conditional_expression", "condition_clause", "subscript_argument_list",
-    }
-)  # fmt: skip
+_LOOSE_PARENTS = {
+    "init_declarator", "assignment_expression", "argument_list", "return_statement",
+    "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
+    "conditional_expression", "condition_clause", "subscript_argument_list",
+}  # fmt: skip
 _OPERATIONS = {
     "-": ("minus", "difference"), "+": ("plus", "total"),
     "/": ("over", "ratio"), "*": ("times", "product"),

@@ -37,11 +37,12 @@ from regfix.fix import Fix
 from regfix.gpu.targets import Vendor
 from regfix.rewrite.asm_barrier import GUARDS, can_hide, hiding_edits, takes_asm, written_types
 from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
+from regfix.rewrite.lines import is_plain_block
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function
 from regfix.source.edit import Span
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import find as find_nodes
+from regfix.source.syntax import walk
 
 from .reloading import revivals
 
@@ -128,11 +129,9 @@ def _first_statement(loop: Loop) -> Node | None:
 
 def _cuts(function: Function) -> Iterator[_Site]:
     """In each long block, where most is held, and the same on either side of that."""
-    for block in find_nodes(function.body, "compound_statement"):
+    for block in filter(is_plain_block, walk(function.body)):
         statements = block.named_children
         if len(statements) < 3 or block.end_byte - block.start_byte < 300:
-            continue
-        if block.parent and block.parent.type == "switch_statement":
             continue
         held = reused(function, block)
         best = _heaviest(held, range(len(held)))

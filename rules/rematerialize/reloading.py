@@ -14,6 +14,7 @@ from regfix.analysis.flow.variables import is_unaliased
 from regfix.analysis.launch.aliasing import overlap, restricted_in
 from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.analysis.pressure.liveness import liveness_of
+from regfix.rewrite.lines import is_plain_block
 from regfix.semantic.function import Function, Role
 from regfix.semantic.queries import has_kind, is_number, possible_types, type_of
 from regfix.semantic.scopes import Variable
@@ -78,9 +79,7 @@ def _is_plain(function: Function, variable: Variable) -> bool:
 def _late_use(function: Function, variable: Variable, definition: Node, peak: Node) -> Node | None:
     """It stands in the definition's block, so the definition is sure to have run."""
     block, uses = definition.parent, symbols_of(function).uses(variable)
-    if block is None or block.type != "compound_statement" or not holds(block, peak):
-        return None
-    if block.parent and block.parent.type == "switch_statement":
+    if block is None or not is_plain_block(block) or not holds(block, peak):
         return None
     if not any(definition.end_byte <= use.start_byte < peak.end_byte for use in uses):
         # With no early use, moving the definition down is the better edit.

@@ -63,13 +63,12 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         if not all(edits):
             continue
         values = [angle.value for angle in cluster]
+        statements = [statement for angle in cluster for statement in angle.statements]
         fix = Fix(
             f"compute the sine and cosine of {quoted(values)} with `{cluster[0].joint}`",
             tuple(edit for each in edits for edit in each or ()),
             caveat="the last bits of the results can change",
-            claims=tuple(
-                function.file.span(each) for angle in cluster for each in angle.statements
-            ),
+            claims=tuple(map(function.file.span, statements)),
             blind=True,
             promise=0.2 if cluster[0].joint.startswith("__") else 0.8,
             merit=Merit.CHEAPER_MATH,
@@ -123,10 +122,8 @@ def _call(
         return [(b"%s = %s(%s, &%s);" % (sine, joint, value, cosine),)]
     if angle.precision or is_overloaded:
         return [(b"%s(%s, &%s, &%s);" % (joint, value, sine, cosine),)]
-    single, double = (
-        b"(%s, (%s *)&%s, (%s *)&%s);" % (value, type_, sine, type_, cosine)
-        for type_ in (b"float", b"double")
-    )
+    given = b"(%s, (%s *)&%s, (%s *)&%s);"
+    single, double = (given % (value, each, sine, each, cosine) for each in (b"float", b"double"))
     test = b"if (sizeof(%s) == sizeof(float)) " % sine
     return [(test, joint, b"f", single), (b"else ", joint, double)]
 

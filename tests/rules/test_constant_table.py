@@ -65,6 +65,7 @@ LEFT_ALONE = [
     )),
     *(FILL % value for value in ("x", "i * GAIN", "sqrt(1.0 * i)", "0.1 * i - 0.3", "n + i")),
     "double t[6]; for (int i = 0; i < 6; i++) t[i] = i; if (n) t[1] = 9; return t[n % 6];",
+    "int k = 0; int t[5][2]; set(t, 1 + k++, k, 0); return t[n % 5][1];",
     "double t[6] = {1, 2, x}; return t[n % 6];",
     f"const {TABLE} auto at = [&t](int i) {{ return t[i]; }}; return at(1) + t[n % 6];",
     "int k; do { long t[6]; k = 0; t[k++] = 1; if (n) break; t[k++] = 2; y = t[n % 2]; } while (0);"

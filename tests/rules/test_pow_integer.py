@@ -162,6 +162,8 @@ def test_a_term_that_every_caller_gives_as_positive_cancels_nothing(cuda):
         ("", False),
         ("__global__ void root(double *d) { *d = sqrt(*d); }", True),
         ("double root(double *d) { return sqrt(*d); }", True),
+        ("template <class T> T root(T *d) { return sqrt(*d); }", True),
+        ("double twice(double log) { return 2 * log; }", False),
     ],
 )
 def test_a_stored_difference_may_be_read_elsewhere(tmp_path, reader, is_rounded):

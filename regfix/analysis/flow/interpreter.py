@@ -251,10 +251,8 @@ class Interpreter:
 
     def _bound(self, callee: Function, given: list[Node]) -> Iterator[tuple[Variable, Place]]:
         # The order in which arguments are evaluated is the compiler's choice.
-        effects = [effects_of(self._function, node) for node in given]
-        if any(
-            one.writes & (other.reads | other.writes) for one, other in permutations(effects, 2)
-        ):
+        pairs = permutations((effects_of(self._function, node) for node in given), 2)
+        if any(one.writes & (other.reads | other.writes) for one, other in pairs):
             raise NotConstantError
         for parameter, node in zip(callee.parameters, given, strict=True):
             type_ = parameter and type_of(callee, parameter)

@@ -131,11 +131,8 @@ def blocks_of(function: Function) -> list[Block]:
     if function.fault or "goto" in function.names_used:
         return []
     nodes = walk(function.body, skip=SIMPLE | CLASSES | {"return_statement", "condition_clause"})
-    return [
-        Block(node, list(_statements(function, node)))
-        for node in nodes
-        if node.type == "compound_statement"
-    ]
+    blocks = (node for node in nodes if node.type == "compound_statement")
+    return [Block(node, list(_statements(function, node))) for node in blocks]
 
 
 def defined_by(function: Function, node: Node) -> frozenset[Variable]:

@@ -45,13 +45,11 @@ _SMOOTH = frozenset(names("- __", _SMOOTH_STEMS, "- f"))
 # Compilers drop the `fabs` of a square.
 _CARRIES = frozenset([*names("- f", "abs", "- f"), *names("make_", "float double", "2 3 4")])
 _ROOT_OR_LOGARITHM = frozenset(names("sqrt rsqrt log log2 log10", "- f"))
-_SAME_VALUE = frozenset(
-    {
-        "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
-        "compound_literal_expression", "subscript_expression", "field_expression",
-        "pointer_expression",
-    }
-)  # fmt: skip
+_SAME_VALUE = {
+    "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
+    "compound_literal_expression", "subscript_expression", "field_expression",
+    "pointer_expression",
+}  # fmt: skip
 _IGNORES = frozenset({"expression_statement", "subscript_argument_list", "sizeof_expression"})
 _MOST_STEPS = 20_000
 
@@ -148,9 +146,8 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
 
 
 def _converted(flow: _Flow) -> Iterator[_Flow]:
-    if not any(
-        type_.is_integer for type_ in queries.possible_types(flow.function, flow.node) or ()
-    ):
+    types = queries.possible_types(flow.function, flow.node) or ()
+    if not any(type_.is_integer for type_ in types):
         yield flow
     elif flow.stage is _Stage.RESIDUE:
         raise _HarmError
@@ -216,9 +213,8 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
         raise _HarmError
     uses = symbols_of(function).uses(variable)
     yield from (_Flow(function, use, stage) for use in uses if _may_follow(function, place, use))
-    if not any(
-        t.reference or t.holds_addresses for t in queries.declared_types(function, variable)
-    ):
+    types = queries.declared_types(function, variable)
+    if not any(type_.reference or type_.holds_addresses for type_ in types):
         return
     for owner, origin in _origins(function, variable):
         if not holds(origin, root):

@@ -69,10 +69,9 @@ def _is_non_negative(function: Function, node: Node, assumed: set[object]) -> bo
     assumed.add(variable)
     if variable.is_parameter and not _is_passed_non_negative(function, variable, assumed):
         return False
-    changes = (
-        field(c, "right") if operator(c) == "=" else c for c in assignments(function, variable)
-    )
-    values = filter(None, (variable.initializer, *changes))
+    changes = assignments(function, variable)
+    assigned = (field(each, "right") if operator(each) == "=" else each for each in changes)
+    values = filter(None, (variable.initializer, *assigned))
     return all(_is_non_negative(function, value, assumed) for value in values)
 
 

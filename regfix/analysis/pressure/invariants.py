@@ -20,19 +20,15 @@ from regfix.semantic.symbols import symbols_of
 from regfix.source import syntax
 from regfix.source.syntax import ancestors, compact, holds, operator, walk
 
-_OPERATIONS = frozenset(
-    {
-        "binary_expression", "unary_expression", "conditional_expression", "call_expression",
-        "subscript_expression", "cast_expression", "parenthesized_expression", "argument_list",
-        "subscript_argument_list",
-    }
-)  # fmt: skip
-_CONSTANTS = frozenset(
-    {
-        "number_literal", "char_literal", "true", "false", "type_descriptor", "primitive_type",
-        "sizeof_expression", "qualified_identifier", "template_function",
-    }
-)  # fmt: skip
+_OPERATIONS = {
+    "binary_expression", "unary_expression", "conditional_expression", "call_expression",
+    "subscript_expression", "cast_expression", "parenthesized_expression", "argument_list",
+    "subscript_argument_list",
+}  # fmt: skip
+_CONSTANTS = {
+    "number_literal", "char_literal", "true", "false", "type_descriptor", "primitive_type",
+    "sizeof_expression", "qualified_identifier", "template_function",
+}  # fmt: skip
 _BRANCHES = ("if_statement", "case_statement")
 _LONGEST_REPEAT = 240
 _MOST_COPIES = 128
