@@ -35,11 +35,13 @@ from regfix.rewrite.context import has_scratch, vendors
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.kinds import Sort, Storage, Trait
 from regfix.semantic.linkage import is_used_elsewhere
-from regfix.semantic.prototypes import prototypes_of
-from regfix.semantic.queries import declared_types, has_kind, possible_types
+from regfix.semantic.prototypes import is_specialised, prototypes_of
+from regfix.semantic.queries import declared_types, has_kind, lies_in_object, possible_types
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
@@ -51,7 +53,7 @@ _GRID_CONSTANT = b"__grid_constant__"
 
 @rule("large-argument", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if context.measurements and not has_scratch(context):
+    if (context.measurements and not has_scratch(context)) or is_specialised(function):
         return
     if function.role is Role.KERNEL:
         is_cuda = function.program.dialect is Dialect.CUDA and b"__HIP" not in function.file.code
@@ -137,10 +139,19 @@ def _can_be_reference(function: Function, position: int) -> bool:
         return False
     if not parameter or escapes(function, parameter):
         return False
+    # Device code may copy a constant of the host, but not refer to it.
+    named = (node.symbol for call in calls for node in call.node.children[position].walk())
+    if any(s and s.sort is Sort.VARIABLE and _is_host_object(s) for s in named):
+        return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
         return True
     return all(c.written and _is_out_of_reach(c.caller, c.written, position) for c in calls)
+
+
+def _is_host_object(variable: Symbol) -> bool:
+    is_constant = variable.storage is Storage.CONSTANT and Trait.ON_DEVICE not in variable.traits
+    return is_constant and variable.type.innermost.record is not None
 
 
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
@@ -149,7 +160,8 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     variable = object_of(caller, given[position]) if position < len(given) else None
     if not variable or variable.shape or not is_unaliased(caller, variable):
         return False
-    return variable not in effects_of(caller, call).writes
+    is_inside = lies_in_object(caller, given[position])
+    return is_inside and variable not in effects_of(caller, call).writes
 
 
 def _grid_constant(file: SourceFile, parameter: Node) -> Edit:

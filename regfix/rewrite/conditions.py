@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 
-from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.linkage import ALL_HERE, may_be_instantiated_elsewhere
-from regfix.semantic.program import Program, per_program
+from regfix.semantic.program import Program
 from regfix.semantic.tree import Node
+from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span, by_path, flatten
 
 
 def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
-    """Whether they leave alone what the syntax tree does not show, and what `__LINE__` gives."""
+    """Whether they leave alone what the syntax tree hides, and `__LINE__` and `__COUNTER__`."""
     for path, own in by_path(edits).items():
         file = program.file(path)
         replaced = (edit.span for edit in own if edit.pieces and edit.span not in edit.pieces)
         if any(file.is_masked(span.start, span.end) for span in replaced):
+            return False
+        copied = (piece for edit in own for piece in edit.pieces if isinstance(piece, Span))
+        spans = (*(edit.span for edit in own), *copied)
+        if any("__COUNTER__" in variation_of(program).names_in(span) for span in spans):
             return False
         numbered = [span.start for span in _line_numbers(program) if span.path == path]
         for change in flatten(file.data, own) if numbered else ():
@@ -26,7 +32,7 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
     return True
 
 
-@per_function
+@derived
 def instantiation_assumption(function: Function) -> str | None:
     """What a proof on each instantiation in sight takes on trust."""
     found = instances_of(function)
@@ -40,7 +46,7 @@ def instantiation_assumption(function: Function) -> str | None:
     return None
 
 
-@per_program
+@derived
 def _line_numbers(program: Program) -> list[Span]:
     """Where device code computes with `__LINE__`. To print it changes no result."""
     found = []

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from regfix.gpu.targets import Dialect
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import is_in_opaque_macro, macros_in
 from regfix.semantic.queries import math_function
 from regfix.semantic.symbols import symbols_of
@@ -49,7 +50,7 @@ def is_library_name(function: Function, name: str) -> bool:
     return name not in function.program.macros and not is_own and not is_local
 
 
-@per_function
+@derived
 def is_for_nvcc_alone(function: Function) -> bool:
     """Whether something shows that it is CUDA, and nothing that clang builds it too."""
     program = function.program

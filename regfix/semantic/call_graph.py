@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import home_model, instances_of, reached_from
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.linkage import is_used_elsewhere, unread_use
@@ -37,7 +38,7 @@ def function_of(program: Program, model: Model, symbol: Symbol) -> Function | No
     return program.function_at(program.file(definition.span.path), definition.span.end - 1)
 
 
-@per_function
+@derived
 def called_by(root: Function) -> list[Function]:
     """Itself, then the project's functions that it runs in this build, also through a library."""
     with suppress(Unknown):
@@ -48,7 +49,7 @@ def called_by(root: Function) -> list[Function]:
     return [root]
 
 
-@per_function
+@derived
 def reach(kernel: Function) -> list[Function]:
     """The kernel, then the device functions that it runs."""
     return [kernel, *(each for each in called_by(kernel)[1:] if each.role is Role.DEVICE)]
@@ -58,7 +59,7 @@ def kernels_reaching(function: Function) -> list[Function]:
     return [kernel for kernel in function.program.kernels if function in reach(kernel)]
 
 
-@per_function
+@derived
 def is_recursive(function: Function) -> bool:
     """Whether it may run within itself: by a call, a callback or a virtual function."""
     if function.is_launched:
@@ -74,7 +75,7 @@ def is_recursive(function: Function) -> bool:
     return not instances_of(function).bodies
 
 
-@per_function
+@derived
 def calls_to(function: Function) -> list[Call] | None:
     """In its unit, with its launches. None if it may also be run in another way."""
     program, instances, found = function.program, instances_of(function), []
@@ -98,7 +99,7 @@ def calls_to(function: Function) -> list[Call] | None:
     return found if instances.bodies else None
 
 
-@per_function
+@derived
 def every_kernel_running(function: Function) -> list[Function] | None:
     """In the whole project; None where some caller may be out of sight, or on the host."""
     if function.role is not Role.DEVICE:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from tree_sitter import Node
 
-from regfix.semantic.derived import derived
 from regfix.semantic.scopes import Scopes, Variable, parameters_of
 from regfix.source.edit import Span
 from regfix.source.file import SourceFile
@@ -183,6 +182,3 @@ class Function:
             count += 1
             name = f"{wanted}{count}"
         return name
-
-
-per_function = derived

@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from regfix.semantic.configurations import Configuration, Group, choices
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.doubts import Doubt, doubts_in, standing
+from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.model import Definition, Error, Model
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.unknown import Unknown
-from regfix.semantic.variation import Doubt, variation_of
-from regfix.source.syntax import field as part
-from regfix.source.syntax import find
+from regfix.semantic.variation import variation_of
 
 _MOST_INSTANTIATIONS = 96
 
@@ -41,7 +41,7 @@ class Instances:
         return [body for body in inner if body.root.start == first] or self.bodies
 
 
-@per_function
+@derived
 def _outcome(function: Function) -> Instances | Unknown:
     try:
         return _instances(function)
@@ -61,11 +61,11 @@ def obstacle_of(function: Function) -> str | None:
     return None if isinstance(found, Instances) else str(found)
 
 
-@per_function
+@derived
 def standing_doubts(function: Function) -> list[Doubt]:
     found, variation = instances_of(function), variation_of(function.program)
-    doubts = (doubt for body in found.all for doubt in variation.standing(body, found.decided))
-    return [*dict.fromkeys(doubts), *_discarded(function)]
+    doubts = (doubt for body in found.all for doubt in standing(body, variation, found.decided))
+    return list(dict.fromkeys(doubts))
 
 
 def configurations_for(
@@ -78,7 +78,7 @@ def configurations_for(
     return found if not (found and groups) or program.can_afford(found) else None
 
 
-@per_function
+@derived
 def home_model(function: Function) -> Model:
     """The build, or else the nearest configuration that compiles the function."""
     program, variation = function.program, variation_of(function.program)
@@ -183,11 +183,11 @@ def _wanted(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
     if not any(program.conditions.groups.values()):
         return
     for body in found.all:
-        yield from (doubt.groups for doubt in variation.doubts(body))
+        yield from (doubt.groups for doubt in doubts_in(body, variation))
     for body in found.bodies:
         for symbol in reached_from(body.model, [body.symbol])[1:]:
             callee = body.model.body(symbol.number) if symbol.sort is Sort.FUNCTION else None
-            doubts = variation.doubts(callee) if isinstance(callee, Body) else []
+            doubts = doubts_in(callee, variation) if isinstance(callee, Body) else []
             # With a doubt that nothing settles, a call of it is opaque in any case.
             if all(doubt.groups for doubt in doubts):
                 yield from (doubt.groups for doubt in doubts)
@@ -213,17 +213,3 @@ def _instantiating(function: Function, found: Instances) -> Iterator[frozenset[G
                 uses = (node.parent or node for node in body.nodes if node.symbol is symbol)
                 names = (variation.rests_on(body, use.start, use.end) for use in uses)
                 yield from (variation.groups_behind(each, fixed) for each in names)
-
-
-def _discarded(function: Function) -> Iterator[Doubt]:
-    """The branches of `if constexpr` that no instantiation here takes, though a flag's may."""
-    variation, bodies = variation_of(function.program), instances_of(function).all
-    if "constexpr" not in function.names_used or not variation.has_flags:
-        return
-    for test in find(function.body, "if_statement"):
-        arms = (part(test, "consequence"), part(test, "alternative"))
-        for arm in filter(None, arms if test.children[1].type == "constexpr" else ()):
-            span = function.file.span(arm)
-            inside = (n for b in bodies for n in b.nodes if span.start <= n.start < span.end)
-            if all(node.op is Op.BLOCK for node in inside):
-                yield Doubt(span, frozenset(), variation.names_in(span))

@@ -11,11 +11,12 @@ from regfix.project.files import is_header
 from regfix.project.project import Project
 from regfix.semantic.configurations import Group
 from regfix.semantic.derived import derived
+from regfix.semantic.doubts import doubts_in
 from regfix.semantic.function import Function, Role
 from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
-from regfix.semantic.tree import Symbol
+from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 from regfix.source.edit import Span
@@ -175,11 +176,20 @@ def _unread_at(
     groups = variation.groups_expanding(path, offset)
     if groups and not _is_declaration(program, path, offset):
         return Unknown(f"another build may use `{name}` otherwise at {where}", needs=groups)
+    if variation.has_flags and _is_chosen_by_flag(program, model, Span(path, offset, offset + 1)):
+        return Unknown(f"a flag may choose another use of `{name}` at {where}")
     for error in (error for error in model.errors if error.path == path):
         is_beside = set(model.written_at(path, offset)) & set(model.written_at(path, error.offset))
         if is_beside or program.where(path, error.offset) == where:
             return Unknown(f"clang refuses {program.where(path, error.offset)}: {error.message}")
     return None
+
+
+def _is_chosen_by_flag(program: Program, model: Model, use: Span) -> bool:
+    holders = model.written_at(use.path, use.start)
+    bodies = (model.body(d.number) for h in holders for d in model.ending_at(use.path, h.span.end))
+    doubts = (d for b in bodies if isinstance(b, Body) for d in doubts_in(b, variation_of(program)))
+    return any(not doubt.groups and doubt.span.overlaps(use) for doubt in doubts)
 
 
 def _template_name(program: Program, definition: Span, name: str) -> str:

@@ -181,6 +181,3 @@ def _with_whole_brackets(data: bytes) -> bytes:
         text[slice(*launch.span(1))] = b"<<<".ljust(len(launch[1]))
         text[slice(*launch.span(3))] = b">>>".rjust(len(launch[3]))
     return bytes(text)
-
-
-per_program = derived

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import home_model
 from regfix.semantic.scopes import parameters_of
+from regfix.semantic.variation import variation_of
 from regfix.source.file import SourceFile
 from regfix.source.syntax import declared_function, enclosing
 
@@ -29,7 +31,7 @@ class Prototype:
         return self.node.type == "template_instantiation"
 
 
-@per_function
+@derived
 def prototypes_of(function: Function) -> list[Prototype]:
     """In its own unit. One that clang did not read counts if it has as many parameters."""
     program, declared = function.program, home_model(function).declarations
@@ -44,3 +46,9 @@ def prototypes_of(function: Function) -> list[Prototype]:
         if declarator and owner and owner.type != "function_definition" and is_ours:
             found.append(Prototype(file, owner, declarator))
     return [each for each in found if len(each.parameters) == len(function.parameter_nodes)]
+
+
+def is_specialised(function: Function) -> bool:
+    """Of a template and its explicit specialisations, which share attributes and signatures."""
+    name = function.name.partition("<")[0]
+    return function.template is not None and name in variation_of(function.program).specialised

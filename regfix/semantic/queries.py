@@ -5,7 +5,8 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from regfix.semantic import numbers
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of, pattern_of, standing_doubts
 from regfix.semantic.kinds import Op, Sort, Storage, Trait
 from regfix.semantic.numbers import Number
@@ -257,7 +258,7 @@ def _without_length(array: Type) -> Type:
     return replace(array, spelling=spelling, element=element, length=None, size=None)
 
 
-@per_function
+@derived
 def _typed_in_pattern(function: Function) -> set[tuple[int, int]]:
     """The expressions and declared names of a template whose types depend on no parameter."""
     if (pattern := pattern_of(function)) is None:
@@ -292,7 +293,7 @@ def _is_double_for_nvcc(function: Function, root: Resolved) -> bool:
     return False
 
 
-@per_function
+@derived
 def _deduced_values(function: Function) -> dict[Symbol, list[Resolved]]:
     """The initializers of its `auto` variables."""
     symbols = symbols_of(function)

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from tree_sitter import Node
 
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of, standing_doubts
 from regfix.semantic.kinds import Op, Sort
 from regfix.semantic.scopes import Variable, in_scope
@@ -126,6 +127,6 @@ class Symbols:
         return Variable(symbol.name, name, name, name, around, conditional=True)
 
 
-@per_function
+@derived
 def symbols_of(function: Function) -> Symbols:
     return Symbols(function)

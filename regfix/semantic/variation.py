@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
 from functools import cached_property
-from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +14,12 @@ from typing import NamedTuple
 from regfix.semantic.configurations import Branch, Group, is_skipped, required_by
 from regfix.semantic.declared_names import declared_in, named_scopes, opened_in, specialised_in
 from regfix.semantic.derived import derived
-from regfix.semantic.kinds import Op, Sort, Trait
+from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
-from regfix.semantic.tree import Body, Node, Symbol
+from regfix.semantic.tree import Body, Symbol
 from regfix.source.edit import Span
-from regfix.source.lexing import DIRECTIVE, closing_bracket, identifiers
+from regfix.source.lexing import DIRECTIVE, identifiers
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -31,22 +29,14 @@ _LIBRARY_CONSTANTS = frozenset(
     f"M_{name}"
     for name in ("PI", "PI_2", "PI_4", "1_PI", "2_PI", "E", "LN2", "LN10", "SQRT2", "SQRT1_2")
 )
+# The standard library's ways to choose by a value.
+_LIBRARY_SELECTORS = frozenset(
+    name + alias for name in ("conditional", "enable_if", "tuple_element") for alias in ("", "_t")
+)
+_CLASS = re.compile(rb"\b(?:struct|class)\s+(\w+)[^;,>()]*\{")
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
-_COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
-_CALL = re.compile(rb"(\w+)\s*\(")
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Text that another build may read in another way."""
-
-    span: Span
-    # Parsing each way through these settles it. With none, nothing does.
-    groups: frozenset[Group]
-    # All that it may name, in any branch.
-    names: frozenset[str]
 
 
 class Declaration(NamedTuple):
@@ -57,7 +47,7 @@ class Declaration(NamedTuple):
 
 class Variation:
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self.program = program
         self._macros = program.macros
         self.derived: dict[object, object] = {}
         self._bases: dict[Symbol, frozenset[str]] = {}
@@ -110,13 +100,13 @@ class Variation:
 
     def branch_at(self, path: Path, offset: int) -> Branch | None:
         """Also the one that a whole header is included in."""
-        return self._program.conditions.branch_at(path, offset) or self._including.get(path)
+        return self.program.conditions.branch_at(path, offset) or self._including.get(path)
 
     def required_at(self, path: Path, offset: int) -> dict[str, bool]:
         """The answers to `#if` tests under which this text is compiled."""
         including = self._including.get(path)
         outer = self.required_at(including.span.path, including.span.start) if including else {}
-        return outer | required_by(self._program.conditions.branch_at(path, offset))
+        return outer | required_by(self.program.conditions.branch_at(path, offset))
 
     def is_unread(self, model: Model, path: Path, offset: int) -> bool:
         return path not in model.included or is_skipped(Span(path, offset, offset), model.skipped)
@@ -156,14 +146,6 @@ class Variation:
                 pending += [(current, True), *((each, False) for each in current.basis)]
         return known[symbol]
 
-    @derived
-    def doubts(self, body: Body) -> list[Doubt]:
-        return list(self._doubts(body, body.span)) if body.span else []
-
-    def standing(self, body: Body, decided: frozenset[Group]) -> list[Doubt]:
-        """The doubts that are left once every way through these groups is parsed."""
-        return [each for each in self.doubts(body) if not each.groups or not each.groups <= decided]
-
     def groups_behind(self, names: Collection[str], fixed: dict[str, bool]) -> frozenset[Group]:
         """Those that choose what these names are. A scope's names count if it is among them."""
         choosing = (each for name in names for each in self._choosing.get(name, ()))
@@ -196,33 +178,11 @@ class Variation:
         code = self._codes[span.path][span.start : span.end]
         return frozenset(self._macros.names_behind(identifiers(code)))
 
-    def _doubts(self, body: Body, whole: Span) -> Iterable[Doubt]:
-        path, fixed = whole.path, self.required_at(whole.path, whole.start)
-        for group in self._program.conditions.groups[path]:
-            if group.span.overlaps(whole) and not group.is_settled_by(fixed):
-                span = _widened(body.root, group.span)
-                yield Doubt(span, frozenset({group}), self.names_in(span))
-        everything = self.rests_on(body, whole.start, whole.end)
-        if not self.groups_behind(everything, fixed) and not self._may_choose_code(everything):
-            return
-        for start, end in _simple_parts(body.root):
-            names = self.rests_on(body, start, end)
-            is_chosen = self._may_choose_code(names)
-            if (groups := self.groups_behind(names, fixed)) or is_chosen:
-                span = self._with_arguments(Span(path, start, end))
-                yield Doubt(span, frozenset() if is_chosen else groups, self.names_in(span))
-
-    def _with_arguments(self, span: Span) -> Span:
-        """To the end of each macro's use that starts in it."""
-        code = self._codes[span.path]
-        uses = _CALL.finditer(code, span.start, span.end + 1)
-        openings = (use.end() - 1 for use in uses if use[1].decode() in self._macros)
-        ends = (closing_bracket(code, opening) for opening in openings)
-        return Span(span.path, span.start, max([span.end, *filter(None, ends)]))
-
-    def _may_choose_code(self, names: frozenset[str]) -> bool:
-        """Whether a flag's value may pick another specialisation."""
-        return not (names.isdisjoint(self._specialised) or names.isdisjoint(self.overridable))
+    def may_choose(self, body: Body, start: int, end: int, is_open: bool) -> bool:
+        """Whether a flag may pick another class or specialisation. In an open instance, any may."""
+        names = self.rests_on(body, start, end)
+        is_flagged = is_open or not names.isdisjoint(self.overridable)
+        return bool(names & self._class_flags or (is_flagged and names & self.specialised))
 
     def _scopes_of(self, symbol: Symbol) -> frozenset[str]:
         """Those that it or its type lies in, where a name that stands beside it is looked up."""
@@ -257,19 +217,26 @@ class Variation:
         """Only these are followed, or a long kernel's sets would grow with its length."""
         heads = (head for code in self._codes.values() for head in _TEMPLATE_HEAD.findall(code))
         parameters = frozenset().union(*map(identifiers, heads))
-        chosen = self._choosing.keys() | self._scopes | self._specialised | POSITION_MACROS
+        chosen = self._choosing.keys() | self._scopes | self.specialised | POSITION_MACROS
         return self.overridable | parameters | chosen
 
     @cached_property
-    def _specialised(self) -> frozenset[str]:
-        return frozenset().union(*map(specialised_in, self._codes.values()))
+    def specialised(self) -> frozenset[str]:
+        return _LIBRARY_SELECTORS.union(*map(specialised_in, self._codes.values()))
+
+    @cached_property
+    def _class_flags(self) -> frozenset[str]:
+        """The flags that stand for one of the project's classes or functions."""
+        classes = {n.decode() for code in self._codes.values() for n in _CLASS.findall(code)}
+        own = classes | {each.name for each in self.program.model().written}
+        return frozenset(n for n in self.overridable if self._macros.names_behind([n]) & own - {n})
 
     @cached_property
     def _choosing(self) -> dict[str, set[tuple[str | None, Group]]]:
         """A name that one branch alone declares means that, in any build that compiles."""
-        if not any(self._program.conditions.groups.values()):
+        if not any(self.program.conditions.groups.values()):
             return {}
-        built, found = self._program.model(), {}
+        built, found = self.program.model(), {}
         for name, places in self.declared.items():
             spans = [(scope, branch.span) for branch, scope in places if branch]
             has_rival = len({branch for branch, _ in places}) > 1
@@ -285,7 +252,7 @@ class Variation:
     @cached_property
     def _including(self) -> dict[Path, Branch | None]:
         """For the headers that are only included under an `#if`, its branch."""
-        program, pending = self._program, [self._program.unit.path]
+        program, pending = self.program, [self.program.unit.path]
         found: dict[Path, Branch | None] = dict.fromkeys(pending)
         for path in pending:
             for header, offset in program.includes(path):
@@ -297,7 +264,7 @@ class Variation:
 
     @cached_property
     def _codes(self) -> dict[Path, bytes]:
-        return {path: self._program.code(path) for path in self._program.paths}
+        return {path: self.program.code(path) for path in self.program.paths}
 
 
 @derived
@@ -307,28 +274,3 @@ def variation_of(program: Program) -> Variation:
 
 def _statement_start(code: bytes, offset: int) -> int:
     return max(0, *(code.rfind(end, 0, offset) for end in (b";", b"{", b"}", b"#")))
-
-
-def _widened(root: Node, span: Span) -> Span:
-    """With the statements that it cuts into."""
-    path, start, end = span.path, span.start, span.end
-    blocks = (node for node in root.walk() if node.op is Op.BLOCK and node.detail)
-    around = [block for block in blocks if block.start <= start and end <= block.end]
-    cut = [n for n in around[-1].children if n.start < end and start < n.end] if around else [root]
-    return Span(path, min([start, *(n.start for n in cut)]), max([end, *(n.end for n in cut)]))
-
-
-def _simple_parts(root: Node) -> Iterable[tuple[int, int]]:
-    """The ranges of text between and inside statements that hold no other statement."""
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if node.op not in _COMPOUND:
-            yield node.start, node.end
-            continue
-        pending += node.children
-        # A macro may expand to nothing in this build, or to its argument.
-        inner = chain(*sorted((each.start, each.end) for each in node.children))
-        ends = [node.start + (node.detail == "braces"), *inner, node.end]
-        gaps = zip(ends[::2], ends[1::2], strict=True)
-        yield from ((start, end - 1) for start, end in gaps if end - start > 1)

@@ -12,7 +12,8 @@ from regfix.analysis.pressure.live_ranges import Lifetime, variable_lifetimes
 from regfix.analysis.pressure.uniformity import origins_of
 from regfix.rewrite.motion import LONGEST_MOVE, SHORTEST_MOVE, Landing, is_pinned
 from regfix.rewrite.restrict_for_moves import Promises
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 
 _MOST_TRIED = 32
 
@@ -47,7 +48,7 @@ def rises(function: Function, promises: Promises) -> Iterator[Rise]:
             yield rise
 
 
-@per_function
+@derived
 def _last_uses(function: Function) -> list[_LastUse]:
     """Those that could save most."""
     found = (use for block in blocks_of(function) for use in _last_uses_in(function, block))

@@ -8,7 +8,8 @@ from itertools import pairwise
 from regfix.analysis.flow.statements import Statement, assigned_name
 from regfix.analysis.flow.variables import is_unaliased, offset_of
 from regfix.analysis.pressure.uniformity import leaves
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.queries import is_number
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -138,7 +139,7 @@ def _separating(versions: Sequence[Version]) -> Iterator[tuple[int, int]]:
                     yield place, later.definer
 
 
-@per_function
+@derived
 def _ordinals(function: Function) -> dict[int, int]:
     """Numbers the assignments to each name, so that no two windows want the same new one."""
     counts: Counter[str] = Counter()

@@ -7,6 +7,7 @@ from functools import cached_property
 from regfix.analysis.effects.points_to import ANYWHERE, NOWHERE, Cell, Cells, PointsTo
 from regfix.analysis.effects.tracer import Mark, Summary, Touch, Tracer, listed_behaviour
 from regfix.semantic.configurations import Group
+from regfix.semantic.doubts import standing
 from regfix.semantic.instances import checked_body
 from regfix.semantic.kinds import Op, Storage
 from regfix.semantic.program import Program
@@ -101,7 +102,7 @@ def _traced(program: Program, body: Body, decided: frozenset[Group]) -> Trace | 
         return trace.summary if isinstance(trace, Trace) else None
 
     pointers = PointsTo({symbol for symbol in body.declared if symbol.is_local})
-    doubts = variation_of(program).standing(body, decided)
+    doubts = standing(body, variation_of(program), decided)
     # Unread text can name a member without naming `this`.
     named = {name for doubt in doubts for name in (*doubt.names, "this")}
     variables = (*body.parameters, *(symbol for _, symbol in body.mentions), *body.declared)

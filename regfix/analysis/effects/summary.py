@@ -12,7 +12,8 @@ from regfix.analysis.effects.events import THREAD_INDEX, UNKNOWN, Access, Addres
 from regfix.analysis.effects.points_to import THREAD, Cell
 from regfix.analysis.effects.solver import Trace, trace_of
 from regfix.analysis.effects.tracer import Mark, Touch
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
 from regfix.semantic.programming_model import Flag
@@ -268,6 +269,6 @@ class _Traces:
         return frozenset(filter(None, (self._symbols.variable_of(r) for r in roots if r.is_local)))
 
 
-@per_function
+@derived
 def _traces(function: Function) -> _Traces:
     return _Traces(function)

@@ -431,7 +431,7 @@ class Tracer:
             is_lent = child.is_place and child not in by_value
             self._pointers.leak(self.place(child) if is_lent else self.value(child))
         self._mark(node, Flag.OPAQUE, *[Flag.WAITS_FOR_GRID] * ("griddepcontrol" in node.detail))
-        if node.op is Op.CONSTRUCT:
+        if node.op is Op.CONSTRUCT or (node.op is Op.OPAQUE and node.type.innermost.record):
             self._pointers.leak(self._holder(node))
         return ANYWHERE
 

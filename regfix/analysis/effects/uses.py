@@ -6,7 +6,8 @@ from enum import Enum, IntEnum, auto
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of, is_leaked
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
@@ -123,7 +124,7 @@ def _bound_uses(function: Function, variable: Variable) -> list[tuple[Body, Reso
     return [use for symbol in meanings for use in naming.get(symbol, ()) if _is_bound(*use)]
 
 
-@per_function
+@derived
 def _nodes_naming(function: Function) -> dict[Symbol, list[tuple[Body, Resolved]]]:
     found: dict[Symbol, list[tuple[Body, Resolved]]] = {}
     for body in instances_of(function).all:

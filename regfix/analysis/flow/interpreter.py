@@ -14,9 +14,16 @@ from regfix.semantic import numbers
 from regfix.semantic.call_graph import definitions_called
 from regfix.semantic.function import Function
 from regfix.semantic.instances import obstacle_of
+from regfix.semantic.kinds import Trait
 from regfix.semantic.macro_arguments import has_loose_macro
 from regfix.semantic.numbers import Number
-from regfix.semantic.queries import as_cast, constant_value, is_constant_expression, type_of
+from regfix.semantic.queries import (
+    as_cast,
+    constant_value,
+    is_constant_expression,
+    resolved,
+    type_of,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.statements import is_whole_statement
 from regfix.semantic.symbols import symbols_of
@@ -66,7 +73,7 @@ class Interpreter:
 
     def __init__(self, function: Function) -> None:
         # Of the call that is running.
-        self._function = function
+        self._function = self._outermost = function
         self._places: dict[Variable, Place] = {}
         self._result: Number | None = None
         self._depth = 0
@@ -202,10 +209,25 @@ class Interpreter:
             raise NotConstantError
         is_name = node.type in ("identifier", "qualified_identifier")
         if is_name and (not self._depth or not variable):
-            self.inputs[text(node)] = value
+            name = text(node) if variable else self._outer_name(node)
+            self.inputs[f"int({name})" if type_.kind is Kind.ENUM else name] = value
             self.has_constexpr_inputs &= is_constant_expression(function, node)
         self._constants[node] = value
         return value
+
+    def _outer_name(self, node: Node) -> str:
+        """For a constant of no function, one that is valid throughout the outermost one."""
+        (_, found), *_ = resolved(self._function, node)
+        symbol, outermost = found.uncast.symbol, self._outermost
+        if symbol is None or text(node) in outermost.program.macros:
+            return text(node)
+        is_later = symbol.path == outermost.file.path and symbol.offset > outermost.span.start
+        if Trait.MEMBER not in symbol.traits and not is_later:
+            return "::".join(filter(str.isidentifier, symbol.qualified.split("::")))
+        # A class or a local scope is only sure to be reached the way that it is written.
+        if self._depth or is_later or outermost.names_used & {"using", "typedef"}:
+            self.has_constexpr_inputs = False
+        return text(node)
 
     def _binary(self, node: Node) -> Number:
         sign, left = operator(node), self._value(field(node, "left"))

@@ -14,7 +14,8 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import assignments
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.queries import as_built, current_value
 from regfix.semantic.scopes import Variable
@@ -118,7 +119,7 @@ def weight_of(node: Node) -> int:
     return _CALL_WEIGHT * calls + sum(_WEIGHTS.get(kind, 0) for kind in kinds)
 
 
-@per_function
+@derived
 def loops_of(function: Function) -> list[Loop]:
     """In source order."""
     nodes = filter(function.file.is_written, find(function.body, *LOOPS))
@@ -131,7 +132,7 @@ def loops_around(function: Function, node: Node) -> list[Loop]:
     return [by_node[a] for a in ancestors(node) if a.type in LOOPS and a in by_node]
 
 
-@per_function
+@derived
 def _by_node(function: Function) -> dict[Node, Loop]:
     return {loop.node: loop for loop in loops_of(function)}
 
@@ -216,7 +217,7 @@ class Folding:
                 yield self.of(condition)
 
 
-@per_function
+@derived
 def _changed_in_other_ways(function: Function) -> set[Variable]:
     """Than by an assignment to their name: by element, by member, or in a call."""
     found: set[Variable] = set()

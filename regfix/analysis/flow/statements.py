@@ -11,7 +11,8 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
 from regfix.analysis.flow.variables import declared_by, is_own, offset_of
-from regfix.semantic.function import CLASSES, Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import resolved
@@ -125,7 +126,7 @@ class Block:
     statements: list[Statement]
 
 
-@per_function
+@derived
 def blocks_of(function: Function) -> list[Block]:
     """Outermost first. None for a function with a `goto`, where blocks say little about order."""
     if function.fault or "goto" in function.names_used:

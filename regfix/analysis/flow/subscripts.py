@@ -8,7 +8,8 @@ from tree_sitter import Node
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.loops import Bindings, Folding, Loop
 from regfix.semantic.call_graph import kernels_reaching, reach, receivers
-from regfix.semantic.function import Function, Role, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function, Role
 from regfix.semantic.queries import as_built, has_kind, is_private, may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -44,7 +45,7 @@ class Indexing:
     is_cast: bool = False
 
 
-@per_function
+@derived
 def local_arrays(function: Function) -> dict[Variable, Indexing]:
     """Its automatic arrays, and its structs that it or a helper subscripts."""
     found = {}
@@ -58,7 +59,7 @@ def local_arrays(function: Function) -> dict[Variable, Indexing]:
     return found
 
 
-@per_function
+@derived
 def arrays_around(function: Function) -> list[Indexing]:
     """The local arrays that it may touch: its own, and those of the kernels that run it."""
     reached = (f for kernel in kernels_reaching(function) for f in reach(kernel))

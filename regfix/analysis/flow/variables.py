@@ -3,7 +3,8 @@
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import escapes
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.queries import is_private, may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -40,7 +41,7 @@ def offset_of(variable: Variable) -> int:
     return variable.identifier.start_byte
 
 
-@per_function
+@derived
 def _declarations(function: Function) -> dict[Node, list[Variable]]:
     declared: dict[Node, list[Variable]] = {}
     for variable in function.written.variables:

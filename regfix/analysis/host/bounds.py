@@ -33,11 +33,11 @@ class Bounds:
         self._active: set[Value] = set()
 
     def together(self, values: tuple[Value, ...], known: Known) -> list[Terms]:
-        """A case in which one of them is never set launches nothing."""
+        """A case in which one is never set launches nothing. As an operand it may be zero."""
         found = (
             terms
             for leaves, more in cases(values, known, self._budget)
-            if UNSET not in leaves
+            if self._active or UNSET not in leaves
             for terms, _ in self._each(leaves, more)
         )
         return list(dict.fromkeys(found))
@@ -67,10 +67,12 @@ class Bounds:
         return [(replace(term, is_exact=False), more) for term, more in self._terms(lowest, known)]
 
     def _terms(self, value: Value, known: Known) -> Iterator[tuple[Term, Known]]:
-        if isinstance(value, Constant):
+        if value is UNSET:
+            yield Term.number(0), known
+        elif isinstance(value, Constant):
             yield from self._constant(value, known)
         elif isinstance(value, Selection):
-            for element in (each for each in value.elements if each is not UNSET):
+            for element in value.elements:
                 yield from self._one(element, known)
         elif isinstance(value, Carried) and value not in self._active:
             self._active.add(value)

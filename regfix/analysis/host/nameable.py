@@ -7,7 +7,7 @@ from regfix.analysis.host.terms import Term
 from regfix.analysis.host.values import Constant, Site
 from regfix.semantic.declared_names import declared_in, definitions_behind
 from regfix.semantic.derived import derived
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.macro_arguments import is_loose
 from regfix.semantic.program import Program
@@ -104,7 +104,7 @@ def _is_known_in(
     return all(path in order and (*order[path], offset) < limit for path, offset in places)
 
 
-@per_function
+@derived
 def _homes(kernel: Function) -> list[Program]:
     """Every unit that compiles it; none if there are too many to ask."""
     program = kernel.program

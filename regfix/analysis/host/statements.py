@@ -22,11 +22,12 @@ from regfix.analysis.host.values import (
     merged,
 )
 from regfix.semantic.configurations import Group
+from regfix.semantic.doubts import Doubt, standing
 from regfix.semantic.kinds import Op
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Node
 from regfix.semantic.unknown import Unknown
-from regfix.semantic.variation import Doubt, variation_of
+from regfix.semantic.variation import variation_of
 
 _MOST_TRIPS, _MOST_COPIES = 8, 16
 _OBJECTS_A_STEP = 16
@@ -169,7 +170,7 @@ class Statements(Expressions):
     def standing_doubts(self) -> list[Doubt]:
         program, body = self.frame.program, self.frame.body
         decided = self.decided.get(program, frozenset())
-        return [] if self.is_as_built else variation_of(program).standing(body, decided)
+        return [] if self.is_as_built else standing(body, variation_of(program), decided)
 
     def _raise_doubt(self, doubt: Doubt, at: Node) -> Opaque:
         """What it names may be changed. Text that may jump cannot be passed over."""

@@ -15,14 +15,14 @@ from regfix.analysis.launch.proof import PROVEN, Overlap, Proof, refuted, unprov
 from regfix.analysis.launch.thread_sharing import exchange
 from regfix.dialects.sycl import RESTRICT_ALL
 from regfix.semantic.derived import derived
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.function import Function
 from regfix.semantic.queries import declared_types, is_data_pointer
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 
 
-@per_function
+@derived
 def pointers_of(kernel: Function) -> list[Variable]:
     return [variable for variable in _inputs(kernel) if is_data_pointer(kernel, variable)]
 
@@ -32,7 +32,7 @@ def is_restrict(function: Function, parameter: Variable) -> bool:
     return bool(types) and all(each.restrict for each in types)
 
 
-@per_function
+@derived
 def restricted_in(function: Function) -> frozenset[Variable]:
     """The pointers that are declared not to overlap."""
     if RESTRICT_ALL in function.specifiers and not overlap_of_all(function).is_refuted:
@@ -53,7 +53,7 @@ def is_local_memory(kernel: Function, pointer: Variable) -> bool:
     return any(map(kernel.program.language.is_local_memory, declared_types(kernel, pointer)))
 
 
-@per_function
+@derived
 def overlap_of_all(kernel: Function) -> Overlap:
     return weakest(overlap(kernel, pointer) for pointer in pointers_of(kernel))
 
@@ -92,7 +92,7 @@ def _conflict(kernel: Function, first: Variable, second: Variable) -> bool:
     return (is_changed and is_used(kernel, second)) or effects_of(kernel, kernel.body).opaque
 
 
-@per_function
+@derived
 def _launches(kernel: Function) -> Launches:
     def pointers(launch: Launch) -> Iterable[Value]:
         return filter(None, (_argument(kernel, launch, each) for each in pointers_of(kernel)))

@@ -12,7 +12,9 @@ from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.terms import Term, largest, product_of
 from regfix.analysis.host.values import Code, Constant, Operation, Value
 from regfix.analysis.launch.launches import Launches, blocks, launches_of, stated_facts
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
+from regfix.semantic.prototypes import is_specialised
 from regfix.semantic.unknown import Unknown
 from regfix.source.syntax import template_parameters
 
@@ -43,9 +45,11 @@ class BlockBound:
         return self.text if is_plain else f"({self.text})"
 
 
-@per_function
+@derived
 def block_bound(kernel: Function) -> BlockBound | Unknown:
     """A proof comes before the user's word, which no launch in sight may contradict."""
+    if is_specialised(kernel):
+        return Unknown("a template's bound also holds for its explicit specialisations")
     proven = _launches(kernel).gap or _bound_in_sight(kernel)
     if isinstance(proven, BlockBound):
         return proven
@@ -104,7 +108,7 @@ def _launches(kernel: Function) -> Launches:
     return launches_of(kernel, blocks, lambda found: isinstance(_bound(kernel, found), BlockBound))
 
 
-@per_function
+@derived
 def _bound_in_sight(kernel: Function) -> BlockBound | Unknown:
     return _bound(kernel, _launches(kernel))
 

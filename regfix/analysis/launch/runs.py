@@ -167,7 +167,8 @@ class Survey:
                 return None
             if identity(function) not in found and function.mangled != "main":
                 users = self._users(home, function, gaps)
-                if any(_takes_address(self.model(h), user, function) for h, user in users):
+                # One that nothing calls may run before `main`, by an attribute.
+                if not users or any(_takes_address(self.model(h), u, function) for h, u in users):
                     return None
                 pending += users
             found.add(identity(function))

@@ -3,11 +3,12 @@
 from regfix.analysis.host.terms import product_of
 from regfix.analysis.launch.block_bound import MOST_THREADS, by_number, shapes_of
 from regfix.analysis.launch.launches import Launches, blocks, launches_of, sizes, stated_facts
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.unknown import Unknown
 
 
-@per_function
+@derived
 def block_sizes(kernel: Function) -> frozenset[int]:
     """Seen, or stated; there may be others."""
     launches = launches_of(kernel, blocks, as_built=True)
@@ -22,7 +23,7 @@ def block_sizes(kernel: Function) -> frozenset[int]:
     return frozenset(size for size in found if 0 < size <= MOST_THREADS)
 
 
-@per_function
+@derived
 def largest_grid(kernel: Function) -> int | None:
     """In blocks, if every launch has a constant one."""
     # The rest of the project is read only if the kernel's own unit gives a number.

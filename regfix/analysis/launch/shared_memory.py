@@ -14,7 +14,8 @@ from regfix.analysis.launch.launches import launches_of, shared_memory
 from regfix.dialects.sycl.launches import local_linear_id
 from regfix.semantic.call_graph import every_kernel_running, is_recursive, reach
 from regfix.semantic.declared_names import definitions_behind
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Storage, Trait
 from regfix.semantic.programming_model import Flag
@@ -43,7 +44,7 @@ class Slots:
     may_grow: bool
 
 
-@per_function
+@derived
 def slots_of(function: Function) -> Slots | Unknown:
     if "constexpr" in function.specifiers or is_recursive(function):
         return Unknown(f"`{function.name}` is recursive or constexpr")

@@ -14,7 +14,8 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import Loop, loops_around
 from regfix.analysis.flow.subscripts import arrays_around
 from regfix.analysis.flow.variables import object_of
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import syntax
@@ -164,7 +165,7 @@ def _is_load(function: Function, node: Node) -> bool:
     return base != node and symbols_of(function).resolve(base) not in _local_names(function)
 
 
-@per_function
+@derived
 def _local_names(function: Function) -> frozenset[Variable]:
     return frozenset(name for indexing in arrays_around(function) for name, _ in indexing.names)
 

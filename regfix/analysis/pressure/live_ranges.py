@@ -10,7 +10,8 @@ from regfix.analysis.flow.dependence import overlap_need
 from regfix.analysis.flow.statements import Block, Statement
 from regfix.analysis.pressure.liveness import words_of
 from regfix.analysis.pressure.uniformity import leaves
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.queries import may_be_reference
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import LOOPS, enclosing, holds
@@ -123,7 +124,7 @@ def _is_read_after(function: Function, block: Block, variable: Variable) -> bool
     return _last_reads(function).get(variable, 0) >= block.node.end_byte
 
 
-@per_function
+@derived
 def _last_reads(function: Function) -> dict[Variable, int]:
     return {
         access.region.variable: node.start_byte

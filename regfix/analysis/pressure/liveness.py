@@ -19,7 +19,8 @@ from regfix.analysis.flow.statements import defined_by
 from regfix.analysis.flow.variables import is_own, offset_of
 from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure.uniformity import is_container, origins_of, parts_of
-from regfix.semantic.function import Function, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
 from regfix.semantic.queries import declared_types
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import LOOPS
@@ -78,7 +79,7 @@ class Liveness:
         return sorted(live, key=lambda v: (-v.registers, v.first - v.last, v.first))
 
 
-@per_function
+@derived
 def liveness_of(function: Function) -> Liveness:
     points = _points(function.body)
     ranges = [*_variable_ranges(function, points), *_load_ranges(function, points)]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
-from regfix.semantic.function import CLASSES, Function, Role, per_function
+from regfix.semantic.derived import derived
+from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.scopes import Variable
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, LOOPS, field
 
@@ -25,7 +26,7 @@ class Origins:
     loaded: frozenset[Variable]
 
 
-@per_function
+@derived
 def origins_of(function: Function) -> Origins:
     feeds: dict[Variable, set[Variable]] = defaultdict(set)
     varying: set[Variable] = set()

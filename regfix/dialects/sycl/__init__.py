@@ -8,9 +8,10 @@ from regfix.dialects import library
 from regfix.dialects.library import BARRIER, FENCE, PLAIN, WARP, names, table
 from regfix.dialects.sycl import kernels
 from regfix.semantic.call_graph import called_by
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
 from regfix.semantic.kinds import Trait
-from regfix.semantic.program import Program, per_program
+from regfix.semantic.program import Program
 from regfix.semantic.programming_model import (
     Behaviour,
     LaunchPart,
@@ -218,7 +219,7 @@ def _class_of(type_: Type) -> str:
     return type_.record.name if type_.record and type_.record.is_library else ""
 
 
-@per_program
+@derived
 def _launched_classes(program: Program) -> set[str]:
     return {
         kernels.type_name(value)
@@ -229,6 +230,6 @@ def _launched_classes(program: Program) -> set[str]:
     }
 
 
-@per_program
+@derived
 def _device_code(program: Program) -> set[Function]:
     return {function for kernel in program.kernels for function in called_by(kernel)}

@@ -49,6 +49,7 @@ _CASTS = {
 _THREAD_VARIABLES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 _DEPENDENT = (T.DEPENDENT, T.UNEXPOSED, T.AUTO, T.INVALID, T.OVERLOAD, T.DEPENDENTSIZEDARRAY)
 _POSTFIX = (1, 2)
+Extent = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -56,7 +57,7 @@ class Made:
     """A `tree.Node` to be."""
 
     op: Op
-    span: tuple[int, int]
+    span: Extent
     type: ClangType
     children: Sequence[Made] = ()
     is_place: bool = False
@@ -72,10 +73,10 @@ class Expressions:
         self.tables = tables
         self.function = function
         self.path, start, end = tables.parsed.extent(function)
-        self.is_own = self.path in tables.parsed.own_files
+        self.is_own = self.path in tables.parsed.texts
         self.whole = (start, end) if self.is_own else (0, 0)
         # Set while lowering what is written elsewhere, such as a default argument.
-        self.stand_in: tuple[int, int] | None = None if self.is_own else self.whole
+        self.stand_in: Extent | None = None if self.is_own else self.whole
         self.mentions: list[tuple[int, int]] = []
         self.void = ClangType()
 
@@ -85,7 +86,7 @@ class Expressions:
     def declaration(self, raw: Raw) -> Made:
         raise NotImplementedError
 
-    def span(self, cursor: Cursor) -> tuple[int, int]:
+    def span(self, cursor: Cursor) -> Extent:
         if self.stand_in:
             return self.stand_in
         path, start, end = self.tables.parsed.extent(cursor)
@@ -98,11 +99,13 @@ class Expressions:
                 if self.tables.is_own_declaration(target):
                     path, offset = self.tables.parsed.place_of(raw.cursor)
                     at = offset if path == self.path and not self.stand_in else None
-                    self.mentions.append(
-                        (at or (self.stand_in or self.whole)[0], self.tables.symbol(target))
-                    )
+                    symbol = self.tables.symbol(target)
+                    self.mentions.append((at or (self.stand_in or self.whole)[0], symbol))
 
-    def elsewhere(self, cursor: Cursor, at: tuple[int, int]) -> Made:
+    def elsewhere(self, cursor: Cursor, at: Extent, owner: Cursor | None = None) -> Made:
+        """The text of a default is that of its `owner`, a parameter or a member."""
+        if owner and self.is_own and self.tables.parsed.is_own(owner):
+            self.mentions.append((at[0], self.tables.symbol(owner)))
         outer, self.stand_in = self.stand_in, at
         self.note_mentions(raw := Raw.of(cursor))
         made = self.expression(raw)
@@ -129,11 +132,11 @@ class Expressions:
         made.is_place = True
         return made
 
-    def name(self, declaration: Cursor, span: tuple[int, int]) -> Made:
+    def name(self, declaration: Cursor, span: Extent) -> Made:
         symbol = self.tables.symbol(declaration)
         return Made(Op.NAME, span, referent(type_of(declaration)), (), True, symbol)
 
-    def this(self, span: tuple[int, int]) -> Made:
+    def this(self, span: Extent) -> Made:
         """In a lambda it is the `this` of the method around it."""
         methods = [each for each in scopes(self.function) if each.kind in FUNCTIONS]
         owners = ((each, clang.getCursorSemanticParent(each)) for each in methods)
@@ -143,11 +146,16 @@ class Expressions:
         symbol = self.tables.this(method)
         return Made(Op.NAME, span, type_of(owner), (), True, symbol, is_pointer=True)
 
-    def member(self, owner: Made, field: Cursor, span: tuple[int, int]) -> Made:
+    def member(self, owner: Made, field: Cursor, span: Extent) -> Made:
         symbol = self.tables.symbol(field)
         return Made(Op.MEMBER, span, referent(type_of(field)), [owner], True, symbol)
 
-    def default_value(self, held: ClangType, span: tuple[int, int]) -> Made:
+    def member_default(self, field: Cursor, at: Extent) -> Made:
+        if default := default_of(field):
+            return self.elsewhere(default, at, field)
+        return self.default_value(type_of(field), at)
+
+    def default_value(self, held: ClangType, span: Extent) -> Made:
         """What a member or base gets when nothing is written for it."""
         if innermost(held).kind != T.RECORD or self.tables.is_plain(held):
             return Made(Op.AGGREGATE, span, held)
@@ -185,9 +193,8 @@ class Expressions:
         name = qualified_name(variable)
         if name not in _THREAD_VARIABLES or self.tables.parsed.is_own(variable):
             return False
-        getters = (
-            m for m in self.tables.parts(type_of(variable)).methods if m.kind == K.CXX_METHOD
-        )
+        methods = self.tables.parts(type_of(variable)).methods
+        getters = (method for method in methods if method.kind == K.CXX_METHOD)
         made.op, made.detail = Op.THREAD, name
         made.type = clang.getCanonicalType(clang.getResultType(type_of(next(getters))))
         return True
@@ -202,7 +209,7 @@ class Expressions:
         made.symbol = self.tables.symbol(target)
         return self._folded(raw, made)
 
-    def _object(self, member: Raw, span: tuple[int, int]) -> Made:
+    def _object(self, member: Raw, span: Extent) -> Made:
         """Before a `.` or `->`. Explicit template arguments are children too, but come first."""
         given = [e for e in member.operands if type_of(e.cursor).kind in (T.RECORD, T.POINTER)]
         owner = self.expression(given[-1]) if given else self.this(span)
@@ -367,9 +374,7 @@ class Expressions:
         parts = self.tables.parts(innermost(record))
         return all(map(self.tables.is_copied_bitwise, parts.subobjects))
 
-    def _arguments(
-        self, callee: Cursor | None, given: list[Raw], span: tuple[int, int]
-    ) -> list[Made]:
+    def _arguments(self, callee: Cursor | None, given: list[Raw], span: Extent) -> list[Made]:
         return [
             self._default_argument(callee, n, span)
             if callee is not None and each.kind == K.UNEXPOSED_EXPR and _is_unwritten(each)
@@ -377,11 +382,11 @@ class Expressions:
             for n, each in enumerate(given)
         ]
 
-    def _default_argument(self, callee: Cursor, position: int, span: tuple[int, int]) -> Made:
+    def _default_argument(self, callee: Cursor, position: int, span: Extent) -> Made:
         for declaration in (callee, clang.getCursorDefinition(callee)):
             parameter = clang.Cursor_getArgument(declaration, position)
             if exists(value := clang.Cursor_getVarDeclInitializer(parameter)):
-                return self.elsewhere(value, (span[1], span[1]))
+                return self.elsewhere(value, (span[1], span[1]), parameter)
         return Made(Op.OPAQUE, (span[1], span[1]), self.void)
 
     def _folded(self, raw: Raw, made: Made) -> Made:
@@ -425,9 +430,7 @@ class Expressions:
             default = default_of(field)
             if default and any(raw.kind == K.MEMBER_REF_EXPR for raw in Raw.of(default).walk()):
                 return None
-            given.append(
-                self.elsewhere(default, at) if default else self.default_value(type_of(field), at)
-            )
+            given.append(self.member_default(field, at))
         return given
 
     def _fits(self, wanted: ClangType, given: Made) -> bool:
@@ -456,9 +459,8 @@ class Expressions:
             if (held := fields.pop(clang.getCursorLocation(use.cursor).raw, None)) is not None:
                 own = made.span[0] <= self.span(variable)[0] < made.span[1] and not self.stand_in
                 is_new = use.kind == K.VARIABLE_REF and own
-                given = (
-                    self.declaration(Raw.of(variable)) if is_new else self.name(variable, made.span)
-                )
+                declared_here = self.declaration(Raw.of(variable)) if is_new else None
+                given = declared_here or self.name(variable, made.span)
                 captures[variable.identity] = self._capture(given, held)
         made.op, made.children = Op.LAMBDA, list(captures.values())
         for held in fields.values():
@@ -477,7 +479,8 @@ class Expressions:
 
     def _new(self, raw: Raw, made: Made) -> Made | None:
         given = [self.expression(each) for each in raw.operands]
-        if any(each.type.kind == T.POINTER or each.is_pointer for each in given):
+        is_placed = any(each.type.kind == T.POINTER or each.is_pointer for each in given)
+        if is_placed or {"operator new", "operator new[]"} & self.tables.own_names:
             return None
         made.op, made.children = Op.NEW, given
         return made

@@ -43,9 +43,7 @@ class Definitions:
         uses = (c for c in found if c.kind == K.MACRO_INSTANTIATION and is_own(c))
         tables.parsed.macro_ends = {(p, at): end for p, at, end in map(tables.parsed.extent, uses)}
         self._is_own_type: dict[int, bool] = {}
-        self.has_own_tuples = any(
-            c.kind in _SCOPES and spelling(c) == "tuple_size" for c in self._declared
-        )
+        tables.own_names = set(map(spelling, self._declared))
 
     def written(self) -> list[list[Any]]:
         """The functions with a body outside other functions, templates among them."""
@@ -91,7 +89,11 @@ class Definitions:
             if cursor.kind in _USES:
                 target = clang.getCursorReferenced(cursor)
                 if target.kind in FUNCTIONS or clang.Cursor_hasVarDeclGlobalStorage(target) > 0:
-                    found += [target, *self._hidden_by(target)]
+                    found.append(target)
+                if target.kind == K.CONSTRUCTOR and self._tables.parsed.is_own(target):
+                    found += self._run_by_making(type_of(clang.getCursorSemanticParent(target)))
+            elif cursor.kind == K.INIT_LIST_EXPR and self._is_own(type_of(cursor)):
+                found += self._run_by_making(innermost(type_of(cursor)))
             elif cursor.kind == K.LAMBDA_EXPR:
                 methods = self._tables.parts(type_of(cursor)).methods
                 found += [method for method in methods if spelling(method) == "operator()"]
@@ -100,20 +102,13 @@ class Definitions:
             found += self._tables.parts(pointee).methods if pointee.kind == T.RECORD else []
         return list({each.declaration: each for each in found if not is_dependent(each)}.values())
 
-    def _hidden_by(self, function: Cursor) -> list[Cursor]:
-        """Making an object also runs its members' defaults, and later its virtual functions."""
-        if function.kind != K.CONSTRUCTOR or not self._tables.parsed.is_own(function):
-            return []
-        found, pending = [], [type_of(clang.getCursorSemanticParent(function))]
+    def _run_by_making(self, made: ClangType) -> list[Cursor]:
+        """Its members' defaults and constructors, then its destructor and virtual functions."""
+        found, pending = [], [made] if made.kind == T.RECORD else []
         for record in pending:
             parts = self._tables.parts(record)
-            found += [
-                method
-                for method in parts.methods
-                if method.kind == K.DESTRUCTOR
-                or clang.CXXMethod_isVirtual(method)
-                or (record is not pending[0] and method.kind == K.CONSTRUCTOR)
-            ]
+            kinds = (K.DESTRUCTOR,) if record is made else (K.DESTRUCTOR, K.CONSTRUCTOR)
+            found += [m for m in parts.methods if m.kind in kinds or clang.CXXMethod_isVirtual(m)]
             found += filter(default_of, parts.fields)
             pending += filter(self._is_own, parts.subobjects)
         return found

@@ -7,7 +7,6 @@ from regfix.semantic.clang.bindings import (
     ARRAYS,
     EXPRESSIONS,
     FUNCTIONS,
-    ClangType,
     Cursor,
     K,
     Raw,
@@ -21,7 +20,6 @@ from regfix.semantic.clang.expressions import Expressions, Made, dereferenced, r
 from regfix.semantic.clang.tables import (
     VARIABLES,
     Tables,
-    default_of,
     is_binding,
     is_closure,
     qualified_name,
@@ -38,7 +36,7 @@ _PLAIN |= {K.CXX_TRY_STMT: Op.TRY, K.CXX_CATCH_STMT: Op.BLOCK}
 _CODE = range(100, 350)
 
 
-def lowered(tables: Tables, declaration: Cursor, has_own_tuples: bool) -> dict[str, Any] | None:
+def lowered(tables: Tables, declaration: Cursor) -> dict[str, Any] | None:
     """A function's body, or a variable's initializer; None if this unit has none."""
     definition = clang.getCursorDefinition(declaration)
     if not exists(definition) and declaration.kind == K.VAR_DECL:
@@ -47,7 +45,7 @@ def lowered(tables: Tables, declaration: Cursor, has_own_tuples: bool) -> dict[s
         return None
     if error := tables.parsed.error_in(definition):
         return {"error": error}
-    lowering = _Lowering(tables, definition, has_own_tuples)
+    lowering = _Lowering(tables, definition)
     raw = Raw.of(definition)
     if (root := lowering.body(raw)) is None:
         return None
@@ -78,10 +76,6 @@ def _rows(tables: Tables, root: Made) -> list[list[Any]]:
 
 
 class _Lowering(Expressions):
-    def __init__(self, tables: Tables, function: Cursor, has_own_tuples: bool) -> None:
-        super().__init__(tables, function)
-        self._has_own_tuples = has_own_tuples
-
     def body(self, raw: Raw) -> Made | None:
         if raw.kind == K.VAR_DECL:
             return self.declaration(raw)
@@ -160,12 +154,11 @@ class _Lowering(Expressions):
             return [Made(Op.INDEX, span, element, pair, True) for pair in pairs]
         record = clang.getTypeDeclaration(held)
         fields = self.tables.parts(held).fields if held.kind == T.RECORD else []
-        is_own = self.tables.parsed.is_own(record) and not self._has_own_tuples
+        is_own = self.tables.parsed.is_own(record) and "tuple_size" not in self.tables.own_names
         if len(fields) == count and (is_own or qualified_name(record) == "std::pair"):
             return [self.member(self.name(whole, span), field, span) for field in fields]
-        return [
-            Made(Op.OPAQUE, span, self.void, [self.name(whole, span)], True) for _ in range(count)
-        ]
+        wholes = (self.name(whole, span) for _ in range(count))
+        return [Made(Op.OPAQUE, span, self.void, [each], True) for each in wholes]
 
     def _decayed(self, array: Made) -> Made:
         element = clang.getCanonicalType(clang.getElementType(array.type))
@@ -272,23 +265,21 @@ class _Lowering(Expressions):
         def setting(place: Made, value: Made) -> Made:
             return Made(Op.INITIALIZE, value.span, value.type, [place, value])
 
-        def value_for(key: int, held: ClangType, default: Cursor | None = None) -> Made:
-            if key in written:
-                return self.expression(written.pop(key))
-            return self.elsewhere(default, at) if default else self.default_value(held, at)
+        def given_for(key: int) -> Made | None:
+            return self.expression(written.pop(key)) if key in written else None
 
-        if owner.identity in written:
-            return [setting(whole(), value_for(owner.identity, owner))]
+        if delegated := given_for(owner.identity):
+            return [setting(whole(), delegated)]
         parts = self.tables.parts(owner)
-        found = [setting(whole(), value_for(base.identity, base)) for base in parts.bases]
+        bases = (given_for(base.identity) or self.default_value(base, at) for base in parts.bases)
+        found = [setting(whole(), base) for base in bases]
         for field in parts.fields:
-            value = value_for(field.identity, type_of(field), default_of(field))
+            value = given_for(field.identity) or self.member_default(field, at)
             found.append(setting(self.member(whole(), field, at), value))
         # Members of anonymous unions, and virtual bases.
+        members = [each.cursor for each in raw.children if each.kind == K.MEMBER_REF]
         for key, given in written.items():
-            fields = (
-                clang.getCursorReferenced(r.cursor) for r in raw.children if r.kind == K.MEMBER_REF
-            )
+            fields = map(clang.getCursorReferenced, members)
             named = next((each for each in fields if each.identity == key), None)
             place = self.member(whole(), named, at) if named else whole()
             found.append(setting(place, self.expression(given)))

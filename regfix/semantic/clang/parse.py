@@ -38,7 +38,7 @@ class Parsed:
         self._offsets: dict[int, tuple[str, int]] = {}
         # For the start of each use of a macro in the project's files.
         self.macro_ends: dict[tuple[str, int], int] = {}
-        self.own_files = set(request["files"])
+        self.texts: Mapping[str, str] = request["files"]
         files = {path: text.encode("latin-1") for path, text in request["files"].items()}
         self.unit = _with_vendor_headers(request, files)
         self.root: Cursor = clang.getTranslationUnitCursor(self.unit)
@@ -60,7 +60,7 @@ class Parsed:
         return self._extent(clang.getCursorExtent(cursor))
 
     def is_own(self, cursor: Cursor) -> bool:
-        return self.place_of(cursor)[0] in self.own_files
+        return self.place_of(cursor)[0] in self.texts
 
     def error_in(self, cursor: Cursor) -> tuple[str, int, str] | None:
         path, start, end = self.extent(cursor) if self.errors else ("", 0, 0)
@@ -71,7 +71,7 @@ class Parsed:
         listed = clang.getAllSkippedRanges(self.unit)
         found = [self._extent(listed[0].ranges[n]) for n in range(listed[0].count)]
         clang.disposeSourceRangeList(listed)
-        return [extent for extent in found if extent[0] in self.own_files]
+        return [extent for extent in found if extent[0] in self.texts]
 
     def included(self) -> list[str]:
         files: list[int] = []

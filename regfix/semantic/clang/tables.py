@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from regfix.semantic.clang.bindings import (
@@ -44,6 +45,8 @@ _KINDS = {
     **dict.fromkeys(VECTORS, "vector"),
     T.FUNCTIONPROTO: "function",
 }  # fmt: skip
+_HEAD_PARTS = (K.CXX_BASE_SPECIFIER, K.TEMPLATE_TYPE_PARAMETER, K.TEMPLATE_NON_TYPE_PARAMETER)
+_DECIDING = re.compile(r"\bauto\b|(?i:const_?e(?:xpr|val))")
 _SIGNED = {*range(T.CHAR_S, T.LONGDOUBLE + 1), T.HALF, T.FLOAT16, T.BFLOAT16}
 _EXTERNAL_LINKAGE, _EXTERN_STORAGE, _INTEGRAL_ARGUMENT = 4, 2, 4
 
@@ -66,6 +69,8 @@ class Tables:
     def __init__(self, parsed: Parsed) -> None:
         self.parsed = parsed
         self.cursors: list[Cursor] = []
+        # Of all that the project declares outside functions.
+        self.own_names: set[str] = set()
         self._types: list[ClangType] = []
         self._type_numbers: dict[int, int] = {}
         self._numbers: dict[int, int] = {}
@@ -203,9 +208,8 @@ class Tables:
             element = self.type(clang.getElementType(found))
             length = count if (count := clang.getNumElements(found)) >= 0 else None
         elif kind == "enum":
-            plain = clang.getCanonicalType(
-                clang.getEnumDeclIntegerType(clang.getTypeDeclaration(found))
-            )
+            underlying = clang.getEnumDeclIntegerType(clang.getTypeDeclaration(found))
+            plain = clang.getCanonicalType(underlying)
         elif kind == "record":
             declaration = clang.getTypeDeclaration(found)
             given = [self.type(each) for each in type_arguments(found)]
@@ -247,9 +251,7 @@ class Tables:
         else:
             sort = Sort.TYPE
         if sort in (Sort.VARIABLE, Sort.ENUMERATOR) and storage > Storage.AUTOMATIC:
-            traits |= Trait.MEMBER * any(
-                c.kind in RECORDS or c.kind in FUNCTIONS for c in scopes(cursor)
-            )
+            traits |= Trait.MEMBER * any(c.kind in RECORDS | FUNCTIONS for c in scopes(cursor))
         is_linked = sort is Sort.FUNCTION or (sort is Sort.VARIABLE and storage > Storage.AUTOMATIC)
         if is_own and is_linked and not is_dependent(cursor):
             mangled = decoded(clang.Cursor_getMangling(cursor))
@@ -269,6 +271,10 @@ class Tables:
     ) -> tuple[list[tuple[str, int, int]], list[int]]:
         """The text and the symbols that a declaration's type, or constant value, comes from."""
         texts, used = [], []
+        # A template's head holds the defaults of its parameters.
+        template = clang.getSpecializedCursorTemplate(declarations[-1])
+        if template.kind in TEMPLATES and self.parsed.is_own(template):
+            declarations += [template, clang.getCanonicalCursor(template)]
         for cursor in {each.declaration: each for each in declarations}.values():
             if sort is Sort.ENUMERATOR:
                 cursor = clang.getCursorSemanticParent(cursor)
@@ -277,11 +283,15 @@ class Tables:
             written = clang.getCursorType(cursor)
             is_deduced = re.search(r"\bauto\b", decoded(clang.getTypeSpelling(written)))
             if cursor.kind in RECORDS or cursor.kind in TEMPLATES:
-                parts = [part for part in parts if part.kind == K.CXX_BASE_SPECIFIER]
-                start = self.parsed.place_of(cursor)[1]
-                end = max([start, *(self.parsed.extent(part)[2] for part in parts)])
+                parts = [part for part in parts if part.kind in _HEAD_PARTS]
+                extents = [self.parsed.extent(part)[1:] for part in parts]
+                offsets = [self.parsed.place_of(cursor)[1], *chain(*extents)]
+                start, end = min(offsets), max(offsets)
             elif sort is Sort.FUNCTION and parts and parts[-1].kind == K.COMPOUND_STMT:
-                end = self.parsed.extent(parts.pop())[1]
+                # A body may decide a constant, or the type of the result.
+                body = self.parsed.extent(parts[-1])[1]
+                if not _DECIDING.search(self.parsed.texts.get(path, "")[start:body]):
+                    parts, end = parts[:-1], body
             elif sort is Sort.VARIABLE and cursor.kind != K.PARM_DECL and value is None:
                 initial = clang.Cursor_getVarDeclInitializer(cursor)
                 is_kept = is_deduced or written.kind == T.AUTO or written.kind in ARRAYS
@@ -320,11 +330,8 @@ def scopes(cursor: Cursor) -> list[Cursor]:
 
 
 def qualified_name(cursor: Cursor) -> str:
-    named = (
-        each
-        for each in reversed(scopes(cursor))
-        if not clang.Cursor_isInlineNamespace(each) and each.kind != K.LINKAGE_SPEC
-    )
+    around = (each for each in scopes(cursor)[::-1] if each.kind != K.LINKAGE_SPEC)
+    named = (each for each in around if not clang.Cursor_isInlineNamespace(each))
     return "::".join(filter(None, map(spelling, named)))
 
 

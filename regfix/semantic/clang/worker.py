@@ -33,7 +33,7 @@ class _Unit:
             return self.definitions.references()
         if question == "body":
             try:
-                return lowered(tables, tables.cursors[number], self.definitions.has_own_tuples)
+                return lowered(tables, tables.cursors[number])
             except (TooLargeError, RecursionError):
                 return {"error": [*parsed.place_of(tables.cursors[number]), "it is too large"]}
         return {

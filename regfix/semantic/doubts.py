@@ -1,0 +1,171 @@
+"""The text of a function that another build may read in another way."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from regfix.semantic.configurations import Group
+from regfix.semantic.derived import derived
+from regfix.semantic.kinds import Op, Trait
+from regfix.semantic.model import Model
+from regfix.semantic.tree import Body, Node
+from regfix.semantic.types import Kind
+from regfix.semantic.variation import Variation
+from regfix.source.edit import Span
+from regfix.source.lexing import closing_bracket
+from regfix.source.syntax import field, find
+
+_COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
+_CALL = re.compile(rb"(\w+)\s*\(")
+
+
+@dataclass(frozen=True)
+class Doubt:
+    span: Span
+    # Parsing each way through these settles it. With none, nothing does.
+    groups: frozenset[Group]
+    # All that it may name, in any branch.
+    names: frozenset[str]
+
+
+@derived
+def doubts_in(body: Body, variation: Variation) -> list[Doubt]:
+    if (whole := body.span) is None:
+        return []
+    found = chain(_by_directives(body, whole, variation), _by_flags(body, whole, variation))
+    spans = ((_with_arguments(span, variation), groups) for span, groups in found)
+    return [Doubt(span, groups, variation.names_in(span)) for span, groups in spans]
+
+
+def standing(body: Body, variation: Variation, decided: frozenset[Group]) -> list[Doubt]:
+    """Those that are left once every way through these groups is parsed."""
+    return [d for d in doubts_in(body, variation) if not d.groups or not d.groups <= decided]
+
+
+def is_open_instance(body: Body, variation: Variation) -> bool:
+    """Whether a flag may give it, or a template that leads to it, other arguments."""
+    model, pending = body.model, [body.symbol] if variation.has_flags else []
+    for symbol in (each for each in pending if Trait.INSTANCE in each.traits):
+        for user in model.users.get(symbol, ()):
+            if not isinstance(code := model.body(user.number), Body):
+                return True
+            uses = (node for node in code.nodes if node.symbol is symbol)
+            if any(_has_open_arguments(code, use, variation) for use in uses):
+                return True
+            pending += [user] * (user not in pending)
+    return False
+
+
+Found = Iterator[tuple[Span, frozenset[Group]]]
+
+
+def _by_directives(body: Body, whole: Span, variation: Variation) -> Found:
+    fixed = variation.required_at(whole.path, whole.start)
+    for group in variation.program.conditions.groups[whole.path]:
+        if group.span.overlaps(whole) and not group.is_settled_by(fixed):
+            yield _widened(body.root, group.span), frozenset({group})
+    if variation.groups_behind(variation.rests_on(body, whole.start, whole.end), fixed):
+        for start, end in _simple_parts(body.root):
+            if groups := variation.groups_behind(variation.rests_on(body, start, end), fixed):
+                yield Span(whole.path, start, end), groups
+
+
+def _by_flags(body: Body, whole: Span, variation: Variation) -> Found:
+    """Where a flag's value may choose other code: a class, an overload, or an `if constexpr`."""
+    is_open = is_open_instance(body, variation)
+    if not (is_open or variation.rests_on(body, whole.start, whole.end) & variation.overridable):
+        return
+    chosen = [p for p in _simple_parts(body.root) if variation.may_choose(body, *p, is_open)]
+    overloads = _overloads(body.model, variation)
+    for call in (node for node in body.nodes if node.op is Op.CALL and node.symbol):
+        is_rival = not call.named.is_library and overloads[_first_word(call.named.name)] > 1
+        if is_rival and (is_open or _has_open_arguments(body, call, variation)):
+            chosen.append((call.start, call.end))
+    chosen += _discarded(body, whole, variation, is_open)
+    yield from ((Span(whole.path, *each), frozenset()) for each in chosen)
+
+
+def _discarded(
+    body: Body, whole: Span, variation: Variation, is_open: bool
+) -> Iterator[tuple[int, int]]:
+    """The arms of `if constexpr` that this instantiation leaves out, and a flag's may not."""
+    if Trait.INSTANCE not in body.symbol.traits or "constexpr" not in variation.names_in(whole):
+        return
+    root = variation.program.file(whole.path).root
+    written = root.descendant_for_byte_range(body.root.start, body.root.end) or root
+    if written.type != "compound_statement" or written.has_error:
+        yield whole.start, whole.end
+        return
+    for test in find(written, "if_statement"):
+        names = variation.rests_on(body, *(field(test, "condition") or test).byte_range)
+        if test.children[1].type == "constexpr" and (is_open or names & variation.overridable):
+            for arm in filter(None, (field(test, "consequence"), field(test, "alternative"))):
+                inside = (n for n in body.nodes if arm.start_byte <= n.start < arm.end_byte)
+                yield from [arm.byte_range] * all(node.op is Op.BLOCK for node in inside)
+
+
+def _has_open_arguments(body: Body, use: Node, variation: Variation) -> bool:
+    """Whether a flag decides a type or a template's argument in a call, and not only a value."""
+    while use.op in (Op.NAME, Op.CAST) and use.parent and use.parent.op in (Op.CAST, Op.LAUNCH):
+        use = use.parent
+    shape = use.children[1:5] if use.op is Op.LAUNCH else ()
+    given = use.children if use.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH) else ()
+    values = [n for n in given if n in shape or _is_of_numbers(n)]
+    texts = (variation.rests_on(body, *gap) for gap in _gaps(use, values))
+    is_typed = variation.rests_on(body, use.start, use.end) & variation.open_types
+    return bool(is_typed) or any(names & variation.overridable for names in texts)
+
+
+def _is_of_numbers(node: Node) -> bool:
+    pointee = node.type.element if node.type.kind is Kind.POINTER else None
+    return (pointee or node.type).is_arithmetic
+
+
+@derived
+def _overloads(model: Model, variation: Variation) -> Counter[str]:
+    """How many of the project's functions have each name."""
+    places = {number: place for place, number in model.declarations.items()}.values()
+    codes = ((variation.program.code(path), offset) for path, offset in places)
+    return Counter(_first_word(code[offset : offset + 200].decode()) for code, offset in codes)
+
+
+def _first_word(text: str) -> str:
+    return re.split(r"\W", text, maxsplit=1)[0]
+
+
+def _with_arguments(span: Span, variation: Variation) -> Span:
+    """To the end of each macro's use that starts in it."""
+    code, macros = variation.program.code(span.path), variation.program.macros
+    uses = _CALL.finditer(code, span.start, span.end + 1)
+    ends = (closing_bracket(code, use.end() - 1) for use in uses if use[1].decode() in macros)
+    return Span(span.path, span.start, max([span.end, *filter(None, ends)]))
+
+
+def _widened(root: Node, span: Span) -> Span:
+    """With the statements that it cuts into."""
+    path, start, end = span.path, span.start, span.end
+    blocks = (node for node in root.walk() if node.op is Op.BLOCK and node.detail)
+    around = [block for block in blocks if block.start <= start and end <= block.end]
+    cut = [n for n in around[-1].children if n.start < end and start < n.end] if around else [root]
+    return Span(path, min([start, *(n.start for n in cut)]), max([end, *(n.end for n in cut)]))
+
+
+def _simple_parts(root: Node) -> Iterator[tuple[int, int]]:
+    """The ranges of text between and inside statements that hold no other statement."""
+    pending = [root]
+    while pending:
+        if (node := pending.pop()).op in _COMPOUND:
+            pending += node.children
+            # A macro may expand to nothing in this build, or to its argument.
+            yield from _gaps(node, list(node.children))
+        else:
+            yield node.start, node.end
+
+
+def _gaps(node: Node, parts: list[Node]) -> Iterator[tuple[int, int]]:
+    """The ranges of its text around some of its children."""
+    inner = chain(*sorted((each.start, each.end) for each in parts))
+    ends = [node.start + (node.detail == "braces"), *inner, node.end]
+    return ((a, b - 1) for a, b in zip(ends[::2], ends[1::2], strict=True) if b - a > 1)
