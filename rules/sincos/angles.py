@@ -20,6 +20,7 @@ from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import is_runtime_value
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import FLOAT
+from regfix.semantic.variation import POSITION_MACROS
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import arguments, callee_name, compact, enclosing, holds, unparenthesized
 
@@ -101,7 +102,8 @@ def _has_both(calls: list[MathCall]) -> bool:
 
 def _is_repeatable(function: Function, value: Node) -> bool:
     """Whether it is worth sharing, does nothing, and holds no call that has a fix of its own."""
-    if not _REWRITTEN.isdisjoint(identifiers(value.text or b"")):
+    names = identifiers(value.text or b"")
+    if names & _REWRITTEN or function.program.macros.names_behind(names) & POSITION_MACROS:
         return False
     return is_runtime_value(function, value) and effects_of(function, value).is_pure
 

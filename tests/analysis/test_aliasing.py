@@ -35,6 +35,11 @@ def proofs(folder, host, helpers="", body=COPY, before="", **options):
 
 
 HOSTS = [
+    (UNKNOWN, ALLOCATE + "pool = a; b = (new Tile())->v;" + GO,
+     "float *pool; struct Tile { float v[4]; static void *operator new(size_t) { return pool; } };"),
+    (UNKNOWN, ALLOCATE + "float *both[] = {a, b}; b = pick(both);" + GO,
+     "#ifndef SLOT\n#define SLOT 1\n#endif\nfloat *pick(float **all, int n = SLOT) { return all[n]; }"),
+    (UNKNOWN, "thrust::device_vector<float> v(4); float *a = v.data().get(); auto w = std::move(v); run(a, w.data().get());", RUN),
     (PROVEN, ALLOCATE + GO, ""),
     (PROVEN, "float *a, *b; CHECK(cudaMalloc(&a, 4)); CHECK(cudaMalloc(&b, 4));" + GO,
      "#ifdef NDEBUG\n#define CHECK(c) c\n#else\n#define CHECK(c) do { int e = (c); if (e) exit(e); } while (0)\n#endif"),

@@ -14,7 +14,9 @@ LAUNCH = "k<<<1, 64>>>(p);"
 
 def source(body, before="", after="", kernel=KERNEL):
     main = f"int main(int argc, char **argv) {{\nint *p;\n{body}\n}}"
-    return with_headers(f"int f(int = 0); {before and NEWLINE + before}\n{kernel}\n{after}\n{main}\n")
+    return with_headers(
+        f"int f(int = 0); {before and NEWLINE + before}\n{kernel}\n{after}\n{main}\n"
+    )
 
 
 def kernel_of(folder, text, **options):
@@ -128,10 +130,25 @@ PROVEN = [
     ("B", source("hipLaunchKernelGGL(k, 1, B, 0, 0, p);", OVERRIDABLE)),
     ("2 * B", source("RUN(2 * B);", OVERRIDABLE + "\n#define RUN(t) k<<<1, t>>>(p)")),
     ("512", source(LAUNCH + "k << <1, 512 >> > (p);")),
+    ("256", source("int g[4] = {64, 32}; k<<<1, 256 - g[argc]>>>(p);")),
+    ("B", source("k<<<1, B>>>(p);", OVERRIDABLE + "\nnamespace lib {\n#ifdef A\nint p, k;\n#endif\n}")),
+    ("64", source("k<<<1, min(64, argc)>>>(p);", "#ifdef min\n#undef min\n#endif")),
     ("1024", source("for (int w = 1;;) { int h = 2, n = 32; if (f()) { h = 16; n = 2; } k<<<1, dim3(w, h * 2)>>>(p); w = n; }")),
 ]  # fmt: skip
 
+SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("a build may set", source("run(p);", OVERRIDABLE, "void run(int *p, int t = B) { k<<<1, t>>>(p); }")),
+    ("a build may set", source("S s; k<<<1, s.t>>>(p);", OVERRIDABLE, "struct S { int t = B; };")),
+    ("a build may set", source("S s{1}; k<<<1, s.t>>>(p);", OVERRIDABLE, "struct S { int g, t = B; };")),
+    ("a build may set", source("run(p);", OVERRIDABLE, "template <int T = B> void run(int *p) { k<<<1, T>>>(p); }")),
+    ("a build may set", source("k<<<1, size()>>>(p);", OVERRIDABLE, "constexpr int size() { return B; }")),
+    ("a flag may choose", source("k<<<1, P::t()>>>(p);", SIZES + "\n#ifndef P\n#define P Small\n#endif")),
+    ("a flag may choose", source("k<<<1, std::conditional_t<(B > 64), Large, Small>::t()>>>(p);", f"{SIZES}\n{OVERRIDABLE}")),
+    ("another build", source("k<<<1, size(R())>>>(p);", "#ifndef R\n#define R float\n#endif\nint size(float) { return 64; } int size(double) { return 512; }")),
+    ("a flag may choose", source(LAUNCH + "run<B>(p);", OVERRIDABLE, "template <int N> void run(int *p) { if constexpr (N > 64) k<<<1, 512>>>(p); }")),
+    ("changed", source("k<<<1, t>>>(p);", "int t = 64; __attribute__((constructor)) static void early() { t = 512; }")),
+    ("specialisations", source("k<int, 1><<<1, 64>>>(p);", "", "template <> __global__ void k<char, 1>(char *) {}", kernel=TEMPLATE)),
     ("changed", source("int t = 32; static int *q = &t; *q = 512; k<<<1, t>>>(p);")),
     ("changed", source("S s; s.A::t = 512; s.B::t = 2; k<<<1, s.A::t>>>(p);", METHODS + "struct A : C {}; struct B : C {}; struct S : A, B {};")),
     ("not known", source("C c[99]; c[0].t = 32; k<<<1, c[0].t>>>(p); k<<<1, c[1].t>>>(p);", METHODS)),

@@ -56,6 +56,11 @@ template <class T> __device__ void row(T m[][2]) { (*m)[1] = 1; }
 __device__ float sum(const float x[], const float (&y)[8]) { return *x + y[1]; }
 template <class F> __device__ void call(F f) { f(); }
 extern __device__ void unseen(float &v);
+struct Stack { float cells[2], *top = cells; };
+#ifndef DAMP
+#define DAMP 0
+#endif
+template <int On> __device__ void damp(float &v) { if constexpr (On) v /= 2; }
 """
 
 
@@ -205,3 +210,15 @@ def test_only_an_address_that_is_kept_escapes(tmp_path):
 def test_a_body_speaks_of_parameters(tmp_path):
     [copy] = kernel_of(tmp_path, "").program.functions_named("copy")
     assert described(effects_of(copy, copy.body)) == {"r:to", "r:from", "s:to", "l:from"}
+
+
+@pytest.mark.parametrize(
+    ("body", "written"),
+    [("Stack s{{1, 2}}; float *at = s.top; *at = 0;", "w:s"), ("damp<DAMP>(a);", "w:a")],
+)
+def test_what_this_build_does_not_show_may_still_be_written(tmp_path, body, written):
+    assert written in of_last(tmp_path, body)
+
+
+def test_a_branch_that_no_flag_can_take_does_nothing(tmp_path):
+    assert of_last(tmp_path, "damp<0>(a);") == set()

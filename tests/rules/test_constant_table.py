@@ -8,6 +8,8 @@ PREAMBLE = """
 #define GAIN 3
 #endif
 #define RESET t[1] = 0
+enum class Stride { Row = 4 };
+namespace quant { constexpr int step = 3; __device__ int level(int i) { return i * step; } }
 struct Tap { int offset; float weight[2]; };
 struct Counter { int hits; __device__ int hit() { return ++hits; } };
 struct Source { __device__ void operator>>(double &v) { v = 9; } };
@@ -27,6 +29,11 @@ MADE_CONST = [
 ]
 MADE_STATIC = [f"const {TABLE} return t[n % 6];", f"{TABLE} return borrow(t, n % 6);"]
 FILLED = {
+    "long t[5]; for (int i = 0; i < 5; i++) t[i] = quant::level(i) + int(Stride::Row);"
+    " return t[n % 5];": (
+        "static const long t[5] = {4, 7, 10, 13, 16};\n  static_assert(quant::step == 3 &&"
+        ' int(Stride::Row) == 4, "t was computed for these values"); return t[n % 5];'
+    ),
     "int t[12]; for (int i = 0; i < 12; i++) t[i] = 99 * i / STEPS; return t[n % 12];": (
         "static const int t[12] = {0, 9, 18, 27, 36, 45, 54, 63, 72, 81, 90, 99};\n"
         '  static_assert(STEPS == 11, "t was computed for these values"); return t[n % 12];'

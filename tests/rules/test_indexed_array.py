@@ -141,6 +141,8 @@ NO_SHARED = {
     "called through a pointer": program("  out[t] = tally(in, t, n);", COUNTER + "\n__device__ auto kept = tally;"),
     "run by a kernel with no launch": program("  out[t] = tally(in, t, n);", COUNTER + "\n__global__ void other(int *p) { *p = tally(p, 0, 1); }"),
     "run by a constructor": program("  out[t] = tally(in, t, n);", COUNTER + "\nstruct S { __device__ S(int *p) { *p = tally(p, 0, 1); } };\n__global__ void other(int *p) { S s(p); }"),
+    "run by a member's default": program("  out[t] = tally(in, t, n);", COUNTER + "\nstruct S { int *p; float v = tally(p, 0, 1); };\n__global__ void other(int *p) { *p = S{p}.v; }"),
+    "run under a flag": program("  out[t] = tally(in, t, n);", COUNTER + "\n#ifndef ON\n#define ON 0\n#endif\ntemplate <int N> __device__ void go(int *p) { if constexpr (N) *p = tally(p, 0, 1); }\n__global__ void other(int *p) { go<ON>(p); }"),
     "elements with a constructor": program("  Bin a[8];\n  a[in[t]].n++;\n  out[t] = a[n].n;", "struct Bin { int n = 1; };"),
     "aligned": program(HISTOGRAM.replace("int a", "__align__(16) int a")),
     "read in wider pieces": program(f"  char a[8] = {{}};\n{COUNT}  out[t] = *(long *)a;"),

@@ -51,8 +51,16 @@ def test_the_copies_go_and_results_stay(tmp_path):
         "__device__ float f(Table t) { return t.w[0]; }\n__device__ float (*g)(Table) = f;",
         "struct Own { Table t; __device__ Own(const Own &o) { t.w[0] = 1; } };\n"
         "__device__ float f(Own o) { return o.t.w[0]; }",
+        "struct Handle { Table &t; };\n"
+        "__device__ float f(Table t, Table *p) { p->w[0] = 2; return t.w[0]; }\n"
+        "__global__ void k(Table *p, float *q) { Handle h{*p}; *q = f(h.t, p); }",
+        "constexpr Table fixed{};\n__device__ float f(Table t, int i) { return t.w[i]; }\n"
+        "__global__ void k(float *q) { *q = f(fixed, threadIdx.x); }",
+        "template <int N> __global__ void k(Table t, float *p) { *p = t.w[threadIdx.x]; }\n"
+        "template <> __global__ void k<1>(Table t, float *p) { *p = 1; }\n"
+        "int main() { k<2><<<1, 1>>>({}, 0); }",
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

@@ -8,6 +8,7 @@ from regfix.project.settings import Settings
 
 PREAMBLE = """
 #define SHIFT x += 1
+#define NOISE (__COUNTER__ % 2)
 #define BOTH(a, b) ((a) + (b))
 __device__ void turn(double &angle) { angle += 1; }
 template <class T> __host__ __device__ T generic(T phi) { return sin(phi) * cos(phi); }
@@ -57,6 +58,7 @@ LEFT_ALONE = [
     "y = sin(x++); return y + cos(x++);",
     "const float a = 30; return sinf(a * M_PI) + cosf(a * M_PI);",
     "return BOTH(sin(x), cos(x));",
+    "y = sin(x + NOISE); return y + cos(x + NOISE);",
     "return __sinf(f) + __cosf(f);",
 ]
 BODIES = [*REWRITES, *ONLY_RUN, *LEFT_ALONE]

@@ -107,7 +107,9 @@ def test_an_inherited_typedef_is_the_base_classes(tmp_path, is_twin):
 def test_calls_nested_through_a_callback_share_no_slice(tmp_path, is_twin):
     source = files_of("nested_callback")["k.cu"]
     if is_twin:
-        source = replaced(source, "integrate([](float v, float b) { return b * v; }, a * u, 4)", "a")
+        source = replaced(
+            source, "integrate([](float v, float b) { return b * v; }, a * u, 4)", "a"
+        )
         source = replaced(source, "f((k + 0.5f) / n, arg)", "(k + 0.5f) / n * arg")
     options = ("--accept-trades", "--select=indexed-array")
     text = applied(tmp_path, {"k.cu": source}, *options, arch="sm_90")

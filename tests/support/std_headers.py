@@ -4,7 +4,8 @@ _HEADERS = {
     "std::min": "algorithm", "std::max": "algorithm", "std::map": "map", "std::vector": "vector",
     "std::cin": "iostream", "std::tie": "tuple", "std::swap": "utility", "std::next": "iterator",
     "scanf": "cstdio", "puts": "cstdio", "printf": "cstdio", "uintptr_t": "cstdint",
-    " : {": "initializer_list", "thrust::": "thrust/device_vector.h", "cg::": "cooperative_groups.h",
+    " : {": "initializer_list", "thrust::": "thrust/device_vector.h",
+    "cg::": "cooperative_groups.h", "std::conditional": "type_traits",
     "hipLaunch": "hip/hip_runtime.h", "hipMalloc": "hip/hip_runtime.h",
 }  # fmt: skip
 
