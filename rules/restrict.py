@@ -17,7 +17,7 @@ __global__ void triad(const float *__restrict__ x, const float *y, float *__rest
 
 **Safe** when every launch in the project is in sight and gives the parameter an allocation that no
 other written argument shares, and the kernel has no other way to that data. Data that is only read
-may be shared. `no_overlap` in `regfix.toml` stands in for the proof.
+may be shared. `no-overlap` in `regfix.toml` stands in for the proof.
 
 **Unsafe** when a launch, or the origin of an argument, is not known.
 

@@ -1,1 +1,1 @@
-"""What every rule reads: functions, launches, effects, aliasing and liveness."""
+"""The proofs and estimates that rules share."""

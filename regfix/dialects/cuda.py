@@ -61,7 +61,7 @@ _BEHAVIOURS = library.BEHAVIOURS | table({
     FENCE: names("__threadfence", "- _block _system"),
     ATOMIC: names("atomic unsafeAtomic safeAtomic", _UPDATES, "- _block _system"),
     ordered(Flag.ORDERS, Flag.WAITS_FOR_GRID): ["cudaGridDependencySynchronize"],
-    ordered(): names("clock64 wall_clock64 __nanosleep"),
+    ordered(): names("clock64 wall_clock64 __nanosleep __ldca __ldcs __ldlu __stcs __stwb"),
     ordered(Flag.HALTS): names("__trap __assertfail"),
 })  # fmt: skip
 _ALLOCATORS = "Malloc MallocManaged MallocPitch MallocAsync MallocHost HostAlloc HostMalloc"

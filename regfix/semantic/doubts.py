@@ -10,7 +10,7 @@ from regfix.semantic.configurations import Group
 from regfix.semantic.derived import derived
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.model import Model
-from regfix.semantic.tree import Body, Node
+from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import Kind
 from regfix.semantic.variation import Variation
 from regfix.source.edit import Span
@@ -18,6 +18,7 @@ from regfix.source.lexing import closing_bracket
 from regfix.source.syntax import field, find
 
 _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
+_MOST_USERS = 200
 _CALL = re.compile(rb"(\w+)\s*\(")
 
 
@@ -44,18 +45,22 @@ def standing(body: Body, variation: Variation, decided: frozenset[Group]) -> lis
     return [d for d in doubts_in(body, variation) if not d.groups or not d.groups <= decided]
 
 
-def is_open_instance(body: Body, variation: Variation) -> bool:
+def _is_open_instance(body: Body, variation: Variation) -> bool:
     """Whether a flag may give it, or a template that leads to it, other arguments."""
     model, pending = body.model, [body.symbol] if variation.has_flags else []
     for symbol in (each for each in pending if Trait.INSTANCE in each.traits):
         for user in model.users.get(symbol, ()):
-            if not isinstance(code := model.body(user.number), Body):
-                return True
-            uses = (node for node in code.nodes if node.symbol is symbol)
-            if any(_has_open_arguments(code, use, variation) for use in uses):
+            code = model.body(user.number) if len(pending) <= _MOST_USERS else None
+            if not isinstance(code, Body) or symbol in _used_openly(code, variation):
                 return True
             pending += [user] * (user not in pending)
     return False
+
+
+@derived
+def _used_openly(body: Body, variation: Variation) -> set[Symbol]:
+    uses = (node for node in body.nodes if node.symbol and Trait.INSTANCE in node.symbol.traits)
+    return {use.named for use in uses if _has_open_arguments(body, use, variation)}
 
 
 Found = Iterator[tuple[Span, frozenset[Group]]]
@@ -67,24 +72,24 @@ def _by_directives(body: Body, whole: Span, variation: Variation) -> Found:
         if group.span.overlaps(whole) and not group.is_settled_by(fixed):
             yield _widened(body.root, group.span), frozenset({group})
     if variation.groups_behind(variation.rests_on(body, whole.start, whole.end), fixed):
-        for start, end in _simple_parts(body.root):
+        for start, end in _simple_parts(body):
             if groups := variation.groups_behind(variation.rests_on(body, start, end), fixed):
                 yield Span(whole.path, start, end), groups
 
 
 def _by_flags(body: Body, whole: Span, variation: Variation) -> Found:
     """Where a flag's value may choose other code: a class, an overload, or an `if constexpr`."""
-    is_open = is_open_instance(body, variation)
+    is_open = _is_open_instance(body, variation)
     if not (is_open or variation.rests_on(body, whole.start, whole.end) & variation.overridable):
         return
-    chosen = [p for p in _simple_parts(body.root) if variation.may_choose(body, *p, is_open)]
+    chosen = [p for p in _simple_parts(body) if variation.may_choose(body, *p, is_open)]
     overloads = _overloads(body.model, variation)
     for call in (node for node in body.nodes if node.op is Op.CALL and node.symbol):
         is_rival = not call.named.is_library and overloads[_first_word(call.named.name)] > 1
         if is_rival and (is_open or _has_open_arguments(body, call, variation)):
             chosen.append((call.start, call.end))
     chosen += _discarded(body, whole, variation, is_open)
-    yield from ((Span(whole.path, *each), frozenset()) for each in chosen)
+    yield from ((Span(whole.path, *each), frozenset()) for each in sorted(set(chosen)))
 
 
 def _discarded(
@@ -152,16 +157,18 @@ def _widened(root: Node, span: Span) -> Span:
     return Span(path, min([start, *(n.start for n in cut)]), max([end, *(n.end for n in cut)]))
 
 
-def _simple_parts(root: Node) -> Iterator[tuple[int, int]]:
+@derived
+def _simple_parts(body: Body) -> list[tuple[int, int]]:
     """The ranges of text between and inside statements that hold no other statement."""
-    pending = [root]
+    found, pending = set[tuple[int, int]](), [body.root]
     while pending:
         if (node := pending.pop()).op in _COMPOUND:
             pending += node.children
             # A macro may expand to nothing in this build, or to its argument.
-            yield from _gaps(node, list(node.children))
+            found.update(_gaps(node, list(node.children)))
         else:
-            yield node.start, node.end
+            found.add((node.start, node.end))
+    return sorted(found)
 
 
 def _gaps(node: Node, parts: list[Node]) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 
-_MOST_INSTANTIATIONS = 96
+MOST_INSTANTIATIONS = 96
 
 
 @dataclass
@@ -156,8 +156,8 @@ def _in_models(function: Function, models: list[Model]) -> Instances:
     found, program, whole = Instances(), function.program, function.file.span(function.body)
     for model in dict.fromkeys(models):
         own = definitions_of(function, model)
-        if len(own) > _MOST_INSTANTIATIONS:
-            raise Unknown(f"it has more than {_MOST_INSTANTIATIONS} instantiations")
+        if len(own) > MOST_INSTANTIATIONS:
+            raise Unknown(f"it has more than {MOST_INSTANTIATIONS} instantiations")
         bodies = list(_bodies(program, model, own))
         found.bodies += bodies
         if any(node.op is Op.LAMBDA for body in bodies for node in body.nodes):

@@ -71,7 +71,7 @@ class Model:
         self._bodies: dict[int, Body | Error | None] = {}
         for question, reply in self._session.answered:
             self._take(question, reply)
-        weakref.finalize(self, self._session.save)
+        weakref.finalize(self, self._session.close)
 
     @cached_property
     def errors(self) -> list[Error]:

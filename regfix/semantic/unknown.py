@@ -22,12 +22,13 @@ class Budget:
     """Counted in steps, so that an answer does not depend on the machine."""
 
     def __init__(self, steps: int, work: str) -> None:
-        self._left = steps
+        self.spent = 0
+        self._steps = steps
         self._work = work
 
     def spend(self, steps: int = 1) -> None:
-        self._left -= steps
-        if self._left < 0:
+        self.spent += steps
+        if self.spent > self._steps:
             raise Unknown(f"{self._work} takes too many steps")
-        if self._left % _STEPS_BETWEEN_CHECKPOINTS < steps:
+        if self.spent % _STEPS_BETWEEN_CHECKPOINTS < steps:
             checkpoint()

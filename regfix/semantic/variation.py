@@ -118,6 +118,7 @@ class Variation:
             branch = group.parent or self._including.get(group.span.path)
         return frozenset(found)
 
+    @derived
     def rests_on(self, body: Body, start: int, end: int) -> frozenset[str]:
         """Of the names that matter, those in this text and in the declarations that it uses."""
         if body.span is None:

@@ -1,1 +1,1 @@
-"""Bytes, the syntax tree, and libclang's facts by byte range."""
+"""Bytes, edits and the syntax tree."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.dialects.sycl.kernels import type_name
-from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda
+from regfix.dialects.sycl.launches import Launch, index_type, launches_of_lambda, written_class
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.lines import gap_before
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import callee_name, compact, enclosing, field, find, last_name, operator
+from regfix.source.syntax import callee_name, compact, enclosing, find, last_name, operator
 
 DEPRECATED = "DPC++ warns that the overload which takes properties is deprecated"
 _FREE_FUNCTIONS = {"nd_range": "nd_launch", "range": "parallel_for"}
@@ -80,7 +80,7 @@ class _Rewriter:
             return None
         if listed := [node for node in written if "properties" in compact(node)]:
             return _added_to(self.kernel, listed[0], self.value)
-        if any(self._class_of(node) in ("properties", "launch_config") for node in written):
+        if {written_class(launch.host, node) for node in written} & {"properties", "launch_config"}:
             return None
         if not launch.is_method:
             config = self._configured() if not launch.extras else None
@@ -96,16 +96,10 @@ class _Rewriter:
 
     @property
     def _kind(self) -> str:
-        written = self._class_of(self.launch.range) if self.launch.range else ""
+        written = written_class(self.launch.host, self.launch.range) if self.launch.range else ""
         if written in _FREE_FUNCTIONS:
             return written
         return _RANGE_OF.get(index_type(self.kernel)[0], "")
-
-    def _class_of(self, node: Node) -> str:
-        variable = self.launch.host.written.visible(node)
-        if variable and variable.base_type == "auto":
-            return type_name(variable.initializer)
-        return type_name(field(variable.declaration, "type") if variable else node)
 
     def _configured(self) -> tuple[Edit, ...] | None:
         """Wraps the range in a `launch_config`, which converts nothing by itself."""
@@ -113,7 +107,7 @@ class _Rewriter:
         if node is None or not self._kind:
             return None
         own: tuple[bytes | Span, ...] = (file.span(node),)
-        if self._class_of(node) != self._kind:
+        if written_class(self.launch.host, node) != self._kind:
             named = f"sycl::{self._kind}<{index_type(self.kernel)[1]}>".encode()
             own = (named, *own) if node.type == "initializer_list" else (named, b"(", *own, b")")
         opening = f"{self.oneapi}::launch_config{{".encode()

@@ -130,6 +130,7 @@ def of_last(folder, body):
         ("copy(&a, q);", "w:a r:q l:q"),
         ("pick(a, b) = 0;", "r:a r:b w:a w:b"),
         ("first(p);", "r:p s:p"),
+        ("__stcs(p, __ldcs(q));", "r:p r:q l:p l:q s:p synchronizes"),
         ("second(&a);", "w:a"),
         ("float m[2][2]; row(m);", "w:m"),
         ("a = sum(p, tile);", "w:a r:p l:p l:tile"),

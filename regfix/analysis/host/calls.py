@@ -87,7 +87,6 @@ class Calls(Statements):
         self.run(body.root)
         climb = Step.CLIMB, identity(body.symbol)
         cause = self.opaque(body.root, f"`{body.symbol.name}` returns it", [climb])
-        self.handed_on.append((body.symbol.type, cause))
         for state, value in self.frame.returns:
             self.escapes.add(value, state, cause)
 
@@ -203,7 +202,8 @@ class Calls(Statements):
             pointee = _pointee(parameter)
             is_read = callee and _is_variable(value) and _only_reads(callee, position, pointee)
             self.escape(self.read(value, node) if is_read else value, cause)
-            self.handed_on.append((pointee or parameter, cause))
+            if callee and Trait.UNNAMED not in callee.traits:
+                self.handed_on.append((pointee or parameter, cause))
         return self.opaque(node, needs=needs)
 
     def _enter(self, node: Node, callee: Symbol, given: list[Value], home: Site) -> Value | None:
@@ -219,6 +219,7 @@ class Calls(Statements):
             return None
         caller, variation = self.frame, variation_of(self.frame.program)
         frame = Frame(program, body, (*caller.path, node), depth=caller.depth + 1)
+        frame.origin = None if body.span else caller.origin or self.site(node)
         if Trait.INSTANCE in callee.traits:
             names = variation.rests_on(caller.body, node.start, node.end)
             frame.is_open = caller.is_open or not names.isdisjoint(variation.overridable)

@@ -54,6 +54,8 @@ class Frame:
     # Whether a flag may give it other template arguments.
     is_open: bool = False
     depth: int = 0
+    # In a library's code, the project's call that led there.
+    origin: Site | None = None
 
 
 class Places(ABC):
@@ -80,7 +82,7 @@ class Places(ABC):
         return Site(self.frame.program, self.frame.body, node)
 
     def opaque(self, node: Node, cause: str = Opaque.cause, needs: Iterable[Need] = ()) -> Opaque:
-        return Opaque(self.site(node), cause, frozenset(needs))
+        return Opaque(self.frame.origin or self.site(node), cause, frozenset(needs))
 
     def object_for(self, key: Hashable, at: Node, **fields: Any) -> Object:
         if key not in self._objects:

@@ -18,13 +18,14 @@ from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
 from regfix.semantic.function import Function, Role
+from regfix.semantic.instances import MOST_INSTANTIATIONS
 from regfix.semantic.kinds import Trait
 from regfix.semantic.linkage import outside_use, units_using, unread_use
 from regfix.semantic.types import Type
-from regfix.semantic.unknown import Unknown
+from regfix.semantic.unknown import Budget, Unknown
 
 _COOPERATIVE = ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel")
-_MOST_ROUNDS = 16
+_MOST_ROUNDS, _MOST_STEPS = 16, 1_000_000
 Topic = Callable[[Launch], Iterable[Value]]
 
 
@@ -96,10 +97,11 @@ def _refined(
     if not kernel.is_launched:
         return Launches(gap=Unknown(f"a library launches `{kernel.name}`"))
     found, statics = Launches(), list[dict[Hashable, Site]]()
+    budget = Budget(_MOST_STEPS, f"following the launches of `{kernel.name}`")
     for _ in range(_MOST_ROUNDS):
         known = sum(map(len, statics))
         try:
-            found, gaps = _looked(kernel, plan, statics)
+            found, gaps = _looked(kernel, plan, statics, budget)
         except (Unknown, RegfixError) as error:
             found.gap = found.gap if found.seen else Unknown(str(error))
             return found
@@ -115,14 +117,14 @@ def _refined(
 
 
 def _looked(
-    kernel: Function, plan: Plan, statics: list[dict[Hashable, Site]]
+    kernel: Function, plan: Plan, statics: list[dict[Hashable, Site]], budget: Budget
 ) -> tuple[Launches, list[Unknown]]:
     found, gaps = Launches(), list[Unknown]()
     of_class = _function_object if kernel.role is Role.KERNEL_BODY else _function
     recognize = _lambda if kernel.is_lambda else of_class
     for position, models in enumerate(plan.builds(kernel)):
         statics += [{}] * (position == len(statics))
-        survey = Survey(kernel, plan, models, statics[position])
+        survey = Survey(kernel, plan, models, statics[position], budget)
         is_ours, runs = recognize(survey), list(survey.runs())
         found.runs += runs
         launches = (each for run in runs for each in run.launches)
@@ -140,6 +142,8 @@ Test = Callable[[Value | None, Type | None], bool]
 def _function(survey: Survey) -> Test:
     kernel, program = survey.kernel, survey.kernel.program
     own = survey.model(program).defined_at(*kernel.end)
+    if len(own) > MOST_INSTANTIATIONS:
+        raise Unknown(f"it has more than {MOST_INSTANTIATIONS} instantiations")
     for symbol in own:
         survey.start_at_users(program, symbol)
     mangled = {symbol.mangled for symbol in own if Trait.INTERNAL not in symbol.traits}
@@ -195,10 +199,8 @@ def _losses(survey: Survey, run: Run, is_ours: Test) -> Iterator[Unknown]:
         is_watched = isinstance(launch.kernel, Code) and launch.kernel.function in survey.watched
         if is_watched and not is_ours(launch.kernel, None):
             yield Unknown(f"it is launched from the device, at {launch.site.where}")
-    for type_, cause in run.handed_on:
-        callee, site = cause.site.node.symbol, cause.site
-        if is_ours(None, type_) and callee and Trait.UNNAMED not in callee.traits:
-            yield Unknown(f"the function object is handed on at {site.where}", needs=cause.needs)
+    for cause in (cause for type_, cause in run.handed_on if is_ours(None, type_)):
+        yield Unknown(f"the function object is handed on at {cause.site.where}", needs=cause.needs)
 
 
 def _leads_on(survey: Survey, run: Run, code: Code) -> bool:

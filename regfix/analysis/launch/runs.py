@@ -20,7 +20,7 @@ from regfix.semantic.linkage import outside_use, units_defining, units_using, un
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Node, Symbol
-from regfix.semantic.unknown import Unknown
+from regfix.semantic.unknown import Budget, Unknown
 from regfix.semantic.variation import variation_of
 
 _MOST_FUNCTIONS = 200
@@ -59,6 +59,8 @@ class Survey:
     models: dict[Program, Model]
     # Where each static variable was seen, in earlier runs.
     statics: dict[Hashable, Site]
+    # For all of the kernel's surveys together.
+    budget: Budget
     # The functions whose every call has to be seen, by identity.
     watched: set[Hashable] = field(default_factory=set)
     # Why there may be launches that these runs do not see.
@@ -111,11 +113,13 @@ class Survey:
         closely = plan.targets(Step.FOLLOW) | required, required, frozenset(tracked), statics
         orders = Orders(self._locate, *closely, plan.decided, plan.is_as_built)
         for body, program in self._roots.items():
-            if isinstance(found := _run(body, program, orders, *self.models.values()), Unknown):
-                self.gaps.append(found)
+            run, failure = _run(body, program, orders, *self.models.values())
+            self.budget.spend(run.budget.spent)
+            if failure:
+                self.gaps.append(failure)
             else:
-                self.statics |= found.symbols
-                yield found
+                self.statics |= run.symbols
+                yield run
 
     def _users(
         self, program: Program, symbol: Symbol, gaps: list[Unknown]
@@ -192,15 +196,15 @@ class Survey:
 
 
 @derived
-def _run(body: Body, program: Program, orders: Orders, *_models: Model) -> Run | Unknown:
+def _run(body: Body, program: Program, orders: Orders, *_: Model) -> tuple[Run, Unknown | None]:
     run = Run(orders, program, body)
     try:
         run.start()
     except RecursionError:
-        return Unknown(f"`{body.symbol.name}` nests too deeply")
+        return run, Unknown(f"`{body.symbol.name}` nests too deeply")
     except Unknown as unknown:
-        return unknown
-    return run
+        return run, unknown
+    return run, None
 
 
 def _builds(

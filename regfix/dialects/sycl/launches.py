@@ -1,14 +1,19 @@
 """A SYCL kernel's launches and work-item as they are written, for the edits that change them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from regfix.dialects.sycl import SYCL
 from regfix.dialects.sycl.kernels import launch_around
 from regfix.semantic.function import Function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.queries import declared_types, resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.types import Type
 from regfix.semantic.unknown import Unknown
 from regfix.source.syntax import arguments, callee_name, compact, field
 
@@ -51,7 +56,25 @@ def index_type(kernel: Function) -> tuple[str, str]:
     """`nd_item`, `item` or `id`, and its dimensions as written; empty where they are not."""
     first = kernel.parameter_nodes[:1]
     match = _INDEX.search(compact(field(first[0], "type"))) if first else None
-    return (match[1], match[2] or "1") if match else ("", "")
+    # A call operator's first parameter is `this`.
+    types = (each.type for body in instances_of(kernel).bodies for each in body.parameters[1:2])
+    return (match[1], match[2] or "1") if match and match[1] == _class_of(types) else ("", "")
+
+
+def written_class(host: Function, argument: Node) -> str:
+    """Of SYCL's, before the argument is converted to what its parameter takes."""
+    alike = (
+        [each for each in node.walk() if (each.start, each.end) == (node.start, node.end)]
+        for _, node in resolved(host, argument)
+    )
+    return "" if argument.type == "initializer_list" else _class_of(each[-1].type for each in alike)
+
+
+def _class_of(types: Iterable[Type]) -> str:
+    """Without its namespace, if all are one class of SYCL's."""
+    names = {each.record.name if each.record and each.record.is_library else "" for each in types}
+    name = names.pop() if len(names) == 1 else ""
+    return name.rpartition("::")[2] if name.startswith(SYCL) else ""
 
 
 def local_linear_id(function: Function, kernels: list[Function]) -> str | Unknown:
@@ -59,8 +82,8 @@ def local_linear_id(function: Function, kernels: list[Function]) -> str | Unknow
     (kind, dimensions), *others = {index_type(kernel) for kernel in kernels}
     if others or kind != "nd_item" or not dimensions.isdigit():
         return Unknown("its kernels do not all take an `nd_item` of one dimension count")
-    items = (p for p in function.parameters if p and re.search(r"\bnd_item\b", p.base_type))
-    own = (p for p in items if not p.is_pointer and symbols_of(function).named(p.name) == [p])
+    items = (p for p in function.parameters if p and _class_of(declared_types(function, p)) == kind)
+    own = (p for p in items if symbols_of(function).named(p.name) == [p])
     query = f"sycl::ext::oneapi::this_work_item::get_nd_item<{dimensions}>()"
     return next((item.name for item in own), query) + ".get_local_linear_id()"
 

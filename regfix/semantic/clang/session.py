@@ -28,11 +28,14 @@ _TICK_SECONDS = 0.05
 class _Worker:
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        # The parses that it may let go.
+        self.unused: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, message: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+        unused, self.unused = self.unused, []
         try:
-            return self._exchange(json.dumps(message).encode() + b"\n", seconds)
+            return self._exchange(json.dumps({**message, "unused": unused}).encode(), seconds)
         except BaseException:
             self.end()
             raise
@@ -56,7 +59,7 @@ class _Worker:
         )
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(line)
+            process.stdin.write(line + b"\n")
             process.stdin.flush()
         except OSError:
             raise crashed from None
@@ -149,7 +152,9 @@ class Session:
         self._log.append((question, reply))
         return reply
 
-    def save(self) -> None:
+    def close(self) -> None:
+        if self._worker:
+            self._worker.unused.append(self._name)
         if self._key and len(self._log) > self._saved:
             self._saved, outline = len(self._log), self._log[0][1]["answer"]
             # A header that is missing now may be there next time.

@@ -14,7 +14,8 @@ from regfix.semantic.clang.lower import lowered
 from regfix.semantic.clang.parse import Parsed, RefusedError
 from regfix.semantic.clang.tables import Tables
 
-_KEPT_UNITS = 6
+# All of one function's configurations should fit, or each question would mean a new parse.
+_KEPT_UNITS, _KEPT_LARGE_UNITS, _LARGE_KILOBYTES = 16, 4, 2 << 20
 _STACK_BYTES, _DEEPEST = 256 << 20, 60_000
 _MEMORY_BYTES = 4 << 30
 
@@ -52,8 +53,11 @@ def _serve() -> None:
         message = json.loads(line)
         name, reply = message["unit"], {}
         try:
+            for unused in units.keys() & message["unused"]:
+                units.pop(unused).parsed.close()
             if "parse" in message:
-                if len(units) >= _KEPT_UNITS:
+                is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_KILOBYTES
+                if len(units) >= (_KEPT_LARGE_UNITS if is_large else _KEPT_UNITS):
                     units.popitem(last=False)[1].parsed.close()
                 units[name] = _Unit(message["parse"])
             if unit := units.get(name):

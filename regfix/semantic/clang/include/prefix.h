@@ -15,6 +15,12 @@
 REGFIX_ON_HOST(min)
 REGFIX_ON_HOST(max)
 #undef REGFIX_ON_HOST
+// Clang's headers have these for some types only.
+template <class T> __attribute__((device)) T __ldca(const T *);
+template <class T> __attribute__((device)) T __ldlu(const T *);
+template <class T, class V> __attribute__((device)) void __stcg(T *, V);
+template <class T, class V> __attribute__((device)) void __stcs(T *, V);
+template <class T, class V> __attribute__((device)) void __stwb(T *, V);
 // Clang ignores it in CUDA, which would leave the variable on the host.
 #undef __managed__
 #define __managed__ __attribute__((device))
