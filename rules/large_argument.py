@@ -130,7 +130,7 @@ def _can_be_const(function: Function, parameter: Variable) -> bool:
 def _can_be_reference(function: Function, position: int) -> bool:
     # Another overload could come to fit a call as well.
     is_overloaded = len(function.program.functions_named(function.name)) > 1
-    if is_overloaded or enclosing(function.node, CLASSES):
+    if is_overloaded or enclosing(function.node, CLASSES) or "decltype" in function.names_used:
         return False
     if not function.name.isidentifier() or "__host__" in function.specifiers:
         return False

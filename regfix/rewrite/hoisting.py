@@ -24,7 +24,7 @@ _TRANSPARENT = {
     "update_expression",
 }  # fmt: skip
 _STATEMENTS = {"expression_statement", "return_statement", "if_statement", "switch_statement"}
-_HEADED = frozenset({"for_statement", "condition_clause"})
+_HEADED = frozenset({"for_statement", "condition_clause", "init_statement"})
 _NOT_VALUES = ("_declarator", "_type", "type_identifier", "type_descriptor", "_specifier")
 
 

@@ -1,5 +1,6 @@
 """Replaces the variable subscripts of a small array by a comparison with every index."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -141,7 +142,7 @@ class _Writer:
         self._function = function = array.function
         self._rank = rank
         self._element_type = element_type
-        stem = "_".join(array.written.replace("->", ".").split(".")).strip("_")
+        stem = re.sub(r"\W+", "_", array.written).strip("_")
         namesakes = symbols_of(function).named(array.owner.name) if array.owner else []
         if array.owner and len(namesakes) > 1:
             stem += str(namesakes.index(array.owner) + 1)

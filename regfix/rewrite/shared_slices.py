@@ -151,7 +151,8 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     size = type_.size or 0
     padding = unit if size % (2 * unit) == 0 else 0
     shape, slices = _bare_declarator(variable), function.fresh_name(f"{variable.name}_slices")
-    member = f"{variable.base_type} {compact(shape)};" + f" char padding[{unit}];" * bool(padding)
+    filler = f" char {function.fresh_name('padding')}[{unit}];"
+    member = f"{variable.base_type} {compact(shape)};" + filler * bool(padding)
     own = f"{slices}[{slots.index_text}]"
     lines = [f"__shared__ struct {{ {member} }} {slices}[{slots.count_text}];".encode()]
     needed: tuple[Edit, ...] = ()

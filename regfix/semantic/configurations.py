@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, product
 from pathlib import Path
@@ -16,10 +16,13 @@ from regfix.source.edit import Span
 from regfix.source.lexing import DIRECTIVE, lex
 
 Configuration = frozenset[tuple[str, bool]]
+# The answers under which each of a name's declarations is read.
+Alternatives = Sequence[Mapping[str, bool]]
 AS_BUILT: Configuration = frozenset()
 MOST_CONFIGURATIONS = 8
 _MOST_TESTS = 8
 _SETTLED = {"0": False, "1": True, "defined(__cplusplus)": True}
+_EQUALITY = re.compile(r"\(?(\w+) ?== ?(0|[1-9]\d*)\)?")
 _SIMPLE_TEST = re.compile(r"\(?(!?)(?:defined ?\(? ?(\w+) ?\)?|(\w+))\)?")
 
 
@@ -120,17 +123,21 @@ def required_by(branch: Branch | None) -> dict[str, bool]:
 
 
 def choices(
-    groups: Collection[Group], fixed: Mapping[str, bool], built: Mapping[str, bool | None]
+    groups: Collection[Group],
+    fixed: Mapping[str, bool],
+    built: Mapping[str, bool | None],
+    essential: Sequence[Alternatives] = (),
 ) -> list[Configuration] | None:
     """One configuration for each way through the groups, nearest to the build first.
 
-    None if there are too many.
+    None if there are too many. One that meets none of some essential alternatives is no build.
     """
     tests = sorted({test for group in groups for test in group.tests} - fixed.keys())
     if len(tests) > _MOST_TESTS:
         return None
     ways: dict[object, Configuration] = {}
-    for holding in sorted(_answers(tests, fixed), key=lambda each: len(_changes(each, built))):
+    possible = (each for each in _answers(tests, fixed) if _is_possible(each, essential))
+    for holding in sorted(possible, key=lambda each: len(_changes(each, built))):
         way = tuple(group.taken(holding) for group in groups if _is_reached(group, groups, holding))
         ways.setdefault(way, _changes(holding, built))
     return list(ways.values()) if len(ways) <= MOST_CONFIGURATIONS else None
@@ -139,6 +146,16 @@ def choices(
 def _answers(tests: list[str], fixed: Mapping[str, bool]) -> Iterator[dict[str, bool]]:
     for answers in product((False, True), repeat=len(tests)):
         yield {**dict(zip(tests, answers, strict=True)), **fixed}
+
+
+def _is_possible(holding: Mapping[str, bool], essential: Sequence[Alternatives]) -> bool:
+    def allows(answers: Mapping[str, bool]) -> bool:
+        return all(holding.get(test, holds) == holds for test, holds in answers.items())
+
+    # A macro has one value.
+    equal = [_EQUALITY.fullmatch(test) for test, holds in holding.items() if holds]
+    values = {(match[1], int(match[2])) for match in equal if match}
+    return len(values) == len(dict(values)) and all(any(map(allows, each)) for each in essential)
 
 
 def _changes(holding: Mapping[str, bool], built: Mapping[str, bool | None]) -> Configuration:

@@ -18,7 +18,9 @@ from regfix.source.lexing import closing_bracket
 from regfix.source.syntax import field, find
 
 _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
-_MOST_USERS = 200
+# In clang's nodes. What would take more to rule out stays in doubt.
+MOST_READ = 100_000
+_PRIVATISING = re.compile(rb"#\s*pragma\s+(?:omp|acc)\b(?:\\\r?\n|.)*private(?:\\\r?\n|.)*")
 _CALL = re.compile(rb"(\w+)\s*\(")
 
 
@@ -45,16 +47,21 @@ def standing(body: Body, variation: Variation, decided: frozenset[Group]) -> lis
     return [d for d in doubts_in(body, variation) if not d.groups or not d.groups <= decided]
 
 
-def _is_open_instance(body: Body, variation: Variation) -> bool:
-    """Whether a flag may give it, or a template that leads to it, other arguments."""
-    model, pending = body.model, [body.symbol] if variation.has_flags else []
+def instantiators(body: Body) -> Iterator[tuple[Symbol, Body | None]]:
+    """It and the instantiations that lead to it, each with its users. None is one too large."""
+    model, pending, size = body.model, [body.symbol], 0
     for symbol in (each for each in pending if Trait.INSTANCE in each.traits):
         for user in model.users.get(symbol, ()):
-            code = model.body(user.number) if len(pending) <= _MOST_USERS else None
-            if not isinstance(code, Body) or symbol in _used_openly(code, variation):
-                return True
+            size += model.sizes[user.number] * (user not in pending)
             pending += [user] * (user not in pending)
-    return False
+            code = model.body(user.number) if size <= MOST_READ else None
+            yield symbol, code if isinstance(code, Body) else None
+
+
+def _is_open_instance(body: Body, variation: Variation) -> bool:
+    """Whether a flag may give it, or a template that leads to it, other arguments."""
+    uses = instantiators(body) if variation.has_flags else ()
+    return any(not user or symbol in _used_openly(user, variation) for symbol, user in uses)
 
 
 @derived
@@ -68,6 +75,9 @@ Found = Iterator[tuple[Span, frozenset[Group]]]
 
 def _by_directives(body: Body, whole: Span, variation: Variation) -> Found:
     fixed = variation.required_at(whole.path, whole.start)
+    # With OpenMP on, a store to a private copy does not reach the variable.
+    for pragma in _PRIVATISING.finditer(variation.program.code(whole.path), whole.start, whole.end):
+        yield Span(whole.path, *pragma.span()), frozenset()
     for group in variation.program.conditions.groups[whole.path]:
         if group.span.overlaps(whole) and not group.is_settled_by(fixed):
             yield _widened(body.root, group.span), frozenset({group})

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
-from regfix.semantic.configurations import Configuration, Group, choices
+from regfix.semantic.configurations import Alternatives, Configuration, Group, choices
 from regfix.semantic.derived import derived
-from regfix.semantic.doubts import Doubt, doubts_in, standing
+from regfix.semantic.doubts import Doubt, doubts_in, instantiators, standing
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.model import Definition, Error, Model
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.unknown import Unknown
-from regfix.semantic.variation import variation_of
+from regfix.semantic.variation import Variation, variation_of
 
 MOST_INSTANTIATIONS = 96
 
@@ -69,12 +70,12 @@ def standing_doubts(function: Function) -> list[Doubt]:
 
 
 def configurations_for(
-    program: Program, groups: Collection[Group], fixed: Mapping[str, bool]
+    program: Program, groups: Collection[Group], fixed: Mapping[str, bool], *essential: Alternatives
 ) -> list[Configuration] | None:
     """None if there are too many."""
     tests = {*fixed, *(test for group in groups for test in group.tests)}
     built = {test: program.as_built(test) for test in tests}
-    found = choices(sorted(groups, key=lambda group: group.span), fixed, built)
+    found = choices(sorted(groups, key=lambda group: group.span), fixed, built, essential)
     return found if not (found and groups) or program.can_afford(found) else None
 
 
@@ -135,18 +136,15 @@ def _instances(function: Function) -> Instances:
     found = _in_models(function, [home := home_model(function)])
     if not found.bodies:
         raise Unknown("clang finds no such function, as nothing instantiates the code around it")
-    tried: set[frozenset[Group]] = set()
-
-    def is_new(groups: frozenset[Group]) -> bool:
-        return groups not in tried and not groups <= found.decided
-
-    while wanted := next((g for g in _wanted(function, found) if is_new(g)), None):
-        tried.add(wanted)
-        decided = found.decided | wanted
-        if configurations := configurations_for(program, decided, fixed):
+    wanted = list(dict.fromkeys(_wanted(function, found)))
+    essential = list(variation.essential_to(found.bodies[0], function.span)) if wanted else []
+    for groups in (each for each in wanted if not each <= found.decided):
+        decided = found.decided | groups
+        if configurations := configurations_for(program, decided, fixed, *essential):
             with suppress(Unknown):
                 found = _in_models(function, [home, *map(program.model, configurations)])
                 found.decided = decided
+                wanted += [g for g in dict.fromkeys(_wanted(function, found)) if g not in wanted]
     if any(not groups <= found.decided for groups in _instantiating(function, found)):
         found.gap = Unknown("another build may instantiate it with other arguments")
     return found
@@ -197,19 +195,28 @@ def _wanted(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
 def _instantiating(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
     """The groups that may give a template other arguments, where it or a template above is used."""
     program, variation = function.program, variation_of(function.program)
-    if not any(program.conditions.groups.values()):
-        return
+    everything = frozenset(chain(*program.conditions.groups.values()))
     fixed = variation.required_at(function.file.path, function.body.start_byte)
-    pending = [(b.model, b.symbol) for b in found.bodies if Trait.INSTANCE in b.symbol.traits]
-    for model, symbol in pending:
-        for path, offset in program.occurrences(symbol.name):
-            if variation.is_unread(model, path, offset):
-                groups = variation.groups_around(path, offset)
+    for body in found.bodies if everything else ():
+        uses = list(instantiators(body))
+        templates = [body.symbol, *(user.symbol for _, user in uses if user)]
+        for name in dict.fromkeys(s.name for s in templates if Trait.INSTANCE in s.traits):
+            for groups in _hiding(body.model, program, name):
                 yield frozenset(group for group in groups if not group.is_settled_by(fixed))
-        for user in model.users.get(symbol, ()):
-            if Trait.INSTANCE in user.traits and (model, user) not in pending:
-                pending.append((model, user))
-            if isinstance(body := model.body(user.number), Body):
-                uses = (node.parent or node for node in body.nodes if node.symbol is symbol)
-                names = (variation.rests_on(body, use.start, use.end) for use in uses)
-                yield from (variation.groups_behind(each, fixed) for each in names)
+        for symbol, user in uses:
+            names = _names_at_uses(user, symbol, variation) if user else None
+            yield everything if names is None else variation.groups_behind(names, fixed)
+
+
+@derived
+def _names_at_uses(user: Body, symbol: Symbol, variation: Variation) -> frozenset[str]:
+    uses = (node.parent or node for node in user.nodes if node.symbol is symbol)
+    return frozenset().union(*(variation.rests_on(user, use.start, use.end) for use in uses))
+
+
+@derived
+def _hiding(model: Model, program: Program, name: str) -> list[frozenset[Group]]:
+    """The groups around each use of a name that this parse skipped."""
+    variation = variation_of(program)
+    unread = (at for at in program.occurrences(name) if variation.is_unread(model, *at))
+    return list(dict.fromkeys(variation.groups_around(*at) for at in unread))

@@ -11,9 +11,8 @@ from regfix.project.files import is_header
 from regfix.project.project import Project
 from regfix.semantic.configurations import Group
 from regfix.semantic.derived import derived
-from regfix.semantic.doubts import doubts_in
+from regfix.semantic.doubts import MOST_READ, doubts_in
 from regfix.semantic.function import Function, Role
-from regfix.semantic.instances import MOST_INSTANTIATIONS
 from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
@@ -191,8 +190,8 @@ def _is_chosen_by_flag(program: Program, model: Model, use: Span) -> bool:
     instances = [each for holder in holders for each in model.ending_at(use.path, holder.span.end)]
     bodies = (model.body(each.number) for each in instances)
     doubts = (d for b in bodies if isinstance(b, Body) for d in doubts_in(b, variation_of(program)))
-    is_too_many = len(instances) > MOST_INSTANTIATIONS
-    return is_too_many or any(not doubt.groups and doubt.span.overlaps(use) for doubt in doubts)
+    is_too_much = sum(model.sizes[each.number] for each in instances[1:]) > MOST_READ
+    return is_too_much or any(not doubt.groups and doubt.span.overlaps(use) for doubt in doubts)
 
 
 def _template_name(program: Program, definition: Span, name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -118,6 +118,11 @@ class Model:
         """
         rows, symbols = self._references["uses"], self._symbols
         return {symbols[user]: [symbols[each] for each in used] for user, used in rows}
+
+    @cached_property
+    def sizes(self) -> Counter[int]:
+        """In clang's nodes, by number: what it costs to read each of `uses`."""
+        return Counter(dict(self._references["sizes"]))
 
     @cached_property
     def users(self) -> dict[Symbol, list[Symbol]]:

@@ -24,7 +24,8 @@ from regfix.source.syntax import field, walk
 _INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
 # Editors split a launch's brackets, and nvcc lets them.
 _SPLIT_LAUNCH = re.compile(rb"(?<!operator)(<[ \t]*<[ \t]*<)([^;{}]*?)(>[ \t]*>[ \t]*>)(?=\s*\()")
-_MOST_PARSES = 32
+# Of one unit. The budget is in clang's nodes, with four bytes of text as one.
+_FEWEST_PARSES, _MOST_PARSES, _PARSING_BUDGET = 2, 32, 1_500_000
 
 
 class Program:
@@ -95,10 +96,12 @@ class Program:
             return self._models[configuration]
 
     def can_afford(self, configurations: Collection[Configuration]) -> bool:
-        """Each is one more parse of the whole unit."""
+        """Each is one more parse of the whole unit, so a large unit gets few."""
+        cost = self.model().sizes.total() + sum(map(len, self.model().files.values())) // 4
+        most = min(max(_PARSING_BUDGET // (cost + 1), _FEWEST_PARSES), _MOST_PARSES)
         with self._lock:
             new = set(configurations) - self._models.keys()
-            return not new or len(new) + len(self._models) <= _MOST_PARSES
+            return not new or len(new) + len(self._models) <= most
 
     @cached_property
     def conditions(self) -> Conditions:

@@ -12,7 +12,15 @@ from regfix.semantic.kinds import Op, Sort
 from regfix.semantic.scopes import Variable, in_scope
 from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.tree import Node as Resolved
-from regfix.source.syntax import text
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import find, text
+
+# What gives a name a meaning, other than a variable's declaration.
+_NAMING = (
+    "using_declaration", "alias_declaration", "namespace_alias_definition", "type_definition",
+    "enum_specifier", "struct_specifier", "class_specifier", "union_specifier",
+    "preproc_def", "preproc_function_def", "preproc_call",
+)  # fmt: skip
 
 
 class Symbols:
@@ -130,3 +138,18 @@ class Symbols:
 @derived
 def symbols_of(function: Function) -> Symbols:
     return Symbols(function)
+
+
+def means_the_same(function: Function, written: str, here: int, there: int) -> bool:
+    """Whether text that is valid at one offset of the function may be copied to another."""
+    symbols, (start, end) = symbols_of(function), sorted((here, there))
+    names = function.program.macros.names_behind(identifiers(written.encode()))
+    if any(symbols.lookup(name, here) is not symbols.lookup(name, there) for name in names):
+        return False
+    between = (words for offset, words in _naming(function) if start <= offset < end)
+    return not any("namespace" in words or not words.isdisjoint(names) for words in between)
+
+
+@derived
+def _naming(function: Function) -> list[tuple[int, set[str]]]:
+    return [(n.start_byte, identifiers(text(n).encode())) for n in find(function.body, *_NAMING)]

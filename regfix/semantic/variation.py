@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from regfix.semantic.configurations import Branch, Group, is_skipped, required_by
+from regfix.semantic.configurations import Alternatives, Branch, Group, is_skipped, required_by
 from regfix.semantic.declared_names import declared_in, named_scopes, opened_in, specialised_in
 from regfix.semantic.derived import derived
 from regfix.semantic.kinds import Sort, Trait
@@ -19,7 +19,7 @@ from regfix.semantic.model import Model
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Symbol
 from regfix.source.edit import Span
-from regfix.source.lexing import DIRECTIVE, identifiers
+from regfix.source.lexing import DIRECTIVE, IDENTIFIER, identifiers
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -152,6 +152,21 @@ class Variation:
         choosing = (each for name in names for each in self._choosing.get(name, ()))
         groups = (group for scope, group in choosing if scope is None or scope in names)
         return frozenset(group for group in groups if not group.is_settled_by(fixed))
+
+    def essential_to(self, body: Body, whole: Span) -> Iterator[Alternatives]:
+        """For each type or macro that it always uses, and that only `#if` branches choose."""
+        code, own = self._codes[whole.path], self.branch_at(whole.path, whole.start)
+        types = {at for at, symbol in body.mentions if symbol.sort is Sort.TYPE}
+        used = {
+            word[0].decode()
+            for word in IDENTIFIER.finditer(code, whole.start, whole.end)
+            if word.start() in types or (whole.path, word.start()) in body.model.macro_uses
+            if self.branch_at(whole.path, word.start()) is own
+        }
+        for name in used - self.overridable:
+            spans = {each.branch and each.branch.span for each in self.declared.get(name, ())}
+            if len(spans) > 1 and None not in spans:
+                yield [self.required_at(span.path, span.start) for span in spans if span]
 
     def groups_expanding(self, path: Path, offset: int) -> frozenset[Group]:
         """Those that choose the macros with which a statement leads up to a word."""

@@ -79,6 +79,9 @@ def _looks_constant(function: Function, table: Variable) -> bool:
         return False
     if table.specifiers & {"volatile", "register"}:
         return False
+    # A lambda is `constexpr` without saying so.
+    if enclosing(table.declaration, ("lambda_expression",)) not in (None, function.node):
+        return False
     block = table.declaration.parent
     if block is None or block.type in ("for_statement", "init_statement", "condition_clause"):
         return False

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, Place
-from regfix.analysis.flow.variables import named_in, offset_of
+from regfix.analysis.flow.variables import offset_of
 from regfix.rewrite.lines import line_break
 from regfix.semantic.function import Function
 from regfix.semantic.numbers import Number
 from regfix.semantic.queries import constant_value, is_constant_expression
 from regfix.semantic.scopes import Variable
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import FLOAT, Kind, integer_range
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import field, find, operator
+from regfix.source.syntax import field, find, operator, text
 
 _LINE_WIDTH = 96
 _LINE_COMMENT = re.compile(rb"[ \t;]*(//[^\r\n]*[^\r\n\\\s])[ \t]*\r?\n")
@@ -62,7 +62,7 @@ def written_items(
 
 def _fits_braces(function: Function, table: Variable, value: Node, place: Place) -> bool:
     """An initializer may not narrow, nor name what is declared after it."""
-    if any(offset_of(variable) > offset_of(table) for variable in named_in(function, value)):
+    if not means_the_same(function, text(value), value.start_byte, offset_of(table)):
         return False
     amount = constant_value(function, value)
     if isinstance(amount, float):
@@ -115,11 +115,11 @@ def _wrapped(function: Function, table: Variable, items: list[Item]) -> bytes:
     outer = layout.indent(file, start)
     inner = outer + layout.indent_step(file, table.scope)
     lines: list[bytes] = []
-    for text, comment in items:
-        if not lines or has_comments or len(lines[-1]) + len(text) + 2 > _LINE_WIDTH:
-            lines.append(b"%s%s, %s" % (inner, text, comment) if comment else inner + text + b",")
+    for value, comment in items:
+        if not lines or has_comments or len(lines[-1]) + len(value) + 2 > _LINE_WIDTH:
+            lines.append(b"%s%s, %s" % (inner, value, comment) if comment else inner + value + b",")
         else:
-            lines[-1] += b" %s," % text
+            lines[-1] += b" %s," % value
     return layout.newline(file, start).join([b"{", *lines, outer + b"}"])
 
 
@@ -128,6 +128,8 @@ def input_checks(function: Function, table: Variable, run: Interpreter) -> bytes
     file, start, inputs = function.file, table.declaration.start_byte, run.inputs
     namesakes = (v for name in inputs for v in symbols_of(function).named(name))
     if not run.has_constexpr_inputs or any(offset_of(v) > start for v in namesakes):
+        raise NotConstantError
+    if not means_the_same(function, " ".join(inputs), table.scope.end_byte - 1, start):
         raise NotConstantError
     if not inputs:
         return b""

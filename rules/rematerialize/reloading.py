@@ -18,7 +18,7 @@ from regfix.rewrite.lines import is_plain_block
 from regfix.semantic.function import Function, Role
 from regfix.semantic.queries import has_kind, is_number, possible_types, type_of
 from regfix.semantic.scopes import Variable
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import Kind
 from regfix.semantic.variation import POSITION_MACROS
 from regfix.source.syntax import field, find, holds, operator, text
@@ -94,9 +94,7 @@ def _revival(function: Function, variable: Variable, value: Node, late: Node) ->
     if not effects.is_pure or weight_of(value) > _CHEAP or variable in effects.reads:
         return None
     behind = function.program.macros.names_behind(map(text, names))
-    if any(scopes.lookup(n, value.start_byte) != scopes.lookup(n, late.start_byte) for n in behind):
-        return None
-    if b"undef" in function.file.code[value.start_byte : late.start_byte]:
+    if not means_the_same(function, text(value), value.start_byte, late.start_byte):
         return None
     if not behind.isdisjoint(POSITION_MACROS) or _may_round(function, value):
         return None

@@ -12,7 +12,7 @@ from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.queries import is_number
 from regfix.semantic.scopes import Variable
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.source.edit import Edit
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import field, holds, text
@@ -125,6 +125,9 @@ class Renaming:
         written = identifiers(variable.base_type.encode())
         declared = {name for statement in self._window for name in statement.declared_names}
         if not written.isdisjoint({"auto", "decltype", "struct", "enum", *declared}):
+            return False
+        start = self._window[0].span.start
+        if not means_the_same(function, variable.base_type, variable.declaration.start_byte, start):
             return False
         statements = (self._window[place] for place in setters)
         return all(len(s.nodes) == 1 and variable in s.defines | s.declares for s in statements)

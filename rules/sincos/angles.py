@@ -18,7 +18,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import is_runtime_value
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import FLOAT
 from regfix.semantic.variation import POSITION_MACROS
 from regfix.source.lexing import identifiers
@@ -165,6 +165,9 @@ def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tupl
             return
         changes = hoisting.disturbs(effects, angle)
         for call in (each for each in calls if holds(statement, each.node)):
+            written = compact(call.arguments[0])
+            if not means_the_same(function, written, call.node.start_byte, first.start_byte):
+                return
             if not changes or _precedes(function, call, statement):
                 yield call, statement
         if changes or hoisting.is_unbraced_body(first):

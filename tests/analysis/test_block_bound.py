@@ -133,11 +133,22 @@ PROVEN = [
     ("256", source("int g[4] = {64, 32}; k<<<1, 256 - g[argc]>>>(p);")),
     ("B", source("k<<<1, B>>>(p);", OVERRIDABLE + "\nnamespace lib {\n#ifdef A\nint p, k;\n#endif\n}")),
     ("64", source("k<<<1, min(64, argc)>>>(p);", "#ifdef min\n#undef min\n#endif")),
+    ("512", source("S s{{1}, 64}; grow(&s.base); k<<<1, s.t>>>(p);", "struct O { int id; }; struct S { O base; int t; }; void grow(O *o) { ((S *)o)->t = 512; }")),
+    ("256", source("k<<<1, (kBlock<float>)>>>(p);", "template <class T> constexpr int kBlock = 1024 / sizeof(T);")),
+    ("128", source("k<<<1, B>>>(p);", "#define B (1024 / sizeof(Cell))", "struct Cell { float v[2]; };")),
+    ("256", source("k<<<1, ::N>>>(p);", "const int N = 256; namespace io { const int N = 64; } using namespace io;")),
+    ("64", source("static const Fit fit(k); " + LAUNCH, "struct Fit { int g, t; template <class K> Fit(K &f) { cudaOccupancyMaxPotentialBlockSize(&g, &t, f); } };")),
     ("1024", source("for (int w = 1;;) { int h = 2, n = 32; if (f()) { h = 16; n = 2; } k<<<1, dim3(w, h * 2)>>>(p); w = n; }")),
 ]  # fmt: skip
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("changed", source(LAUNCH + "Plan plan = make(); k<<<1, *plan.at>>>(p);", "struct Plan { int t = 512, *at; Plan() : at(&t) {} }; Plan make() { return Plan(); }")),
+    ("not known", source("int g[B] = {64, 32}; k<<<1, 256 - g[argc]>>>(p);", OVERRIDABLE.replace("64", "2"))),
+    ("not known", source("k<<<1, size()>>>(p);", "__attribute__((weak)) int size() { return 64; }")),
+    ("another build", source("int t = 512;\n#pragma omp parallel firstprivate(t)\n{ t = 64; }\nk<<<1, t>>>(p);")),
+    ("graph", source(LAUNCH + "cudaKernelNodeParams n; cudaGraphKernelNodeGetParams(0, &n);")),
+    ("address", source("static Keep keep(k); " + LAUNCH, "struct Keep { void (*f)(int *); Keep(void (*g)(int *)) : f(g) {} };")),
     ("a build may set", source("run(p);", OVERRIDABLE, "void run(int *p, int t = B) { k<<<1, t>>>(p); }")),
     ("a build may set", source("S s; k<<<1, s.t>>>(p);", OVERRIDABLE, "struct S { int t = B; };")),
     ("a build may set", source("S s{1}; k<<<1, s.t>>>(p);", OVERRIDABLE, "struct S { int g, t = B; };")),

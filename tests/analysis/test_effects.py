@@ -57,6 +57,7 @@ __device__ float sum(const float x[], const float (&y)[8]) { return *x + y[1]; }
 template <class F> __device__ void call(F f) { f(); }
 extern __device__ void unseen(float &v);
 struct Stack { float cells[2], *top = cells; };
+__device__ Stack stack() { return Stack{{1, 2}}; }
 #ifndef DAMP
 #define DAMP 0
 #endif
@@ -215,7 +216,12 @@ def test_a_body_speaks_of_parameters(tmp_path):
 
 @pytest.mark.parametrize(
     ("body", "written"),
-    [("Stack s{{1, 2}}; float *at = s.top; *at = 0;", "w:s"), ("damp<DAMP>(a);", "w:a")],
+    [
+        ("Stack s{{1, 2}}; float *at = s.top; *at = 0;", "w:s"),
+        ("Stack s = stack(); float *at = s.top; *at = 0;", "w:s"),
+        ("float *r = &a; size_t at; memcpy(&at, &r, 8); *(float *)at = 0;", "w:a"),
+        ("damp<DAMP>(a);", "w:a"),
+    ],
 )
 def test_what_this_build_does_not_show_may_still_be_written(tmp_path, body, written):
     assert written in of_last(tmp_path, body)

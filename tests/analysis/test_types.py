@@ -172,3 +172,17 @@ def test_libclang_does_not_take_a_missing_type_for_int(tmp_path):
             ask(c.mass); ask(a); ask(absent(1)); ask((real)1); }"""
     (kernel,) = program_of(tmp_path, source).kernels
     assert [type_of(kernel, node) for node in questions(kernel)] == [None] * 6
+
+
+def test_answers_that_leave_a_type_undeclared_are_no_build(tmp_path):
+    source = """#if PRECISION == 1
+        typedef float real;
+        #endif
+        #if PRECISION == 2
+        typedef double real;
+        #endif
+        template <class T> __device__ void ask(T);
+        __global__ void k(real r) { ask(r); }"""
+    (kernel,) = program_of(tmp_path, source, flags=("-DPRECISION=2",)).kernels
+    found = possible_types(kernel, questions(kernel)[0])
+    assert {each.spelling for each in found} == {"float", "double"}

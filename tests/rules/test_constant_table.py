@@ -79,6 +79,8 @@ LEFT_ALONE = [
     " return y + k;",
     "Counter t[12] = {{1}, {2}}; return t[n % 2].hit();",
     f"{TABLE} for (int i = 0; i < 6; i++) y += t[i]; return y;",
+    "double t[6]; using real = float; t[0] = real(1); t[1] = 2; return t[n % 2];",
+    "auto at = [](int i) { long t[5] = {1, 2, 3, 4, 5}; return t[i]; }; return at(n % 5);",
     "int t[3] = {4, 2, 7}; return t[n % 3];",
 ]  # fmt: skip
 

@@ -59,8 +59,10 @@ def test_the_copies_go_and_results_stay(tmp_path):
         "template <int N> __global__ void k(Table t, float *p) { *p = t.w[threadIdx.x]; }\n"
         "template <> __global__ void k<1>(Table t, float *p) { *p = 1; }\n"
         "int main() { k<2><<<1, 1>>>({}, 0); }",
+        "__device__ float f(const Table t, int i) { decltype(t) u{}; return t.w[i] + u.w[0]; }\n"
+        "__global__ void k(Table *p, float *q) { *q = f(*p, threadIdx.x); }",
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

@@ -8,6 +8,8 @@ from regfix.project.settings import Settings
 
 PREAMBLE = """
 #define SHIFT x += 1
+__device__ double wrap(double a) { return a; }
+namespace fast { __device__ double wrap(double a) { return a - 1; } }
 #define NOISE (__COUNTER__ % 2)
 #define BOTH(a, b) ((a) + (b))
 __device__ void turn(double &angle) { angle += 1; }
@@ -39,6 +41,7 @@ REWRITES = {
     ),
 }
 ONLY_RUN = [
+    "if (double s = sin(x), c = cos(x); s > c) y = s - c; return y;",
     "y = sin(x); x = cos(x); return x - y;",
     "x = sin(x + y); f = cos(x + y); return x - f;",
     "double s, c; s = x; s = sin(s*2); c = cos(s*2); return s - c;",
@@ -58,6 +61,7 @@ LEFT_ALONE = [
     "y = sin(x++); return y + cos(x++);",
     "const float a = 30; return sinf(a * M_PI) + cosf(a * M_PI);",
     "return BOTH(sin(x), cos(x));",
+    "y = sin(wrap(x)); using fast::wrap; return y + cos(wrap(x));",
     "y = sin(x + NOISE); return y + cos(x + NOISE);",
     "return __sinf(f) + __cosf(f);",
 ]

@@ -354,6 +354,8 @@ class Tracer:
             is_mutable = Trait.CONST_METHOD not in callee.traits
             self.events += [Touch(node, cell, is_mutable) for cell in given[0]]
         if node.op is Op.CALL:
+            if Flag.OPAQUE in summary.flags:
+                self._let_result_go(node)
             return self._apply(node, summary, given)
         # The object is moved to where it is wanted, so one that points into itself is let go.
         made = frozenset({Cell(node)})
@@ -362,6 +364,11 @@ class Tracer:
         if made <= held or made <= self._pointers.leaked:
             self._pointers.leak(made | self._holder(node))
         return held if node.type.holds_addresses else NOWHERE
+
+    def _let_result_go(self, call: Node) -> None:
+        """It is made in the caller's own variable, and may point into itself."""
+        if call.type.record and call.type.holds_addresses and not call.is_place:
+            self._pointers.leak(self._holder(call))
 
     def _holder(self, made: Node) -> Cells:
         holder = made.parent
@@ -400,6 +407,10 @@ class Tracer:
         self.events += [Touch(node, THREAD, False)] * behaviour.is_thread_index
         if behaviour.result is Result.FIRST:
             return given[0]
+        # As `memcpy` does, it may copy a pointer into a number.
+        seen = [each.uncast.type.element for each in node.children[:2]]
+        if len(seen) == 2 and seen[0] and seen[1] and _is_punned(seen[0], seen[1]):
+            self._reinterpret(given[0] | given[1])
         held = NOWHERE
         for parameter, cells in zip(wanted, given, strict=False):
             pointee = parameter if parameter.reference else parameter.element
@@ -433,6 +444,8 @@ class Tracer:
         self._mark(node, Flag.OPAQUE, *[Flag.WAITS_FOR_GRID] * ("griddepcontrol" in node.detail))
         if node.op is Op.CONSTRUCT or (node.op is Op.OPAQUE and node.type.innermost.record):
             self._pointers.leak(self._holder(node))
+        elif node.op is Op.CALL:
+            self._let_result_go(node)
         return ANYWHERE
 
 

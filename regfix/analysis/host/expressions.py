@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 
@@ -104,9 +105,7 @@ class Expressions(Places):
             owner, field = self.address(parts[0]), node.named
             if field.traits & (Trait.OVERLAID | Trait.BIT_FIELD):
                 self.lose(owner, node)
-            size = None if field.type.reference else field.type.size
-            member = self.mapped(owner, node, lambda p: p.to(field.qualified, size, p.length))
-            return self._referent(node, member)
+            return self._referent(node, self.mapped(owner, node, partial(_member, node)))
         if op in (Op.INDEX, Op.DEREFERENCE):
             pointer = self.checked(self.value(parts[0]), node.type, node)
             return self.shifted(pointer, self.value(parts[1]), node) if parts[1:] else pointer
@@ -211,7 +210,12 @@ class Expressions(Places):
 
     def _decayed(self, array: Node) -> Value:
         stride = array.type.element.size if array.type.element else None
-        return self.mapped(self.address(array), array, lambda p: p.to(0, stride, array.type.length))
+        variation = variation_of(self.frame.program)
+        names = variation.rests_on(self.frame.body, array.start, array.end)
+        # Another build may have elements that this one has not.
+        is_fixed = self.is_as_built or names.isdisjoint(variation.overridable)
+        length = array.type.length if is_fixed else None
+        return self.mapped(self.address(array), array, lambda p: p.to(0, stride, length))
 
     def _cast(self, node: Node) -> Value:
         (operand,) = node.children
@@ -337,6 +341,14 @@ class Expressions(Places):
             self.lose(self.value(child), node)
         self.write(made, self.opaque(node), node)
         return made
+
+
+def _member(node: Node, owner: Pointer) -> Pointer:
+    field, layout = node.named, node.children[0].type.layout
+    size = None if field.type.reference else field.type.size
+    first = [name for name, _ in layout.fields[:1]] if layout else []
+    is_head = size and field.type.record and field.qualified in first
+    return replace(owner.to(field.qualified, size, owner.length), outer=owner if is_head else None)
 
 
 def _is_temporary(node: Node) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from regfix.analysis.host.terms import Term
 from regfix.analysis.host.values import Constant, Site
-from regfix.semantic.declared_names import declared_in, definitions_behind
+from regfix.semantic.declared_names import declared_in, definitions_behind, opened_in
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Sort, Trait
@@ -44,9 +44,12 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
         return None
     program, macros, text = site.program, site.program.macros, site.text
     mentioned = (each for at, each in site.body.mentions if site.node.start <= at < site.node.end)
-    symbols = [symbol for symbol in mentioned if symbol.sort is not Sort.TYPE]
     is_macro = text in macros
+    symbols = [s for s in mentioned if s.sort is not Sort.TYPE or (is_macro and not s.is_library)]
     if not is_macro and site.node.op is Op.NAME:
+        # A variable template's name is no value without its arguments.
+        if text.endswith(">"):
+            return None
         text = "::".join(filter(str.isidentifier, site.node.named.qualified.split("::")))
     words = macros.names_behind(identifiers(text.encode()))
     variation = variation_of(program)
@@ -83,7 +86,9 @@ def _is_plain(kernel: Function, symbol: Symbol, is_behind_macro: bool) -> bool:
     first = qualified.partition("::")[0] if is_scoped else symbol.name
     codes = map(program.code, program.paths_naming(first))
     count = sum(name == first for code in codes for name, _ in declared_in(code, program.macros))
-    return not (kernel.qualifiers or kernel.is_lambda) or count <= 1
+    opened = set().union(*(opened_in(program.code(path)) for path in program.paths))
+    may_clash = kernel.qualifiers or kernel.is_lambda or opened - {"using", "namespace", "std"}
+    return not may_clash or count <= 1
 
 
 def _is_known_in(

@@ -29,7 +29,7 @@ from regfix.analysis.host.values import (
     part_of,
 )
 from regfix.semantic import numbers
-from regfix.semantic.kinds import Trait
+from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.numbers import Number
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Node, Symbol
@@ -177,6 +177,11 @@ class Places(ABC):
         """A pointer that was made for another type cannot be followed."""
 
         def step(pointer: Pointer) -> Value:
+            inner, heads = pointer, pointee.record.layout.fields[:1] if pointee.record else ()
+            while inner.outer and heads:
+                if heads[0][0] == inner.path[-1]:
+                    return inner.outer
+                inner = inner.outer
             target, stride = pointer.target, pointer.stride
             if target.is_allocation and len(pointer.path) == 1:
                 stride = target.stride = target.stride or pointee.size
@@ -204,6 +209,8 @@ class Places(ABC):
             self.sent.append(value)
         if is_static or target in self.guards or self.escapes.cause_at(target, path):
             self.lose(value, at)
+        if isinstance(value, Record) and any(map(self._may_be_elided, value.parts)):
+            self.lose(address, at)
         if (position := _first_dynamic(path)) is not None:
             elements = _each_element(address, position)
             for element in elements:
@@ -216,6 +223,15 @@ class Places(ABC):
                 self.state.write(target, (*path, name), part_of(value, (name,)))
         else:
             self.state.write(target, path, value)
+
+    def _may_be_elided(self, value: Value) -> bool:
+        """Whether it points into an object that may really be the one that it is copied to."""
+        targets = (each.target for each in descendants([value]) if isinstance(each, Pointer))
+        return any(
+            each.site.node.op in (Op.CONSTRUCT, Op.AGGREGATE) or each not in self.state.contents
+            for each in targets
+            if each.is_automatic
+        )
 
     def _unknown_memory(self, address: Value, at: Node) -> Opaque:
         self.escape(address, self.opaque(at, CHANGED, needs_of(address)))

@@ -197,11 +197,18 @@ class Statements(Expressions):
         symbol = node.named
         if not symbol.is_local:
             if not all(map(_is_static, node.walk())):
-                self.unmodelled(node)
+                self._if(self.opaque(node), partial(self._initialize_static, node))
             return
         self.state.write((address := self.local(symbol, node)).target, (), UNSET)
         for value in node.children:
             self.initialize(address, value, symbol.type)
+
+    def _initialize_static(self, node: Node) -> None:
+        """It outlives the run, and so does what it is made to point to."""
+        self.state.write((address := self.local(node, node)).target, (), UNSET)
+        for value in node.children:
+            self.initialize(address, value, node.named.type)
+        self.lose(address, node)
 
     def _if(self, condition: Value, *arms: Callable[[], object]) -> None:
         before, ends = self.state, []

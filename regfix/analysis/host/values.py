@@ -203,14 +203,18 @@ class Pointer(Value):
     length: int | None = field(default=None, compare=False)
     # The bytes of what it was made to point to.
     stride: int | None = field(default=None, compare=False)
+    # The object that it is the first member of, to which C-style code casts it back.
+    outer: Pointer | None = field(default=None, compare=False)
 
     @property
     def reach(self) -> Path:
-        """From one element the others can be reached, but from one member no other."""
+        """From one element the others can be reached, but from a later member no other."""
+        if self.outer:
+            return self.outer.reach
         return tuple(takewhile(lambda step: isinstance(step, str), self.path))
 
     def to(self, step: str | int, stride: int | None, length: int | None = None) -> Pointer:
-        return replace(self, path=(*self.path, step), stride=stride, length=length)
+        return replace(self, path=(*self.path, step), stride=stride, length=length, outer=None)
 
 
 @dataclass(frozen=True)

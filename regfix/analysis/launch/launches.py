@@ -25,6 +25,8 @@ from regfix.semantic.types import Type
 from regfix.semantic.unknown import Budget, Unknown
 
 _COOPERATIVE = ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel")
+# They give a captured launch other sizes and arguments, without naming its kernel.
+_GRAPH_READERS = tuple(f"{api}GraphKernelNodeGetParams" for api in ("cuda", "hip", "cu"))
 _MOST_ROUNDS, _MOST_STEPS = 16, 1_000_000
 Topic = Callable[[Launch], Iterable[Value]]
 
@@ -130,6 +132,8 @@ def _looked(
         launches = (each for run in runs for each in run.launches)
         found.by_build.append([each for each in launches if is_ours(each.kernel, each.kernel_type)])
         gaps += [*(gap for run in runs for gap in _losses(survey, run, is_ours)), *survey.gaps]
+    for name in filter(kernel.program.project.mentions, () if plan.is_as_built else _GRAPH_READERS):
+        gaps.append(Unknown(f"a launch in a graph may be changed, by way of `{name}`"))
     if not found.seen:
         gaps.append(Unknown(f"no launch of `{kernel.name}` is in sight"))
     found.gap = next(iter(gaps), None)

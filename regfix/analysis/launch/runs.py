@@ -180,6 +180,8 @@ class Survey:
         return None if gaps else found
 
     def _locate(self, program: Program, caller: Body, symbol: Symbol) -> Located | Unknown | None:
+        if any("weak" in variation_of(program).names_in(span) for span in symbol.text):
+            return Unknown(f"another definition may replace `{symbol.name}`")
         body = checked_body(program, caller.model, symbol.number)
         is_empty = isinstance(body, Body) and not body.root.children
         if (body and not (is_empty and Trait.EXTERN in symbol.traits)) or symbol.is_library:

@@ -43,6 +43,7 @@ class Definitions:
         uses = (c for c in found if c.kind == K.MACRO_INSTANTIATION and is_own(c))
         tables.parsed.macro_ends = {(p, at): end for p, at, end in map(tables.parsed.extent, uses)}
         self._is_own_type: dict[int, bool] = {}
+        self._sizes: dict[int, int] = {}
         tables.own_names = set(map(spelling, self._declared))
 
     def written(self) -> list[list[Any]]:
@@ -76,7 +77,8 @@ class Definitions:
                 definition = clang.getCursorDefinition(target)
                 if exists(definition) and self._may_lead_home(definition):
                     pending.append(definition)
-        return {"definitions": rows, "uses": list(uses.items()), "is_complete": not pending}
+        lists = {"definitions": rows, "uses": [*uses.items()], "sizes": [*self._sizes.items()]}
+        return {**lists, "is_complete": not pending}
 
     def _row(self, function: Cursor) -> list[Any]:
         extent = self._tables.parsed.extent(function)
@@ -85,7 +87,9 @@ class Definitions:
     def _used_by(self, user: Cursor) -> list[Cursor]:
         """Functions and static variables. A lambda's body is a user of its own."""
         found: list[Cursor] = []
-        for cursor in children(user, lambda _: True):
+        inside = children(user, lambda _: True)
+        self._sizes[self._tables.number(user)] = len(inside)
+        for cursor in inside:
             if cursor.kind in _USES:
                 target = clang.getCursorReferenced(cursor)
                 if target.kind in FUNCTIONS or clang.Cursor_hasVarDeclGlobalStorage(target) > 0:
