@@ -143,7 +143,7 @@ PROVEN = [
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
-    ("changed", source(LAUNCH + "Plan plan = make(); k<<<1, *plan.at>>>(p);", "struct Plan { int t = 512, *at; Plan() : at(&t) {} }; Plan make() { return Plan(); }")),
+    ("not known", source(LAUNCH + "Plan plan = make(); k<<<1, *plan.at>>>(p);", "struct Plan { int t = 512, *at; Plan() : at(&t) {} }; Plan make() { return Plan(); }")),
     ("not known", source("int g[B] = {64, 32}; k<<<1, 256 - g[argc]>>>(p);", OVERRIDABLE.replace("64", "2"))),
     ("not known", source("k<<<1, size()>>>(p);", "__attribute__((weak)) int size() { return 64; }")),
     ("another build", source("int t = 512;\n#pragma omp parallel firstprivate(t)\n{ t = 64; }\nk<<<1, t>>>(p);")),

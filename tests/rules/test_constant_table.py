@@ -29,6 +29,9 @@ MADE_CONST = [
 ]
 MADE_STATIC = [f"const {TABLE} return t[n % 6];", f"{TABLE} return borrow(t, n % 6);"]
 FILLED = {
+    "double t[5]; using real = float; t[0] = real(1); t[1] = 2; return t[n % 2];": (
+        "static const double t[5] = {1.0, 2.0, 0, 0, 0}; using real = float; return t[n % 2];"
+    ),
     "long t[5]; for (int i = 0; i < 5; i++) t[i] = quant::level(i) + int(Stride::Row);"
     " return t[n % 5];": (
         "static const long t[5] = {4, 7, 10, 13, 16};\n  static_assert(quant::step == 3 &&"
@@ -79,7 +82,6 @@ LEFT_ALONE = [
     " return y + k;",
     "Counter t[12] = {{1}, {2}}; return t[n % 2].hit();",
     f"{TABLE} for (int i = 0; i < 6; i++) y += t[i]; return y;",
-    "double t[6]; using real = float; t[0] = real(1); t[1] = 2; return t[n % 2];",
     "auto at = [](int i) { long t[5] = {1, 2, 3, 4, 5}; return t[i]; }; return at(n % 5);",
     "int t[3] = {4, 2, 7}; return t[n % 3];",
 ]  # fmt: skip
