@@ -45,7 +45,7 @@ from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
-from regfix.source.syntax import arguments, enclosing, field, operator, text
+from regfix.source.syntax import arguments, enclosing, field, operator, text, with_parentheses
 
 _SMALLEST_BYTES = 32
 _GRID_CONSTANT = b"__grid_constant__"
@@ -124,7 +124,11 @@ def _can_be_const(function: Function, parameter: Variable) -> bool:
     """Whether it still compiles, and no call picks another overload."""
     if symbols_of(function).has_hidden_use(parameter) or "decltype" in function.names_used:
         return False
-    return set(accesses(function, parameter).values()) == {Access.READS}
+    uses = accesses(function, parameter)
+    # One that is returned is moved from, and its type may have no way to be copied.
+    parents = (with_parentheses(use).parent for use in uses)
+    is_returned = any(parent and parent.type == "return_statement" for parent in parents)
+    return not is_returned and set(uses.values()) == {Access.READS}
 
 
 def _can_be_reference(function: Function, position: int) -> bool:
@@ -166,16 +170,20 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
 
 def _grid_constant(file: SourceFile, parameter: Node) -> Edit:
     const = b"" if _is_const(parameter) else b"const "
-    return Edit.insert(file.path, parameter.start_byte, const + _GRID_CONSTANT + b" ")
+    return Edit.insert(file.path, _after_attributes(parameter), const + _GRID_CONSTANT + b" ")
 
 
 def _const_reference(file: SourceFile, parameter: Node) -> Iterator[Edit]:
     if not _is_const(parameter):
-        yield Edit.insert(file.path, parameter.start_byte, b"const ")
+        yield Edit.insert(file.path, _after_attributes(parameter), b"const ")
     if name := field(parameter, "declarator"):
         yield Edit.insert(file.path, name.start_byte, b"&")
     else:
         yield Edit.insert(file.path, (field(parameter, "type") or parameter).end_byte, b" &")
+
+
+def _after_attributes(parameter: Node) -> int:
+    return next(n for n in parameter.children if n.type != "attribute_declaration").start_byte
 
 
 def _is_const(parameter: Node) -> bool:

@@ -39,6 +39,8 @@ from regfix.source.edit import Edit
 from regfix.source.syntax import COMPARISONS, field, operator, unparenthesized, with_parentheses
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
+# A negative operand beside an unsigned one gives a result that depends on their width.
+_SIGN_MATTERS = frozenset({*COMPARISONS, "/=", "%="})
 
 
 @rule("narrow-index", __doc__, measured_only=True)
@@ -129,7 +131,7 @@ def _is_proven(function: Function, variable: Variable, narrowed: dict[Variable, 
     for use in symbols_of(function).uses(variable):
         chain = _arithmetic(use)
         parent = chain[-1].parent
-        compared = parent.named_children if parent and operator(parent) in COMPARISONS else []
+        compared = parent.named_children if parent and operator(parent) in _SIGN_MATTERS else []
         if not all(_is_wide(function, n, narrowed) or _fits(function, n, 2**32) for n in compared):
             return False
         for node in chain[1:]:

@@ -14,7 +14,12 @@ from regfix.rewrite.asm_barrier import takes_asm
 from regfix.rewrite.lines import is_plain_block, lines_before
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
-from regfix.semantic.queries import lies_in_object, may_be_reference, possible_types
+from regfix.semantic.queries import (
+    has_bare_base_type,
+    lies_in_object,
+    may_be_reference,
+    possible_types,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind, Type
@@ -116,7 +121,7 @@ def _is_number(type_: Type) -> bool:
 def _element_spelling(array: Array, rank: int) -> str | None:
     variable = array.variable
     if variable and variable.is_array and variable.shape == ("array",) * rank:
-        return variable.base_type
+        return variable.base_type if has_bare_base_type(array.function, variable) else None
     names = {type_.innermost.spelling for type_ in array.types}
     return names.pop() if len(names) == 1 else None
 

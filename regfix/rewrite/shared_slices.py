@@ -20,7 +20,13 @@ from regfix.rewrite.selects import Array
 from regfix.rewrite.sycl_attributes import in_local_memory
 from regfix.rule import Context
 from regfix.semantic.function import Function
-from regfix.semantic.queries import constant_value, possible_types, type_of, varies_between_builds
+from regfix.semantic.queries import (
+    constant_value,
+    has_bare_base_type,
+    possible_types,
+    type_of,
+    varies_between_builds,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Type
@@ -74,7 +80,7 @@ def _stored_type(function: Function, variable: Variable, slots: Slots) -> Type |
     declaration = variable.declaration
     if declaration.type != "declaration" or not is_listed(declaration):
         return None
-    if not is_own(function, variable):
+    if not is_own(function, variable) or not has_bare_base_type(function, variable):
         return None
     if not variable.initializer and _may_be_jumped_past(function, declaration):
         return None

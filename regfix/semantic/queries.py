@@ -19,6 +19,7 @@ from regfix.semantic.variation import POSITION_MACROS, variation_of
 from regfix.source.syntax import arguments, field, unparenthesized
 
 _OPERATIONS = (Op.CAST, Op.UNARY, Op.BINARY, Op.CONDITIONAL)
+_NEED_CONSTEXPR = (Kind.FLOAT, Kind.ARRAY, Kind.RECORD)
 
 
 def resolved(function: Function, node: Node) -> list[tuple[Body, Resolved]]:
@@ -100,6 +101,20 @@ def declared_types(function: Function, variable: Variable) -> list[Type]:
 def may_be_reference(function: Function, variable: Variable) -> bool:
     found = declared_types(function, variable)
     return not found or any(t.reference or t.kind is Kind.OTHER for t in found)
+
+
+def has_bare_base_type(function: Function, variable: Variable) -> bool:
+    """Whether its `base_type` hides no `const` or `&`, so that it can declare a new variable."""
+    for type_ in declared_types(function, variable):
+        is_forwarded = b"&&" in (variable.declarator.text or b"").partition(b"=")[0]
+        if type_.reference and (is_forwarded or "reference" not in variable.shape):
+            return False
+        # An array carries the `const` of its elements.
+        while type_.innermost.element:
+            type_ = type_.innermost.element
+        if type_.const and variable.specifiers.isdisjoint(("const", "constexpr")):
+            return False
+    return True
 
 
 def has_kind(function: Function, variable: Variable, *kinds: Kind) -> bool:
@@ -222,13 +237,16 @@ def _is_constexpr(function: Function, root: Resolved) -> bool:
     pending = [root]
     while pending:
         node = pending.pop()
-        if node.op is Op.NAME and node.value is not None and node.type.kind is Kind.FLOAT:
-            # A `const double` has a value, but is no constant expression.
+        if node.op is Op.NAME and node.is_place and node.type.kind in _NEED_CONSTEXPR:
+            # Clang gives a value to what is only `const`, but it is no constant expression.
             texts = map(variation_of(function.program).names_in, node.named.text)
-            if not node.named.is_library and not any("constexpr" in names for names in texts):
+            is_marked = node.named.is_library or any("constexpr" in names for names in texts)
+            if not is_marked or not node.type.const:
                 return False
         elif node.op in (*_OPERATIONS, Op.AGGREGATE) and node.value is None:
             pending += node.children
+        elif node.op in (Op.INDEX, Op.MEMBER) and node.value is not None:
+            pending += (each for each in node.walk() if each.op is Op.NAME and each.is_place)
         elif node.value is None and node.op is not Op.CONSTANT:
             return False
     return True

@@ -20,6 +20,7 @@ from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Symbol
 from regfix.source.edit import Span
 from regfix.source.lexing import DIRECTIVE, IDENTIFIER, identifiers
+from regfix.source.macros import Macro
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -57,6 +58,7 @@ class Variation:
         """The macros that a `-D` flag may set, as in `#ifndef N`, `#define N 4`."""
         tested: set[str] = set()
         for code in self._codes.values():
+            tested.update(_defaults_in(code))
             for directive in DIRECTIVE.finditer(code):
                 if directive[2].endswith(b"def") and directive[2] != b"undef":
                     tested |= identifiers(directive[1]) - {directive[2].decode()}
@@ -198,7 +200,7 @@ class Variation:
         """Whether a flag may pick another class or specialisation. In an open instance, any may."""
         names = self.rests_on(body, start, end)
         is_flagged = is_open or not names.isdisjoint(self.overridable)
-        return bool(names & self._class_flags or (is_flagged and names & self.specialised))
+        return bool(names & self._code_flags or (is_flagged and names & self.specialised))
 
     def _scopes_of(self, symbol: Symbol) -> frozenset[str]:
         """Those that it or its type lies in, where a name that stands beside it is looked up."""
@@ -241,11 +243,14 @@ class Variation:
         return _LIBRARY_SELECTORS.union(*map(specialised_in, self._codes.values()))
 
     @cached_property
-    def _class_flags(self) -> frozenset[str]:
-        """The flags that stand for one of the project's classes or functions."""
+    def _code_flags(self) -> frozenset[str]:
+        """Those that stand for a class or function of the project, or are hooks that do nothing."""
         classes = {n.decode() for code in self._codes.values() for n in _CLASS.findall(code)}
         own = classes | {each.name for each in self.program.model().written}
-        return frozenset(n for n in self.overridable if self._macros.names_behind([n]) & own - {n})
+        naming = (n for n in self.overridable if self._macros.names_behind([n]) & own - {n})
+        macros = (macro for name in self.overridable for macro in self._macros.definitions(name))
+        hooks = (m.name for m in macros if _drops_arguments(m))
+        return frozenset({*naming, *hooks})
 
     @cached_property
     def _choosing(self) -> dict[str, set[tuple[str | None, Group]]]:
@@ -286,6 +291,23 @@ class Variation:
 @derived
 def variation_of(program: Program) -> Variation:
     return Variation(program)
+
+
+def _defaults_in(code: bytes) -> Iterator[str]:
+    """A build that sets the `A` of `#ifndef A`, `#define A 1`, `#define B 2` has to set `B` too."""
+    tested, is_default = set[str](), False
+    for directive in DIRECTIVE.finditer(code):
+        if name := re.match(rb"#\s*define\s+(\w+)", directive[1]):
+            is_default |= name[1].decode() in tested
+            yield from [name[1].decode()] * is_default
+        else:
+            tested = identifiers(directive[1]) if directive[2].startswith(b"if") else set()
+            is_default = False
+
+
+def _drops_arguments(macro: Macro) -> bool:
+    names = (each.removesuffix("...") or "__VA_ARGS__" for each in macro.parameters or ())
+    return not identifiers(macro.body).issuperset(names)
 
 
 def _statement_start(code: bytes, offset: int) -> int:

@@ -35,6 +35,11 @@ METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
     ("64", source(LAUNCH)),
+    ("256", source("int a = 64, b = 512; const int &t = std::min(a, b); a = 256; k<<<1, t>>>(p);")),
+    ("1024", source("int x = 4; while (f()) { int w = 2, h = 16; if (f()) { w = 16; h = 2; } k<<<1, dim3(x, 2 * h)>>>(p); x = 2 * w; }")),
+    ("512", source("int t = 512; switch (argc) { case 0: t = 64;\n#ifdef A\ncase 1:\n#endif\nk<<<1, t>>>(p); }")),
+    ("512", source("int t = 64; try { t = 512;\n#ifdef A\nthrow 1;\n#endif\nt = 64; } catch (int) {} k<<<1, t>>>(p);")),
+    ("128", source("k<E::four><<<1, dim3(32, 4)>>>(p);", "enum class E { four = 4 };", kernel=f"template <E O> {KERNEL}")),
     ("64", source("hipLaunchKernelGGL(HIP_KERNEL_NAME(k), 1, dim3(8, 8), 0, 0, p);")),
     ("96", source("void *args[] = {&p}; cudaLaunchKernel((void *)k, 1, dim3{96}, args, 0, 0);")),
     ("192", source("k<<<1, dim3(16, 8)>>>(p); k<<<1, dim3{4, 4, 12}>>>(p);")),
@@ -199,6 +204,15 @@ UNPROVEN = [
     ("by its name", source(LAUNCH + 'hipModuleGetFunction(&f, module, "_Z1kPi");')),
     ("not found", source(LAUNCH, '#include "absent.h"')),
     ("no launch", source("")),
+    ("changed", source("int t = 64; Ref r[] = {t}; *r[0].p = 512; k<<<1, t>>>(p);", "struct Ref { int *p; Ref(int &v) : p(&v) {} };")),
+    ("not known", source("int t; for (reset(t);; argc--) { k<<<1, t>>>(p); t = 512; }", "bool reset(int &t) { t = 64; return true; }")),
+    ("a build may set", source("k<<<1, C>>>(p);", "", "#ifndef B\n#define B 32\n#define C 64\n#endif")),
+    ("not known", source("*g.at = 512; k<<<1, g.t>>>(p);", "struct G { int t = 64, *at = &t; } g;")),
+    ("not known", source("S s{1, 64}; tune(&s.kind); k<<<1, s.t>>>(p);", "struct S { int kind, t; }; void tune(int *);")),
+    ("not known", source("D d(512); k<<<1, g>>>(p);", "int g = 64; struct B { B(int t) { g = t; } }; struct D : B { using B::B; };")),
+    ("not known", source("c.t = f(); k<<<1, c.t>>>(p);", "struct C { mutable int t; }; constexpr C c{64};")),
+    ("not known", source("int s = 1, t = 64, *q = &s; auto r = std::cref(q); q = &t; *r.get() = 512; k<<<1, t>>>(p);", "#include <functional>")),
+    ("cannot be followed", source("S all[B]; k<<<1, g>>>(p);", "#ifndef B\n#define B 1\n#endif\nint g = 32; struct S { S() { g *= 2; } };")),
     ("no `main`", f"{KERNEL}\nvoid run(int *p) {{ {LAUNCH} }}"),
     ("no `main`", f"static {KERNEL}\nvoid run(int *p, int t) {{ k<<<1, t>>>(p); }}"),
 ]  # fmt: skip

@@ -84,6 +84,7 @@ LEFT_ALONE = [
     f"{TABLE} for (int i = 0; i < 6; i++) y += t[i]; return y;",
     "auto at = [](int i) { long t[5] = {1, 2, 3, 4, 5}; return t[i]; }; return at(n % 5);",
     "int t[3] = {4, 2, 7}; return t[n % 3];",
+    "const int u[2] = {5, 7}; const double t[6] = {1.0 * u[0], 2}; return t[n % 6];",
 ]  # fmt: skip
 
 

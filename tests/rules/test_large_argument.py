@@ -61,8 +61,10 @@ def test_the_copies_go_and_results_stay(tmp_path):
         "int main() { k<2><<<1, 1>>>({}, 0); }",
         "__device__ float f(const Table t, int i) { decltype(t) u{}; return t.w[i] + u.w[0]; }\n"
         "__global__ void k(Table *p, float *q) { *q = f(*p, threadIdx.x); }",
+        "struct Moved { Table t; Moved(Moved &&) = default; };\n"
+        "__device__ Moved f(Moved m) { return m; }",
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

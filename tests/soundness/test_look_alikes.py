@@ -9,6 +9,7 @@ from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
 from regfix.search.kernel import measured
 from regfix.search.verdict import judge
+from regfix.source.edit import apply_edits
 
 
 def offers(folder, rule, source, words, arch="sm_90", **options):
@@ -184,6 +185,37 @@ def test_a_variable_keeps_the_type_that_an_asm_names(tmp_path):
     [narrowed] = offers(tmp_path, "narrow-index", source, "`x`")
     first, *others = offers(tmp_path, "rematerialize", source, "`x`")
     assert all(fix.clashes(narrowed) and narrowed.clashes(fix) for fix in (first, *others))
+
+
+def calling(helper, call):
+    return program(f"  out[t] = {call};", helper)
+
+
+TURN = "template <class T> __device__ float f(T &a) { return sin(a) + cos(a); }"
+LOOK_UP = "template <class T> __device__ float f(T *p, int i) {\n  T a[4] = {p[0], p[1], p[2], p[3]};\n  return a[i];\n}"
+WEIGH = "struct Big { float v[8]; };\n__device__ float f([[maybe_unused]] Big b, int i) { return b.v[i]; }"
+EARLY = (
+    "  float x = in[t];\n  float early = x * 3 + t;\n  HOOK(x);\n" + PEAK + "  out[t] += early + x;"
+)
+# The rule, what it takes, what only looks like it, and the text that an edit must then not write.
+MISWRITTEN = {
+    "const behind a type": ("sincos", [calling(TURN, f"f(({c} float &)out[t])") for c in ("", "const")], "T sin_a"),
+    "const elements": ("indexed-array", [calling(LOOK_UP, f"f(({c} float *)out, t % 4)") for c in ("", "const")], "T value"),
+    "an attribute": ("large-argument", [calling(w, "f(Big{}, t)") for w in (WEIGH.replace("[[maybe_unused]] ", ""), WEIGH)], "f(const "),
+    "a negative dividend": ("narrow-index", [program(f"  const size_t w = 8;\n  long j = t - n;\n  j {s} w;\n  out[t] = in[j + 9] + in[w];") for s in ("+=", "%=")], "unsigned w"),
+    "a hook": ("early-definition", [program(EARLY, h) for h in ("#define HOOK(v) (void)0", "#ifndef HOOK\n#define HOOK(v) (void)0\n#endif")], "x = in[t];\n  HOOK(x);"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MISWRITTEN)
+def test_an_edit_heeds_what_the_spelling_hides(tmp_path, name):
+    rule, sources, text = MISWRITTEN[name]
+    taken, refused = (
+        [apply_edits(each.encode(), fix.edits).decode() for fix in offers(tmp_path, rule, each, "")]
+        for each in sources
+    )
+    assert any(text in each for each in taken)
+    assert not any(text in each for each in refused)
 
 
 def test_a_parked_variable_keeps_its_type(tmp_path):

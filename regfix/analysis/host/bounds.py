@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 from regfix.analysis.host.cases import Known, cases, limits, sides
 from regfix.analysis.host.terms import OPERATIONS, Term, combined
@@ -34,12 +35,16 @@ class Bounds:
 
     def together(self, values: tuple[Value, ...], known: Known) -> list[Terms]:
         """A case in which one is never set launches nothing. As an operand it may be zero."""
-        found = (
-            terms
-            for leaves, more in cases(values, known, self._budget)
-            if self._active or UNSET not in leaves
-            for terms, _ in self._each(leaves, more)
-        )
+        found: list[Terms] = []
+        has_loop = any(isinstance(each, Carried) for each in descendants(values))
+        for leaves, more in cases(values, known, self._budget):
+            if UNSET in leaves and not self._active:
+                continue
+            if has_loop and not more:
+                # They may come from different trips, which need not take the same branches.
+                found += product(*([term for term, _ in self._one(each, {})] for each in leaves))
+            else:
+                found += (terms for terms, _ in self._each(leaves, more))
         return list(dict.fromkeys(found))
 
     def _each(self, values: tuple[Value, ...], known: Known) -> Iterator[tuple[Terms, Known]]:

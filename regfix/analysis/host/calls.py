@@ -30,7 +30,7 @@ from regfix.semantic.configurations import Group
 from regfix.semantic.kinds import Op, Storage, Trait
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Body, Node, Symbol
-from regfix.semantic.types import Type
+from regfix.semantic.types import Kind, Type
 from regfix.semantic.unknown import Budget, Unknown
 from regfix.semantic.variation import variation_of
 
@@ -118,7 +118,9 @@ class Calls(Statements):
 
     def construct(self, address: Value, node: Node) -> None:
         element, length, path = node.type.element, node.type.length or 0, self.frame.path
-        if not element or not element.record or not 0 < length <= _MOST_ELEMENTS:
+        # A flag may change the length, and so how often a constructor with effects runs.
+        is_short = 0 < length <= _MOST_ELEMENTS and identity(node.named) not in self.orders.required
+        if not element or not element.record or not is_short:
             self._construct(address, node, node.type)
             return
         for index in range(length):
@@ -292,6 +294,8 @@ class Calls(Statements):
         # Any function can write through its pointers, and still only read the variable.
         for pointer in (each for each in descendants([result]) if isinstance(each, Pointer)):
             self.lose(pointer, declaration)
+        # Some of them may point into the variable itself.
+        result = self.read(address, declaration)
         if doubts := self.standing_doubts():
             result = self._raise_doubt(doubts[0], declaration)
         self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around = outer
@@ -318,6 +322,9 @@ def _is_variable(value: Value) -> bool:
 def _only_reads(callee: Symbol, position: int, pointee: Type | None) -> bool:
     """A library keeps to `const`, unless its result may lead back into the argument."""
     if not callee.is_library or not pointee or (pointee.record and not pointee.record.is_library):
+        return False
+    # As `std::cref` does, it may keep the way to whatever a pointer is set to later.
+    if pointee.kind is Kind.POINTER and callee.type.holds_addresses:
         return False
     result = _pointee(callee.type)
     if result and not (result.record and result.record.is_library and not pointee.record):

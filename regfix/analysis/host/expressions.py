@@ -347,7 +347,7 @@ def _member(node: Node, owner: Pointer) -> Pointer:
     field, layout = node.named, node.children[0].type.layout
     size = None if field.type.reference else field.type.size
     first = [name for name, _ in layout.fields[:1]] if layout else []
-    is_head = size and field.type.record and field.qualified in first
+    is_head = size and field.qualified in first
     return replace(owner.to(field.qualified, size, owner.length), outer=owner if is_head else None)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from regfix.analysis.effects.uses import may_change
 from regfix.analysis.host.calls import Calls, Orders
 from regfix.analysis.host.cases import Values
 from regfix.analysis.host.places import CHANGED
@@ -177,6 +178,10 @@ class Run(Calls):
             return None
         if not node.is_place:
             return self.operation("min", tuple(given), node)
+        # A reference that is kept sees later changes to the operands.
+        user = node.parent and node.parent.symbol
+        if may_change(self.frame.body, node) and not (user and user.is_library):
+            return None
         found = self.operation("min", tuple(self.read(each, node) for each in given), node)
         # It gives a reference to a constant, which is only read.
         return self.held(found, node)

@@ -31,7 +31,7 @@ from regfix.semantic.variation import variation_of
 
 _MOST_TRIPS, _MOST_COPIES = 8, 16
 _OBJECTS_A_STEP = 16
-_JUMP_WORDS = frozenset({"break", "continue", "goto"})
+_JUMP_WORDS = frozenset({"break", "continue", "goto", "case", "default"})
 
 
 @dataclass
@@ -180,6 +180,7 @@ class Statements(Expressions):
         cause = Opaque(self.site(at), f"another build may read {where} otherwise", needs)
         if doubt.names & _JUMP_WORDS or (self.frame.depth and "return" in doubt.names):
             raise cause.unknown
+        self.may_throw()
         symbols = (*body.parameters, *(symbol for _, symbol in body.mentions), *self.frame.captured)
         names = doubt.names | {"this"}
         for symbol in dict.fromkeys(s for s in symbols if s.is_local and s.name in names):

@@ -15,6 +15,7 @@ from regfix.analysis.launch.launches import Launches, blocks, launches_of, state
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import is_specialised
+from regfix.semantic.types import Kind
 from regfix.semantic.unknown import Unknown
 from regfix.source.syntax import template_parameters
 
@@ -178,7 +179,10 @@ def _value_arguments(kernel: Value) -> tuple[Value, ...]:
         return ()
     actual = [each for each in kernel.symbol.arguments if each is not None]
     is_aligned = [each.number for each in kernel.arguments] == actual[: len(kernel.arguments)]
-    return kernel.arguments if is_aligned else ()
+    # An enumeration may be scoped, and then it is no number.
+    given = zip(kernel.arguments, kernel.site.node.children, strict=True)
+    numbers = tuple(Value() if node.type.kind is Kind.ENUM else value for value, node in given)
+    return numbers if is_aligned else ()
 
 
 def _source_of(value: Value) -> object:

@@ -244,7 +244,7 @@ def _hides(model: Model, user: Symbol, callee: Symbol) -> bool:
     """Whether it runs the callee with no node that shows where."""
     body = model.body(user.number)
     return isinstance(body, Body) and not any(
-        n.op is Op.LAMBDA or (n.symbol and n.symbol.name == callee.name) for n in body.nodes
+        n.op is Op.LAMBDA or (n.symbol and n.symbol.mangled == callee.mangled) for n in body.nodes
     )
 
 

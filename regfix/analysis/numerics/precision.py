@@ -3,7 +3,7 @@
 from tree_sitter import Node
 
 from regfix.semantic.function import Function
-from regfix.semantic.queries import as_cast, is_generic, possible_types, type_of
+from regfix.semantic.queries import as_cast, has_bare_base_type, is_generic, possible_types, type_of
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.syntax import compact, field, operator, unparenthesized
@@ -44,7 +44,7 @@ def _declared_name(function: Function, place: Node) -> str:
         place, depth = field(place, "argument") or place.named_children[0], depth + 1
     variable = symbols_of(function).resolve(place)
     levels = sum(kind != "reference" for kind in variable.shape) if variable else None
-    if not variable or levels != depth:
+    if not variable or levels != depth or not has_bare_base_type(function, variable):
         return ""
     offsets = variable.declaration.start_byte, place.start_byte
     return variable.base_type if means_the_same(function, variable.base_type, *offsets) else ""

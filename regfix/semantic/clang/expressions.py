@@ -409,7 +409,8 @@ class Expressions:
             return made
         made.detail = "flat"
         is_plain = all(_is_scalar(each.type) or each.op is Op.AGGREGATE for each in made.children)
-        return made if is_plain and self.tables.is_plain(held) else None
+        is_seen = is_plain and not self.tables.may_convert(held)
+        return made if is_seen and self.tables.is_plain(held) else None
 
     def _filled(self, held: ClangType, made: Made) -> list[Made] | None:
         """The children, if each is for one element or member, with those that are left out."""

@@ -204,13 +204,20 @@ class _Lowering(Expressions):
             return None
         if len(head) == 3:
             return self._after_all(head[:1], self._loop(made, head[1], head[2], body))
-        tests = [n for n, part in enumerate(head) if _is_test(part) and part.op is not Op.ASSIGN]
+        tests = [n for n, part in enumerate(head) if self._is_condition(part)]
         if len(tests) == 1:
             first, test, last = head[: tests[0]], head[tests[0]], head[tests[0] + 1 :]
             return self._after_all(first, self._loop(made, test, next(iter(last), None), body))
         if any(map(_is_test, head)) or (len(head) == 1 and raws[0].kind != K.DECL_STMT):
             return None
         return self._after_all(head[:1], self._loop(made, None, next(iter(head[1:]), None), body))
+
+    def _is_condition(self, part: Made) -> bool:
+        """An assignment or a call may as well start or step a loop, unless its text shows."""
+        text, (start, end) = self.tables.parsed.texts.get(self.path, ""), part.span
+        before, after = text[max(start - 80, 0) : start].rstrip(), text[end : end + 80].lstrip()
+        is_between = before.endswith(";") and after.startswith(";") and not self.stand_in
+        return _is_test(part) and (part.op not in (Op.ASSIGN, Op.CALL) or is_between)
 
     def _loop(self, made: Made, test: Made | None, step: Made | None, body: Made) -> Made:
         at = (made.span[0], made.span[0])

@@ -46,6 +46,7 @@ _KINDS = {
     T.FUNCTIONPROTO: "function",
 }  # fmt: skip
 _HEAD_PARTS = (K.CXX_BASE_SPECIFIER, K.TEMPLATE_TYPE_PARAMETER, K.TEMPLATE_NON_TYPE_PARAMETER)
+_CONVERTING = (K.CONSTRUCTOR, K.FUNCTION_TEMPLATE)
 _DECIDING = re.compile(r"\bauto\b|(?i:const_?e(?:xpr|val))")
 _SIGNED = {*range(T.CHAR_S, T.LONGDOUBLE + 1), T.HALF, T.FLOAT16, T.BFLOAT16}
 _EXTERNAL_LINKAGE, _EXTERN_STORAGE, _INTEGRAL_ARGUMENT = 4, 2, 4
@@ -160,6 +161,30 @@ class Tables:
             return held.kind in _KINDS
         return bool(self.layout(self.type(held))[3])
 
+    def may_convert(self, aggregate: ClangType) -> bool:
+        """Whether an item between its braces may go to a constructor, which is not shown."""
+        for record in self._records_in(aggregate)[aggregate.kind == T.RECORD :]:
+            declaration = clang.getTypeDeclaration(record)
+            written = (m for m in children(declaration) if not clang.CXXMethod_isDefaulted(m))
+            # An instance does not list its member templates.
+            if is_instance(declaration) or any(m.kind in _CONVERTING for m in written):
+                return True
+        return False
+
+    def _records_in(self, held: ClangType) -> list[ClangType]:
+        """Its own class first, then those of its parts at any depth."""
+        held = innermost(clang.getCanonicalType(held))
+        found = {held.identity: held} if held.kind == T.RECORD else {}
+        for record in (pending := list(found.values())):
+            new = {p.identity: p for p in self.parts(record).subobjects if p.identity not in found}
+            found |= new
+            pending += new.values()
+        return list(found.values())
+
+    def _has_mutable(self, held: ClangType) -> bool:
+        fields = (field for record in self._records_in(held) for field in self.parts(record).fields)
+        return any(map(clang.CXXField_isMutable, fields))
+
     def _layout(self, record: ClangType) -> list[Any]:
         parts = self.parts(record)
         inner = [self.layout(self.type(each)) for each in parts.subobjects]
@@ -239,6 +264,8 @@ class Tables:
             arguments, declared = _integer_arguments(cursor), clang.getResultType(declared)
         elif kind in VARIABLES:
             sort, storage = Sort.VARIABLE, _storage(cursor, declared, marks)
+            if storage is Storage.CONSTANT and self._has_mutable(declared):
+                storage = Storage.STATIC
             traits |= _variable_traits(cursor, marks)
             # The width of a warp is a constant in the headers, but not from one GPU to the next.
             if _is_constant(cursor, declared, traits) and qualified != "warpSize":
