@@ -36,7 +36,7 @@ from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.kinds import Sort, Storage, Trait
-from regfix.semantic.linkage import is_used_elsewhere
+from regfix.semantic.linkage import is_redeclared_elsewhere, is_used_elsewhere
 from regfix.semantic.prototypes import is_specialised, prototypes_of
 from regfix.semantic.queries import declared_types, has_kind, lies_in_object, possible_types
 from regfix.semantic.scopes import Variable
@@ -104,6 +104,8 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
         return None
     position = function.parameter_nodes.index(parameter.declaration)
     prototypes = prototypes_of(function)
+    if any(is_redeclared_elsewhere(function, each.file.path) for each in prototypes):
+        return None
     declared = [(function.file, parameter.declaration)]
     if function.role is Role.KERNEL:
         declared += [(p.file, p.parameters[position]) for p in prototypes if not p.is_instantiation]

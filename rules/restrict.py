@@ -41,7 +41,7 @@ from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
 from regfix.semantic.scopes import Variable
 from regfix.source.edit import Edit
-from regfix.source.syntax import compact
+from regfix.source.syntax import compact, holds
 
 _NO_ALIAS = b", sycl::ext::oneapi::accessor_property_list{sycl::ext::oneapi::no_alias}"
 _DEDUCED = ("sycl::accessor", "cl::sycl::accessor", "accessor")
@@ -96,12 +96,24 @@ def _captures(kernel: Function) -> Iterator[Finding]:
             yield from _no_alias(kernel, variable)
 
 
+def _is_only_indexed(kernel: Function, accessor: Variable) -> bool:
+    """And only here: its new type converts to no other, and other kernels have no proof."""
+    path, root, scope = kernel.file.path, kernel.file.root, accessor.scope
+    places = (at for each, at in kernel.program.occurrences(accessor.name) if each == path)
+    later = (at for at in places if accessor.declarator.end_byte <= at < scope.end_byte)
+    uses = (root.descendant_for_byte_range(at, at + 1) for at in later)
+    return all(
+        use and use.parent and use.parent.type == "subscript_expression" and holds(kernel.body, use)
+        for use in uses
+    )
+
+
 def _no_alias(kernel: Function, accessor: Variable) -> Iterator[Finding]:
     """The property is part of the accessor's type, so that type must be deduced."""
     file, written = kernel.file, compact(accessor.declarator)
     has_properties = "no_init" in written or "prop" in written
     is_deduced = accessor.base_type in _DEDUCED and is_library_name(kernel, accessor.base_type)
-    if not is_deduced or has_properties or "=" in written:
+    if not is_deduced or has_properties or "=" in written or not _is_only_indexed(kernel, accessor):
         return
     found = aliasing.overlap(kernel, accessor)
     if not found.is_refuted:

@@ -37,12 +37,13 @@ _INTRINSICS = [
     *names("__h", "add sub mul div fma", "- 2", "- _rn _sat"),
     *names("__h", "neg abs max min eq ne lt le gt ge isnan isinf", "- 2"),
     *names("h h2", "exp exp2 log log2 sqrt rsqrt sin cos rcp floor ceil rint trunc"),
-    *names("tex", "1D 1Dfetch 2D 3D 1DLayered 2DLayered Cubemap 2DLod"),
     *names("cu hip", "rand", "- 4 _init _normal2"),
     *names("cu hip", "rand_", "uniform normal", "- 4 _double"),
     *names("__nvvm_read_ptx_sreg_", "ctaid_ ntid_ nctaid_", _AXES),
     *names("__ockl_get_", "group_id local_size num_groups global_size"),
 ]  # fmt: skip
+# They keep their place, as a texture may be a view of what the kernel goes on to write.
+_FETCHES = names("tex", "1D 1Dfetch 2D 3D 1DLayered 2DLayered Cubemap 2DLod")
 _UPDATES = "Add Sub Min Max Exch CAS And Or Xor Inc Dec"
 _BEHAVIOURS = library.BEHAVIOURS | table({
     PLAIN: [*_MATH, *_INTRINSICS, *names(_GROUPS, "this_thread_block this_grid")],
@@ -61,7 +62,9 @@ _BEHAVIOURS = library.BEHAVIOURS | table({
     FENCE: names("__threadfence", "- _block _system"),
     ATOMIC: names("atomic unsafeAtomic safeAtomic", _UPDATES, "- _block _system"),
     ordered(Flag.ORDERS, Flag.WAITS_FOR_GRID): ["cudaGridDependencySynchronize"],
-    ordered(): names("clock64 wall_clock64 __nanosleep __ldca __ldcs __ldlu __stcs __stwb"),
+    ordered(): [
+        *names("clock64 wall_clock64 __nanosleep __ldca __ldcs __ldlu __stcs __stwb"), *_FETCHES,
+    ],
     ordered(Flag.HALTS): names("__trap __assertfail"),
 })  # fmt: skip
 _ALLOCATORS = "Malloc MallocManaged MallocPitch MallocAsync MallocHost HostAlloc HostMalloc"
@@ -69,9 +72,10 @@ _VECTORS = "thrust::device_vector thrust::detail::vector_base"
 _RUNTIME = library.RUNTIME | table({
     Runtime.INSPECTS: [
         *names(_API, "Free FreeAsync FreeHost HostFree"),
-        *names(_API, "FuncSet", "Attribute CacheConfig SharedMemConfig"),
+        *names(_API, "FuncSet", "CacheConfig SharedMemConfig"),
         *names(_VECTORS, "::", "size empty resize clear assign reserve"),
     ],
+    Runtime.SETS_ATTRIBUTE: names(_API, "FuncSetAttribute"),
     Runtime.ASKS_OCCUPANCY: [
         *names(_API, "OccupancyMaxActiveBlocksPerMultiprocessor", "- WithFlags"),
         *names(_API, "OccupancyMaxPotentialBlockSize", "- WithFlags"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from regfix.engine.suppression import suppressed_lines, touches
 from regfix.errors import RegfixError
 from regfix.gpu.architectures import parse_target
+from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.rewrite.conditions import instantiation_assumption, keeps_meaning_of_text
@@ -16,6 +17,7 @@ from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
 from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import obstacle_of
+from regfix.semantic.linkage import host_units_including
 from regfix.semantic.program import Program
 from regfix.semantic.unknown import Unknown
 
@@ -49,6 +51,9 @@ class Inspector:
         rule, context, _ = self._runs[function, candidate.rule]
         path, own = function.file.path, function.program.unit
         units = self._project.units(path)
+        is_sycl_helper = function.role is Role.DEVICE and own.dialect is Dialect.SYCL
+        if is_sycl_helper or "__host__" in function.specifiers:
+            units += [each.unit for each in host_units_including(function.program, path)]
         return all(
             any(_is_same(fix, candidate.fix) for found in findings for fix in found.fixes)
             for unit in units

@@ -9,10 +9,11 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.project.files import is_header
 from regfix.project.project import Project
-from regfix.semantic.configurations import Group
+from regfix.semantic.configurations import Conditions, Group
 from regfix.semantic.derived import derived
 from regfix.semantic.doubts import MOST_READ, doubts_in
-from regfix.semantic.function import Function, Role
+from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
@@ -25,8 +26,10 @@ from regfix.source.macros import Macro
 from regfix.source.syntax import declared_function, enclosing
 
 ALL_HERE = '`launches = "all-here"` in regfix.toml would state that none does'
-_MAIN = re.compile(rb"\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
-_BODY = re.compile(rb"\s*(?:const\s*|noexcept\s*)*[{:]")
+_MAIN = re.compile(rb"(?<!::)\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
+# Whatever may follow a definition's parameters. Some calls match too.
+_BODY = re.compile(rb"\s*(?:[{:\w&]|->|\[\[)")
+_INHERITING = re.compile(rb"\busing\b[^;=]*\b(\w+)\s*(?:<[^;]*>)?\s*::\s*\1\s*;")
 _PASTING = re.compile(rb"(\w+)[ \t]*##[ \t]*(?=(\w+))")
 _LOADERS = re.compile(rb"ctypes|cffi|cupy|pycuda|cuda\.|hip\b|(?i:iso_c_binding|bind\s*\()")
 _BY_NAME = (
@@ -66,10 +69,19 @@ def units_defining(program: Program, symbol: Symbol) -> list[Program]:
         paths = [each for each in paths if _defines(program, each, symbol.name)]
     roots = [root for root in _roots(project, paths) if root != program.unit.path]
     roots = [root for root in roots if not (has_main(program) and _defines_main(program, root))]
+    if len(roots) > _MOST_UNITS:
+        return []
     try:
-        return [each for root in roots[:_MOST_UNITS] for each in _programs(program, root)]
+        return [each for root in roots for each in _programs(program, root)]
     except RegfixError:
         return []
+
+
+def host_units_including(program: Program, header: Path) -> list[Program]:
+    """The plain C++ files, which may instantiate its templates in their own way."""
+    project = program.project
+    roots = (root for root in _roots(project, [header]) if not is_header(root))
+    return [each for root in roots if not project.unit(root) for each in _programs(program, root)]
 
 
 def written_name(symbol: Symbol) -> str:
@@ -110,6 +122,10 @@ def unread_use(
     program: Program, model: Model, symbol: Symbol, decided: frozenset[Group]
 ) -> Unknown | None:
     """Why the unit may use it in text that no model of the `decided` groups resolves."""
+    is_constructor = symbol.qualified.endswith(f"{symbol.name}::{symbol.name}")
+    if is_constructor and any(_INHERITING.search(program.code(path)) for path in program.paths):
+        # Clang shows no body for an inherited constructor.
+        return Unknown(f"a class may inherit the constructors of `{symbol.name}`")
     names = [symbol.name if Trait.UNNAMED not in symbol.traits else written_name(symbol)]
     for name in names if Trait.LAMBDA not in symbol.traits else ():
         if _may_paste(program, name):
@@ -131,18 +147,32 @@ def is_used_elsewhere(function: Function) -> bool:
     foreign = set(project.mentions(function.name)) - set(program.paths)
     if foreign and foreign & _with_includes(project, set(project.includers(function.file.path))):
         return True
-    if "static" in function.specifiers or function.template:
+    if not foreign:
         return False
-    # With separate compilation another unit can call it, unless it has a namesake of its own.
-    units = (_with_includes(project, {path, *project.includers(path)}) for path in foreign)
-    return not all(any(_defines(program, path, function.name) for path in unit) for unit in units)
+    # With separate compilation another unit can call it, by any declaration.
+    symbols = [body.symbol for body in instances_of(function).bodies]
+    try:
+        homes = ((home, symbol) for symbol in symbols for home in units_using(program, symbol)[1:])
+        return not symbols or any(_may_link_to(*each) for each in homes)
+    except Unknown:
+        return True
+
+
+def is_redeclared_elsewhere(function: Function, header: Path) -> bool:
+    """Whether another unit has a declaration of its own, which must match this header's."""
+    program, project = function.program, function.program.project
+    readers = _with_includes(project, set(project.includers(header))) - set(program.paths)
+    word = re.compile(rb"\b%b\b" % re.escape(function.name.encode()))
+    paths = readers.intersection(project.mentions(function.name))
+    uses = ((path, use.start()) for path in paths for use in word.finditer(program.code(path)))
+    return any(_is_declaration(program, *use) for use in uses)
 
 
 @derived
 def has_main(program: Program) -> bool:
     """One under an `#if` is not in every build."""
-    mains = ((p, m) for p in program.paths_naming("main") for m in _MAIN.finditer(program.code(p)))
-    return any(not variation_of(program).branch_at(path, main.start()) for path, main in mains)
+    mains = ((path, at) for path in program.paths_naming("main") for at in _mains(program, path))
+    return any(not variation_of(program).branch_at(*main) for main in mains)
 
 
 @derived
@@ -162,6 +192,13 @@ def is_linked_to_main(start: Program) -> bool:
             with suppress(RegfixError):
                 reached += set(_programs(start, path)[:1]) - set(reached)
     return False
+
+
+def _may_link_to(home: Program, symbol: Symbol) -> bool:
+    model = home.model()
+    named = (each for each in model.users if each.qualified == symbol.qualified)
+    is_called = any(each.number not in model.definitions for each in named)
+    return is_called or unread_use(home, model, symbol, frozenset()) is not None
 
 
 def _unread_at(
@@ -289,7 +326,18 @@ def _fits(macro: Macro, name: str) -> bool:
 
 
 def _defines_main(program: Program, path: Path) -> bool:
-    return b"main" in program.project.text(path) and bool(_MAIN.search(program.code(path)))
+    """In every build: a file with a self-test is also linked into other programs."""
+    mains = _mains(program, path) if b"main" in program.project.text(path) else []
+    conditions = Conditions({path: program.project.text(path)} if mains else {})
+    return any(not conditions.branch_at(path, main) for main in mains)
+
+
+def _mains(program: Program, path: Path) -> list[int]:
+    """A method, or a function of a namespace, may have this name too."""
+    starts = (match.start() for match in _MAIN.finditer(program.code(path)))
+    names = ((at, program.file(path).root.descendant_for_byte_range(at, at + 1)) for at in starts)
+    scopes = (*CLASSES, "namespace_definition")
+    return [at for at, name in names if name and not enclosing(name, scopes)]
 
 
 def _defines(program: Program, path: Path, name: str) -> bool:

@@ -72,6 +72,8 @@ class Runtime(Enum):
     # It keeps and changes nothing that it is given, so a kernel may be among that.
     INSPECTS = auto()
     ASKS_OCCUPANCY = auto()
+    # Of a kernel, such as the most dynamic shared memory that it may be given.
+    SETS_ATTRIBUTE = auto()
     # (destination, source)
     COPIES = auto()
     ENDS = auto()

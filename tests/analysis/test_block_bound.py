@@ -296,3 +296,34 @@ def test_lines_survive_comments_macros_and_crlf(tmp_path):
     before = "/* one\ntwo */\n#define GO(t) \\\n  k<<<1, t>>>(p)"
     text = source("GO(\n64);\nGO(f());", before).replace("\n", "\r\n")
     assert "kernel.cu:12 " in outcome(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "main", ["#ifdef SELF_TEST\nint main() {}\n#endif", "struct Worker { void main() {} };"]
+)
+def test_not_every_main_makes_another_program(tmp_path, main):
+    others = {
+        "more.cu": f"__global__ void k(int *);\nvoid more(int *p) {{ k<<<1, 512>>>(p); }}\n{main}"
+    }
+    assert outcome(tmp_path, source(LAUNCH), others=others) == "512"
+
+
+def test_an_inherited_constructor_hides_a_launch(tmp_path):
+    after = "struct S { S(int b) { k<<<1, b>>>(0); } };\nstruct D : S { using S::S; };\nvoid more() { D d(512); }"
+    assert outcome(tmp_path, source("S s(64);", after=after)).startswith("none")
+
+
+def test_each_definition_of_a_size_counts(tmp_path):
+    others = {"a.cpp": "int size() { return 64; }", "b.cpp": "auto size() -> int { return 512; }"}
+    assert outcome(
+        tmp_path, source("k<<<1, size()>>>(p);", "int size();"), others=others
+    ).startswith("none")
+
+
+def test_units_share_the_static_of_an_inline_function(tmp_path):
+    others = {
+        "c.h": "inline int &size() { static int n = 64; return n; }",
+        "set.cpp": '#include "c.h"\nvoid set() { size() = 512; }',
+    }
+    text = source("set(); k<<<1, size()>>>(p);", '#include "c.h"\nvoid set();')
+    assert outcome(tmp_path, text, others=others) != "64"

@@ -1,6 +1,9 @@
 import pytest
 from support.expressions import Rewrite
-from support.rules import run_rule
+from support.rules import program_of, run_rule
+
+from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
+from regfix.registry import rule_named
 
 PREAMBLE = """
 #define STEPS 11
@@ -140,3 +143,17 @@ def test_kinds_of_function(tmp_path, head, count):
 def test_an_endless_fill_is_given_up(tmp_path):
     source = "__device__ int f(int i) { int t[20]; while (true) t[0] = 1; return t[i]; }"
     assert not run_rule("constant-table", tmp_path, source).findings
+
+
+def test_a_plain_cpp_file_has_a_say_in_a_shared_header(tmp_path):
+    table = "T w[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}; return w[i] * x;"
+    own = "struct D { D(int) {} D operator*(D) { return 0; } };"
+    others = {
+        "m.h": f"template <class T> __host__ __device__ T weigh(T x, int i) {{ {table} }}",
+        "ad.cpp": f'#include "m.h"\n{own}\nD slope() {{ return weigh(D(2), 3); }}',
+    }
+    source = '#include "m.h"\n__global__ void k(int *p) { *p = weigh(*p, *p); }\nint main() {}'
+    unit = program_of(tmp_path, source, others=others)
+    (helper,), inspector = unit.functions_named("weigh"), Inspector(unit.project, lambda _: True)
+    found = inspector.findings(helper, [rule_named("constant-table")], unmeasured_context(unit))
+    assert [inspector.holds_in_every_unit(c) for c in candidates_of(helper, found)] == [False]

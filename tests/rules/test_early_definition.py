@@ -209,3 +209,10 @@ def test_look_alikes_stay(tmp_path, body):
     source = program(body, HELPERS, given=None)
     found = run_rule("early-definition", tmp_path, source, unknown=["reset"])
     assert not [fix.summary for fix in found.fixes if "`d`" in fix.summary.partition(" up,")[0]]
+
+
+def test_a_texture_fetch_stays_above_a_store(tmp_path):
+    body = f"  float d = tex1Dfetch<float>(n, t) * s;\n  out[t] = 0;\n{WORK}  out[t] += p3 + d;\n"
+    source = program(body, given=None)
+    text = run_rule("early-definition", tmp_path, source).rewritten()
+    assert text.index("tex1Dfetch") < text.index("out[t] = 0")

@@ -250,3 +250,8 @@ def test_many_selects_are_a_trade(tmp_path):
     source = program(HISTOGRAM.replace("a[8]", "a[64]"))
     fixes = run_pressured("indexed-array", tmp_path, source).fixes
     assert [bool(fix.cost) for fix in fixes] == [False, True]
+
+
+def test_no_slice_where_the_host_reserves_shared_memory(tmp_path):
+    reserve = "void reserve(int most) { cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most); }"
+    assert ways(run_pressured("indexed-array", tmp_path, program(HISTOGRAM) + reserve)) == {SELECTS}

@@ -68,3 +68,20 @@ def test_the_copies_go_and_results_stay(tmp_path):
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings
+
+
+WEIGH = "__device__ float weigh(Table table, int i)"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        f"{TABLE}{WEIGH};\n__device__ float f(Table t, int i) {{ return i ? weigh(t, i) : 0; }}",
+        f'#include "table.h"\n{WEIGH} {{ return 0; }}',
+    ],
+)
+def test_a_signature_that_another_unit_relies_on_stays(tmp_path, other):
+    source = f'#include "table.h"\n{WEIGH} {{ return table.w[i]; }}'
+    header = {"table.h": f"{TABLE}{WEIGH};"}
+    assert run_rule("large-argument", tmp_path, source, others=header).fixes
+    assert not run_rule("large-argument", tmp_path, source, others={"other.cu": other}).fixes

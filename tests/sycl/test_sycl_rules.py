@@ -267,3 +267,34 @@ void reducing(sycl::queue q, sycl::nd_range<1> all, float *out) {
     ]
     found = owners(program, compiled)
     assert [found[each.name].name for each in compiled] == ["step", "lambda in reducing"]
+
+
+WIDE = "sycl::nd_range<1>(128, 128)"
+
+
+@pytest.mark.parametrize(
+    ("before", "other"),
+    [
+        (f"using G = F; void run(sycl::queue q) {{ q.parallel_for({WIDE}, G{{}}); }}", "run(q);"),
+        ("struct G : F {};", f"q.parallel_for({WIDE}, G{{}});"),
+        ("", f"F f; q.parallel_for({WIDE}, [=](auto item) {{ f(item); }});"),
+    ],
+)
+def test_a_functor_may_run_without_its_name(tmp_path, before, other):
+    source = launched("F{}", other, before=f"{FUNCTOR} {before}")
+    assert not run_sycl_rule("launch-bounds", tmp_path, source).safe_fixes
+
+
+def test_a_captured_closure_has_its_own_copy_of_a_pointer(tmp_path):
+    setup = f"{NEW} auto old = [=] {{ return out[0]; }};"
+    source = launched(f"{ITEM} {{ out[0] = in[0]; out[0] += old(); }}", setup)
+    assert not run_sycl_rule("restrict", tmp_path, source).safe_fixes
+
+
+@pytest.mark.parametrize(("store", "is_offered"), [("out[0] = 1", True), ("put(out)", False)])
+def test_no_alias_needs_an_accessor_that_is_only_indexed(tmp_path, store, is_offered):
+    made = "auto x = a.get_access(h), y = a.get_access(h); sycl::accessor out{b, h};"
+    launch = f"h.single_task([=] {{ x[0] = y[0]; {store}; }});"
+    helper = "void put(const sycl::accessor<float, 1> &to) { to[0] = 1; }"
+    source = host(f"{BUFFERS} q.submit([&](sycl::handler &h) {{ {made} {launch} }});", helper)
+    assert bool(run_sycl_rule("restrict", tmp_path, source).safe_fixes) == is_offered

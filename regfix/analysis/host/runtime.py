@@ -62,7 +62,7 @@ class _Submission:
 class Run(Calls):
     def __init__(self, orders: Orders, program: Program, root: Body) -> None:
         super().__init__(orders, program, root)
-        self.asks_occupancy = False
+        self.asks_occupancy = self.sets_attribute = False
         self._submissions: dict[Object, _Submission] = {}
 
     @property
@@ -96,6 +96,10 @@ class Run(Calls):
             self.findings.append(launch)
 
     def _inspects(self, node: Node, _: list[Value]) -> Value:
+        return self.opaque(node)
+
+    def _sets_attribute(self, node: Node, _: list[Value]) -> Value:
+        self.sets_attribute = True
         return self.opaque(node)
 
     def _asks_occupancy(self, node: Node, given: list[Value]) -> Value:

@@ -124,6 +124,9 @@ def _pair_claims(
 def _other_ways(kernel: Function, pointer: Variable) -> Iterator[Overlap]:
     """Besides its pointers, a kernel has global variables, and pointers that it loads."""
     effects, name = effects_of(kernel, kernel.body), f"`{pointer.name}`"
+    # Effects know a closure's copy of a pointer by the same name as the kernel's own.
+    for holder in (each for each in _inputs(kernel) if _holds_closure(kernel, each)):
+        yield unproven(f"`{holder.name}` may have captured {name} too")
     may_be_written = is_written(kernel, pointer) or UNKNOWN in effects.stores
     rivals = effects.stores | effects.loads if may_be_written else effects.stores
     pointees = {region.variable for region in rivals if region.space is Space.POINTEE}
@@ -142,6 +145,11 @@ def _other_ways(kernel: Function, pointer: Variable) -> Iterator[Overlap]:
                     yield _untraced(launch, name, origin)
                 elif origin.symbol and (origin.symbol.qualified in names or "" in names):
                     yield refuted(f"the launch at {where} passes `{origin.symbol.name}` as {name}")
+
+
+def _holds_closure(kernel: Function, variable: Variable) -> bool:
+    types = declared_types(kernel, variable) if kernel.is_lambda else ()
+    return any("(lambda" in each.spelling and each.holds_addresses for each in types)
 
 
 def _second_routes(

@@ -1,27 +1,20 @@
 """Every launch of a kernel in the project, and what the user has stated about the kernel."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from regfix.analysis.host.runtime import Launch, Run
 from regfix.analysis.host.values import (
-    CODE,
-    Code,
     Site,
     Step,
     Value,
-    identity,
     needs_of,
-    part_of,
 )
+from regfix.analysis.launch.recognition import losses, recognizer
 from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
-from regfix.semantic.function import Function, Role
-from regfix.semantic.instances import MOST_INSTANTIATIONS
-from regfix.semantic.kinds import Trait
-from regfix.semantic.linkage import outside_use, units_using, unread_use
-from regfix.semantic.types import Type
+from regfix.semantic.function import Function
 from regfix.semantic.unknown import Budget, Unknown
 
 _COOPERATIVE = ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel")
@@ -122,97 +115,17 @@ def _looked(
     kernel: Function, plan: Plan, statics: list[dict[Hashable, Site]], budget: Budget
 ) -> tuple[Launches, list[Unknown]]:
     found, gaps = Launches(), list[Unknown]()
-    of_class = _function_object if kernel.role is Role.KERNEL_BODY else _function
-    recognize = _lambda if kernel.is_lambda else of_class
     for position, models in enumerate(plan.builds(kernel)):
         statics += [{}] * (position == len(statics))
         survey = Survey(kernel, plan, models, statics[position], budget)
-        is_ours, runs = recognize(survey), list(survey.runs())
+        is_ours, runs = recognizer(survey), list(survey.runs())
         found.runs += runs
         launches = (each for run in runs for each in run.launches)
         found.by_build.append([each for each in launches if is_ours(each.kernel, each.kernel_type)])
-        gaps += [*(gap for run in runs for gap in _losses(survey, run, is_ours)), *survey.gaps]
+        gaps += [*(gap for run in runs for gap in losses(survey, run, is_ours)), *survey.gaps]
     for name in filter(kernel.program.project.mentions, () if plan.is_as_built else _GRAPH_READERS):
         gaps.append(Unknown(f"a launch in a graph may be changed, by way of `{name}`"))
     if not found.seen:
         gaps.append(Unknown(f"no launch of `{kernel.name}` is in sight"))
     found.gap = next(iter(gaps), None)
     return found, gaps
-
-
-Test = Callable[[Value | None, Type | None], bool]
-
-
-def _function(survey: Survey) -> Test:
-    kernel, program = survey.kernel, survey.kernel.program
-    own = survey.model(program).defined_at(*kernel.end)
-    if len(own) > MOST_INSTANTIATIONS:
-        raise Unknown(f"it has more than {MOST_INSTANTIATIONS} instantiations")
-    for symbol in own:
-        survey.start_at_users(program, symbol)
-    mangled = {symbol.mangled for symbol in own if Trait.INTERNAL not in symbol.traits}
-
-    def is_ours(value: Value | None, _: Type | None) -> bool:
-        if not isinstance(value, Code) or not (symbol := value.symbol) or not own:
-            return False
-        if definition := value.site.body.model.definitions.get(symbol.number):
-            return (definition.span.path, definition.span.end) == kernel.end
-        is_instance = Trait.INSTANCE in symbol.traits and symbol.qualified == own[0].qualified
-        return is_instance or symbol.mangled in mangled
-
-    return is_ours
-
-
-def _lambda(survey: Survey) -> Test:
-    """Its launches are found from the function that it is written in."""
-    kernel, program = survey.kernel, survey.kernel.program
-    for symbol in survey.model(program).defined_at(*kernel.owner.end) if kernel.owner else ():
-        survey.start_at(program, symbol)
-
-    def is_ours(value: Value | None, _: Type | None) -> bool:
-        code = value and (value if isinstance(value, Code) else part_of(value, CODE))
-        return isinstance(code, Code) and code.function == kernel.end
-
-    return is_ours
-
-
-def _function_object(survey: Survey) -> Test:
-    """Its launches are found from the functions that name its class."""
-    kernel, program = survey.kernel, survey.kernel.program
-    own = survey.model(program).defined_at(*kernel.end)
-    for operator in own[:1]:
-        survey.gaps += filter(None, [outside_use(program, operator)])
-        for home in units_using(program, operator):
-            model = survey.model(home)
-            survey.gaps += filter(None, [unread_use(home, model, operator, frozenset())])
-            for path, offset in home.occurrences(kernel.qualifiers[-1]):
-                user = home.function_at(home.file(path), offset, outermost=True)
-                for symbol in model.defined_at(*user.end) if user else ():
-                    survey.start_at(home, symbol)
-    names = {operator.qualified.removesuffix("::operator()") for operator in own}
-    return lambda _, type_: bool(type_ and type_.record and type_.record.name in names)
-
-
-def _losses(survey: Survey, run: Run, is_ours: Test) -> Iterator[Unknown]:
-    """Where the kernel, or a function that leads to its launch, gets to code that was not run."""
-    for code, cause in run.escapes.code:
-        if is_ours(code, None) or code.function in survey.watched or _leads_on(survey, run, code):
-            name = f"the address of `{code.symbol.name}`" if code.symbol else "the lambda"
-            yield Unknown(f"{name} is handed on at {cause.site.where}", needs=cause.needs)
-    for launch in run.launches:
-        is_watched = isinstance(launch.kernel, Code) and launch.kernel.function in survey.watched
-        if is_watched and not is_ours(launch.kernel, None):
-            yield Unknown(f"it is launched from the device, at {launch.site.where}")
-    for cause in (cause for type_, cause in run.handed_on if is_ours(None, type_)):
-        yield Unknown(f"the function object is handed on at {cause.site.where}", needs=cause.needs)
-
-
-def _leads_on(survey: Survey, run: Run, code: Code) -> bool:
-    """Of a lambda: whether the kernel is written in it, or the run had to enter it."""
-    _, body, node = code.site
-    if code.symbol or not body.span:
-        return False
-    path, kernel = body.span.path, survey.kernel
-    if path == kernel.file.path and node.start <= kernel.node.start_byte < node.end:
-        return True
-    return any(identity(s) in run.orders.required for s in body.model.defined_at(path, node.end))

@@ -79,6 +79,9 @@ def dynamic_shared_bytes(kernel: Function) -> int | Unknown:
     launches, sizes = launches_of(kernel, shared_memory), [0]
     if launches.gap and (uses_dynamic_shared(kernel) or kernel.program.language.has_work_groups):
         return launches.gap
+    # That call fails if static shared memory leaves less than it asks for.
+    if any(run.sets_attribute for run in launches.runs):
+        return Unknown("the host may reserve all the shared memory for it, by an attribute")
     for launch in launches.seen:
         if launch.is_cooperative:
             return Unknown(f"the launch at {launch.site.where} needs all its blocks resident")

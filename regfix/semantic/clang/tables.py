@@ -284,7 +284,10 @@ class Tables:
             mangled = decoded(clang.Cursor_getMangling(cursor))
             is_c = sort is Sort.FUNCTION and mangled == name != "main"
             traits |= Trait.EXPORTED * bool(is_c or marks & {K.VISIBILITY_ATTR, K.DLLEXPORT_ATTR})
-            traits |= Trait.INTERNAL * (clang.getCursorLinkage(cursor) != _EXTERNAL_LINKAGE)
+            # A static local has no linkage, but every unit shares that of an inline function.
+            parent = clang.getCursorSemanticParent(cursor)
+            linked = parent if sort is Sort.VARIABLE and parent.kind in FUNCTIONS else cursor
+            traits |= Trait.INTERNAL * (clang.getCursorLinkage(linked) != _EXTERNAL_LINKAGE)
         text, basis = self._basis([first, cursor], sort, value) if is_own else ([], [])
         rows = (self._rows[number] for number in basis)
         if clang.isInvalidDeclaration(cursor) or any(r[1:] and r[6] & Trait.INVALID for r in rows):
