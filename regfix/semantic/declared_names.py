@@ -11,6 +11,8 @@ from regfix.source.macros import Macro, Macros
 
 _TOKEN = re.compile(rb"[A-Za-z_]\w*|[(){};,=]")
 _AFTER_NAME = re.compile(rb"\s*(?:[(;,=\[{})]|:(?!:)|<[^;{}()]*>\s*[({:](?!:)|final\b)")
+# What follows the `T` of `T (*name)(int)`.
+_POINTER_DECLARATOR = re.compile(rb"\s*\(\s*[*&]\s*\w*\s*\)\s*[(\[]")
 _BODY = re.compile(rb"(?:\s|\w|&|->[^;{}=]*)*(?::[^;]*?[)}]\s*)?\{")
 _DEFINED = re.compile(rb"#\s*(?:define|undef)\s+(\w+)")
 _SPECIALISED = re.compile(
@@ -80,5 +82,7 @@ def _outside_functions(code: bytes, macros: Macros) -> Iterator[tuple[str, int]]
         elif word == "operator":
             yield word, at
             at = code.find(b"(", at + 2 * code[at:].startswith(b"()")) % (len(code) + 1)
+        elif _POINTER_DECLARATOR.match(code, at):
+            continue
         elif not is_value and word not in _KEYWORDS and _AFTER_NAME.match(code, at):
             yield word, at

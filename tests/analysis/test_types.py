@@ -181,6 +181,9 @@ def test_answers_that_leave_a_type_undeclared_are_no_build(tmp_path):
         #if PRECISION == 2
         typedef double real;
         #endif
+        #ifdef RATES
+        typedef real (*Rate)(real);
+        #endif
         template <class T> __device__ void ask(T);
         __global__ void k(real r) { ask(r); }"""
     (kernel,) = program_of(tmp_path, source, flags=("-DPRECISION=2",)).kernels

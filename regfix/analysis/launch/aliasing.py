@@ -16,6 +16,7 @@ from regfix.analysis.launch.thread_sharing import exchange
 from regfix.dialects.sycl import RESTRICT_ALL
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
+from regfix.semantic.instances import standing_doubts
 from regfix.semantic.queries import declared_types, is_data_pointer
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -74,6 +75,10 @@ def overlap(kernel: Function, pointer: Variable) -> Overlap:
     if is_local_memory(kernel, pointer):
         return refuted(f"work-items may exchange data through `{pointer.name}`")
     if is_reseated(kernel, pointer):
+        doubt = next((d.span for d in standing_doubts(kernel) if pointer.name in d.names), None)
+        if doubt:
+            where = kernel.program.where(doubt.path, doubt.start)
+            return refuted(f"another build may change `{pointer.name}` at {where}")
         return refuted(f"the kernel may make `{pointer.name}` point to other data")
     others = (p for p in pointers_of(kernel) if p is not pointer and not is_local_memory(kernel, p))
     apart = [are_apart(kernel, pointer, p) for p in others if _conflict(kernel, pointer, p)]
