@@ -37,7 +37,7 @@ from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.kinds import Sort, Storage, Trait
 from regfix.semantic.linkage import is_redeclared_elsewhere, is_used_elsewhere
-from regfix.semantic.prototypes import is_specialised, prototypes_of
+from regfix.semantic.prototypes import has_hidden_prototype, is_specialised, prototypes_of
 from regfix.semantic.queries import declared_types, has_kind, lies_in_object, possible_types
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -103,6 +103,8 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
     if "const" not in parameter.specifiers and not _can_be_const(function, parameter):
         return None
     position = function.parameter_nodes.index(parameter.declaration)
+    if has_hidden_prototype(function):
+        return None
     prototypes = prototypes_of(function)
     if any(is_redeclared_elsewhere(function, each.file.path) for each in prototypes):
         return None

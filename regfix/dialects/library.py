@@ -56,7 +56,8 @@ BEHAVIOURS = table({
 RUNTIME = table({
     Runtime.INSPECTS: names("- std::", "free printf fprintf puts fwrite"),
     Runtime.COPIES: names("- std::", "memcpy memmove"),
-    Runtime.ENDS: [*names("- std::", "abort exit"), "__assert_fail", "std::terminate"],
+    # Not `__assert_fail`: with -DNDEBUG the program goes on.
+    Runtime.ENDS: [*names("- std::", "abort exit"), "std::terminate"],
     Runtime.RETURNS_ALLOCATION: names("- std::", "malloc calloc aligned_alloc"),
     Runtime.FORWARDS: _FORWARDING,
     Runtime.SWAPS: ["std::swap"],

@@ -96,7 +96,8 @@ def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:
     """The same for every type that the place can have."""
     types = queries.possible_types(function, place.node) or ()
     found = {None if t.volatile else _CONSTRAINTS[vendor].get((t.kind, t.size or 0)) for t in types}
-    return found.pop() if len(found) == 1 else None
+    is_fixed = len(found) == 1 and not queries.has_open_type(function, place.node)
+    return found.pop() if is_fixed else None
 
 
 def _is_const(function: Function, place: Place) -> bool:

@@ -16,12 +16,13 @@ from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
 from regfix.semantic.queries import (
     has_bare_base_type,
+    is_generic,
     lies_in_object,
     may_be_reference,
     possible_types,
 )
 from regfix.semantic.scopes import Variable
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import Kind, Type
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
@@ -121,7 +122,12 @@ def _is_number(type_: Type) -> bool:
 def _element_spelling(array: Array, rank: int) -> str | None:
     variable = array.variable
     if variable and variable.is_array and variable.shape == ("array",) * rank:
-        return variable.base_type if has_bare_base_type(array.function, variable) else None
+        offsets = variable.declaration.start_byte, min(use.start_byte for use in array.uses)
+        is_same = means_the_same(array.function, variable.base_type, *offsets)
+        is_bare = has_bare_base_type(array.function, variable)
+        return variable.base_type if is_same and is_bare else None
+    if is_generic(array.function, array.uses[0]):
+        return None
     names = {type_.innermost.spelling for type_ in array.types}
     return names.pop() if len(names) == 1 else None
 

@@ -48,6 +48,13 @@ def prototypes_of(function: Function) -> list[Prototype]:
     return [each for each in found if len(each.parameters) == len(function.parameter_nodes)]
 
 
+def has_hidden_prototype(function: Function) -> bool:
+    """Whether clang sees a declaration that cannot be edited, as one that a macro makes."""
+    declared = home_model(function).declarations
+    own = declared.get((function.file.path, (function.name_node or function.node).start_byte))
+    return list(declared.values()).count(own) > len(prototypes_of(function)) + 1
+
+
 def is_specialised(function: Function) -> bool:
     """Of a template and its explicit specialisations, which share attributes and signatures."""
     name = function.name.partition("<")[0]

@@ -82,9 +82,14 @@ def type_of(function: Function, subject: Node | Variable) -> Type | None:
     return next(iter(found)) if len(found) == 1 else None
 
 
+def has_open_type(function: Function, subject: Node | Variable) -> bool:
+    """Whether a flag may give it another type, so that an edit must not spell this build's."""
+    return not _basis(function, subject).isdisjoint(variation_of(function.program).open_types)
+
+
 def is_generic(function: Function, subject: Node | Variable) -> bool:
     """Whether a template argument or a flag may give it a type that is not in sight."""
-    if not _basis(function, subject).isdisjoint(variation_of(function.program).open_types):
+    if has_open_type(function, subject):
         return True
     node = subject.identifier if isinstance(subject, Variable) else unparenthesized(subject)
     around = instances_of(function).around(node.start_byte, node.end_byte)
@@ -258,15 +263,18 @@ def _basis(function: Function, subject: Node | Variable) -> frozenset[str]:
         subject = variable
     if isinstance(subject, Variable):
         meanings = symbols_of(function).meanings(subject)
-        return frozenset().union(*(variation.basis_of(s) for s in meanings))
+        written = field(subject.declaration, "type")
+        own = frozenset().union(*(variation.basis_of(s) for s in meanings))
+        return own | _basis(function, written) if written and written.type != "identifier" else own
     start, end = subject.start_byte, subject.end_byte
     bodies = instances.around(start, end)
     return frozenset().union(*(variation.rests_on(body, start, end) for body in bodies))
 
 
 def _is_open(function: Function, names: frozenset[str]) -> bool:
-    flags = variation_of(function.program).overridable
-    return not all(map(names.isdisjoint, (flags, function.template_parameters, POSITION_MACROS)))
+    variation = variation_of(function.program)
+    is_generic_value = function.template_parameters and names & variation.template_parameters
+    return variation.may_set(names) or bool(is_generic_value or names & POSITION_MACROS)
 
 
 def _without_length(array: Type) -> Type:

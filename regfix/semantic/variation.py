@@ -34,7 +34,8 @@ _LIBRARY_CONSTANTS = frozenset(
 _LIBRARY_SELECTORS = frozenset(
     name + alias for name in ("conditional", "enable_if", "tuple_element") for alias in ("", "_t")
 )
-_CLASS = re.compile(rb"\b(?:struct|class)\s+(\w+)[^;,>()]*\{")
+_CLASS = re.compile(rb"\b(?:struct|class|namespace)\s+(\w+)[^;,>()]*\{")
+_OPENING = re.compile(rb"\b(?:using\s+namespace|namespace\s+\w+\s*=)([^;]*);")
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
@@ -128,7 +129,12 @@ class Variation:
         mentions, offset = body.mentions, itemgetter(0)
         first, last = (bisect_left(mentions, at, key=offset) for at in (start, end + 1))
         written = self._in_text(Span(body.span.path, start, end)) | self._scopes_of(body.symbol)
-        return written.union(*(self.basis_of(each) for _, each in mentions[first:last]))
+        used = [each for _, each in mentions[first:last]]
+        if any("::" in each.qualified and not each.is_local for each in used):
+            # A member may be inherited, from a base that this text does not name.
+            around = body.symbol.qualified.split("::")[:-1]
+            used += (s for s in body.symbol.basis if s.sort is Sort.TYPE and s.name in around)
+        return written.union(*map(self.basis_of, used))
 
     def basis_of(self, symbol: Symbol) -> frozenset[str]:
         known, pending = self._bases, [(symbol, False)]
@@ -148,6 +154,11 @@ class Variation:
                 known[current] = frozenset()
                 pending += [(current, True), *((each, False) for each in current.basis)]
         return known[symbol]
+
+    def may_set(self, names: frozenset[str]) -> bool:
+        """Whether a flag may change a value. One can reach a template's parameter in many ways."""
+        is_generic = self.has_flags and not names.isdisjoint(self.template_parameters)
+        return is_generic or not names.isdisjoint(self.overridable)
 
     def groups_behind(self, names: Collection[str], fixed: dict[str, bool]) -> frozenset[Group]:
         """Those that choose what these names are. A scope's names count if it is among them."""
@@ -208,7 +219,18 @@ class Variation:
         while type_.element:
             type_ = type_.element
         qualified = f"{symbol.qualified} {type_.spelling if type_.record else ''}"
-        return self._scopes.intersection(re.findall(r"\w+", qualified) if self._scopes else ())
+        words = re.findall(r"\w+", qualified) if self._scopes or self._opened else ()
+        return self._scopes.intersection(words).union(*(self._opened.get(w, ()) for w in words))
+
+    @cached_property
+    def _opened(self) -> dict[str, frozenset[str]]:
+        """For a namespace that a `using` or an alias leads to, what may lead it elsewhere."""
+        found: dict[str, frozenset[str]] = defaultdict(frozenset)
+        for target in (each for code in self._codes.values() for each in _OPENING.findall(code)):
+            names = self._macros.names_behind(identifiers(target))
+            for name in names:
+                found[name] |= self._watched & names
+        return dict(found)
 
     def _in_text(self, span: Span) -> frozenset[str]:
         return self.names_in(span) & self._watched
@@ -233,10 +255,19 @@ class Variation:
     @cached_property
     def _watched(self) -> frozenset[str]:
         """Only these are followed, or a long kernel's sets would grow with its length."""
-        heads = (head for code in self._codes.values() for head in _TEMPLATE_HEAD.findall(code))
-        parameters = frozenset().union(*map(identifiers, heads))
         chosen = self._choosing.keys() | self._scopes | self.specialised | POSITION_MACROS
-        return self.overridable | parameters | chosen
+        return self.overridable | self._in_heads | chosen
+
+    @cached_property
+    def _in_heads(self) -> frozenset[str]:
+        heads = (head for code in self._codes.values() for head in _TEMPLATE_HEAD.findall(code))
+        return frozenset().union(*map(identifiers, heads))
+
+    @cached_property
+    def template_parameters(self) -> frozenset[str]:
+        """Of every template. A method that is defined outside its class may rename them."""
+        keywords = {"class", "typename", "int", "unsigned", "long", "bool", "size_t", "std", "auto"}
+        return self._in_heads - keywords
 
     @cached_property
     def specialised(self) -> frozenset[str]:

@@ -16,7 +16,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
 from regfix.semantic.queries import is_constant_expression, resolved, type_of
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import (
@@ -220,6 +220,8 @@ def exponent_check(function: Function, call: MathCall, exponent: int) -> tuple[E
     if not statement or hoisting.is_unbraced_body(statement) or "identifier" not in named.type:
         return ()
     if not is_constant_expression(function, named) or has_loose_macro(function.program, named):
+        return ()
+    if not means_the_same(function, text(named), named.start_byte, statement.start_byte):
         return ()
     check = b'static_assert(%s == %d, "this power is written out");'
     line = (check % (_raw(function, named), exponent),)

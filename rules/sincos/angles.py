@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.effects.uses import is_replaceable
 from regfix.analysis.numerics.precision import number_types
 from regfix.dialects.sycl import SYCL
 from regfix.gpu.targets import Dialect
@@ -75,7 +76,8 @@ def shared_angles(function: Function) -> list[Angle]:
     """In source order."""
     alike: dict[object, list[MathCall]] = defaultdict(list)
     for call in math_calls(function, _JOINT):
-        if len(call.arguments) == 1 and not in_macro_argument(function, call.node):
+        is_plain = len(call.arguments) == 1 and not in_macro_argument(function, call.node)
+        if is_plain and is_replaceable(function, call.node):
             alike[_identity(function, call)].append(call)
     found: list[Angle] = []
     for calls in filter(_has_both, alike.values()):

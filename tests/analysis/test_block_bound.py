@@ -34,6 +34,9 @@ TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] =
 METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
+    ("256", source("bool h = false; h |= 4; k<<<1, 512 >> h>>>(p);")),
+    ("128", source("k<128, 4><<<1, 128>>>(p);", kernel=f"template <int, int U> {KERNEL}")),
+    ("512", source("k<<<1, t>>>(p);", "namespace a { const int t = 64; } namespace b { const int t = 512; }\n#ifdef A\nusing namespace b;\n#else\nusing namespace a;\n#endif")),
     ("64", source(LAUNCH)),
     ("256", source("int a = 64, b = 512; const int &t = std::min(a, b); a = 256; k<<<1, t>>>(p);")),
     ("1024", source("int x = 4; while (f()) { int w = 2, h = 16; if (f()) { w = 16; h = 2; } k<<<1, dim3(x, 2 * h)>>>(p); x = 2 * w; }")),
@@ -148,6 +151,16 @@ PROVEN = [
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("a build may set", source("k<<<1, decltype(make())::size>>>(p);", OVERRIDABLE + "\ntemplate <int N> struct Tile { static const int size = N; }; Tile<B> make();")),
+    ("", source("k<<<1, A().get()>>>(p);", "#ifndef B\n#define B 64\n#endif\ntemplate <int N> struct T { static const int t = N; }; struct A : T<B> { int get() { return t; } };")),
+    ("", source("C<> c; k<<<1, c.t>>>(p);", "#ifndef B\n#define B 64\n#endif\ntemplate <int N = B> struct C { int t = N; };")),
+    ("", source("k<<<1, n::t>>>(p);", "#ifndef N\n#define N a\n#endif\nnamespace a { const int t = 64; } namespace n = N;")),
+    ("", source("int t = f(); assert(t <= 256); k<<<1, t>>>(p);", "#include <cassert>")),
+    ("", source("int t = 64; k<<<1, first(t, t = 512)>>>(p);", "int first(int a, int) { return a; }")),
+    ("", source("int t = 64; C c{}, d{1, &t}; keep(&c.q); c = d; f(); k<<<1, t>>>(p);", "struct C { int n, *q; }; void keep(int **);")),
+    ("", source("k<<<1, std::min(f(), 8) * std::min(f(), 8)>>>(p);", "")),
+    ("", source("C c{1, 512, 64}; k<<<1, c.t>>>(p);", "struct C { int g; int : 0; int t, s; };")),
+    ("", source("bool ok; int t = 64; if (ready(); ok = (t = 512)) k<<<1, t>>>(p);", "bool ready();")),
     ("not known", source(LAUNCH + "Plan plan = make(); k<<<1, *plan.at>>>(p);", "struct Plan { int t = 512, *at; Plan() : at(&t) {} }; Plan make() { return Plan(); }")),
     ("not known", source("int g[B] = {64, 32}; k<<<1, 256 - g[argc]>>>(p);", OVERRIDABLE.replace("64", "2"))),
     ("not known", source("k<<<1, size()>>>(p);", "__attribute__((weak)) int size() { return 64; }")),

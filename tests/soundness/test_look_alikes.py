@@ -199,6 +199,10 @@ EARLY = (
 )
 # The rule, what it takes, what only looks like it, and the text that an edit must then not write.
 MISWRITTEN = {
+    "a temporary": ("sincos", [calling(f"__device__ float g({r} v) {{ return v; }}\n__device__ float f(float a) {{ return g(sinf(a)) + cosf(a); }}", "f(out[t])") for r in ("const float &", "float &&")], "g(sin_a)"),
+    "a flag's element": ("indexed-array", [program("  V c{{1, out[0]}};\n  out[t] = c.v[t % 4];", h + "\nstruct V { R v[4]; };") for h in ("#define R float", "#ifndef R\n#define R float\n#endif")], "float value"),
+    "a name out of scope": ("pow-integer", [program(f"  {s} out[t] = 1;") for s in ("const int p = 2;\n  if (powf(out[t], p) > 2)", "if (const int p = 2; powf(out[t], p) > 2)")], "static_assert"),
+    "a macro's prototype": ("large-argument", [calling(WEIGH.replace("[[maybe_unused]] ", "") + d, "f(Big{}, t)") for d in ("", "\n#define D(n) __device__ float n(Big, int)\nD(f);")], "f(const "),
     "const behind a type": ("sincos", [calling(TURN, f"f(({c} float &)out[t])") for c in ("", "const")], "T sin_a"),
     "const elements": ("indexed-array", [calling(LOOK_UP, f"f(({c} float *)out, t % 4)") for c in ("", "const")], "T value"),
     "an attribute": ("large-argument", [calling(w, "f(Big{}, t)") for w in (WEIGH.replace("[[maybe_unused]] ", ""), WEIGH)], "f(const "),

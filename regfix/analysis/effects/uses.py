@@ -73,6 +73,16 @@ def is_lent(function: Function, variable: Variable) -> bool:
     return not all(receiver and receiver.const for receiver in receivers)
 
 
+def is_replaceable(function: Function, value: Node) -> bool:
+    """Whether a variable may stand in for a temporary: no reference may change it."""
+    for body, node in resolved(function, value):
+        while node.parent and node.parent.op is Op.CAST and node.parent.type == node.type:
+            node = node.parent
+        if (receiver := _receiver(body, node)) and receiver.reference and not receiver.const:
+            return False
+    return True
+
+
 def accesses(function: Function, variable: Variable) -> dict[Node, Access]:
     """For each use of an array or an object, in order: whether it would compile with `const`."""
     found = {}

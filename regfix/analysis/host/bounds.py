@@ -135,6 +135,10 @@ class Bounds:
             is_exact = left.is_exact and right.is_exact
             if sign in ("/", "%") and not right.value:
                 raise _unknown(value)
+            # Two negative factors are below any limit, but their product is not.
+            is_signed = value.site.node.type.signed
+            if sign == "*" and is_signed and not (left.is_exact or right.is_exact):
+                raise _unknown(value)
             if sign in _GROWING or is_exact or (sign in ("/", ">>", "-") and right.is_exact):
                 term = combined(left, sign, right)
             else:

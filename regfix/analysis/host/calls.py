@@ -112,7 +112,7 @@ class Calls(Statements):
         if callee and Trait.METHOD in callee.traits and node.symbol:
             wanted.insert(0, parts[0].type)
         wanted += [each.type for each in parts[len(wanted) :]]
-        result = self._invoke(node, callee, wanted, list(map(self.bound, wanted, parts)))
+        result = self._invoke(node, callee, wanted, self.bound_together(wanted, parts))
         is_indirect_value = callee and not node.symbol and not callee.type.reference
         return self.held(result, node) if is_indirect_value else result
 
@@ -131,7 +131,7 @@ class Calls(Statements):
 
     def _construct(self, address: Value, node: Node, made: Type) -> None:
         callee = node.named
-        given = list(map(self.bound, callee.parameters, node.children))
+        given = self.bound_together(callee.parameters, node.children)
         this = Type(made.kind, made.spelling, reference=True, record=made.record)
         # Entering it would make only one element of an array.
         invoke = self._skip if made.element else self._invoke
@@ -225,6 +225,8 @@ class Calls(Statements):
         if Trait.INSTANCE in callee.traits:
             names = variation.rests_on(caller.body, node.start, node.end)
             frame.is_open = caller.is_open or not names.isdisjoint(variation.overridable)
+            # A constructor may run where nothing spells its class.
+            frame.is_open |= node.op is Op.CONSTRUCT and variation.has_flags
         if Trait.LAMBDA in callee.traits:
             frame.captured = self._captures(node, body, given[0])
             frame.is_open |= caller.is_open
@@ -283,7 +285,9 @@ class Calls(Statements):
         if not isinstance(found, tuple):
             return self.opaque(at)
         outer = self.frame, self.state, self.is_reached, self._is_initializing, self.loops_around
-        self.frame = Frame(*found, (symbol,), depth=1, is_open=self.frame.is_open)
+        # A member may be an instance's, whose arguments are not in its own text.
+        is_member = Trait.MEMBER in symbol.traits and variation_of(found[0]).has_flags
+        self.frame = Frame(*found, (symbol,), depth=1, is_open=self.frame.is_open or is_member)
         self.state, self.is_reached = State(), True
         self._is_initializing, self.loops_around = True, 0
         declaration = found[1].root

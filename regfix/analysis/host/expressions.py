@@ -146,6 +146,17 @@ class Expressions(Places):
             return self.held(self.value(argument), argument)
         return self.address(argument) if parameter.reference else self.value(argument)
 
+    def bound_together(self, parameters: Iterable[Type], arguments: Iterable[Node]) -> list[Value]:
+        """The compiler chooses their order, so where one changes a variable, none is known."""
+        before = self.state.copy()
+        given = [(self.bound(*pair), pair[1]) for pair in zip(parameters, arguments, strict=False)]
+        changed = (target for target, _ in self.state.differences(before))
+        if len(given) < 2 or not any(t.symbol and t in before.contents for t in changed):
+            return [value for value, _ in given]
+        for value, node in given:
+            self.lose(value, node)
+        return [value if node.op is Op.CONSTANT else self.opaque(node) for value, node in given]
+
     def initialize(self, address: Value, node: Node, declared: Type | None = None) -> None:
         """Objects are made in place, so that one may point into itself."""
         declared = declared or node.type
@@ -201,7 +212,8 @@ class Expressions(Places):
             return made
         variation = variation_of(self.frame.program)
         basis = variation.rests_on(body, node.start, node.end)
-        made.is_open = not basis.isdisjoint(variation.overridable)
+        is_member = node.symbol is not None and "::" in node.symbol.qualified
+        made.is_open = variation.may_set(basis if is_member else basis & variation.overridable)
         if made.is_open and outer and outer.sort is Sort.VARIABLE and not is_macro:
             made.definition = self.read(self.static(outer, node), node)
         if self.frame.is_open and not is_macro and not made.is_open:
@@ -282,6 +294,8 @@ class Expressions(Places):
             given = self._arithmetic(node.detail[:-1], old, given, node)
             if node.type.kind is Kind.INT and (node.type.size or 0) < 4:
                 given = self.operation("cast", (given,), node)
+            elif node.type.kind is Kind.BOOL:
+                given = self.operation("!=", (given, Constant(self.site(node), 0)), node)
         # A base's own `operator=` leaves the rest of the object alone.
         self.write(address, given, node, node.type)
         return address, old

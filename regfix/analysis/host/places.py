@@ -207,7 +207,8 @@ class Places(ABC):
         is_static = target.symbol is not None and not target.symbol.is_local
         if target.symbol and Trait.ON_DEVICE in target.symbol.traits:
             self.sent.append(value)
-        if is_static or target in self.guards or self.escapes.cause_at(target, path):
+        is_seen = self.escapes.cause_at(target, path) or self.escapes.below(target, path)
+        if is_static or target in self.guards or is_seen:
             self.lose(value, at)
         if isinstance(value, Record) and any(map(self._may_be_elided, value.parts)):
             self.lose(address, at)

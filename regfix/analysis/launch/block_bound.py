@@ -17,7 +17,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.prototypes import is_specialised
 from regfix.semantic.types import Kind
 from regfix.semantic.unknown import Unknown
-from regfix.source.syntax import template_parameters
+from regfix.source.syntax import field, template_parameters
 
 MOST_THREADS = 1024
 # One term for each dimension, in the order that they are written.
@@ -148,7 +148,8 @@ def _over_builds(kernel: Function, tops: list[Term | None]) -> Term | None:
 def _in_template_terms(kernel: Function, launches: list[Launch]) -> BlockBound | None:
     """One expression in the kernel's own template parameters that every launch agrees on."""
     parameters = template_parameters(kernel.template)
-    names = [name for name, node in parameters if "type_param" not in node.type]
+    values = [(name, node) for name, node in parameters if "type_param" not in node.type]
+    names = [name for name, _ in values] * all(field(node, "declarator") for _, node in values)
     if not names or not launches or any("variadic" in node.type for _, node in parameters):
         return None
     shapes = []

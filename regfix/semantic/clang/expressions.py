@@ -424,6 +424,9 @@ class Expressions:
         parts = self.tables.parts(held)
         if parts.bases or clang.getTypeDeclaration(held).kind == K.UNION_DECL:
             return None
+        # One with no name takes no item.
+        if any(map(clang.Cursor_isBitField, parts.fields)):
+            return None
         wanted = [type_of(field) for field in parts.fields]
         if len(given) > len(wanted) or not all(map(self._fits, wanted, given)):
             return None

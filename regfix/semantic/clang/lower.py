@@ -176,7 +176,7 @@ class _Lowering(Expressions):
         tests = [n for n in (len(parts) - 3, len(parts) - 2) if n >= 0 and _is_test(parts[n])]
         ops = [parts[n].op for n in tests]
         # `if (ok = f(); g()) x;` has the same parts as `if (ok = f()) g(); else x;`.
-        if len(ops) == 2 and ops[0] in (Op.ASSIGN, Op.CALL) and ops != [Op.CALL, Op.ASSIGN]:
+        if len(ops) == 2 and ops[0] in (Op.ASSIGN, Op.CALL):
             return None
         if not tests:
             return None

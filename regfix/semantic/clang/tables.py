@@ -289,6 +289,10 @@ class Tables:
             linked = parent if sort is Sort.VARIABLE and parent.kind in FUNCTIONS else cursor
             traits |= Trait.INTERNAL * (clang.getCursorLinkage(linked) != _EXTERNAL_LINKAGE)
         text, basis = self._basis([first, cursor], sort, value) if is_own else ([], [])
+        if is_own and sort is Sort.FUNCTION:
+            # A method finds names through the bases of its class.
+            classes = (c for c in scopes(cursor) if c.kind in RECORDS and not is_closure(c))
+            basis += map(self.symbol, classes)
         rows = (self._rows[number] for number in basis)
         if clang.isInvalidDeclaration(cursor) or any(r[1:] and r[6] & Trait.INVALID for r in rows):
             traits |= Trait.INVALID
