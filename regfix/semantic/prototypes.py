@@ -52,7 +52,7 @@ def has_hidden_prototype(function: Function) -> bool:
     """Whether clang sees a declaration that cannot be edited, as one that a macro makes."""
     declared = home_model(function).declarations
     own = declared.get((function.file.path, (function.name_node or function.node).start_byte))
-    return list(declared.values()).count(own) > len(prototypes_of(function)) + 1
+    return sum(each == own for each in declared.values()) > len(prototypes_of(function)) + 1
 
 
 def is_specialised(function: Function) -> bool:
