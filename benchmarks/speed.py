@@ -75,9 +75,13 @@ def run(command: Sequence[str | Path], folder: Path, reports: Path | None = None
 
 @cache
 def probed_cache() -> tempfile.TemporaryDirectory[str]:
-    """Finding out which compilers work is done once on a machine, and so is not timed."""
+    """What is done once on a machine is not timed: finding compilers, and precompiling headers."""
     folder = tempfile.TemporaryDirectory()
     run([*REGFIX, "doctor"], Path(folder.name), Path(folder.name))
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, header in (("first.hip", "hip/hip_runtime.h"), ("first.cu", "cuda_runtime.h")):
+            Path(scratch, name).write_text(f"#include <{header}>\n{long_kernel(1)}")
+            run([*REGFIX, "check", name], Path(scratch), Path(folder.name))
     return folder
 
 

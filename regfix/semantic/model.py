@@ -152,6 +152,7 @@ class Model:
             if number not in self._bodies:
                 answer = self._ask(("body", number))
                 self._bodies[number] = answer and self._body(answer)
+                del self._answers["body", number]
             return self._bodies[number]
 
     @derived

@@ -16,6 +16,7 @@ from regfix.dialects.library import names
 from regfix.dialects.sycl import SYCL
 from regfix.semantic import queries
 from regfix.semantic.call_graph import calls_to, receivers
+from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import instances_of, standing_doubts
 from regfix.semantic.kinds import Op
@@ -211,7 +212,7 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
     has_alias = is_plain and escapes(function, variable)
     if has_alias or symbols_of(function).has_hidden_use(variable):
         raise _HarmError
-    uses = symbols_of(function).uses(variable)
+    uses = _readers(function, variable)
     yield from (_Flow(function, use, stage) for use in uses if _may_follow(function, place, use))
     types = queries.declared_types(function, variable)
     if not any(type_.reference or type_.holds_addresses for type_ in types):
@@ -219,6 +220,18 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
     for owner, origin in _origins(function, variable):
         if not holds(origin, root):
             yield from _stored(owner, origin, stage)
+
+
+@derived
+def _readers(function: Function, variable: Variable) -> list[Node]:
+    """Without the targets of `=`, or each of many stores would lead to all the later ones."""
+
+    def is_target(node: Node) -> bool:
+        while node.parent and node.parent.type in _SAME_VALUE:
+            node = node.parent
+        return operator(node.parent or node) == "=" and field(node.parent, "left") == node
+
+    return [use for use in symbols_of(function).uses(variable) if not is_target(use)]
 
 
 def _origins(function: Function, alias: Variable) -> Iterator[tuple[Function, Node]]:

@@ -22,6 +22,8 @@ from regfix.system.cancel import checkpoint
 Question = tuple[str, int]
 OUTLINE: Question = ("outline", 0)
 _MOST_WORKERS = max(os.cpu_count() or 1, 2) + 1
+# From a worker that does not hold the unit.
+_LACKING = "{}"
 _TICK_SECONDS = 0.05
 
 
@@ -32,7 +34,7 @@ class _Worker:
         self.unused: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, message: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    def ask(self, message: Mapping[str, Any], seconds: float) -> str:
         unused, self.unused = self.unused, []
         try:
             return self._exchange(json.dumps({**message, "unused": unused}).encode(), seconds)
@@ -47,7 +49,7 @@ class _Worker:
             with suppress(OSError), process:
                 pass
 
-    def _exchange(self, line: bytes, seconds: float) -> dict[str, Any]:
+    def _exchange(self, line: bytes, seconds: float) -> str:
         crashed = Unknown("clang crashed or ran out of memory")
         process = self._process = self._process or subprocess.Popen(
             # Without `-P`, a module in the working folder would be imported.
@@ -72,8 +74,7 @@ class _Worker:
                 parts.append(os.read(process.stdout.fileno(), 1 << 20))
                 if not parts[-1]:
                     raise crashed
-        reply: dict[str, Any] = json.loads(b"".join(parts))
-        return reply
+        return b"".join(parts).decode().rstrip()
 
 
 _workers: list[_Worker] = []
@@ -125,7 +126,8 @@ class Session:
         self._name = os.urandom(8).hex()
         self._worker: _Worker | None = None
         self._failure: Unknown | None = None
-        self._log: list[tuple[Question, dict[str, Any]]] = []
+        # The replies stay text, which takes a tenth of the memory.
+        self._log: list[tuple[Question, str]] = []
         self._saved = 0
         entry = cache.load(self._key) if self._key else None
         if entry and _stamps(entry["stamps"]) == entry["stamps"]:
@@ -133,40 +135,40 @@ class Session:
             self._saved = len(self._log)
 
     @property
-    def answered(self) -> list[tuple[Question, dict[str, Any]]]:
-        return self._log
+    def answered(self) -> Iterator[tuple[Question, dict[str, Any]]]:
+        return ((question, json.loads(reply)) for question, reply in self._log)
 
     def ask(self, question: Question) -> dict[str, Any]:
         if self._failure:
             raise self._failure
         try:
             with _turn(self._worker) as worker:
-                reply = self._send(worker, question) if worker is self._worker else {}
+                reply = self._send(worker, question) if worker is self._worker else _LACKING
                 self._worker = worker
-                if not reply:
+                if reply == _LACKING:
                     for position, earlier in enumerate([*(q for q, _ in self._log), question]):
                         reply = self._send(worker, earlier, parse=position == 0)
         except Unknown as failure:
             self._failure, Session.had_passing_fault = failure, True
             raise
         self._log.append((question, reply))
-        return reply
+        return dict(json.loads(reply))
 
     def close(self) -> None:
         if self._worker:
             self._worker.unused.append(self._name)
         if self._key and len(self._log) > self._saved:
-            self._saved, outline = len(self._log), self._log[0][1]["answer"]
+            self._saved, outline = len(self._log), json.loads(self._log[0][1])["answer"]
             # A header that is missing now may be there next time.
             if not any("file not found" in error[-1] for error in outline["errors"]):
                 read = [path for path in outline["included"] if path not in self._request["files"]]
                 cache.store(self._key, {"stamps": _stamps(read), "log": self._log})
 
-    def _send(self, worker: _Worker, question: Question, *, parse: bool = False) -> dict[str, Any]:
+    def _send(self, worker: _Worker, question: Question, *, parse: bool = False) -> str:
         message = {"unit": self._name, "question": question}
         reply = worker.ask(message | ({"parse": self._request} if parse else {}), self._seconds)
-        if "refused" in reply:
-            raise Unknown(reply["refused"])
+        if reply.startswith('{"refused"'):
+            raise Unknown(json.loads(reply)["refused"])
         return reply
 
 
