@@ -20,7 +20,12 @@ from regfix.source.syntax import field, find
 _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
 # In clang's nodes. What would take more to rule out stays in doubt.
 MOST_READ = 100_000
-_PRIVATISING = re.compile(rb"#\s*pragma\s+(?:omp|acc)\b(?:\\\r?\n|.)*private(?:\\\r?\n|.)*")
+_PARALLEL = re.compile(rb"#\s*pragma\s+(?:omp|acc)\b")
+# These run code, or run it again, where no node shows it.
+_UNSHOWN = (
+    {"setjmp"}, {"_setjmp"}, {"sigsetjmp"}, {"cleanup", "__attribute__"}, {"cleanup", "gnu"},
+    {"__cleanup__"},
+)  # fmt: skip
 _CALL = re.compile(rb"(\w+)\s*\(")
 
 
@@ -75,9 +80,13 @@ Found = Iterator[tuple[Span, frozenset[Group]]]
 
 def _by_directives(body: Body, whole: Span, variation: Variation) -> Found:
     fixed = variation.required_at(whole.path, whole.start)
-    # With OpenMP on, a store to a private copy does not reach the variable.
-    for pragma in _PRIVATISING.finditer(variation.program.code(whole.path), whole.start, whole.end):
-        yield Span(whole.path, *pragma.span()), frozenset()
+    if any(map(variation.names_in(whole).issuperset, _UNSHOWN)):
+        yield whole, frozenset()
+    # With OpenMP on, the next statement may run many times at once, and on private copies.
+    for pragma in _PARALLEL.finditer(variation.program.code(whole.path), whole.start, whole.end):
+        later = (node for node in body.nodes if node.start > pragma.start())
+        ruled = min(later, key=lambda node: (node.start, -node.end), default=body.root)
+        yield Span(whole.path, pragma.start(), ruled.end), frozenset()
     for group in variation.program.conditions.groups[whole.path]:
         if group.span.overlaps(whole) and not group.is_settled_by(fixed):
             yield _widened(body.root, group.span), frozenset({group})

@@ -225,7 +225,7 @@ class Model:
         types, symbols = self._types, self._symbols
         made: list[Node] = []
         for op, start, end, type_, is_place, number, detail, value, count in answer["nodes"]:
-            parts = made[len(made) - count :]
+            parts = tuple(made[len(made) - count :])
             del made[len(made) - count :]
             symbol = None if number is None else symbols[number]
             node = Node(_OPS[op], start, end, types[type_], is_place, symbol, detail, value, parts)

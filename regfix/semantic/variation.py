@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from regfix.semantic.tree import Body, Symbol
 from regfix.source.edit import Span
 from regfix.source.lexing import DIRECTIVE, IDENTIFIER, identifiers
 from regfix.source.macros import Macro
+from regfix.source.syntax import enclosing, field
 
 # The compiler sets these by target and by pass.
 TARGET_MACROS = frozenset({"__CUDA_ARCH__", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"})
@@ -37,6 +39,9 @@ _LIBRARY_SELECTORS = frozenset(
 _CLASS = re.compile(rb"\b(?:struct|class|namespace)\s+(\w+)[^;,>()]*\{")
 _OPENING = re.compile(rb"\b(?:using\s+namespace|namespace\s+\w+\s*=)([^;]*);")
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
+_BEFORE_WORDS = re.compile(rb"#.*|[^\w\s]")
+# Shared, since most sets are empty and each would take 200 bytes.
+_NO_NAMES: frozenset[str] = frozenset()
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
 
@@ -134,7 +139,7 @@ class Variation:
             # A member may be inherited, from a base that this text does not name.
             around = body.symbol.qualified.split("::")[:-1]
             used += (s for s in body.symbol.basis if s.sort is Sort.TYPE and s.name in around)
-        return written.union(*map(self.basis_of, used))
+        return written.union(*map(self.basis_of, used)) or _NO_NAMES
 
     def basis_of(self, symbol: Symbol) -> frozenset[str]:
         known, pending = self._bases, [(symbol, False)]
@@ -149,7 +154,7 @@ class Variation:
                     names |= {AS_TYPE + name for name in names & self.overridable}
                 own = "operator" if current.name.startswith("operator") else current.name
                 names |= self._watched & {own} if not current.is_local else set()
-                known[current] = names | self._scopes_of(current)
+                known[current] = names | self._scopes_of(current) or _NO_NAMES
             elif current not in known:
                 known[current] = frozenset()
                 pending += [(current, True), *((each, False) for each in current.basis)]
@@ -196,7 +201,8 @@ class Variation:
         found: set[str] = set()
         for error in model.errors:
             code, offset = self._codes.get(error.path, b""), error.offset
-            if offset < len(code) and not model.written_at(error.path, offset):
+            is_directive = code[code.rfind(b"\n", 0, offset) + 1 : offset].lstrip().startswith(b"#")
+            if offset < len(code) and not is_directive and not model.written_at(error.path, offset):
                 end = re.compile(rb"[;{#]|\Z").search(code, offset)
                 chunk = code[_statement_start(code, offset) : end.end() if end else None]
                 found.update(name for name, _ in declared_in(chunk, self._macros))
@@ -236,10 +242,13 @@ class Variation:
         return self.names_in(span) & self._watched
 
     def _with_specifiers(self, span: Span) -> Span:
-        """In `T a, b;` the text of `b` starts at its name."""
+        """In `T a, b;` the text of `b` starts at its name. None starts at an empty macro."""
         code, start = self._codes[span.path], span.start
-        if code[max(start - 80, 0) : start].rstrip(b" \t\r\n*&").endswith(b","):
+        before = code[max(start - 80, 0) : start]
+        if before.rstrip(b" \t\r\n*&").endswith(b","):
             start = max(code.rfind(end, 0, start) for end in (b";", b"{", b"}"))
+        else:
+            start -= len(_BEFORE_WORDS.split(before)[-1])
         return Span(span.path, max(start, 0), span.end)
 
     def _is_type(self, body: bytes, words: set[str]) -> bool:
@@ -295,7 +304,21 @@ class Variation:
             if has_rival or any(self.is_unread(built, s.path, s.start) for _, s in spans):
                 around = ((scope, self.groups_around(s.path, s.start)) for scope, s in spans)
                 found[name] = {(scope, group) for scope, groups in around for group in groups}
+        # A member counts where it is not named too: it moves the others, or hides one of a base.
+        for group in chain(*self.program.conditions.groups.values()):
+            for name in self._class_around(group.span):
+                found.setdefault(name, set()).add((None, group))
         return found
+
+    def _class_around(self, span: Span) -> set[str]:
+        """The names of the class that has this text among its members."""
+        node = self.program.file(span.path).root.descendant_for_byte_range(span.start, span.end)
+        inner = ("field_declaration_list", "compound_statement")
+        body = node and (node if node.type in inner else enclosing(node, inner))
+        if not body or body.type != inner[0] or not (owner := body.parent):
+            return set()
+        name = field(owner, "name") or (owner.parent and field(owner.parent, "declarator"))
+        return set(identifiers(name.text or b"")) if name else set()
 
     @cached_property
     def _scopes(self) -> frozenset[str]:

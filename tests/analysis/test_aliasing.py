@@ -35,6 +35,10 @@ def proofs(folder, host, helpers="", body=COPY, before="", **options):
 
 
 HOSTS = [
+    (UNKNOWN, ALLOCATE + "Two p{a, b}; k<<<1, 4>>>(p.now(), p.flip());",
+     "struct Two { float *x, *y; float *now() { return x; } float *flip() { return x = y; } };"),
+    (UNKNOWN, ALLOCATE + "bool f = n < 2; float *d[] = {f ? a : b, f ? a : b};"
+     "run(a, !f ? d[n & 1] : d[n % 2]);", RUN),
     (UNKNOWN, ALLOCATE + "pool = a; b = (new Tile())->v;" + GO,
      "float *pool; struct Tile { float v[4]; static void *operator new(size_t) { return pool; } };"),
     (UNKNOWN, ALLOCATE + "float *both[] = {a, b}; b = pick(both);" + GO,

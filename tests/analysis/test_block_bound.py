@@ -34,6 +34,9 @@ TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] =
 METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
+    ("512", source("int t = std::min(argc - 2, 64); k<<<1, std::min<unsigned>(t, 512)>>>(p);")),
+    ("512", source("size_t most = 4; if (argc < 4) k<<<1, argc < most ? 64 : 512>>>(p);")),
+    ("512", source("C c = {512, 64}; k<<<1, c.t>>>(p);", "struct C {\n#ifndef A\nint chunk;\n#endif\nint t, spare; };")),
     ("256", source("bool h = false; h |= 4; k<<<1, 512 >> h>>>(p);")),
     ("128", source("k<128, 4><<<1, 128>>>(p);", kernel=f"template <int, int U> {KERNEL}")),
     ("512", source("k<<<1, t>>>(p);", "namespace a { const int t = 64; } namespace b { const int t = 512; }\n#ifdef A\nusing namespace b;\n#else\nusing namespace a;\n#endif")),
@@ -146,11 +149,16 @@ PROVEN = [
     ("128", source("k<<<1, B>>>(p);", "#define B (1024 / sizeof(Cell))", "struct Cell { float v[2]; };")),
     ("256", source("k<<<1, ::N>>>(p);", "const int N = 256; namespace io { const int N = 64; } using namespace io;")),
     ("64", source("static const Fit fit(k); " + LAUNCH, "struct Fit { int g, t; template <class K> Fit(K &f) { cudaOccupancyMaxPotentialBlockSize(&g, &t, f); } };")),
+    ("64", source("double start = omp_get_wtime(); " + LAUNCH, "#include <omp.h>")),
     ("1024", source("for (int w = 1;;) { int h = 2, n = 32; if (f()) { h = 16; n = 2; } k<<<1, dim3(w, h * 2)>>>(p); w = n; }")),
 ]  # fmt: skip
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("another build", source("int w = 0;\n#pragma omp parallel reduction(+ : w)\nw += 2;\nk<<<1, 32 * w>>>(p);")),
+    ("another build", source("volatile int t = 64; setjmp(p); k<<<1, t>>>(p); t = 512; f();", "int setjmp(int *);")),
+    ("another build", source("int t = 64; { int *s __attribute__((cleanup(undo))) = &t; } k<<<1, t>>>(p);", "void undo(int **s) { **s = 512; }")),
+    ("", source("D d; C &c = d; k<<<1, c.t()>>>(p);", "#ifdef A\n#define HOOK virtual\n#else\n#define HOOK\n#endif\nstruct C { HOOK int t() { return 64; } }; struct D : C { int t() { return 512; } };")),
     ("a build may set", source("k<<<1, decltype(make())::size>>>(p);", OVERRIDABLE + "\ntemplate <int N> struct Tile { static const int size = N; }; Tile<B> make();")),
     ("", source("k<<<1, A().get()>>>(p);", "#ifndef B\n#define B 64\n#endif\ntemplate <int N> struct T { static const int t = N; }; struct A : T<B> { int get() { return t; } };")),
     ("", source("C<> c; k<<<1, c.t>>>(p);", "#ifndef B\n#define B 64\n#endif\ntemplate <int N = B> struct C { int t = N; };")),

@@ -199,6 +199,7 @@ EARLY = (
 )
 # The rule, what it takes, what only looks like it, and the text that an edit must then not write.
 MISWRITTEN = {
+    "a deleted assignment": ("indexed-array", [program("  S s = {};\n  s.v[in[t]] = t;\n  out[t] = s.v[in[t + 1]];", f"struct S {{ float v[16]; {d} }};") for d in ("", "S &operator=(const S &) = delete;")], "s_slices"),
     "a temporary": ("sincos", [calling(f"__device__ float g({r} v) {{ return v; }}\n__device__ float f(float a) {{ return g(sinf(a)) + cosf(a); }}", "f(out[t])") for r in ("const float &", "float &&")], "g(sin_a)"),
     "a flag's element": ("indexed-array", [program("  V c{{1, out[0]}};\n  out[t] = c.v[t % 4];", h + "\nstruct V { R v[4]; };") for h in ("#define R float", "#ifndef R\n#define R float\n#endif")], "float value"),
     "a name out of scope": ("pow-integer", [program(f"  {s} out[t] = 1;") for s in ("const int p = 2;\n  if (powf(out[t], p) > 2)", "if (const int p = 2; powf(out[t], p) > 2)")], "static_assert"),

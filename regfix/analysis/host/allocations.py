@@ -62,7 +62,7 @@ def meetings(first: Value, second: Value, known: Known) -> Iterator[Meeting | Un
 def _meetings(
     first: Value, second: Value, known: Known, budget: Budget
 ) -> Iterator[Meeting | Unknown]:
-    pending, seen = [((first, second), known, True, False)], set()
+    pending, seen = [((first, second), known, True, False)], set[object]()
     while pending:
         pair, known, is_sure, is_shifted = pending.pop()
         for (a, b), more in cases(pair, known, budget):
@@ -75,8 +75,10 @@ def _meetings(
             else:
                 found = []
                 yield from _meeting(a, b, is_sure, is_shifted, first == second)
-            pending += [(each[0], more, *each[1:]) for each in found if each not in seen]
-            seen.update(found)
+            # A pair that is apart on one path may meet on another.
+            path = frozenset(more.items())
+            pending += [(each[0], more, *each[1:]) for each in found if (each, path) not in seen]
+            seen.update((each, path) for each in found)
 
 
 def _meeting(

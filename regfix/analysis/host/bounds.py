@@ -115,6 +115,9 @@ class Bounds:
                 choices.append(list(self._one(operand, known)))
             except Unknown as unknown:
                 failure = unknown
+        if not value.site.node.type.signed:
+            # What only has an upper bound may be negative, and so the larger one once converted.
+            choices = [terms for terms in choices if all(term.is_exact for term, _ in terms)]
         if not choices:
             raise failure
         best = min(choices, key=lambda terms: max((term.value for term, _ in terms), default=0))

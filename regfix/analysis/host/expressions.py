@@ -151,7 +151,8 @@ class Expressions(Places):
         before = self.state.copy()
         given = [(self.bound(*pair), pair[1]) for pair in zip(parameters, arguments, strict=False)]
         changed = (target for target, _ in self.state.differences(before))
-        if len(given) < 2 or not any(t.symbol and t in before.contents for t in changed):
+        lasting = (each for each in changed if each.symbol or each.is_allocation)
+        if len(given) < 2 or not any(each in before.contents for each in lasting):
             return [value for value, _ in given]
         for value, node in given:
             self.lose(value, node)

@@ -195,7 +195,9 @@ class Places(ABC):
     def operation(self, sign: str, operands: tuple[Value, ...], at: Node) -> Operation:
         """Equal operations on equal values are one value, so that tests on them agree."""
         parts = tuple(v if v.fixed is None or _has_name(v) else v.fixed for v in operands)
-        key = sign, parts, at.type.size, at.type.signed
+        # A conversion to unsigned leaves a value as it is, but `n < 4` is not `n < 4u`.
+        is_test = sign in ("<", "<=", ">", ">=") and at.children
+        key = sign, parts, at.type.size, (at.children[0] if is_test else at).type.signed
         if key not in self._operations:
             number = _computed(sign, [each.number for each in operands], at)
             is_open = any(each.is_open for each in operands)

@@ -70,7 +70,11 @@ class Run(Calls):
         return [each for each in self.findings if isinstance(each, Launch)]
 
     def launch(self, node: Node) -> None:
-        kernel, grid, block, shared, _, *given = map(self.value, node.children)
+        # The shape comes before the arguments, but the compiler chooses the order within each.
+        (kernel,), (grid, block, shared, _), given = (
+            self.bound_together((each.type for each in parts), parts)
+            for parts in (node.children[:1], node.children[1:5], node.children[5:])
+        )
         self._launched(node, kernel, (grid, block, shared), tuple(given))
 
     def library_call(self, node: Node, callee: Symbol, given: list[Value]) -> Value | None:

@@ -189,6 +189,7 @@ class Tables:
         parts = self.parts(record)
         inner = [self.layout(self.type(each)) for each in parts.subobjects]
         own = [method for method in parts.methods if not clang.CXXMethod_isDefaulted(method)]
+        bars_copies = any(map(is_copying, filter(clang.CXXMethod_isDeleted, own)))
         own = [method for method in own if not clang.CXXMethod_isDeleted(method)]
         types = [innermost(type_of(field)) for field in parts.fields]
         fields = [field for base in inner[: len(parts.bases)] for field in base[0]]
@@ -198,7 +199,8 @@ class Tables:
         is_polymorphic = any(map(clang.CXXMethod_isVirtual, parts.methods))
         is_complete = clang.Type_getSizeOf(record) >= 0
         has_code = (
-            any(map(clang.CXXConstructor_isDefaultConstructor, own))
+            bars_copies
+            or any(map(clang.CXXConstructor_isDefaultConstructor, own))
             or any(default_of(field) or clang.CXXField_isMutable(field) for field in parts.fields)
             or any(each.kind not in _KINDS or clang.isConstQualifiedType(each) for each in types)
         )
