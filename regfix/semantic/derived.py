@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+# Most sets that are kept are empty, and each of its own would take 200 bytes.
+EMPTY: frozenset[Any] = frozenset()
 Analysis = TypeVar("Analysis", bound=Callable[..., Any])
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from regfix.semantic.configurations import Alternatives, Branch, Group, is_skipped, required_by
 from regfix.semantic.declared_names import declared_in, named_scopes, opened_in, specialised_in
-from regfix.semantic.derived import derived
+from regfix.semantic.derived import EMPTY, derived
 from regfix.semantic.kinds import Sort, Trait
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
@@ -40,8 +40,6 @@ _CLASS = re.compile(rb"\b(?:struct|class|namespace)\s+(\w+)[^;,>()]*\{")
 _OPENING = re.compile(rb"\b(?:using\s+namespace|namespace\s+\w+\s*=)([^;]*);")
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
 _BEFORE_WORDS = re.compile(rb"#.*|[^\w\s]")
-# Shared, since most sets are empty and each would take 200 bytes.
-_NO_NAMES: frozenset[str] = frozenset()
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
 
@@ -139,7 +137,7 @@ class Variation:
             # A member may be inherited, from a base that this text does not name.
             around = body.symbol.qualified.split("::")[:-1]
             used += (s for s in body.symbol.basis if s.sort is Sort.TYPE and s.name in around)
-        return written.union(*map(self.basis_of, used)) or _NO_NAMES
+        return written.union(*map(self.basis_of, used)) or EMPTY
 
     def basis_of(self, symbol: Symbol) -> frozenset[str]:
         known, pending = self._bases, [(symbol, False)]
@@ -154,7 +152,7 @@ class Variation:
                     names |= {AS_TYPE + name for name in names & self.overridable}
                 own = "operator" if current.name.startswith("operator") else current.name
                 names |= self._watched & {own} if not current.is_local else set()
-                known[current] = names | self._scopes_of(current) or _NO_NAMES
+                known[current] = names | self._scopes_of(current) or EMPTY
             elif current not in known:
                 known[current] = frozenset()
                 pending += [(current, True), *((each, False) for each in current.basis)]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from regfix.analysis.effects.events import Step
+from regfix.semantic.derived import EMPTY
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.programming_model import ProgrammingModel, Result
 from regfix.semantic.tree import Body, Node, Symbol
@@ -46,7 +47,8 @@ def element_at(body: Body, place: Node, language: ProgrammingModel) -> Element |
             return None
         return Element(pointer.named, tuple(steps[::-1]), frozenset({*inputs, pointer.named}))
     is_named = body.span and place.op is Op.NAME and not place.named.type.reference
-    return Element(place.named, tuple(steps[::-1]), frozenset(inputs)) if is_named else None
+    used = frozenset(inputs) or EMPTY
+    return Element(place.named, tuple(steps[::-1]), used) if is_named else None
 
 
 def _step(body: Body, index: Node, inputs: set[Symbol]) -> Step | None:

@@ -1,9 +1,10 @@
 """What a piece of a function may read, write and do, in every instantiation and every build."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tree_sitter import Node
 
@@ -12,7 +13,7 @@ from regfix.analysis.effects.events import THREAD_INDEX, UNKNOWN, Access, Addres
 from regfix.analysis.effects.points_to import THREAD, Cell
 from regfix.analysis.effects.solver import Trace, trace_of
 from regfix.analysis.effects.tracer import Mark, Touch
-from regfix.semantic.derived import derived
+from regfix.semantic.derived import EMPTY, derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
@@ -192,8 +193,9 @@ class _Traces:
                 variables[stores].update(self._everything)
             elif UNKNOWN in regions[stores]:
                 variables[stores].update(v for v in leaked if not (stores and self._is_fixed(v)))
-        reads, writes = map(frozenset, variables)
-        return Effects(reads, writes, frozenset(regions[0]), frozenset(regions[1]), flags, accesses)
+        sets: tuple[Collection[Any], ...] = (*variables, *regions, flags)
+        reads, writes, loads, stored, flags = (frozenset(each) or EMPTY for each in sets)
+        return Effects(reads, writes, loads, stored, flags, accesses)
 
     def _is_fixed(self, variable: Variable) -> bool:
         found = declared_types(self._function, variable)
@@ -231,7 +233,7 @@ class _Traces:
         root = self._symbols.variable_of(element.root) or element.root.qualified
         if None in inputs:
             return None
-        return Address(root, element.steps, frozenset(filter(None, inputs)))
+        return Address(root, element.steps, frozenset(filter(None, inputs)) or EMPTY)
 
     def _region(self, cell: Cell, is_nested: bool) -> Region | None:
         root = cell.root
