@@ -30,8 +30,9 @@ from regfix.analysis.flow.ranges import bounds_of, variable_bounds
 from regfix.rewrite.context import wants_registers
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
+from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import is_number, is_private, possible_types, type_of
+from regfix.semantic.queries import is_number, is_private, possible_types, resolved, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import INT, UNSIGNED, Kind, Type, integer_range
@@ -101,6 +102,10 @@ def _end(function: Function, use: Node, indices: dict[Variable, Type]) -> str | 
     chain = _arithmetic(use)
     top, parent = chain[-1], chain[-1].parent
     if parent is None or in_macro_argument(function, use):
+        return None
+    # An overloaded operator is chosen by the types of its operands.
+    operations = (n for each in (*chain[1:], parent) for _, n in resolved(function, each))
+    if any(each.uncast.op is Op.CALL for each in operations):
         return None
     if parent.type == "subscript_argument_list":
         owner = field(parent.parent, "argument")

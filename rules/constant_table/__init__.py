@@ -34,6 +34,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
+from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Access, Usage, accesses
 from regfix.analysis.flow.subscripts import element_usages, local_arrays
 from regfix.analysis.flow.variables import declared_by
@@ -155,4 +156,7 @@ def _is_plain(function: Function, table: Variable) -> bool:
     """Whether its size is fixed, and its elements need no code to be made."""
     types = possible_types(function, table) or frozenset()
     is_fixed = bool(types) and all(t.size and t.is_plain for t in types)
+    # A constructor that converts an item is shown by neither the item nor the type.
+    if effects_of(function, table.declaration).opaque:
+        return False
     return is_fixed and not any(t.volatile or t.holds_addresses for t in types)

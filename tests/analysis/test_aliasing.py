@@ -35,6 +35,8 @@ def proofs(folder, host, helpers="", body=COPY, before="", **options):
 
 
 HOSTS = [
+    (UNKNOWN, ALLOCATE + "go(a, b, advance(a, b));",
+     "int advance(float *&p, float *to) { p = to; return 4; } void go(float *x, float *y, int) { k<<<1, 4>>>(x, y); }"),
     (UNKNOWN, ALLOCATE + "Two p{a, b}; k<<<1, 4>>>(p.now(), p.flip());",
      "struct Two { float *x, *y; float *now() { return x; } float *flip() { return x = y; } };"),
     (UNKNOWN, ALLOCATE + "bool f = n < 2; float *d[] = {f ? a : b, f ? a : b};"

@@ -34,6 +34,7 @@ TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] =
 METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
+    ("512", source("Grid u[1] = {{512}}, v[1] = {{64}}; std::swap(u, v); k<<<1, u[0].t>>>(p);", "#include <utility>\nstruct Grid { int t; }; void swap(Grid &, Grid &) {}")),
     ("512", source("int t = std::min(argc - 2, 64); k<<<1, std::min<unsigned>(t, 512)>>>(p);")),
     ("512", source("size_t most = 4; if (argc < 4) k<<<1, argc < most ? 64 : 512>>>(p);")),
     ("512", source("C c = {512, 64}; k<<<1, c.t>>>(p);", "struct C {\n#ifndef A\nint chunk;\n#endif\nint t, spare; };")),
@@ -155,6 +156,10 @@ PROVEN = [
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("", source("int block = 64; go(block, plan(block));", after="int plan(int &t) { t = 512; return 1; } void go(int t, int g) { k<<<g, t>>>(0); }")),
+    ("", source("int wide = 64; k<<<1, wide + widen(wide) % 2>>>(p);", "int widen(int &t) { t = 512; return 0; }")),
+    ("", source("int align = std::min(-argc, 32); k<<<1, f() & align>>>(p);")),
+    ("", source("int step = f(); if (step <= 64) k<<<1, argc % step>>>(p);")),
     ("another build", source("int w = 0;\n#pragma omp parallel reduction(+ : w)\nw += 2;\nk<<<1, 32 * w>>>(p);")),
     ("another build", source("volatile int t = 64; setjmp(p); k<<<1, t>>>(p); t = 512; f();", "int setjmp(int *);")),
     ("another build", source("int t = 64; { int *s __attribute__((cleanup(undo))) = &t; } k<<<1, t>>>(p);", "void undo(int **s) { **s = 512; }")),

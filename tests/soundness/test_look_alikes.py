@@ -199,6 +199,10 @@ EARLY = (
 )
 # The rule, what it takes, what only looks like it, and the text that an edit must then not write.
 MISWRITTEN = {
+    "const cast away": ("constant-table", [program("  float w[4] = {1, 2, 3, 4};\n  out[t] = g(w) + w[t % 4];", f"__device__ float g(const float *p) {{ return {e}; }}") for e in ("p[1]", "const_cast<float *>(p)[1] *= 2")], "static"),
+    "a converted item": ("constant-table", [program(f"  const Q w[2] = {i};\n  out[t] = w[t % 2].v;", f"struct Q {{ int v; {c} }};") for i, c in (("{{1}, {2}}", ""), ("{1, 2}", "Q() = default; __device__ Q(int x) : v(x * 8) {}"))], "static"),
+    "an overloaded sum": ("narrow-index", [program(f"  const size_t j = threadIdx.x;\n  out[j] = *({e} + j);", "struct F { const int *p; };\n__device__ const int *operator+(F f, size_t k) { return f.p + k; }") for e in ("in", "F{in}")], "unsigned j"),
+    "a host function in the bound": ("indexed-array", [program("  float a[16] = {0};\n  a[in[t]] += t;\n  out[t] = a[in[t + 1]];", f"constexpr int warps(int k) {{ return 32 * k; }}\n#define BLOCK {b}").replace("<<<1, 64>>>", "<<<1, BLOCK>>>") for b in ("2 * 32", "warps(2)")], "[(BLOCK)]"),
     "a deleted assignment": ("indexed-array", [program("  S s = {};\n  s.v[in[t]] = t;\n  out[t] = s.v[in[t + 1]];", f"struct S {{ float v[16]; {d} }};") for d in ("", "S &operator=(const S &) = delete;")], "s_slices"),
     "a temporary": ("sincos", [calling(f"__device__ float g({r} v) {{ return v; }}\n__device__ float f(float a) {{ return g(sinf(a)) + cosf(a); }}", "f(out[t])") for r in ("const float &", "float &&")], "g(sin_a)"),
     "a flag's element": ("indexed-array", [program("  V c{{1, out[0]}};\n  out[t] = c.v[t % 4];", h + "\nstruct V { R v[4]; };") for h in ("#define R float", "#ifndef R\n#define R float\n#endif")], "float value"),

@@ -91,7 +91,8 @@ def accesses(function: Function, variable: Variable) -> dict[Node, Access]:
         is_measured = not nodes and enclosing(use, ("sizeof_expression",))
         kinds = [_constness(function, body, node) for body, node in nodes]
         found[use] = Access.READS if is_measured else max(kinds, default=Access.WRITES)
-        if found[use] is Access.BORROWS and _is_written_through(function, variable, use):
+        # The `const` of a pointer or a reference can be cast away.
+        if nodes and found[use] < Access.WRITES and _is_written_through(function, variable, use):
             found[use] = Access.WRITES
     return found
 

@@ -132,7 +132,7 @@ class Bounds:
                 raise
             # Whatever the other operand is, these give no more than this one.
             limit = value.operands[sign in ("%", "&")]
-            yield from ((replace(t, is_exact=False), more) for t, more in self._one(limit, known))
+            yield from ((_at_most(t, value), more) for t, more in self._one(limit, known))
             return
         for (left, right), more in found:
             is_exact = left.is_exact and right.is_exact
@@ -145,11 +145,18 @@ class Bounds:
             if sign in _GROWING or is_exact or (sign in ("/", ">>", "-") and right.is_exact):
                 term = combined(left, sign, right)
             else:
-                term = replace(right if sign in ("%", "&") else left, is_exact=False)
+                term = _at_most(right if sign in ("%", "&") else left, value)
             # Unsigned arithmetic would wrap around.
             if not 0 <= term.value < 2**31 or (sign == "-" and not is_exact):
                 raise _unknown(value)
             yield term, more
+
+
+def _at_most(operand: Term, result: Operation) -> Term:
+    """An operand that only has an upper bound may be negative, and then it limits nothing."""
+    if not operand.is_exact and result.sign != ">>":
+        raise _unknown(result)
+    return replace(operand, is_exact=False)
 
 
 def _unknown(value: Value) -> Unknown:

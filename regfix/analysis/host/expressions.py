@@ -1,7 +1,7 @@
 """Evaluates host expressions, other than calls."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -24,6 +24,7 @@ from regfix.analysis.host.values import (
     chosen,
     entries_of,
     identity,
+    needs_of,
 )
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.queries import value_of
@@ -34,6 +35,7 @@ from regfix.semantic.variation import variation_of
 
 _WHOLE = (Kind.BOOL, Kind.INT, Kind.ENUM)
 _LEAVES = (Op.CONSTANT, Op.THREAD, Op.NAME)
+_INERT = (*_LEAVES, Op.CAST, Op.UNARY, Op.BINARY, Op.MEMBER, Op.INDEX, Op.DEREFERENCE, Op.ADDRESS)
 _NO_INTEGER = "{} at {where} is no plain integer"
 _LONGEST_LIST = 64
 
@@ -146,17 +148,23 @@ class Expressions(Places):
             return self.held(self.value(argument), argument)
         return self.address(argument) if parameter.reference else self.value(argument)
 
-    def bound_together(self, parameters: Iterable[Type], arguments: Iterable[Node]) -> list[Value]:
+    def bound_together(self, parameters: Iterable[Type], arguments: Sequence[Node]) -> list[Value]:
         """The compiler chooses their order, so where one changes a variable, none is known."""
-        before = self.state.copy()
+        if all(node.op in _INERT for each in arguments for node in each.walk()):
+            return list(map(self.bound, parameters, arguments))
+        before, start, escaped = self.state.copy(), len(self.trusted), self.escapes.count
         given = [(self.bound(*pair), pair[1]) for pair in zip(parameters, arguments, strict=False)]
-        changed = (target for target, _ in self.state.differences(before))
+        # A call that was not entered may change what another of them has read.
+        read = self.trusted[start:] if self.escapes.count > escaped else []
+        lent = [(p.target, cause) for p in read for cause in self.escapes.touching(p)]
+        changed = (target for target, _ in (*self.state.differences(before), *lent))
         lasting = (each for each in changed if each.symbol or each.is_allocation)
         if len(given) < 2 or not any(each in before.contents for each in lasting):
             return [value for value, _ in given]
         for value, node in given:
             self.lose(value, node)
-        return [value if node.op is Op.CONSTANT else self.opaque(node) for value, node in given]
+        needs = needs_of(*(cause for _, cause in lent))
+        return [v if n.op is Op.CONSTANT else self.opaque(n, needs=needs) for v, n in given]
 
     def initialize(self, address: Value, node: Node, declared: Type | None = None) -> None:
         """Objects are made in place, so that one may point into itself."""
@@ -254,9 +262,10 @@ class Expressions(Places):
 
     def _binary(self, node: Node) -> Value:
         sign, (first, second) = node.detail, node.children
-        left = self.value(first)
         if sign not in ("&&", "||"):
-            return self._arithmetic(sign, left, self.value(second), node)
+            left, right = self.bound_together((first.type, second.type), node.children)
+            return self._arithmetic(sign, left, right, node)
+        left = self.value(first)
         skipping = self.state.assuming(left, sign == "||")
         evaluating = self.state.assuming(left, sign == "&&")
         if evaluating is None:

@@ -116,6 +116,11 @@ class Escapes:
     def below(self, target: Object, path: Path) -> list[Path]:
         return [each for each in self._causes.get(target, ()) if is_below(each, path)]
 
+    def touching(self, place: Pointer) -> list[Opaque]:
+        """Why it, or a part of it, may have been changed."""
+        paths = (place.path, *self.below(place.target, place.path))
+        return [cause for path in paths if (cause := self.cause_at(place.target, path))]
+
     def add(self, value: Value, state: State, cause: Opaque) -> None:
         pending, seen = [value], set()
         while pending:

@@ -42,6 +42,9 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
     site = constant.site
     if not constant.is_named or constant.number is None or not site.body.span:
         return None
+    # Device code may not call a `constexpr` function of the host, even for an array's length.
+    if any(node.op is Op.CALL for node in site.node.walk()):
+        return None
     program, macros, text = site.program, site.program.macros, site.text
     mentioned = (each for at, each in site.body.mentions if site.node.start <= at < site.node.end)
     is_macro = text in macros

@@ -69,6 +69,8 @@ class Places(ABC):
         # What is put where a kernel can find it, other than as an argument.
         self.sent: list[Value] = []
         self.loops_around = 0
+        # The places that were read before any other code had their address.
+        self.trusted: list[Pointer] = []
         self._objects: dict[Hashable, Object] = {}
         self._operations: dict[Hashable, Operation] = {}
         # Their destructors may write through the pointers that they hold.
@@ -132,6 +134,7 @@ class Places(ABC):
             assert isinstance(index, Value)
             elements = tuple(self.read(each, at) for each in _each_element(address, position))
             return Selection(index, elements) if elements else self._unknown_memory(address, at)
+        self.trusted.append(address)
         found = self.state.read(target, path)
         if changed := self.escapes.below(target, path):
             copy = State({target: self.state.contents.get(target, Record({}))})

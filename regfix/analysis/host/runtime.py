@@ -172,8 +172,12 @@ class Run(Calls):
         return given[0] if len(given) == 1 else None
 
     def _swaps(self, node: Node, given: list[Value]) -> Value | None:
-        held = node.named.parameters[0].innermost
-        if held.record and not (held.record.is_library or held.record.layout.is_copied_bitwise):
+        held = node.named.parameters[0]
+        if held.record and not held.record.is_library:
+            if not held.record.layout.is_copied_bitwise:
+                return None
+        elif _holds_own_class(held):
+            # An array's or a pair's parts are exchanged by the project's `swap`, if it has one.
             return None
         first, second = (self.read(each, node) for each in given)
         self.write(given[0], second, node, node.named.parameters[0])
@@ -285,3 +289,9 @@ class Run(Calls):
         if wanted := held if position is None else held[position : position + 1]:
             return wanted
         return (value if isinstance(value, Opaque) else self.opaque(at, needs=needs_of(value)),)
+
+
+def _holds_own_class(type_: Type) -> bool:
+    if not (record := type_.innermost.record):
+        return False
+    return not record.is_library or any(_holds_own_class(t) for _, t in record.layout.fields)
