@@ -32,7 +32,14 @@ from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import is_number, is_private, possible_types, resolved, type_of
+from regfix.semantic.queries import (
+    has_open_literal,
+    is_number,
+    is_private,
+    possible_types,
+    resolved,
+    type_of,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import INT, UNSIGNED, Kind, Type, integer_range
@@ -164,7 +171,7 @@ def _is_wide(function: Function, node: Node, narrowed: dict[Variable, Type]) -> 
         return any(_is_wide(function, part, narrowed) for part in parts)
     is_name = node.type in ("identifier", "field_expression")
     is_kept = is_name and symbols_of(function).resolve(node) not in narrowed
-    return is_kept and type_.bits == 64 and not type_.signed
+    return is_kept and type_.bits == 64 and not (type_.signed or has_open_literal(function, node))
 
 
 def _quoted(variables: dict[Variable, Type]) -> str:

@@ -21,10 +21,10 @@ _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
 # In clang's nodes. What would take more to rule out stays in doubt.
 MOST_READ = 100_000
 _PARALLEL = re.compile(rb"#\s*pragma\s+(?:omp|acc)\b")
-# These run code, or run it again, where no node shows it.
+# These run code, or run it again, or redefine a macro, where no node shows it.
 _UNSHOWN = (
     {"setjmp"}, {"_setjmp"}, {"sigsetjmp"}, {"cleanup", "__attribute__"}, {"cleanup", "gnu"},
-    {"__cleanup__"},
+    {"__cleanup__"}, {"pop_macro"},
 )  # fmt: skip
 _CALL = re.compile(rb"(\w+)\s*\(")
 
@@ -44,7 +44,14 @@ def doubts_in(body: Body, variation: Variation) -> list[Doubt]:
         return []
     found = chain(_by_directives(body, whole, variation), _by_flags(body, whole, variation))
     spans = ((_with_arguments(span, variation), groups) for span, groups in found)
-    return [Doubt(span, groups, variation.names_in(span)) for span, groups in spans]
+    return [Doubt(span, groups, _named_in(body, span, variation)) for span, groups in spans]
+
+
+def _named_in(body: Body, span: Span, variation: Variation) -> frozenset[str]:
+    """A flag that stands for one variable may stand for any local."""
+    is_renamed = variation.may_rename(body, span.start, span.end)
+    others = (*body.parameters, *body.declared) if is_renamed else ()
+    return variation.names_in(span).union(each.name for each in others)
 
 
 def standing(body: Body, variation: Variation, decided: frozenset[Group]) -> list[Doubt]:
@@ -102,6 +109,7 @@ def _by_flags(body: Body, whole: Span, variation: Variation) -> Found:
     if not (is_open or variation.rests_on(body, whole.start, whole.end) & variation.overridable):
         return
     chosen = [p for p in _simple_parts(body) if variation.may_choose(body, *p, is_open)]
+    chosen += (p for p in _simple_parts(body) if variation.may_rename(body, *p))
     overloads = _overloads(body.model, variation)
     for call in (node for node in body.nodes if node.op is Op.CALL and node.symbol):
         is_rival = not call.named.is_library and overloads[_first_word(call.named.name)] > 1

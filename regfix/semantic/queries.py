@@ -87,6 +87,11 @@ def has_open_type(function: Function, subject: Node | Variable) -> bool:
     return not _basis(function, subject).isdisjoint(variation_of(function.program).open_types)
 
 
+def has_open_literal(function: Function, node: Node) -> bool:
+    """Whether a flag may change its type by the way that a number is spelled."""
+    return not _basis(function, node).isdisjoint(variation_of(function.program).open_literals)
+
+
 def is_generic(function: Function, subject: Node | Variable) -> bool:
     """Whether a template argument or a flag may give it a type that is not in sight."""
     if has_open_type(function, subject):

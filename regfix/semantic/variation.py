@@ -42,6 +42,10 @@ _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
 _BEFORE_WORDS = re.compile(rb"#.*|[^\w\s]")
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
+# Marks what has a class's type. With `sizeof`, a value rests on members that no text names.
+_OWN_CLASS = "own class"
+LAYOUT = frozenset({"sizeof", _OWN_CLASS})
+_TYPED_LITERAL = re.compile(rb"\d\.|\.\d|\b\d+[eEuUlL]|\b0[xX]\w+[uUlL]\b")
 
 
 class Declaration(NamedTuple):
@@ -89,6 +93,12 @@ class Variation:
             n for n in self.overridable if any(self._is_type(m.body, words) for m in definitions(n))
         )
         return frozenset((*named, *(AS_TYPE + name for name in self.overridable)))
+
+    @cached_property
+    def open_literals(self) -> frozenset[str]:
+        """The flags whose default is no `int`, as `2.0` is. `-DSCALE=2` changes its type."""
+        macros = (macro for name in self.overridable for macro in self._macros.definitions(name))
+        return frozenset(macro.name for macro in macros if _TYPED_LITERAL.search(macro.body))
 
     @cached_property
     def declared(self) -> dict[str, set[Declaration]]:
@@ -150,6 +160,8 @@ class Variation:
                 names = names.union(*(known[each] for each in current.basis))
                 if current.sort is Sort.TYPE:
                     names |= {AS_TYPE + name for name in names & self.overridable}
+                if (record := current.type.innermost.record) and not record.is_library:
+                    names |= {_OWN_CLASS}
                 own = "operator" if current.name.startswith("operator") else current.name
                 names |= self._watched & {own} if not current.is_local else set()
                 known[current] = names | self._scopes_of(current) or EMPTY
@@ -160,8 +172,8 @@ class Variation:
 
     def may_set(self, names: frozenset[str]) -> bool:
         """Whether a flag may change a value. One can reach a template's parameter in many ways."""
-        is_generic = self.has_flags and not names.isdisjoint(self.template_parameters)
-        return is_generic or not names.isdisjoint(self.overridable)
+        is_indirect = names >= LAYOUT or not names.isdisjoint(self.template_parameters)
+        return (self.has_flags and is_indirect) or not names.isdisjoint(self.overridable)
 
     def groups_behind(self, names: Collection[str], fixed: dict[str, bool]) -> frozenset[Group]:
         """Those that choose what these names are. A scope's names count if it is among them."""
@@ -217,6 +229,16 @@ class Variation:
         is_flagged = is_open or not names.isdisjoint(self.overridable)
         return bool(names & self._code_flags or (is_flagged and names & self.specialised))
 
+    def may_rename(self, body: Body, start: int, end: int) -> bool:
+        """Whether a flag stands for a variable or a member here, so that it may name another."""
+        flags = self.rests_on(body, start, end) & self.overridable
+        definitions = self._macros.definitions
+        plain = (n for n in flags if any(macro.parameters is None for macro in definitions(n)))
+        behind = self._macros.names_behind(plain)
+        used = (each for at, each in body.mentions if start <= at <= end) if behind else ()
+        named = (each for each in used if each.name in behind and each.value is None)
+        return any(each.sort in (Sort.VARIABLE, Sort.FIELD) for each in named)
+
     def _scopes_of(self, symbol: Symbol) -> frozenset[str]:
         """Those that it or its type lies in, where a name that stands beside it is looked up."""
         type_ = symbol.type
@@ -263,7 +285,7 @@ class Variation:
     def _watched(self) -> frozenset[str]:
         """Only these are followed, or a long kernel's sets would grow with its length."""
         chosen = self._choosing.keys() | self._scopes | self.specialised | POSITION_MACROS
-        return self.overridable | self._in_heads | chosen
+        return self.overridable | self._in_heads | chosen | LAYOUT
 
     @cached_property
     def _in_heads(self) -> frozenset[str]:

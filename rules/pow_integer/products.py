@@ -15,7 +15,7 @@ from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_na
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
-from regfix.semantic.queries import is_constant_expression, resolved, type_of
+from regfix.semantic.queries import has_open_literal, is_constant_expression, resolved, type_of
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
@@ -145,13 +145,15 @@ def _raw(function: Function, node: Node) -> bytes:
 
 def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     base, power = call.arguments
-    bases = number_types(function, base)
+    bases, is_open = number_types(function, base), has_open_literal(function, base)
     if call.name == "powf":
-        converts = bases != frozenset({FLOAT})
-        return _Typing("float", converts, narrows=converts and (not bases or DOUBLE in bases))
+        converts = is_open or bases != frozenset({FLOAT})
+        return _Typing("float", converts, narrows=is_open or not bases or DOUBLE in bases)
     powers = number_types(function, power)
     if not bases or not powers:
         raise Declined("its arguments are not known to be floats, doubles or integers")
+    if is_open:
+        return _Typing(None, converts=True)
     name = written_type(function, base)
     is_paired = name is not None and name == written_type(function, power)
     pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]

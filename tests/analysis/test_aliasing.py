@@ -35,6 +35,9 @@ def proofs(folder, host, helpers="", body=COPY, before="", **options):
 
 
 HOSTS = [
+    (UNKNOWN, TWO + "float *c; cudaMalloc(&c, 4);"
+     "for (int s = 0; s < n; s++) { k<<<1, 4>>>(d[s % 2] + n, c); c = d[(s + 1) % 2]; }", ""),
+    (UNKNOWN, ALLOCATE + "k<<<1, 4>>>(a, TO);", "#ifndef TO\n#define TO b\n#endif"),
     (UNKNOWN, ALLOCATE + "go(a, b, advance(a, b));",
      "int advance(float *&p, float *to) { p = to; return 4; } void go(float *x, float *y, int) { k<<<1, 4>>>(x, y); }"),
     (UNKNOWN, ALLOCATE + "Two p{a, b}; k<<<1, 4>>>(p.now(), p.flip());",

@@ -34,6 +34,7 @@ TEMPLATE = "template <class T, int N> __global__ void k(T *p) { p[threadIdx.x] =
 METHODS = "struct C { int g = 1, t = 64; int all() const { return g * t; } };"
 
 PROVEN = [
+    ("512", source('k<<<1, B>>>(p);', '#define B 512\n#pragma push_macro("B")\n#undef B\n#define B 64', kernel=KERNEL + '\n#pragma pop_macro("B")')),
     ("512", source("Grid u[1] = {{512}}, v[1] = {{64}}; std::swap(u, v); k<<<1, u[0].t>>>(p);", "#include <utility>\nstruct Grid { int t; }; void swap(Grid &, Grid &) {}")),
     ("512", source("int t = std::min(argc - 2, 64); k<<<1, std::min<unsigned>(t, 512)>>>(p);")),
     ("512", source("size_t most = 4; if (argc < 4) k<<<1, argc < most ? 64 : 512>>>(p);")),
@@ -156,6 +157,8 @@ PROVEN = [
 
 SIZES = "struct Small { static int t() { return 64; } }; struct Large { static int t() { return 512; } };"
 UNPROVEN = [
+    ("a build may set", source("k<<<1, 8 * sizeof(Cell)>>>(p);", OVERRIDABLE + "\nstruct Cell { char v[B]; };")),
+    ("another build", source("int s = 64, t = 64; KNOB = 512; k<<<1, t>>>(p);", "#ifndef KNOB\n#define KNOB s\n#endif")),
     ("", source("int block = 64; go(block, plan(block));", after="int plan(int &t) { t = 512; return 1; } void go(int t, int g) { k<<<g, t>>>(0); }")),
     ("", source("int wide = 64; k<<<1, wide + widen(wide) % 2>>>(p);", "int widen(int &t) { t = 512; return 0; }")),
     ("", source("int align = std::min(-argc, 32); k<<<1, f() & align>>>(p);")),

@@ -221,6 +221,7 @@ def test_a_body_speaks_of_parameters(tmp_path):
         ("Stack s = stack(); float *at = s.top; *at = 0;", "w:s"),
         ("float *r = &a; size_t at; memcpy(&at, &r, 8); *(float *)at = 0;", "w:a"),
         ("damp<DAMP>(a);", "w:a"),
+        ("\n#ifndef FIELD\n#define FIELD b\n#endif\nFIELD += 1;", "w:a"),
     ],
 )
 def test_what_this_build_does_not_show_may_still_be_written(tmp_path, body, written):

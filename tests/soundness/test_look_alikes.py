@@ -199,6 +199,9 @@ EARLY = (
 )
 # The rule, what it takes, what only looks like it, and the text that an edit must then not write.
 MISWRITTEN = {
+    "an overload for const": ("constant-table", [program("  float w[4] = {1, 2, 3, 4};\n  out[t] = g(w) + w[t % 4];", "template <class T> __device__ float g(const T &v) { return v[0]; }" + o) for o in ("", "\n__device__ float g(const float *p) { return p[1]; }")], "static const"),
+    "a flag's real": ("pow-integer", [program("  out[t] = 99 * pow(X * (t + 1), -1);", h) for h in ("#define X 2.0", flag("X", "2.0"))], "1 / (X"),
+    "a flag's suffix": ("narrow-index", [program("  const size_t j = threadIdx.x;\n  out[t] = in[j * X % 61];", h) for h in ("#define X 4ul", flag("X", "4ul"))], "unsigned j"),
     "const cast away": ("constant-table", [program("  float w[4] = {1, 2, 3, 4};\n  out[t] = g(w) + w[t % 4];", f"__device__ float g(const float *p) {{ return {e}; }}") for e in ("p[1]", "const_cast<float *>(p)[1] *= 2")], "static"),
     "a converted item": ("constant-table", [program(f"  const Q w[2] = {i};\n  out[t] = w[t % 2].v;", f"struct Q {{ int v; {c} }};") for i, c in (("{{1}, {2}}", ""), ("{1, 2}", "Q() = default; __device__ Q(int x) : v(x * 8) {}"))], "static"),
     "an overloaded sum": ("narrow-index", [program(f"  const size_t j = threadIdx.x;\n  out[j] = *({e} + j);", "struct F { const int *p; };\n__device__ const int *operator+(F f, size_t k) { return f.p + k; }") for e in ("in", "F{in}")], "unsigned j"),

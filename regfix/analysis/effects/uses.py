@@ -240,6 +240,11 @@ def _constness(function: Function, body: Body, node: Resolved) -> Access:
         # The hidden variables of a range `for` follow what they are given.
         return max(_hidden(function, parent.named), default=Access.READS)
     receiver = _receiver(body, node)
+    # `const T &` takes a plain array better than `const T *` does, but a `const` one no better.
+    callee = parent and parent.op in (Op.CALL, Op.CONSTRUCT) and parent.symbol
+    has_rival = callee and len(function.program.functions_named(callee.name)) > 1
+    if has_rival and node.type.kind is Kind.ARRAY:
+        return Access.BORROWS
     pointee = receiver and (receiver.element if is_address and not receiver.reference else receiver)
     return Access.READS if pointee and pointee.const else Access.BORROWS
 

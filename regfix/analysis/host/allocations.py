@@ -7,6 +7,7 @@ from itertools import product
 from regfix.analysis.host.cases import Known, cases
 from regfix.analysis.host.values import (
     UNSET,
+    Carried,
     Object,
     Opaque,
     Operation,
@@ -63,6 +64,7 @@ def _meetings(
     first: Value, second: Value, known: Known, budget: Budget
 ) -> Iterator[Meeting | Unknown]:
     pending, seen = [((first, second), known, True, False)], set[object]()
+    has_loop = any(isinstance(each, Carried) for each in descendants([first, second]))
     while pending:
         pair, known, is_sure, is_shifted = pending.pop()
         for (a, b), more in cases(pair, known, budget):
@@ -70,7 +72,9 @@ def _meetings(
             if inner != [a, b]:
                 found = [((inner[0], inner[1]), is_sure, True)]
             elif isinstance(a, Selection) or isinstance(b, Selection):
-                elements = _elements(a, b, more, budget)
+                # `cases` sees only outermost indices. Inner ones may be of different trips.
+                is_one_trip = not has_loop or pair == (first, second)
+                elements = _elements(a, b, more, budget, is_one_trip)
                 found = [(each, is_sure and a is b, is_shifted) for each in elements]
             else:
                 found = []
@@ -97,10 +101,12 @@ def _meeting(
         yield next(unknown, Unknown("it is no plain pointer"))
 
 
-def _elements(a: Value, b: Value, known: Known, budget: Budget) -> Iterator[tuple[Value, Value]]:
+def _elements(
+    a: Value, b: Value, known: Known, budget: Budget, is_one_trip: bool
+) -> Iterator[tuple[Value, Value]]:
     ours, theirs = (each.elements if isinstance(each, Selection) else (each,) for each in (a, b))
     are_apart = is_same = False
-    if isinstance(a, Selection) and isinstance(b, Selection):
+    if is_one_trip and isinstance(a, Selection) and isinstance(b, Selection):
         are_apart, is_same = _always_differ(a.index, b.index, known, budget), a.index is b.index
     for (m, x), (n, y) in product(enumerate(ours), enumerate(theirs)):
         if not (are_apart and m == n) and not (is_same and m != n):

@@ -31,7 +31,7 @@ from regfix.semantic.queries import value_of
 from regfix.semantic.tree import Node, Symbol
 from regfix.semantic.types import Kind, Type, integer_range
 from regfix.semantic.unknown import Budget
-from regfix.semantic.variation import variation_of
+from regfix.semantic.variation import LAYOUT, variation_of
 
 _WHOLE = (Kind.BOOL, Kind.INT, Kind.ENUM)
 _LEAVES = (Op.CONSTANT, Op.THREAD, Op.NAME)
@@ -222,7 +222,8 @@ class Expressions(Places):
         variation = variation_of(self.frame.program)
         basis = variation.rests_on(body, node.start, node.end)
         is_member = node.symbol is not None and "::" in node.symbol.qualified
-        made.is_open = variation.may_set(basis if is_member else basis & variation.overridable)
+        direct = variation.overridable | LAYOUT
+        made.is_open = variation.may_set(basis if is_member else basis & direct)
         if made.is_open and outer and outer.sort is Sort.VARIABLE and not is_macro:
             made.definition = self.read(self.static(outer, node), node)
         if self.frame.is_open and not is_macro and not made.is_open:

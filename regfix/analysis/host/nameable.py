@@ -104,8 +104,10 @@ def _is_known_in(
         if set(definitions) != set(user.macros.definitions(word)):
             return False
         places += [(macro.span.path, macro.span.start) for macro in definitions if macro.span]
-        undefining = re.compile(rb"#\s*undef\s+%b\b" % word.encode())
-        for path in home.paths_naming(word) if definitions else ():
+        undefining = re.compile(rb"#\s*undef\s+%b\b|\bpop_macro\b" % word.encode())
+        # `pop_macro` has the name in a string, which the code does not show.
+        paths = (*home.paths_naming(word), *home.paths_naming("pop_macro"))
+        for path in paths if definitions else ():
             places += [(path, match.start()) for match in undefining.finditer(home.file(path).code)]
     order = _include_points(home)
     limit = (*order.get(kernel.file.path, ()), kernel.span.start)

@@ -6,6 +6,7 @@ import resource
 import sys
 import threading
 from collections import OrderedDict
+from collections.abc import Collection
 from typing import Any
 
 from regfix.semantic.clang.bindings import TooLargeError
@@ -15,13 +16,15 @@ from regfix.semantic.clang.parse import Parsed, RefusedError
 from regfix.semantic.clang.tables import Tables
 
 # All of one function's configurations should fit, or each question would mean a new parse.
-_KEPT_UNITS, _KEPT_LARGE_UNITS, _LARGE_KILOBYTES = 16, 4, 2 << 20
+_KEPT_UNITS, _KEPT_OF_OTHER_FILES = 16, 6
+_KEPT_LARGE_UNITS, _LARGE_KILOBYTES = 4, 2 << 20
 _STACK_BYTES, _DEEPEST = 256 << 20, 60_000
 _MEMORY_BYTES = 4 << 30
 
 
 class _Unit:
     def __init__(self, request: dict[str, Any]) -> None:
+        self.path: str = request["path"]
         self.parsed = Parsed(request)
         self.tables = Tables(self.parsed)
         self.definitions = Definitions(self.tables)
@@ -47,6 +50,12 @@ class _Unit:
         }
 
 
+def _is_full(units: Collection[_Unit], path: str) -> bool:
+    is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_KILOBYTES
+    most = _KEPT_LARGE_UNITS if is_large else _KEPT_UNITS
+    return len(units) >= most or sum(each.path != path for each in units) >= _KEPT_OF_OTHER_FILES
+
+
 def _serve() -> None:
     units: OrderedDict[str, _Unit] = OrderedDict()
     for line in sys.stdin:
@@ -56,8 +65,7 @@ def _serve() -> None:
             for unused in units.keys() & message["unused"]:
                 units.pop(unused).parsed.close()
             if "parse" in message:
-                is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_KILOBYTES
-                if len(units) >= (_KEPT_LARGE_UNITS if is_large else _KEPT_UNITS):
+                if _is_full(units.values(), message["parse"]["path"]):
                     units.popitem(last=False)[1].parsed.close()
                 units[name] = _Unit(message["parse"])
             if unit := units.get(name):
