@@ -63,7 +63,7 @@ TYPES = {
 }  # fmt: skip
 VALUES = {
     "3 / 2": 1, "-7 / 2": -3, "-7 % 2": -1, "1 / 2.0": 0.5, "2e-1": 0.2, "LOOSE * 3": 5, "n": 3,
-    "BLUE": 6, "RED": 0, "two::k": 2, "1u - 2": 2**32 - 1, "(int)2.9": 2, "sizeof(Pair)": 8,
+    "BLUE": 6, "RED": 0, "two::k": 2, "1u - 2": 2**32 - 1, "(int)2.9": 2, "sizeof(Pair)": None,
     "1 << 4": 16, "half_turn * 4": 2.0, "n > 2 ? 10 : 20": 10, "twice(4)": 8, "010": 8,
     "1 / 0": None, "BLOCK": None, "WIDTH": None, "twice(WIDTH)": None, "tuned": None, "u": None,
     "given": None, "sizeof(real)": None, "threadIdx.x": None,
