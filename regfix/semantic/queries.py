@@ -52,6 +52,15 @@ def as_written(node: Resolved) -> Resolved:
         node = owner.children[0]
 
 
+def as_given(node: Resolved) -> Resolved:
+    """Also past a constructor that nobody wrote, whose parameter may bind what it is given."""
+    while (node := as_written(node)).op is Op.CONSTRUCT and node.children:
+        if (node.children[0].start, node.children[0].end) != (node.start, node.end):
+            break
+        node = node.children[0]
+    return node
+
+
 def possible_types(function: Function, subject: Node | Variable) -> frozenset[Type] | None:
     """In each instantiation and each configuration that is in sight."""
     symbols = symbols_of(function)

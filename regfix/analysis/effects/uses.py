@@ -11,7 +11,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import resolved
+from regfix.semantic.queries import as_given, resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
@@ -183,7 +183,7 @@ def _is_bound(body: Body, place: Resolved) -> bool:
 
 
 def _usages(function: Function, place: Node) -> set[Usage]:
-    return {_usage(body, node.uncast) for body, node in resolved(function, place)}
+    return {_usage(body, as_given(node)) for body, node in resolved(function, place)}
 
 
 def _usage(body: Body, node: Resolved) -> Usage:
@@ -212,7 +212,7 @@ def _passes_on(node: Resolved) -> bool:
 
 def _constness(function: Function, body: Body, node: Resolved) -> Access:
     """Follows the place, and the pointers into it, up to where they are read or handed on."""
-    node, is_address = node.uncast, False
+    node, is_address = as_given(node), False
     while parent := node.parent:
         is_decayed = parent.op is Op.CAST and node.type.kind is Kind.ARRAY
         is_offset = parent.type.kind is Kind.POINTER and parent.op in (Op.BINARY, Op.CAST)

@@ -122,6 +122,8 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
     parent = node.parent
     if parent is None or parent.type in _IGNORES:
         return
+    if _is_given_to_constructor(function, node):
+        raise _HarmError
     kind = parent.type
     call = parent.parent if parent.parent and parent.parent.type == "call_expression" else None
     is_arm = kind == "conditional_expression" and field(parent, "condition") != node
@@ -144,6 +146,17 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
         yield from _returned(flow)
     elif stage is _Stage.RESIDUE:
         raise _HarmError
+
+
+def _is_given_to_constructor(function: Function, value: Node) -> bool:
+    """Of the project's own, whose arithmetic is not followed."""
+    for _, node in queries.as_built(function, value):
+        user = queries.as_given(node).parent
+        while user and user.op is Op.CAST and not user.detail:
+            user = user.parent
+        if user and user.op is Op.CONSTRUCT and not user.named.is_library:
+            return True
+    return False
 
 
 def _converted(flow: _Flow) -> Iterator[_Flow]:
