@@ -14,8 +14,11 @@ becomes
 
 ```cuda
 __device__ float weigh(const Table &table, int i);
-__global__ void apply(const __grid_constant__ Table table, float *out)
+__global__ void apply(const GRID_CONSTANT Table table, float *out)
 ```
+
+The macro is defined at the top of the file, unless the project has one. It is empty for other
+compilers, older toolkits and cards below sm_70.
 
 **Safe** when the parameter is never changed and `const` selects no other overload. For a device
 function, its type must also be copied plainly, the function must store to nothing but its own
@@ -23,6 +26,7 @@ variables or else be given only locals that it cannot reach, and every declarati
 The rule is silent otherwise.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -31,12 +35,15 @@ from regfix.analysis.effects.summary import effects_of, escapes
 from regfix.analysis.effects.uses import Access, accesses
 from regfix.analysis.flow.variables import is_unaliased, object_of
 from regfix.gpu.targets import Dialect, Vendor
+from regfix.rewrite.attributes import guarded
 from regfix.rewrite.context import has_scratch, vendors
+from regfix.rewrite.headings import at_top
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.kinds import Sort, Storage, Trait
 from regfix.semantic.linkage import is_redeclared_elsewhere, is_used_elsewhere
+from regfix.semantic.program import Program
 from regfix.semantic.prototypes import has_hidden_prototype, is_specialised, prototypes_of
 from regfix.semantic.queries import declared_types, has_kind, lies_in_object, possible_types
 from regfix.semantic.scopes import Variable
@@ -45,10 +52,15 @@ from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import arguments, enclosing, field, operator, text, with_parentheses
 
 _SMALLEST_BYTES = 32
-_GRID_CONSTANT = b"__grid_constant__"
+_GRID_CONSTANT = "__grid_constant__"
+_HAS_GRID_CONSTANT = (
+    *("defined(__NVCC__)", f"defined({_GRID_CONSTANT})"),
+    *("defined(__CUDA_ARCH__)", "__CUDA_ARCH__ >= 700"),
+)
 
 
 @rule("large-argument", __doc__, measured_only=True)
@@ -77,7 +89,8 @@ def _is_candidate(function: Function, parameter: Variable) -> bool:
     layouts = (None if each.volatile else each.layout for each in types)
     if not all(each and each.is_copied_bitwise and not each.destructors for each in layouts):
         return False
-    if _GRID_CONSTANT in function.file.code[function.file.start_of(node) : node.end_byte]:
+    written = identifiers(function.file.code[function.file.start_of(node) : node.end_byte])
+    if _GRID_CONSTANT in function.program.macros.names_behind(written):
         return False
     uses = symbols_of(function).uses(parameter)
     if function.role is Role.KERNEL and not any(_may_need_address(function, use) for use in uses):
@@ -111,7 +124,7 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
     declared = [(function.file, parameter.declaration)]
     if function.role is Role.KERNEL:
         declared += [(p.file, p.parameters[position]) for p in prototypes if not p.is_instantiation]
-        edits = [_grid_constant(file, node) for file, node in declared]
+        edits = [edit for each in declared for edit in _grid_constant(function.program, *each)]
         summary = f"make `{parameter.name}` a `const __grid_constant__`"
     elif _can_be_reference(function, position):
         declared += [(p.file, p.parameters[position]) for p in prototypes]
@@ -172,9 +185,26 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     return is_inside and variable not in effects_of(caller, call).writes
 
 
-def _grid_constant(file: SourceFile, parameter: Node) -> Edit:
-    const = b"" if _is_const(parameter) else b"const "
-    return Edit.insert(file.path, _after_attributes(parameter), const + _GRID_CONSTANT + b" ")
+def _grid_constant(program: Program, file: SourceFile, parameter: Node) -> Iterator[Edit]:
+    """Behind a macro, since it fails below sm_70 and other compilers warn of it."""
+    name = _projects_macro(program, file, parameter)
+    if not name:
+        names = (f"{'REGFIX_' * count}GRID_CONSTANT" for count in itertools.count())
+        name = next(each for each in names if not program.paths_naming(each))
+        defined = guarded(_HAS_GRID_CONSTANT, f"#define {name} {_GRID_CONSTANT}")
+        lines = [b"", *defined[:-1], b"#else", f"#define {name}".encode(), b"#endif"]
+        yield at_top(file, parameter, lines)
+    const = "" if _is_const(parameter) else "const "
+    yield Edit.insert(file.path, _after_attributes(parameter), f"{const}{name} ".encode())
+
+
+def _projects_macro(program: Program, file: SourceFile, parameter: Node) -> str | None:
+    """One that is already named above, and is empty where the attribute is lacking."""
+    macros = program.macros
+    for name in sorted(filter(macros.__contains__, identifiers(file.code[: parameter.start_byte]))):
+        if {macro.body for macro in macros.definitions(name)} == {b"", _GRID_CONSTANT.encode()}:
+            return name
+    return None
 
 
 def _const_reference(file: SourceFile, parameter: Node) -> Iterator[Edit]:

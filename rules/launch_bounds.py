@@ -18,7 +18,11 @@ __global__ void __launch_bounds__(TILE_X * TILE_Y) step(float *cells)
 
 The rule also repairs a bound that is there: a first argument above every launch, and a second
 argument that forces spills. That one counts blocks per multiprocessor in CUDA but waves per SIMD
-in HIP, so a value that was carried over asks for something else.
+in HIP, so a value that was carried over asks for something else. A macro in a bound is never
+deleted: as the first argument it is left alone, and as the second it stays for the other cards.
+
+On NVIDIA, a bound of over 256 threads is also a cap. In a kernel that calls the project's
+functions, it is [guarded like one](occupancy-target.md).
 
 **Safe** when the bound covers every launch in every build configuration, or `--block-size` or
 `regfix.toml` states it. Changing the second argument is always safe.
@@ -41,15 +45,16 @@ from regfix.analysis.launch.block_bound import (
     block_shapes,
     likely_bound,
 )
-from regfix.analysis.launch.launches import residency_assumption
+from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
 from regfix.dialects.sycl.launches import index_type
 from regfix.fix import Merit
 from regfix.gpu.targets import Vendor
-from regfix.rewrite import attributes, sycl_attributes
+from regfix.rewrite import attributes, caps, sycl_attributes
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, Attribute
 from regfix.rewrite.context import has_spills, vendors, wants_registers
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.prototypes import has_attribute
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
 
@@ -60,7 +65,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         yield from _required_size(function, context)
     if function.role is not Role.KERNEL:
         return
-    if not attributes.has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE):
+    if not has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, BLOCK_SIZE):
         yield _missing(function, context)
     elif written := attributes.editable(function, LAUNCH_BOUNDS):
         yield from _too_large(function, written, context)
@@ -78,9 +83,10 @@ def _missing(kernel: Function, context: Context) -> Finding:
         assumption = f"no block has more than {likely.text} threads (not proven: {bound.reason})"
         bound = likely
     is_amd = Vendor.AMD in vendors(context, kernel)
+    text = attributes.bounds_text(kernel, bound.text)
     fix = Fix(
-        f"add `{LAUNCH_BOUNDS}({bound.text})`",
-        (attributes.add_bounds(kernel, bound.text),),
+        f"add `{text}`",
+        (attributes.add(kernel, text, caps.bound_guard(kernel, context, bound.value)),),
         assumption=assumption,
         claims=(span,),
         blind=assumption is None,
@@ -91,6 +97,8 @@ def _missing(kernel: Function, context: Context) -> Finding:
 
 
 def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:
+    if attributes.names_macro(kernel, written, 0):
+        return
     measured = (each.resources.max_threads or 0 for each in context.measurements)
     allowed = written.number(0) or min(max(measured, default=0), MOST_THREADS)
     bound = block_bound(kernel) if allowed else None
@@ -106,19 +114,28 @@ def _too_demanding(kernel: Function, written: Attribute, context: Context) -> It
         return
     least, span = written.text(1), written.arguments[1]
     is_amd = Vendor.AMD in vendors(context, kernel)
-    drop = _repair(kernel, "drop the bound's second argument", written.with_one_argument(), context)
+    # A macro is the project's choice for each card, so it stays for those that were not measured.
+    guard = (
+        caps.measured_guard(kernel, context) if attributes.names_macro(kernel, written, 1) else ()
+    )
+
+    def repairs(summary: str, *arguments: str) -> tuple[Fix, ...]:
+        text = attributes.bounds_text(kernel, written.text(0), *arguments)
+        edit = None if guard is None else written.replaced(text, guard)
+        return (_repair(kernel, summary, edit, context),) if edit else ()
+
+    drop = repairs("drop the bound's second argument")
     if is_amd and least != "1":
         message = f"in HIP, `{least}` asks for waves per SIMD, not for blocks as it does in CUDA"
         if context.measurements and not has_spills(context):
             yield Finding(span, f"{message}; it causes no spills on these targets")
         else:
-            yield Finding(span, message, (drop,))
+            yield Finding(span, message, drop)
     elif has_spills(context) and least != "1":
         # With one argument ptxas still aims for an occupancy of its own choice.
-        summary = "ask for just one block on a multiprocessor"
-        one = _repair(kernel, summary, written.with_argument(1, "1"), context)
+        one = repairs("ask for just one block on a multiprocessor", "1")
         message = f"making room for `{least}` blocks on a multiprocessor forces spills"
-        yield Finding(span, message, (drop, one))
+        yield Finding(span, message, (*drop, *one))
 
 
 def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix:

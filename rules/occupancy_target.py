@@ -1,8 +1,7 @@
 """A kernel is a few registers short of the next occupancy step, or a cap makes it spill.
 
 A compiler that is told which occupancy to aim for often reaches it by scheduling differently, with
-no spill. The rule tries the next steps, each in the vendor's own terms and behind a guard, so that
-other compilers still build the file.
+no spill. The rule tries the next steps, each in the vendor's own terms.
 
 | Target | Written as |
 |---|---|
@@ -17,13 +16,24 @@ __global__ void collide(double *cells)
 becomes
 
 ```cuda
-#ifdef __AMDGCN__
+#ifdef __gfx90a__
 __attribute__((amdgpu_waves_per_eu(5)))
 #endif
 __global__ void collide(double *cells)
 ```
 
 Where a kernel spills under a cap, the rule tries the steps above that cap instead.
+
+A cap stands behind a guard, which keeps it from the builds that it could break:
+
+- On AMD, it is for the chips that were measured. On NVIDIA it is too, where it would be out of
+  range on some other card.
+- nvlink refuses a cap below the registers of a function that the kernel calls. So a cap is left
+  out under `-rdc`; or, if that is how it was measured and linked, under `-G`.
+- Where the file writes its bounds with a macro, or chooses their blocks with one, so does the
+  rule. An argument that is not a number stays, under `#else`.
+
+**Advice** where the kernel calls into another file, since that link is not checked.
 
 **Safe**: a register budget changes no result. The rule needs measurements, so it finds nothing
 with `--no-verify`. A target that is only reached by spilling is a trade at best, and on
@@ -35,21 +45,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
-from regfix.analysis.launch.launches import residency_assumption
+from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
 from regfix.fix import Merit
+from regfix.gpu.architectures import AMD
 from regfix.gpu.occupancy import counted_registers, staircase
 from regfix.gpu.resources import Limiter, Measurement
 from regfix.gpu.targets import Dialect, Vendor
-from regfix.rewrite import attributes
-from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WAVES, WORK_GROUP_SIZE
+from regfix.rewrite import attributes, caps
+from regfix.rewrite.attributes import (
+    LAUNCH_BOUNDS,
+    MAX_REGISTERS,
+    WAVES,
+    WORK_GROUP_SIZE,
+    Attribute,
+)
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.prototypes import has_attribute
 from regfix.source.edit import Edit, Span
 
 _STEPS_DOWN = 3
 _STEPS_UP = 2
 # No schedule sheds more of a kernel's registers than this without spilling.
 _MOST_SHED = 0.42
+_WAVES_OF_ANY_CHIP = min(gpu.max_waves for gpu in AMD.values())
 
 
 @dataclass(frozen=True)
@@ -88,8 +107,12 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     for vendor, build in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
         steps = [step for start in _starts(context, vendor) for step in _steps(function, start)]
         steps.sort(key=lambda step: abs(step.shed))
+        if steps and caps.is_unlinked(context):
+            why = "a cap must suit the functions that it calls in other files"
+            yield Finding(attributes.name_span(function), f"{_message(steps[0])}, but {why}")
+            continue
         fixes: dict[tuple[Edit, ...], Fix] = {}
-        for fix in filter(None, (build(function, step) for step in steps)):
+        for fix in filter(None, (build(function, context, step) for step in steps)):
             fixes.setdefault(fix.edits, fix)
         if fixes:
             yield Finding(attributes.name_span(function), _message(steps[0]), tuple(fixes.values()))
@@ -121,63 +144,103 @@ def _message(step: _Step) -> str:
     return f"it has {now} registers on {target}, and the next occupancy step is at {step.registers}"
 
 
-def _amd_fix(kernel: Function, step: _Step) -> Fix | None:
-    waves = str(max(math.floor(step.waves(None)), 1))
-    summary = f"aim for {waves} {'wave' if waves == '1' else 'waves'} per SIMD"
-    bounds = attributes.editable(kernel, LAUNCH_BOUNDS)
+def _amd_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
+    waves = max(math.floor(step.waves(None)), 1)
+    summary = f"aim for {waves} {'wave' if waves == 1 else 'waves'} per SIMD"
+    bounds, guard = attributes.editable(kernel, LAUNCH_BOUNDS), caps.waves_guard(context, waves)
+    if guard is None:
+        return None
     if written := attributes.editable(kernel, WAVES):
-        if len(written.arguments) > 1 or written.text(0) == waves:
+        # It stands inside `__attribute__`, so it cannot be given a guard.
+        is_in_range = waves <= _WAVES_OF_ANY_CHIP or set(guard) <= set(written.guard)
+        if len(written.arguments) > 1 or written.number(0) in (None, waves) or not is_in_range:
             return None
-        return step.fix(summary, [written.with_argument(0, waves)], written.span)
-    is_bounded = attributes.has_attribute(kernel, LAUNCH_BOUNDS)
-    if attributes.has_attribute(kernel, WAVES) or (is_bounded and not bounds):
+        return step.fix(summary, [written.with_argument(0, str(waves))], written.span)
+    is_bounded = has_attribute(kernel, LAUNCH_BOUNDS)
+    if has_attribute(kernel, WAVES) or (is_bounded and not bounds):
         return None
     if bounds and len(bounds.arguments) > 1:
-        edit = bounds.with_argument(1, waves)
-        return step.fix(summary, [edit], edit.span) if bounds.text(1) != waves else None
-    edits = [attributes.add_guarded(kernel, "__AMDGCN__", f"__attribute__(({WAVES}({waves})))")]
+        is_lower = waves < (bounds.number(1) or 0)
+        edit = bounds.replaced(
+            f"{bounds.name}({bounds.text(0)}, {waves})", () if is_lower else guard
+        )
+        return (
+            step.fix(summary, [edit], bounds.span) if edit and bounds.number(1) != waves else None
+        )
+    edits = [attributes.add(kernel, f"__attribute__(({WAVES}({waves})))", guard)]
     if not step.is_upwards:
         return step.fix(summary, edits)
     # Blocks of 1024 threads are what sets the cap, so only a smaller bound can lift it.
     bound = block_bound(kernel)
-    has_size = attributes.has_attribute(kernel, WORK_GROUP_SIZE)
-    if not isinstance(bound, BlockBound) or is_bounded or has_size:
+    if not isinstance(bound, BlockBound) or is_bounded or has_attribute(kernel, WORK_GROUP_SIZE):
         return None
-    edits.append(attributes.add_bounds(kernel, bound.text))
-    summary = f"add `{LAUNCH_BOUNDS}({bound.text})` and {summary}"
-    return replace(step.fix(summary, edits, attributes.name_span(kernel)), merit=Merit.TRUE_BOUND)
+    text = attributes.bounds_text(kernel, bound.text)
+    edits.append(attributes.add(kernel, text))
+    fix = step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
+    return replace(fix, merit=Merit.TRUE_BOUND)
 
 
-def _nvidia_fix(kernel: Function, step: _Step) -> Fix | None:
-    summary = f"allow {step.registers} registers"
-    if attributes.has_attribute(kernel, MAX_REGISTERS):
-        written = attributes.editable(kernel, MAX_REGISTERS)
-        edits = [written.with_argument(0, str(step.registers))] if written else []
-        return step.fix(summary, edits, attributes.name_span(kernel)) if edits else None
+def _nvidia_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
     # Built for AMD, the second argument would mean waves.
     is_cuda = kernel.program.dialect is Dialect.CUDA
-    if attributes.has_attribute(kernel, LAUNCH_BOUNDS):
-        written = attributes.editable(kernel, LAUNCH_BOUNDS)
-        threads = step.start.resources.max_threads
-        blocks = _blocks(step, threads) if threads and is_cuda else None
-        if not written or not blocks:
-            return None
-        edit = written.with_argument(1, blocks)
-        return step.fix(_for_blocks(blocks), [edit], written.span)
-    bound = block_bound(kernel)
+    if has_attribute(kernel, LAUNCH_BOUNDS):
+        written, threads = (
+            attributes.editable(kernel, LAUNCH_BOUNDS),
+            step.start.resources.max_threads,
+        )
+        return (
+            _in_bound(context, step, written, threads) if written and threads and is_cuda else None
+        )
+    bound = None if has_attribute(kernel, MAX_REGISTERS, BLOCK_SIZE) else block_bound(kernel)
     if is_cuda and isinstance(bound, BlockBound) and bound.is_fixed:
-        if blocks := _blocks(step, bound.value):
-            edit = attributes.add_bounds(kernel, f"{bound.text}, {blocks}")
-            return step.fix(_for_blocks(blocks), [edit], attributes.name_span(kernel))
+        return _new_bound(context, step, bound)
+    cap, guard = f"{MAX_REGISTERS}({step.registers})", caps.link_guard(kernel, context)
+    edit: Edit | None = attributes.add(kernel, cap, (*caps.HAS_MAX_REGISTERS, *guard))
+    if has_attribute(kernel, MAX_REGISTERS):
+        written = attributes.editable(kernel, MAX_REGISTERS)
+        is_literal = written is not None and written.number(0) is not None
+        guard = () if step.is_upwards else guard
+        edit = written.replaced(cap, guard) if written and is_literal else None
+    summary = f"allow {step.registers} registers"
+    return step.fix(summary, [edit], attributes.name_span(kernel)) if edit else None
+
+
+def _new_bound(context: Context, step: _Step, bound: BlockBound) -> Fix | None:
+    kernel, blocks = step.kernel, _blocks(step, bound.value)
+    guard = caps.blocks_guard(kernel, context, bound.value, blocks) if blocks else None
+    if guard is None:
         return None
-    edit = attributes.add_guarded(kernel, MAX_REGISTERS, f"{MAX_REGISTERS}({step.registers})")
-    return step.fix(summary, [edit], attributes.name_span(kernel))
+    if macro := caps.projects_blocks(kernel, bound.text, blocks):
+        guard = caps.link_guard(kernel, context)
+    text = attributes.bounds_text(kernel, bound.text, macro or str(blocks))
+    edit = attributes.add(kernel, text, guard)
+    return step.fix(_for_blocks(blocks), [edit], attributes.name_span(kernel))
 
 
-def _blocks(step: _Step, threads: int) -> str | None:
-    count = int(step.waves(threads)) // math.ceil(threads / step.start.resources.simd_width)
-    return str(count) if count else None
+def _in_bound(context: Context, step: _Step, written: Attribute, threads: int) -> Fix | None:
+    kernel, blocks = step.kernel, _blocks(step, threads)
+    least = written.number(1) if written.arguments[1:] else 1
+    # What is not a number may be another in another build, and is the project's to keep.
+    is_open = least is None or not _has_fixed_threads(kernel, written)
+    guard = caps.blocks_guard(kernel, context, threads, blocks, only_measured=is_open)
+    if least and blocks < least:
+        guard = ()
+    if guard is None or not blocks:
+        return None
+    edit = written.replaced(attributes.bounds_text(kernel, written.text(0), str(blocks)), guard)
+    return step.fix(_for_blocks(blocks), [edit], written.span) if edit else None
 
 
-def _for_blocks(count: str) -> str:
-    return f"aim for {count} {'block' if count == '1' else 'blocks'} per multiprocessor"
+def _has_fixed_threads(kernel: Function, written: Attribute) -> bool:
+    if written.number(0):
+        return True
+    bound = block_bound(kernel)
+    return isinstance(bound, BlockBound) and bound.is_fixed and bound.text == written.text(0)
+
+
+def _blocks(step: _Step, threads: int) -> int:
+    return int(step.waves(threads)) // math.ceil(threads / step.start.resources.simd_width)
+
+
+def _for_blocks(count: int) -> str:
+    return f"aim for {count} {'block' if count == 1 else 'blocks'} per multiprocessor"

@@ -18,8 +18,10 @@ From CUDA 13 on, the compiler can also put its own spills there:
 asm volatile(".pragma \\"enable_smem_spilling\\";");
 ```
 
-The line is guarded against older toolkits, `-rdc` and `-G`, and is withheld from a kernel with
-dynamic shared memory. It is unsafe where a launch may be out of sight. It is also withheld where
+The line is guarded against other compilers, older toolkits, `-rdc` and `-G`. It also fails under
+`nvcc -Ofc`, which no macro shows, so it is unsafe unless it was checked against a build database.
+It is unsafe too where a launch may be out of sight. It is withheld from a kernel with dynamic
+shared memory, and where
 blocks are not whole warps: under such a launch bound, ptxas 13.0 reserves too little shared memory
 for the last warp, and the kernel faults.
 
@@ -40,12 +42,13 @@ from regfix.analysis.pressure.liveness import liveness_of
 from regfix.fix import Fix
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import GUARDS, hiding_edits, takes_asm, written_types
-from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable, has_attribute
+from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable
 from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
 from regfix.rewrite.lines import is_listed, lines_before
 from regfix.rewrite.shared_slices import Slice, fit_assumption, free_bytes, interleaved, parked
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.prototypes import has_attribute
 from regfix.semantic.queries import is_constant_expression
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -56,8 +59,8 @@ from regfix.source.syntax import ancestors, enclosing
 from . import occupancy_target
 
 _PRAGMA = (
-    b"#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && "
-    b"!defined(__CUDACC_EWP__) && !defined(__CUDACC_DEBUG__)",
+    b"#if defined(__NVCC__) && defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && "
+    b"!defined(__CUDACC_RDC__) && !defined(__CUDACC_EWP__) && !defined(__CUDACC_DEBUG__)",
     rb'asm volatile(".pragma \"enable_smem_spilling\";");',
     b"#endif",
 )
@@ -94,6 +97,8 @@ def _compiler_spills(kernel: Function, context: Context) -> Iterator[Finding]:
         return
     gap = launches.launches_of(kernel, launches.shared_memory).gap
     unproven = [f"no launch asks for dynamic shared memory ({gap.reason})"] if gap else []
+    if not context.settings.build_path:
+        unproven.append("no build uses `-Ofc` (a build database would show it)")
     if _bound_can_change(kernel):
         unproven.append(f"every build's block size is a multiple of {_WARP}")
     alone = Fix(

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from regfix.engine.results import Outcome
 from regfix.errors import RegfixError
-from regfix.gpu.resources import Measurement
+from regfix.gpu.resources import Limiter, Measurement
 from regfix.plan.stored import encode, opened, typed
 from regfix.plan.write import write_file
 from regfix.project.shards import Shard, require_all
 
 KIND = "baseline"
+# What the figures take in. At 1 they lack libraries' kernels, dynamic shared memory and LDS's step.
+COUNTING = 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Baseline:
     compilers: Mapping[str, str]
     entries: tuple[Entry, ...]
     shard: Shard | None = None
+    counting: int = COUNTING
 
 
 def make_baseline(outcome: Outcome, root: Path, shard: Shard | None = None) -> Baseline:
@@ -56,6 +59,7 @@ def make_baseline(outcome: Outcome, root: Path, shard: Shard | None = None) -> B
 def write_baseline(path: Path, baseline: Baseline) -> None:
     body = {
         "shard": baseline.shard and str(baseline.shard),
+        "counting": baseline.counting,
         "compilers": dict(sorted(baseline.compilers.items())),
         "kernels": [asdict(entry) for entry in baseline.entries],
     }
@@ -70,6 +74,7 @@ def read_baseline(path: Path) -> Baseline:
             {target: typed(name, str) for target, name in body["compilers"].items()},
             tuple(_read_entry(record) for record in body["kernels"]),
             Shard.parse(body["shard"]) if body["shard"] else None,
+            typed(body.get("counting", 1), int),
         )
 
 
@@ -80,7 +85,18 @@ def merge_baselines(baselines: Sequence[Baseline]) -> Baseline:
         for target, name in baseline.compilers.items():
             if compilers.setdefault(target, name) != name:
                 raise RegfixError(f"the shards used {compilers[target]} and {name} for {target}")
-    return Baseline(compilers, _worst_of_each(e for part in baselines for e in part.entries))
+    entries = _worst_of_each(entry for part in baselines for entry in part.entries)
+    return Baseline(compilers, entries, counting=min(part.counting for part in baselines))
+
+
+def newly_counted(outcome: Outcome, root: Path) -> set[tuple[str, str, str]]:
+    """The keys of the entries that may have read otherwise, or been left out, at counting 1."""
+    return {
+        _entry(os.path.relpath(kernel.path, root), measurement).key
+        for kernel in outcome.kernels
+        for measurement in kernel.before
+        if kernel.is_library or measurement.occupancy.limiter is Limiter.SHARED
+    }
 
 
 def _entry(file: str, measurement: Measurement) -> Entry:

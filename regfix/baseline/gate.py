@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from regfix.baseline.baseline import Baseline, Entry
@@ -14,6 +14,8 @@ class Difference:
 
     old: Entry | None
     new: Entry | None
+    # The baseline was counted in an older way, which alone may explain a difference.
+    is_recounted: bool = False
 
     @property
     def entry(self) -> Entry:
@@ -24,14 +26,15 @@ class Difference:
     @property
     def failure(self) -> str | None:
         old, new = self.old, self.new
-        if new is None:
+        if new is None or (old is None and self.is_recounted):
             return None
         if new.spill_bytes > (old.spill_bytes if old else 0):
             return "more spills" if old and old.spill_bytes else "new spills"
         if old and new.scratch_bytes > old.scratch_bytes:
             return "more scratch"
         if old and new.waves < old.waves and new.spill_bytes == old.spill_bytes:
-            return "occupancy lost"
+            is_excused = self.is_recounted and new.shared_bytes <= old.shared_bytes
+            return None if is_excused else "occupancy lost"
         return None
 
 
@@ -53,7 +56,12 @@ class Comparison:
         return sum(bool(difference.failure) for difference in self.differences)
 
 
-def compare(stored: Baseline, current: Baseline, is_gone: Callable[[str], bool]) -> Comparison:
+def compare(
+    stored: Baseline,
+    current: Baseline,
+    is_gone: Callable[[str], bool],
+    newly_counted: Collection[tuple[str, str, str]] = (),
+) -> Comparison:
     """`is_gone` says, by its file, whether a kernel that was not found has been removed."""
     measured = {entry.file for entry in current.entries}
     old = [entry for entry in stored.entries if entry.file in measured or is_gone(entry.file)]
@@ -72,8 +80,16 @@ def compare(stored: Baseline, current: Baseline, is_gone: Callable[[str], bool])
         *(Difference(None, entry) for entry in new),
         *(Difference(entry, None) for entry in gone),
     ]
+    notes = list(_notes(stored, current))
+    recounted = newly_counted if stored.counting < current.counting else ()
+    differences = [replace(d, is_recounted=d.entry.key in recounted) for d in differences]
+    if any(difference.is_recounted for difference in differences):
+        notes.append(
+            "The baseline is from before libraries' kernels and all shared memory were counted, "
+            "so those fail nothing. Write it again to have them gated."
+        )
     differences.sort(key=lambda difference: (not difference.failure, difference.entry.key))
-    return Comparison(tuple(differences), len(pairs) - len(changed), tuple(_notes(stored, current)))
+    return Comparison(tuple(differences), len(pairs) - len(changed), tuple(notes))
 
 
 def _without_parameters(name: str) -> str:

@@ -7,7 +7,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +17,8 @@ import typer
 from regfix import __version__
 from regfix.cli.streams import Status, tell
 from regfix.errors import RegfixError
+from regfix.plan.journal import recover
+from regfix.project.config import find_root
 from regfix.system.cancel import EVERYTHING, CancelledError
 from regfix.system.shutdown import shut_down
 
@@ -46,7 +50,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Setting a command up takes longer than a hook's whole work on a plain file.
     for name in [word for word in words[:1] if word in COMMANDS] or COMMANDS:
         app.command()(_guarded(getattr(import_module(f"regfix.cli.{name}"), name)))
+    if words[:1] == ["suggest"]:
+        _discard_older_plan(words[:split])
     app(words[:split], prog_name="regfix", obj=words[split + 1 :])
+
+
+def _discard_older_plan(words: Sequence[str]) -> None:
+    """First of all, so that a run that fails leaves none for `apply`. A shard does its own."""
+    from regfix.plan.store import discard_plan
+
+    if not any(word in ("-h", "--help") or word.startswith("--shard") for word in words):
+        with suppress(OSError):
+            discard_plan(find_root(Path.cwd()))
 
 
 def _interrupt(_number: int, _frame: object) -> None:
@@ -75,6 +90,7 @@ def _guarded(command: Callable[..., Status | None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: object) -> None:
         try:
+            tell("note", *recover(find_root(Path.cwd())))
             status = command(**options) or Status.OK
             sys.stdout.flush()
         except (Exception, KeyboardInterrupt, CancelledError) as error:

@@ -41,7 +41,7 @@ def apply(
 
             with progress() as show:
                 outcome = prove_patch(run.project, outcome, run.commands, show)
-    write_patch(outcome.patch)
+    write_patch(outcome.patch, run.home)
     if not (patch or run.paths):
         discard_plan(run.home)
     print_outcome(outcome, run.root, output_format, applied(outcome))

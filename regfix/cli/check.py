@@ -66,7 +66,7 @@ def check(
         _print_fixed_text(project, checked, patch, canonical(stdin_filename))
     else:
         if fixed:
-            write_patch(patch)
+            write_patch(patch, run.home)
         if fixed or checked.diagnostics or output_format in ("json", "sarif"):
             _print(project, checked, patch, fixed, output_format)
     tell("error", *checked.errors)

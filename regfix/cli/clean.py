@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from regfix.cli.streams import print_lines
-from regfix.plan.store import FOLDER
+from regfix.plan.stored import FOLDER
 from regfix.project.config import find_root
 from regfix.project.files import display
 from regfix.system import cache

@@ -17,7 +17,13 @@ def report_from_log(run: Run, log: Path, form: str) -> Status:
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = raw.decode("utf-16" if wide else "utf-8-sig", "replace")
     entries, errors = report_log(run.project, text, run.paths)
-    if not entries:
+    if mixed := sorted({entry.kernel.name for entry in entries if entry.kernel.is_tangled}):
+        errors.append(
+            f"{log}: the lines of parallel compiles are mixed, so no figures are shown for "
+            f"{', '.join(mixed)}; build with one job, or with `make --output-sync`"
+        )
+    entries = [entry for entry in entries if not entry.kernel.is_tangled]
+    if not entries and not mixed:
         asked = f" that matches {', '.join(run.settings.kernel)}" if run.settings.kernel else ""
         raise RegfixError(
             f"{log}: reports on no kernel{asked}; build with -Xptxas -v for NVIDIA or "

@@ -1,5 +1,7 @@
 """`regfix report`."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -18,6 +20,7 @@ from regfix.gpu.targets import Vendor
 from regfix.output import budget, data
 from regfix.output.screen import Screen
 from regfix.output.table import show_report
+from regfix.project.project import Project
 from regfix.project.shards import Shard
 
 Format = Literal["full", "concise", "json", "markdown", "html"]
@@ -58,6 +61,8 @@ def report(
     stored = baselines.read_baseline(baseline) if baseline else None
     run = _for_targets_of(stored, run) if stored else run
     paths = run.wanted(part)
+    if stored and not part:
+        paths = [*paths, *_compiled_with(run.project, paths)]
     with progress() as show:
         outcome = engine.report(run.project, paths, show)
     current = baselines.make_baseline(outcome, run.root, part)
@@ -91,6 +96,15 @@ def _for_targets_of(stored: Baseline, run: Run) -> Run:
     return replace(run, overrides={**run.overrides, "arch": tuple(stored.compilers)})
 
 
+def _compiled_with(project: Project, paths: list[Path]) -> Iterator[Path]:
+    """A hook names only what changed, and a header's macro or type can change any kernel."""
+    for path in project.expand(paths):
+        with suppress(RegfixError):  # the report says what is wrong with it
+            yield from (
+                unit.path for unit in project.units(path) if not project.excluded(unit.path)
+            )
+
+
 def _compare(
     run: Run, paths: list[Path], stored: Baseline, current: Baseline, outcome: Outcome
 ) -> Comparison:
@@ -101,7 +115,8 @@ def _compare(
         path = run.root / file
         return whole and (path in seen or not path.exists())
 
-    return replace(compare(stored, current, is_gone), complete=not outcome.errors)
+    comparison = compare(stored, current, is_gone, baselines.newly_counted(outcome, run.root))
+    return replace(comparison, complete=not outcome.errors)
 
 
 def _print_comparison(comparison: Comparison, outcome: Outcome, root: Path, form: Format) -> None:

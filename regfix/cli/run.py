@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
-from regfix.gpu.architectures import parse_target
+from regfix.gpu.architectures import known_targets, parse_target
 from regfix.project.config import CONFIG_NAME, find_root, load_settings
 from regfix.project.files import canonical
 from regfix.project.project import Project
@@ -50,8 +50,9 @@ class Run:
     def settings(self) -> Settings:
         stored = load_settings(self.root)
         settings = replace(stored, **self.overrides, flags=stored.flags + self.flags)
-        for name in settings.arch:
-            parse_target(name)
+        # One among others is only passed over.
+        if settings.arch and not known_targets(settings.arch):
+            parse_target(settings.arch[0])
         return settings
 
     @cached_property

@@ -1,6 +1,5 @@
 """`regfix suggest`."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from regfix.cli.options import (
@@ -19,8 +18,7 @@ from regfix.cli.streams import Status, progress
 from regfix.engine.results import Outcome
 from regfix.errors import RegfixError
 from regfix.output.summary import suggested
-from regfix.plan.store import make_plan, save_plan
-from regfix.project.project import Project
+from regfix.plan.store import discard_plan, make_plan, save_plan
 from regfix.project.shards import Shard
 
 
@@ -35,6 +33,8 @@ def suggest(
     No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
     """
     part = Shard.parse(shard) if shard else None
+    if part:
+        discard_plan(run.home, part)
     outcome = search(run, part)
     _save(run, outcome, part)
     if output_format == "html":
@@ -61,19 +61,7 @@ def _save(run: Run, outcome: Outcome, shard: Shard | None) -> None:
     if outcome.errors and (shard or not outcome.patch):
         return
     try:
-        evidence = _evidence(run.project, outcome)
-        save_plan(run.home, make_plan(run.home, outcome.patch, evidence, shard))
+        save_plan(run.home, make_plan(run.home, outcome.patch, run.project, shard))
     except RegfixError as error:
         if shard or outcome.patch:
             (outcome.errors if shard else outcome.notes).append(f"the plan was not saved: {error}")
-
-
-def _evidence(project: Project, outcome: Outcome) -> dict[Path, bytes]:
-    """The files that the patch was measured with, and those that may launch its kernels."""
-    paths: set[Path] = set()
-    for kernel in outcome.kernels:
-        if kernel.changes:
-            paths.update(project.mentions(kernel.name.rpartition("::")[2]))
-            for unit in project.units(kernel.path):
-                paths.update((unit.path, *unit.headers))
-    return project.texts(paths)

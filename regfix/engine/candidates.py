@@ -8,7 +8,7 @@ from pathlib import Path
 
 from regfix.engine.suppression import suppressed_lines, touches
 from regfix.errors import RegfixError
-from regfix.gpu.architectures import parse_target
+from regfix.gpu.architectures import known_targets
 from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
@@ -121,7 +121,7 @@ def candidates_of(function: Function, found: Iterable[Found]) -> list[Candidate]
 
 
 def unmeasured_context(program: Program) -> Context:
-    return Context(program.project.settings, tuple(map(parse_target, program.unit.arch)))
+    return Context(program.project.settings, known_targets(program.unit.arch))
 
 
 def device_functions(program: Program, path: Path) -> list[Function]:

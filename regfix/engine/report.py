@@ -1,6 +1,6 @@
 """Each kernel's resources as the code stands."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from regfix.semantic.function import Function
 from regfix.source.edit import Span
 from regfix.toolchains.signature import parse_signature
 
+_MOST_NAMED = 5
 _STRAY = "it is defined by a macro or in a system header"
+_LIBRARY = "it is a library's, and what it runs was not found in the project"
 
 
 def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:
@@ -26,7 +28,7 @@ def report(project: Project, paths: Iterable[Path], progress: Progress | None = 
     surveys = [survey for survey in surveyed if isinstance(survey, Survey)]
     errors = [str(error) for error in surveyed if not isinstance(error, Survey)]
     results = [*as_they_stand(scope, surveys).values(), *stray_results(scope, surveys)]
-    return finished(Outcome(results, errors=[*scope.errors, *errors]), surveyor)
+    return finished(Outcome(results, notes=scope.notes, errors=[*scope.errors, *errors]), surveyor)
 
 
 def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelResult]:
@@ -59,12 +61,14 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
     results: dict[tuple[Path, str], KernelResult] = {}
     for survey in surveys:
         path = survey.program.unit.path
-        for stray in filter(survey.is_users, survey.strays if scope.names(path) else ()):
+        for stray in survey.strays if scope.names(path) else ():
             signature = parse_signature(stray.resources.name)
             if wants_kernel(survey.program.project, signature.qualified):
                 name = "::".join(signature.qualified)
                 file, line = place_of_stray(survey.program, signature.name)
-                new = KernelResult(name, file, line, skipped=_STRAY)
+                is_library = not survey.is_users(stray)
+                why = _LIBRARY if is_library else _STRAY
+                new = KernelResult(name, file, line, skipped=why, is_library=is_library)
                 result = results.get((file, name), new)
                 before = tuple(dict.fromkeys((*result.before, stray)))
                 results[file, name] = replace(result, before=before)
@@ -80,6 +84,18 @@ def finished(outcome: Outcome, surveyor: Surveyor) -> Outcome:
         outcome,
         kernels=sorted(outcome.kernels, key=lambda kernel: kernel.key),
         compilers=dict(sorted(surveyor.compilers.items())),
-        notes=sorted({*surveyor.toolbox.notes, *outcome.notes}),
+        notes=sorted({*surveyor.toolbox.notes, *outcome.notes, *_unknown_shared(outcome.kernels)}),
         errors=list(dict.fromkeys(outcome.errors)),
     )
+
+
+def _unknown_shared(kernels: Sequence[KernelResult]) -> Iterator[str]:
+    unknown = (
+        k for k in kernels if any(m.resources.dynamic_shared_bytes is None for m in k.before)
+    )
+    if names := sorted({kernel.name for kernel in unknown}):
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        yield (
+            f"The dynamic shared memory of {', '.join(names[:_MOST_NAMED])}{more} is unknown and "
+            "not counted, so the real occupancy may be lower."
+        )

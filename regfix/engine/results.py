@@ -76,6 +76,7 @@ class KernelResult:
     advice: tuple[Advice, ...] = ()
     # Why no edits were looked for.
     skipped: str | None = None
+    is_library: bool = False
 
     @property
     def key(self) -> tuple[Path, int, str]:
@@ -116,7 +117,7 @@ class SpeedUp:
 
 @dataclass(frozen=True)
 class Dropped:
-    """Edits that were left out because one of the user's commands failed with them."""
+    """Edits that were left out because the build, or one of the user's commands, failed."""
 
     changes: tuple[Change, ...]
     cause: str

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regfix.errors import RegfixError
 from regfix.project.config import CONFIG_NAME
+from regfix.project.files import is_header
 from regfix.project.project import Project
 from regfix.project.unit import Unit
+from regfix.project.unsupported import unsupported_kernels
 
 if TYPE_CHECKING:
     from regfix.semantic.function import Function
@@ -18,7 +22,8 @@ if TYPE_CHECKING:
 class Scope:
     def __init__(self, project: Project, paths: Iterable[Path]) -> None:
         self.project = project
-        self.files = project.expand(paths)
+        self._paths = list(paths)
+        self.files = project.expand(self._paths)
         self.errors: list[str] = []
         self._borrowed = set(project.expand(_borrowed_headers(project, self.files)))
         units: list[Unit] = []
@@ -31,6 +36,10 @@ class Scope:
         self._named = set(self.files)
         self._folders = {project.root, *(path.parent for path in self.files)}
 
+    @cached_property
+    def notes(self) -> list[str]:
+        return unsupported_kernels(self.project, self._paths)
+
     def covers(self, kernel: "Function", reached: Iterable["Function"]) -> bool:
         """A source stands for every kernel that it compiles; a header, for those that use it."""
         # A search that is recalled from the cache must not wait for the parser to load.
@@ -38,12 +47,18 @@ class Scope:
 
         if not wants_kernel(self.project, full_name(kernel)):
             return False
-        if self.names(kernel.program.unit.path):
+        if self.names(kernel.program.unit.path) or kernel.file.path in self._included:
             return not self.project.excluded(kernel.file.path) or self.names(kernel.file.path)
         return any(self.names(function.file.path) for function in reached)
 
     def names(self, path: Path) -> bool:
         return path in self._named
+
+    @cached_property
+    def _included(self) -> set[Path]:
+        """By the named sources that are only a part of another's unit."""
+        parts = set(filterfalse(is_header, self.files)) - {unit.path for unit in self.units}
+        return {header for path in parts for header in _headers(self.project, path)}
 
     def may_edit(self, path: Path) -> bool:
         if self.names(path):
@@ -58,11 +73,16 @@ def _borrowed_headers(project: Project, files: Iterable[Path]) -> Iterator[Path]
     if (root / CONFIG_NAME).exists() or (root / ".git").exists():
         return
     for path in files:
-        with suppress(RegfixError):
-            unit = project.unit(path)
-            for header in unit.headers if unit else ():
-                if root.parent in header.parents[:2] and root not in header.parents:
-                    yield header
+        for header in _headers(project, path):
+            if root.parent in header.parents[:2] and root not in header.parents:
+                yield header
+
+
+def _headers(project: Project, path: Path) -> tuple[Path, ...]:
+    with suppress(RegfixError):
+        if unit := project.unit(path):
+            return unit.headers
+    return ()
 
 
 def wants_kernel(project: Project, qualified: tuple[str, ...]) -> bool:

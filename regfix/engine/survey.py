@@ -91,12 +91,20 @@ class Surveyor:
     def _survey(self, unit: Unit) -> Survey:
         program = program_of(self.project, unit)
         # Parsing refuses what is past our limits before a compiler is given it.
-        kernels = program.kernels
+        if program.kernels or _has_device_code(program):
+            return self._compiled(program)
+        try:
+            return self._compiled(program)
+        except RegfixError as error:
+            gist = " ".join(str(error).splitlines()[:2])
+            self.toolbox.note(f"Passed over a file that shows no kernel: {gist}")
+            return Survey(program, (), (), ())
+
+    def _compiled(self, program: Program) -> Survey:
+        unit, kernels = program.unit, program.kernels
         targets = self.toolbox.targets(unit)
         for target in targets:
             self.compilers[target.name] = self.toolbox.compiler(unit, target)
-        if not (kernels or _may_hide_kernels(program)):
-            return Survey(program, targets, (), ())
         with Pool(1) as pool:
             compiling = pool.submit(self.measure, unit)
             # Clang reads the launches while the compiler works.
@@ -115,7 +123,7 @@ class Surveyor:
         return Survey(program, targets, tuple(measured_kernels), tuple(strays))
 
 
-def _may_hide_kernels(program: Program) -> bool:
+def _has_device_code(program: Program) -> bool:
     """A kernel may be made by a macro, or be a library's, running the user's device code."""
     words = ("__global__", "__device__", "operator", "parallel_for", "single_task", "nd_launch")
     return any(program.paths_naming(word) for word in words)

@@ -1,10 +1,12 @@
 """What the verdict needs to know of a kernel's launches."""
 
 import re
+from dataclasses import replace
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import residency_assumption
-from regfix.analysis.launch.shape import block_sizes, largest_grid
+from regfix.analysis.launch.shape import block_sizes, dynamic_bytes, largest_grid
+from regfix.dialects.sycl.launches import takes_work_groups
 from regfix.gpu.resources import Measurement, Resources
 from regfix.search.kernel import measured
 from regfix.search.verdict import Workload
@@ -19,7 +21,8 @@ def workload_of(kernel: Function) -> Workload:
     proven = bound.value if isinstance(bound, BlockBound) and bound.is_fixed else None
     multiprocessors = kernel.program.project.settings.multiprocessors
     needs_residency = residency_assumption(kernel) is not None
-    return Workload(proven, largest_grid(kernel), multiprocessors, needs_residency)
+    states_blocks = not kernel.program.language.has_work_groups or takes_work_groups(kernel)
+    return Workload(proven, largest_grid(kernel), multiprocessors, needs_residency, states_blocks)
 
 
 def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:
@@ -27,10 +30,15 @@ def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:
 
     That is the largest that it can run with, among those in its arguments if there are any.
     """
+
+    def with_blocks_of(size: int | None) -> Measurement:
+        dynamic = dynamic_bytes(kernel, resources.symbol, size)
+        return measured(replace(resources, dynamic_shared_bytes=dynamic), size)
+
     arguments = parse_signature(resources.name).template_arguments
     seen = block_sizes(kernel)
     named = seen.intersection(map(int, re.findall(r"\b\d+", arguments)))
     sizes = sorted(named or seen, reverse=True) if arguments else []
-    runnable = (m for size in sizes if (m := measured(resources, size)).occupancy.waves)
+    runnable = (m for size in sizes if (m := with_blocks_of(size)).occupancy.waves)
     largest = max(seen, default=kernel.program.project.settings.block_size)
-    return next(runnable, None) or measured(resources, largest)
+    return next(runnable, None) or with_blocks_of(largest)

@@ -10,8 +10,9 @@ from regfix.gpu.targets import Vendor
 # Four warps a block: the largest size at which every register step of an SM changes occupancy.
 ASSUMED_NVIDIA_BLOCK = 128
 
-_PARTITIONS = 4  # SIMDs of a CU, and schedulers of an SM
-_AMD_LARGEST_BLOCK = 1024
+_PARTITIONS = 4  # SIMDs of a CU, and schedulers of most SMs
+_SM_REGISTERS = 64 * 1024
+_LARGEST_BLOCK = 1024
 _AMD_SGPR_STEPS = ((80, 10), (88, 9), (100, 8))
 _AMD_WAVES_PAST_SGPR_STEPS = 7
 
@@ -65,6 +66,27 @@ def counted_registers(resources: Resources) -> int:
     return max(registers, resources.agprs)
 
 
+def launchable_threads(resources: Resources) -> int:
+    """The largest block for which there are registers. AMD's compiler sees to that itself."""
+    if resources.target.vendor is Vendor.NVIDIA:
+        return min(_threads_that_fit(resources, resources.registers or 0), _LARGEST_BLOCK)
+    if resources.target.vendor is Vendor.INTEL:
+        # A work-group has at most 64 hardware threads, or 32 with the large register file.
+        threads = 32 if (resources.grf_mode or 0) > 128 else 64
+        return min(threads * resources.simd_width, _LARGEST_BLOCK)
+    return _LARGEST_BLOCK
+
+
+def _threads_that_fit(resources: Resources, registers: int) -> int:
+    """The driver counts four schedulers even on an SM that has two."""
+    most = NVIDIA[chip(resources.target.name)].block_registers
+    return resources.simd_width * _warps_in(most, registers, _PARTITIONS)
+
+
+def _warps_in(file: int, registers: int, partitions: int) -> int:
+    return partitions * (file // partitions // (32 * _round_up(max(registers, 1), 8)))
+
+
 def _max_waves(resources: Resources) -> int:
     name = chip(resources.target.name)
     if name in AMD:
@@ -79,7 +101,7 @@ def _limits(resources: Resources, block_size: int | None) -> Limits:
         return _amd_limits(resources, block_size)
     gpu = NVIDIA[chip(resources.target.name)]
     warps = _waves_per_block(resources, block_size)
-    shared = _round_up(resources.shared_bytes + gpu.shared_reserve, gpu.shared_step)
+    shared = _round_up(resources.all_shared_bytes + gpu.shared_reserve, gpu.shared_step)
     return {
         Limiter.NONE: gpu.max_warps,
         Limiter.BLOCK_SIZE: min(gpu.max_blocks, gpu.max_warps // warps) * warps,
@@ -93,10 +115,10 @@ def _amd_limits(resources: Resources, block_size: int | None) -> Limits:
     limits: Limits = {Limiter.NONE: gpu.max_waves}
     # A block of several waves holds one of a fixed number of barriers.
     barriers = math.inf if waves == 1 else 32 if gpu.rdna else 16
-    fitting = _in_whole_blocks(resources, gpu.max_waves, block_size or _AMD_LARGEST_BLOCK)
+    fitting = _in_whole_blocks(resources, gpu.max_waves, block_size or _LARGEST_BLOCK)
     limits[Limiter.BLOCK_SIZE] = min(fitting, barriers * waves / _PARTITIONS)
-    if resources.shared_bytes:
-        blocks = gpu.shared_bytes // resources.shared_bytes
+    if resources.all_shared_bytes:
+        blocks = gpu.shared_bytes // _round_up(resources.all_shared_bytes, gpu.shared_step)
         limits[Limiter.SHARED] = blocks * waves / _PARTITIONS
     if not gpu.rdna:
         steps = (allowed for sgprs, allowed in _AMD_SGPR_STEPS if resources.sgprs <= sgprs)
@@ -109,7 +131,7 @@ def _amd_limits(resources: Resources, block_size: int | None) -> Limits:
 
 def _explained_waves(resources: Resources) -> int:
     """What the compiler would report if no attribute held the kernel back."""
-    limits = _limits(replace(resources, compiler_waves=None), None)
+    limits = _limits(replace(resources, compiler_waves=None, dynamic_shared_bytes=0), None)
     by_registers = _register_limit(resources, counted_registers(resources), None)
     return int(min(by_registers, *limits.values()))
 
@@ -118,7 +140,10 @@ def _register_limit(resources: Resources, registers: int, block_size: int | None
     block_size = assumed_block_size(resources, block_size)
     if resources.target.vendor is Vendor.NVIDIA:
         warps = _waves_per_block(resources, block_size)
-        return _PARTITIONS * (512 // _round_up(max(registers, 1), 8)) // warps * warps
+        if warps * resources.simd_width > _threads_that_fit(resources, registers):
+            return 0
+        partitions = NVIDIA[chip(resources.target.name)].partitions
+        return _warps_in(_SM_REGISTERS, registers, partitions) // warps * warps
     gpu = AMD[chip(resources.target.name)]
     halves = 2 if gpu.rdna and resources.simd_width == 64 else 1
     waves = gpu.file // halves // _round_up(max(registers, 1), gpu.step // halves)
@@ -133,7 +158,7 @@ def _in_whole_blocks(resources: Resources, waves_per_simd: int, block_size: int 
 
 
 def _waves_per_block(resources: Resources, block_size: int | None) -> int:
-    return math.ceil((block_size or _AMD_LARGEST_BLOCK) / resources.simd_width)
+    return math.ceil((block_size or _LARGEST_BLOCK) / resources.simd_width)
 
 
 def _round_up(value: int, step: int) -> int:

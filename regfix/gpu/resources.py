@@ -41,6 +41,14 @@ class Resources:
     file: str = ""
     line: int = 0
     column: int = 0
+    # What its launches add to `shared_bytes`; None where they do not show it.
+    dynamic_shared_bytes: int | None = 0
+    # It calls into another file, and was measured without that.
+    unlinked: bool = False
+
+    @property
+    def all_shared_bytes(self) -> int:
+        return self.shared_bytes + (self.dynamic_shared_bytes or 0)
 
     @property
     def spill_per_lane(self) -> float:

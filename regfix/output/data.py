@@ -62,6 +62,7 @@ def measurement_record(measurement: Measurement) -> Record:
         "scratch_bytes": resources.scratch_bytes,
         "library_bytes": resources.library_bytes,
         "shared_bytes": resources.shared_bytes,
+        "dynamic_shared_bytes": resources.dynamic_shared_bytes,
         "code_bytes": resources.code_bytes or None,
         "block_size": measurement.block_size,
         "waves": occupancy.waves,

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from regfix.engine.results import Diagnostic
 from regfix.output.data import Record, change_record
 from regfix.output.screen import Screen, printable, source_text
-from regfix.project.discovery import git_root
 from regfix.project.files import display
+from regfix.project.git import git_root
 
 # A generated line can be a megabyte long.
 _WIDEST_EXCERPT = 160

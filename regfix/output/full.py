@@ -54,7 +54,9 @@ def show_diff(screen: Screen, patch: Patch) -> None:
 
 
 def _is_quiet(kernel: KernelResult) -> bool:
-    if kernel.verdict or kernel.changes or kernel.offers or kernel.skipped:
+    if kernel.verdict or kernel.changes or kernel.offers:
+        return False
+    if kernel.skipped and not kernel.is_library:
         return False
     return not any(map(words.is_pressured, kernel.before)) if kernel.before else not kernel.advice
 

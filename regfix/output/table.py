@@ -80,11 +80,12 @@ def _columns(target: Target, measurements: Sequence[Measurement]) -> dict[str, l
         "spills": lambda r: r.spill_bytes,
         terms.scratch: lambda r: r.scratch_bytes,
         terms.shared: lambda r: r.shared_bytes,
+        "dynamic": lambda r: r.dynamic_shared_bytes,
     }
     columns = {}
     for title, read in readers.items():
         values = [read(measurement.resources) for measurement in measurements]
-        unit = " B" if title in ("spills", terms.scratch, terms.shared) else ""
+        unit = " B" if title in ("spills", terms.scratch, terms.shared, "dynamic") else ""
         if any(values):
             columns[title] = [f"{value}{unit}" if value else "-" for value in values]
     occupancies = (measurement.occupancy for measurement in measurements)

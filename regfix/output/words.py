@@ -90,6 +90,7 @@ def figures(before: Measurement, after: Measurement | None = None) -> list[Figur
     terms = TERMS[old.target.vendor]
     intel = old.target.vendor is Vendor.INTEL
     occupancy = f"{{}} of {before.occupancy.max_waves} {terms.waves}"
+    dynamic = old.dynamic_shared_bytes or 0
     found = [
         Figure(old.grf_mode or 0, new.grf_mode or 0, "GRF mode {}", 0),
         Figure(old.simd_width * intel, new.simd_width * intel, "SIMD {}", 0),
@@ -102,6 +103,7 @@ def figures(before: Measurement, after: Measurement | None = None) -> list[Figur
         Figure(array_bytes(old), array_bytes(new), "{} B in local arrays"),
         Figure(old.library_bytes, new.library_bytes, "{} B for the math library"),
         Figure(old.shared_bytes, new.shared_bytes, "{} B " + terms.shared, 0),
+        Figure(dynamic, dynamic, "{} B dynamic " + terms.shared, 0),
     ]
     # The size of the code matters where it is the whole gain, or has grown by much.
     eased = after.occupancy.waves > before.occupancy.waves or new.scratch_bytes < old.scratch_bytes

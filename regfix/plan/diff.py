@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from regfix.plan.patch import FilePatch, Patch
-from regfix.project.discovery import git_root
+from regfix.project.git import git_root
 from regfix.source.edit import Replacement, splice
 
 CONTEXT = 3

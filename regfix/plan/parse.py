@@ -10,8 +10,8 @@ from typing import Any
 from regfix.errors import RegfixError
 from regfix.plan.diff import split_lines
 from regfix.plan.patch import FilePatch, Patch
-from regfix.project.discovery import git_root
 from regfix.project.files import canonical, display
+from regfix.project.git import git_root
 from regfix.source.edit import Replacement
 
 # Maps each byte to one character and back, whatever the file's own encoding.

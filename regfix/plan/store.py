@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.plan.patch import FilePatch, Patch
-from regfix.plan.stored import encode, opened, typed
+from regfix.plan.stored import FOLDER, encode, opened, typed
 from regfix.plan.write import write_file
-from regfix.project.files import display, is_source, read_bytes
+from regfix.project.config import CONFIG_NAME
+from regfix.project.discovery import Listing, walk
+from regfix.project.files import display, is_script, is_source, read_bytes
+from regfix.project.project import Project
 from regfix.project.shards import Shard, require_all
 from regfix.source.edit import Replacement
 from regfix.system import cache
 
-FOLDER = ".regfix"
 KIND = "plan"
+_AGAIN = "run `regfix suggest` again"
 
 
 @dataclass(frozen=True)
@@ -26,23 +30,38 @@ class Plan:
     # The SHA-256 of each file that is edited, or that the edits were judged by.
     digests: Mapping[str, str]
     shard: Shard | None = None
+    # The first release's plans have neither of these.
+    # The SHA-256 of each file once it is edited.
+    results: Mapping[str, str] = field(default_factory=dict)
+    # For each project, the other folders in which a new source would void the proofs too.
+    searched: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-def make_plan(
-    root: Path, patch: Patch, inputs: Mapping[Path, bytes], shard: Shard | None = None
-) -> Plan:
-    texts = {**inputs, **{file.path: file.before for file in patch}}
+def make_plan(root: Path, patch: Patch, project: Project, shard: Shard | None = None) -> Plan:
+    """Proofs read the whole project, so a plan with any edit rests on all of it."""
+    if not patch:
+        return Plan({}, {}, shard)
+    name, listing = partial(os.path.relpath, start=root), project.listing()
+    paths = {*project.sources(), *project.settings_files(), *_found(listing)}
+    texts = project.texts(paths) | {file.path: file.before for file in patch}
+    unread = [path for path in sorted(paths - texts.keys()) if path.is_file()]
+    digests = {path: cache.file_digest(str(path)) for path in unread}
+    for path in unread:
+        if cache.changed_since([str(path)], project.started_ns):
+            raise RegfixError(f"{display(path)} changed while regfix ran")
+    digests |= {path: cache.digest(data) for path, data in texts.items()}
     return Plan(
-        {os.path.relpath(file.path, root): file.replacements for file in patch},
-        {os.path.relpath(path, root): cache.digest(data) for path, data in texts.items()},
+        {name(file.path): file.replacements for file in patch},
+        {name(path): digest for path, digest in digests.items()},
         shard,
+        {name(file.path): cache.digest(file.after) for file in patch},
+        {name(listing.root): tuple(sorted(map(name, listing.folders)))},
     )
 
 
 def save_plan(root: Path, plan: Plan) -> None:
     """Replaces the last run's plan. The shards of one run stand side by side."""
     shard = plan.shard
-    target = root / FOLDER / (f"plan-{shard.index}-of-{shard.count}.json" if shard else "plan.json")
     edits = {
         name: [
             {"start": r.start, "end": r.end, "text": r.text.decode("utf-8", "surrogateescape")}
@@ -50,12 +69,16 @@ def save_plan(root: Path, plan: Plan) -> None:
         ]
         for name, replacements in sorted(plan.edits.items())
     }
-    body = {"shard": shard and str(shard), "sha256": dict(sorted(plan.digests.items()))}
+    body = {
+        "shard": shard and str(shard),
+        "sha256": dict(sorted(plan.digests.items())),
+        "searched": dict(sorted(plan.searched.items())),
+        "edits": edits,
+        "results": dict(sorted(plan.results.items())),
+    }
+    discard_plan(root, shard)
     write_file(root / FOLDER / ".gitignore", b"*\n")
-    write_file(target, encode(KIND, {**body, "edits": edits}))
-    for other in _saved(root):
-        if other != target and not (shard and other.name.endswith(f"-of-{shard.count}.json")):
-            other.unlink(missing_ok=True)
+    write_file(_path(root, shard), encode(KIND, body))
 
 
 def load_plan(root: Path) -> Plan:
@@ -65,9 +88,12 @@ def load_plan(root: Path) -> Plan:
     return merge_plans([read_plan(path) for path in paths])
 
 
-def discard_plan(root: Path) -> None:
+def discard_plan(root: Path, shard: Shard | None = None) -> None:
+    """With a shard, the others of its run stay."""
     for path in _saved(root):
-        path.unlink(missing_ok=True)
+        is_sibling = shard and path.name.endswith(f"-of-{shard.count}.json")
+        if not is_sibling or path == _path(root, shard):
+            path.unlink(missing_ok=True)
 
 
 def read_plan(path: Path) -> Plan:
@@ -76,37 +102,73 @@ def read_plan(path: Path) -> Plan:
         edits = {name: _replacements(entries) for name, entries in body["edits"].items()}
         if unchecked := edits.keys() - digests.keys():
             raise KeyError(min(unchecked))
-        return Plan(edits, digests, Shard.parse(body["shard"]) if body["shard"] else None)
+        results = {name: typed(digest, str) for name, digest in body.get("results", {}).items()}
+        if results.keys() - edits.keys():
+            raise ValueError("a file's edits are missing")
+        searched = {
+            name: tuple(typed(folder, str) for folder in typed(folders, list))
+            for name, folders in body.get("searched", {}).items()
+        }
+        shard = Shard.parse(body["shard"]) if body["shard"] else None
+        return Plan(edits, digests, shard, results, searched)
 
 
 def merge_plans(plans: Sequence[Plan]) -> Plan:
     require_all([plan.shard for plan in plans], KIND)
     edits: dict[str, tuple[Replacement, ...]] = {}
     digests: dict[str, str] = {}
+    results: dict[str, str] = {}
+    searched: dict[str, tuple[str, ...]] = {}
     for plan in plans:
+        results |= plan.results
+        for name, folders in plan.searched.items():
+            searched[name] = tuple(sorted({*searched.get(name, ()), *folders}))
         for name, digest in plan.digests.items():
             if digests.setdefault(name, digest) != digest:
                 raise RegfixError(f"the shards saw different versions of {name}; run them again")
         for name, replacements in plan.edits.items():
             if edits.setdefault(name, replacements) != replacements:
                 raise RegfixError(f"two shards edit {name}; run them again with the same paths")
-    return Plan(edits, digests)
+    return Plan(edits, digests, None, results, searched)
 
 
 def current_patch(root: Path, plan: Plan) -> Patch:
-    """The plan's patch, provided that no file has changed since it was made."""
+    """The plan's patch, provided that no file has changed or appeared since it was made."""
     patch = []
     for name, digest in sorted(plan.digests.items()):
-        path = Path(os.path.normpath(root / name))
+        path = _absolute(root, name)
         if not path.is_file() or cache.digest(data := read_bytes(path)) != digest:
-            raise RegfixError(
-                f"{display(path)}: has changed since the plan was made; run `regfix suggest` again"
-            )
+            raise RegfixError(f"{display(path)}: has changed since the plan was made; {_AGAIN}")
         if name in plan.edits:
             if not (is_source(path.resolve()) or path.resolve().is_relative_to(root)):
                 raise RegfixError(f"the plan reaches outside the project, to {path.resolve()}")
-            patch.append(FilePatch(path, data, plan.edits[name]))
+            patch.append(file := FilePatch(path, data, plan.edits[name]))
+            result = cache.digest(file.after)
+            fits = all(edit.end <= len(data) for edit in file.replacements)
+            if not fits or plan.results.get(name, result) != result:
+                raise RegfixError(f"the plan's edits of {display(path)} are damaged; {_AGAIN}")
+    for name, folders in plan.searched.items():
+        listing = Listing(_absolute(root, name), frozenset(_absolute(root, f) for f in folders))
+        for path in sorted(_found(listing)):
+            if os.path.relpath(path, root) not in plan.digests:
+                raise RegfixError(f"{display(path)}: is new since the plan was made; {_AGAIN}")
     return tuple(patch)
+
+
+def _found(listing: Listing) -> set[Path]:
+    def is_read(path: Path) -> bool:
+        return is_script(path) or path.name == CONFIG_NAME
+
+    found = {*listing.sources(), *walk(listing.root, listing.root, is_read)}
+    return {path for path in (*found, listing.root / CONFIG_NAME) if path.is_file()}
+
+
+def _absolute(root: Path, name: str) -> Path:
+    return Path(os.path.normpath(root / name))
+
+
+def _path(root: Path, shard: Shard | None) -> Path:
+    return root / FOLDER / (f"plan-{shard.index}-of-{shard.count}.json" if shard else "plan.json")
 
 
 def _replacements(entries: list[dict[str, object]]) -> tuple[Replacement, ...]:

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,11 +27,18 @@ _FORWARDING_OPTIONS = {
     *("-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xclang", "-mllvm"),
     *("-Xlinker", "-Xcudafe", "-Xarch_host", "-Xarch_device", "-Xcuda-ptxas"),
 }
-_OUTPUT_OPTIONS = frozenset({"-o", "--output-file", "-MF", "-MT", "-MQ", "-MJ", "--keep-dir"})
-_OUTPUT_SWITCHES = frozenset(
-    {"-c", "--compile", "-S", "-MD", "-MMD", "-MP", "-keep", "--keep", "-save-temps", "--"}
-    | {"--save-temps", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin"}
+_OUTPUT_OPTIONS = {
+    *("-o", "--output-file", "--output", "-odir", "--output-directory", "-keep-dir", "--keep-dir"),
+    *("-MF", "--dependency-output", "-MT", "--dependency-target-name", "-MQ", "-MJ", "-dumpdir"),
+    *("-time", "--time", "-fdevice-time-trace", "--fdevice-time-trace", "-serialize-diagnostics"),
+    *("--serialize-diagnostics", "-dependency-file"),
+}
+_OUTPUT_SWITCH = re.compile(
+    r"--|-[cSE]|--compile|-MM?D?|-MP|-M[FTQJ].+|-Wp,-MM?D\b.*|--generate-\S*dependenc\S+"
+    r"|--?(keep|save-temps(=\w+)?|ptx|cubin|fatbin|objdir-as-tempdir|objtemp)"
+    r"|-f(time-trace|save-optimization-record|optimization-record-file|dump-|opt-info)\S*"
 )
+_HOST_OPTIONS = frozenset({"-Xcompiler", "--compiler-options"})
 _SYNONYMS = {
     "--include-path": "-I",
     "--system-include": "-isystem",
@@ -46,8 +54,10 @@ _PROGRAMS = {
     "nvcc": Dialect.CUDA,
     "nvcc_wrapper": Dialect.CUDA,
     "dpcpp": Dialect.SYCL,
+    **dict.fromkeys(("acpp", "syclcc", "syclcc-clang"), Dialect.SYCL),
 }
 _LAUNCHERS = frozenset({"ccache", "sccache", "distcc", "icecc", "buildcache", "env"})
+_DEVICE = re.compile(r"(?:-device\s+|--offload-arch=|--cuda-gpu-arch=)\S+")
 _MAX_RESPONSE_DEPTH = 8
 _WORD = re.compile(r"""(?:[^\s\\"']+|\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)++""", re.DOTALL)
 _QUOTING = re.compile(r"""[\\"']""")
@@ -61,6 +71,8 @@ class Command:
     arch: tuple[str, ...] = ()
     # The language that the program or its flags ask for, if they do.
     dialect: Dialect | None = None
+    # What `arch` was read from.
+    target_flags: tuple[str, ...] = ()
 
 
 def parse_command(words: Sequence[str], directory: Path, source: Path) -> Command:
@@ -78,30 +90,42 @@ def parse_command(words: Sequence[str], directory: Path, source: Path) -> Comman
     ]
     parsed = parse_flags(rest, directory)
     dialect = parsed.dialect or program_dialect(program)
-    return Command(directory, (program,), parsed.flags, parsed.arch, dialect)
+    if Path(program).name == "nvc++" and (source.suffix == ".cu" or "-cuda" in parsed.flags):
+        dialect = Dialect.CUDA
+    return replace(parsed, compiler=(program,), dialect=dialect)
 
 
 def parse_flags(words: Sequence[str], directory: Path) -> Command:
     flags: list[str] = []
     arch: list[str] = []
+    target_flags: list[str] = []
     dialect = None
-    for option, value in options(_expand(words, directory)):
-        if option in _OUTPUT_OPTIONS or option in _OUTPUT_SWITCHES:
-            continue
+    for option, value in _without_outputs(_expand(words, directory)):
         if option == "-x":
             dialect = _LANGUAGES.get(value or "")
         elif option in _TARGET_OPTIONS:
             arch += _targets(value or "")
+            target_flags.append(f"{option}={value}")
         elif option.partition("=")[0] in _BACKEND_OPTIONS and _targets(value or ""):
             arch += _targets(value or "")
             flags += _without_device(option, value or "")
+            target_flags += [option, " ".join(_DEVICE.findall(value or ""))]
         else:
             flags += _spell(option, value, directory)
     if "-fsycl" in flags:
         dialect = Dialect.SYCL
     elif dialect is None and any(name.startswith("gfx") for name in arch):
         dialect = Dialect.HIP
-    return Command(directory, (), tuple(flags), tuple(dict.fromkeys(arch)), dialect)
+    named = tuple(dict.fromkeys(arch))
+    return Command(directory, (), tuple(flags), named, dialect, tuple(target_flags))
+
+
+def response_files(words: Sequence[str], directory: Path) -> list[Path]:
+    """Those that the words name, directly or not, up to the first that cannot be read."""
+    read: list[Path] = []
+    with suppress(RegfixError):
+        _expand(words, directory, read)
+    return read
 
 
 def split_words(line: str) -> list[str]:
@@ -141,6 +165,21 @@ def options(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
             yield word, None
 
 
+def _without_outputs(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """No compile of ours may write into the user's build."""
+    for option, value in options(words):
+        name, equals, joined = option.partition("=")
+        if name in _HOST_OPTIONS:
+            given = re.split(r"[,\s]+", (joined if equals else value or "").strip('"'))
+            kept = list(_without_outputs(given))
+            if kept == list(options(given)):
+                yield option, value
+            elif kept:
+                yield name, ",".join(word for pair in kept for word in pair if word)
+        elif option not in _OUTPUT_OPTIONS and not _OUTPUT_SWITCH.fullmatch(option):
+            yield option, value
+
+
 def _spell(option: str, value: str | None, directory: Path) -> list[str]:
     if value is None:
         return ["-rdc=true" if option in ("-dc", "--device-c") else option]
@@ -161,14 +200,14 @@ def _is_path(option: str, value: str, directory: Path) -> bool:
 
 def _targets(value: str) -> list[str]:
     """The GPUs that an option's value names. PTX counts only where no machine code is asked for."""
-    real = re.findall(r"gfx[0-9a-f]+(?::\w+[+-])*|sm_\d+[af]?", value)
+    real = re.findall(r"gfx[0-9a-f]+(?:(?:-\d)?-generic)?(?::\w+[+-])*|sm_\d+[af]?", value)
     virtual = [f"sm_{number}" for number in re.findall(r"compute_(\d+[af]?)", value)]
-    intel = re.findall(r"(?:intel_gpu_|-device\s+)([\w-]+(?:,(?!\w+_gpu_|spir)[\w-]+)*)", value)
+    intel = re.findall(r"(?:intel_gpu_|-device\s+)([\w.-]+(?:,(?!\w+_gpu_|spir)[\w.-]+)*)", value)
     return (real or virtual) + [name for names in intel for name in names.split(",")]
 
 
 def _without_device(option: str, value: str) -> list[str]:
-    rest = re.sub(r"(-device\s+|--offload-arch=|--cuda-gpu-arch=)\S+", "", value).strip()
+    rest = _DEVICE.sub("", value).strip()
     return [option, rest] if rest else []
 
 
@@ -176,8 +215,10 @@ def _is_launcher(word: str) -> bool:
     return Path(word).name in _LAUNCHERS or re.match(r"\w+=", word) is not None
 
 
-def _expand(words: Sequence[str], directory: Path, depth: int = 0) -> list[str]:
-    """Puts the words of each response file in its place."""
+def _expand(
+    words: Sequence[str], directory: Path, read: list[Path] | None = None, depth: int = 0
+) -> list[str]:
+    """Puts the words of each response file in its place, and adds the files to `read`."""
     expanded: list[str] = []
     stream = iter(words)
     for word in stream:
@@ -190,7 +231,9 @@ def _expand(words: Sequence[str], directory: Path, depth: int = 0) -> list[str]:
             expanded.append(word)
             continue
         for file in files:
-            expanded += _expand(_response(directory / file, depth), directory, depth + 1)
+            if read is not None:
+                read.append(directory / file)
+            expanded += _expand(_response(directory / file, depth), directory, read, depth + 1)
     return expanded
 
 

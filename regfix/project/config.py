@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
-from regfix.project.discovery import git_root
 from regfix.project.files import display, read_bytes
+from regfix.project.git import git_root
 from regfix.project.settings import Effort, KernelFacts, Settings
 
 CONFIG_NAME = "regfix.toml"

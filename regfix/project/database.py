@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
-from regfix.project.command import Command, parse_command, resolved, split_words
+from regfix.project.command import Command, parse_command, resolved, response_files, split_words
 from regfix.project.files import canonical, display, read_bytes
 
 NAME = "compile_commands.json"
@@ -30,9 +31,15 @@ class Database:
         """Each different way in which the build compiles this file."""
         if path not in self._commands:
             parsed = (self._parse(entry, path) for entry in self._entries.get(path, ()))
-            distinct = {(c.compiler, c.flags, c.arch, c.dialect): c for c in parsed}
+            distinct = {replace(command, directory=Path()): command for command in parsed}
             self._commands[path] = list(distinct.values())
         return self._commands[path]
+
+    def inputs(self) -> list[Path]:
+        """Itself, and the response files of the commands that were asked for."""
+        asked = (entry for path in self._commands for entry in self._entries.get(path, ()))
+        named = (response_files(self._words(entry), self._directory(entry)) for entry in asked)
+        return [self._path, *(file for files in named for file in files)]
 
     def nearest(self, folder: Path) -> Command | None:
         """The command of the closest GPU file, to lend to a file that the build does not list."""
@@ -73,9 +80,13 @@ class Database:
     def _directory(self, entry: dict[str, Any]) -> Path:
         return resolved(self._path.parent, entry["directory"])
 
+    @staticmethod
+    def _words(entry: dict[str, Any]) -> list[str]:
+        return entry.get("arguments") or split_words(entry["command"])
+
     def _parse(self, entry: dict[str, Any], path: Path) -> Command:
         try:
-            words = entry.get("arguments") or split_words(entry["command"])
+            words = self._words(entry)
         except ValueError as error:
             raise RegfixError(
                 f"{display(self._path)}: the command for {display(path)}: {str(error).lower()}"

@@ -4,9 +4,11 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from regfix.project.files import is_source
+from regfix.project.files import is_header, is_oversized, is_source
+from regfix.project.git import git_names, git_root
 
 # CMake's compiler probes, and installed packages, are nobody's sources.
 _FOREIGN_FOLDERS = frozenset({"CMakeFiles", "node_modules", "site-packages"})
@@ -33,20 +35,33 @@ class Patterns:
         return self._spec.check_file(name + "/" if is_folder else name).include
 
 
-def git_root(start: Path) -> Path | None:
-    return next((folder for folder in [start, *start.parents] if (folder / ".git").exists()), None)
+@dataclass(frozen=True)
+class Listing:
+    """Where a project's sources are looked for."""
+
+    root: Path
+    # Of named files that are ignored or lie outside, and that their neighbours may still use.
+    folders: frozenset[Path] = frozenset()
+
+    def sources(self) -> set[Path]:
+        found = {*walk(self.root, self.root), *_tracked(self.root), *self.neighbours()}
+        return set(filter(_counts_alone, found))
+
+    def neighbours(self) -> list[Path]:
+        found = (path for folder in self.folders for path in folder.glob("*"))
+        return [path for path in found if is_source(path) and _counts_alone(path)]
 
 
-def tracked(root: Path) -> list[Path]:
+def _counts_alone(path: Path) -> bool:
+    """A vast header is read only if something includes it."""
+    return not (is_header(path) and is_oversized(path))
+
+
+def _tracked(root: Path) -> list[Path]:
     """The sources that git holds, which may include some that `.gitignore` lists."""
     if not (git_root(root) and shutil.which("git")):
         return []
-    from regfix.system.process import tool_output
-
-    # A file-system monitor is a program that the repository names.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
-    listed = tool_output(command, root)
-    paths = (root / os.fsdecode(name) for name in listed.split(b"\0"))
+    paths = (root / name for name in git_names(root, "ls-files", "-z"))
     return [path for path in paths if is_source(path) and path.is_file()]
 
 

@@ -2,11 +2,13 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from regfix.errors import RegfixError
 
 MAX_BYTES = 8 * 1024 * 1024
+_LONE_CR = re.compile(rb"\r(?=[ \t]*\S)")
 
 UNIT_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".sycl"})
 HEADER_SUFFIXES = frozenset(
@@ -20,6 +22,10 @@ def is_source(path: Path) -> bool:
 
 def is_script(path: Path) -> bool:
     return path.suffix.lower() in (".py", ".pyx", ".f", ".f90", ".f95", ".f03", ".f08", ".cuf")
+
+
+def is_oversized(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > MAX_BYTES
 
 
 def is_header(path: Path) -> bool:
@@ -75,7 +81,19 @@ def checked_source(path: Path, data: bytes) -> bytes:
         raise RegfixError(f"{display(path)}: is UTF-16 or UTF-32 text; save it as UTF-8")
     if b"\0" in data:
         raise RegfixError(f"{display(path)}: is a binary file, not source text")
+    # Compilers end a line there, and editors and git do not.
+    if lone := _LONE_CR.search(data):
+        line = data.count(b"\n", 0, lone.start()) + 1
+        raise RegfixError(f"{display(path)}:{line}: a line ends in CR alone; use LF or CRLF")
     return data
+
+
+def salvaged(path: Path) -> bytes:
+    """The text of a file that is refused as a source; empty if it cannot be read."""
+    try:
+        return _LONE_CR.sub(b"\n", path.read_bytes().replace(b"\0", b"")) if path.is_file() else b""
+    except OSError:
+        return b""
 
 
 def _check_size(path: Path, size: int) -> None:

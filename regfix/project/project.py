@@ -2,7 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import or_
 from pathlib import Path
@@ -12,14 +14,17 @@ from typing import Any
 from regfix.errors import RegfixError
 from regfix.gpu.targets import Dialect
 from regfix.project import files
-from regfix.project.command import Command, parse_flags, program_dialect
+from regfix.project.command import Command, parse_flags, program_dialect, response_files
+from regfix.project.config import CONFIG_NAME
 from regfix.project.database import Database
 from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
-from regfix.project.discovery import Patterns, tracked, walk
+from regfix.project.discovery import Listing, Patterns, walk
 from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
 from regfix.project.scan import Sign, scan, signs
 from regfix.project.settings import Settings
-from regfix.project.unit import Unit
+from regfix.project.unit import HostUnit, Unit
+
+_MAIN = re.compile(rb"^int\s+main\s*\(", re.MULTILINE)
 
 
 class Project:
@@ -33,6 +38,7 @@ class Project:
         open_database: Callable[[Path], Database] = Database,
     ) -> None:
         self.root = root.resolve()
+        self.started_ns = time.time_ns()
         self.settings = settings
         # Unsaved text that stands in for files.
         self.buffers = {files.canonical(path): data for path, data in buffers.items()}
@@ -41,6 +47,7 @@ class Project:
         # Analyses that span translation units keep their results here.
         self.derived: dict[object, Any] = {}
         self._texts: dict[Path, bytes] = {}
+        self._refused: dict[Path, bytes] = {}
         self._asked: set[Path] = set()
         self._mentions: dict[str, list[Path]] = {}
         # What each file's own text shows of GPU languages.
@@ -86,6 +93,15 @@ class Project:
         """Its Python and Fortran, which may load a kernel by name."""
         return self._scripts
 
+    def listing(self) -> Listing:
+        """Where its sources were looked for."""
+        return Listing(self.root, frozenset(path.parent for path in self._asked - self._found))
+
+    def settings_files(self) -> list[Path]:
+        """Those that say how to compile it, as far as they were read."""
+        config = [self.root / CONFIG_NAME, *response_files(self.settings.flags, self.root)]
+        return config + (self._database.inputs() if self._database else [])
+
     def includes(self, path: Path) -> tuple[Path, ...]:
         resolved = self._resolve(files.canonical(path))
         return tuple(dict.fromkeys(header for each in resolved for header in each.headers))
@@ -126,7 +142,21 @@ class Project:
         # A source that another includes is only a part of that one.
         parts = {header for unit in found for header in unit.headers}
         outermost = [unit for unit in found if unit.path not in parts]
-        return [unit for unit in outermost if self._listed(unit.path)] or outermost or list(own)
+        whole = [unit for unit in outermost if self._listed(unit.path)] or outermost
+        # But a program is still one where a test with a `main` of its own includes it.
+        is_program = self._has_main(path) and any(self._has_main(unit.path) for unit in whole)
+        return [*own, *whole] if is_program or not whole else whole
+
+    def builds(self, path: Path) -> list[Unit | HostUnit]:
+        """Every compile that reads this file: its units, and all that the database lists."""
+        found: list[Unit | HostUnit] = [*self.units(path)]
+        for parent in [path, *self.includers(path)] if self._database else ():
+            for command in self._commands(parent) if self._listed(parent) else ():
+                headers = self._resolver.closure(parent, self._search_path(command.flags)).headers
+                if parent == path or path in headers:
+                    host = HostUnit(parent, command, headers)
+                    found.append(self._make_unit(parent, command) or host)
+        return list(dict.fromkeys(found))
 
     def display(self, path: Path) -> str:
         return files.display(path)
@@ -140,24 +170,23 @@ class Project:
         return sorted(walk(self.root, self.root, files.is_script))
 
     @cached_property
+    def _found(self) -> set[Path]:
+        return Listing(self.root).sources()
+
+    @cached_property
     def _graph(self) -> Graph:
         built = self._database.files() if self._database else []
-        seeds = {*walk(self.root, self.root), *tracked(self.root), *self.buffers}
-        seeds.update(filter(files.is_source, built))
-        # A file that is ignored or lies outside is still used by its neighbours.
-        for folder in {path.parent for path in self._asked - seeds}:
-            seeds.update(filter(files.is_source, folder.glob("*")))
-        return Graph(seeds, self._resolve)
+        seeds = filter(files.is_source, {*self._found, *self.listing().neighbours(), *built})
+        return Graph({*seeds, *self.buffers}, self._resolve)
 
     def text(self, path: Path) -> bytes:
         """What can be made of any file, since even a refused one may launch a kernel."""
-        try:
-            return self.read(path)
-        except RegfixError:
+        if path not in self._refused:
             try:
-                return files.read_bytes(path).replace(b"\0", b"") if path.is_file() else b""
+                return self.read(path)
             except RegfixError:
-                return b""
+                self._refused[path] = files.salvaged(path)
+        return self._refused[path]
 
     def _is_data(self, path: Path) -> bool:
         """A header that would be refused, but has nothing for a GPU: a vast table, a resource."""
@@ -168,6 +197,9 @@ class Project:
         except RegfixError:
             return os.access(path, os.R_OK) and not self.signs(path)
         return False
+
+    def _has_main(self, path: Path) -> bool:
+        return not files.is_header(path) and _MAIN.search(self.text(path)) is not None
 
     def _exists(self, path: Path) -> bool:
         return os.path.isfile(path) or (  # noqa: PTH113 (Path.is_file raises for an overlong name)
@@ -201,7 +233,9 @@ class Project:
         closure = self._resolver.closure(path, self._search_path(command.flags))
         included = reduce(or_, filter(None, map(self.signs, closure.headers)), Sign.NONE)
         evidence = Evidence(path, own, included)
-        if not (is_gpu_code(evidence) or (listed and included)):
+        # A GPU compiler may make kernels of a library's, or of what its macros stand for.
+        is_compiled = command.dialect and (listed or not (self._database or files.is_header(path)))
+        if not (is_gpu_code(evidence) or (listed and included) or is_compiled):
             return None
         dialect = choose_dialect(evidence, command.dialect, command.arch)
         return Unit(
@@ -213,6 +247,7 @@ class Project:
             arch=command.arch,
             headers=closure.headers,
             missing_headers=closure.missing,
+            target_flags=command.target_flags,
         )
 
 
@@ -223,7 +258,8 @@ def _given_command(settings: Settings, root: Path) -> Command:
     if settings.compiler and not dialect:
         program, *arguments = settings.compiler
         dialect = parse_flags(arguments, root).dialect or program_dialect(program)
-    return Command(root, settings.compiler, parsed.flags, settings.arch or parsed.arch, dialect)
+    arch = settings.arch or parsed.arch
+    return replace(parsed, compiler=settings.compiler, arch=arch, dialect=dialect)
 
 
 def _merged(built: Command, given: Command) -> Command:
@@ -233,4 +269,5 @@ def _merged(built: Command, given: Command) -> Command:
         flags=built.flags + given.flags,
         arch=given.arch or built.arch,
         dialect=built.dialect or given.dialect,
+        target_flags=built.target_flags or given.target_flags,
     )

@@ -1,14 +1,16 @@
 """Reads and writes the attributes that set a kernel's register budget."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from regfix.semantic.function import Function
-from regfix.semantic.prototypes import prototypes_of
+from regfix.semantic.prototypes import words_on_prototypes
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
-from regfix.source.lexing import closing_bracket, split_arguments
+from regfix.source.lexing import closing_bracket, identifiers, split_arguments
+from regfix.source.macros import Macros
 from regfix.source.syntax import field
 
 LAUNCH_BOUNDS = "__launch_bounds__"
@@ -16,14 +18,24 @@ MAX_REGISTERS = "__maxnreg__"
 WAVES = "amdgpu_waves_per_eu"
 WORK_GROUP_SIZE = "amdgpu_flat_work_group_size"
 
+# Conditions for the preprocessor, which must all hold.
+Guard = Sequence[str]
+
+_OPENING = re.compile(rb"\b(\w+)\s*\(")
+_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(if|el|endif)(def)?(.*)", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Attribute:
     """As it is written on a kernel's definition."""
 
     file: SourceFile
+    # Its own name, or that of the project's macro for it.
+    name: str
     span: Span
     arguments: tuple[Span, ...]
+    # Of the `#if` that it has to itself, if it has one.
+    guard: tuple[str, ...]
 
     def text(self, position: int) -> str:
         argument = self.arguments[position]
@@ -33,36 +45,41 @@ class Attribute:
         return int(self.text(position)) if self.text(position).isdigit() else None
 
     def with_argument(self, position: int, value: str) -> Edit:
-        if position < len(self.arguments):
-            return Edit.replace(self.arguments[position], value.encode())
-        return Edit.insert(self.span.path, self.arguments[-1].end, b", " + value.encode())
+        return Edit.replace(self.arguments[position], value.encode())
 
-    def with_one_argument(self) -> Edit:
-        return Edit.replace(Span(self.span.path, self.arguments[0].end, self.arguments[-1].end))
-
-
-def has_attribute(kernel: Function, *names: str) -> bool:
-    """Anywhere: behind a macro, under an `#if` or on a prototype too."""
-    return not (kernel.specifiers | _on_prototypes(kernel)).isdisjoint(names)
+    def replaced(self, text: str, guard: Guard = ()) -> Edit | None:
+        """Where the guard fails, it stays as it is. Guards are not nested."""
+        if set(guard) <= set(self.guard):
+            return Edit.replace(self.span, text.encode())
+        if self.guard:
+            return None
+        file, old = self.file, self.file.data[self.span.start : self.span.end]
+        lines = [*guarded(guard, text)[:-1], b"#else", old, b"#endif"]
+        line = file.data[self.span.end : layout.line_end(file, self.span.end)]
+        end = self.span.end + len(line) - len(line.lstrip(b" \t"))
+        return _on_own_lines(file, self.span.start, end, lines)
 
 
 def editable(kernel: Function, name: str) -> Attribute | None:
-    """The attribute, if it is spelled out once, on the definition alone."""
-    file, listed = kernel.file, field(kernel.declarator, "parameters")
+    """The attribute, if it is written once, on the definition alone."""
+    file, macros = kernel.file, kernel.program.macros
+    listed = field(kernel.declarator, "parameters")
     end = listed.start_byte if listed else kernel.span.start
-    opening = re.compile(rb"\b%b\s*\(" % name.encode())
-    found = list(opening.finditer(file.code, kernel.span.start, end))
+    openings = _OPENING.finditer(file.code, kernel.span.start, end)
+    found = [each for each in openings if name in macros.names_behind([each[1].decode()])]
     closing = closing_bracket(file.code, found[0].end() - 1) if len(found) == 1 else None
-    if not closing or name in _on_prototypes(kernel):
+    if not closing or name in words_on_prototypes(kernel):
         return None
+    spelled, start = found[0][1].decode(), found[0].start()
     parts = split_arguments(file.code, found[0].end(), closing - 1)
-    arguments = tuple(_trimmed(file, start, stop) for start, stop in parts)
+    arguments = tuple(_trimmed(file, *part) for part in parts)
     written = [file.code[argument.start : argument.end] for argument in arguments]
     # A comma between template arguments would be taken for the end of an argument.
     is_cut = any(text.count(b"<") > text.count(b">") + 2 * text.count(b"<<") for text in written)
-    if is_cut and len(parts) > 1:
+    if (is_cut and len(parts) > 1) or not _stands_for(macros, spelled, name, len(parts)):
         return None
-    return Attribute(file, Span(file.path, found[0].start(), closing), arguments)
+    guard = _guard_at(file, kernel.span.start, start)
+    return Attribute(file, spelled, Span(file.path, start, closing), arguments, guard)
 
 
 def name_span(kernel: Function) -> Span:
@@ -70,28 +87,85 @@ def name_span(kernel: Function) -> Span:
     return kernel.file.span(field(kernel.declarator, "declarator") or kernel.node)
 
 
-def add_bounds(kernel: Function, arguments: str) -> Edit:
-    written = f"{LAUNCH_BOUNDS}({arguments}) ".encode()
-    return Edit.insert(kernel.file.path, name_span(kernel).start, written)
+def bounds_until(kernel: Function) -> list[Attribute]:
+    """Its own launch bounds, then those of the kernels above it: the file's way to write one."""
+    file, start = kernel.file, kernel.span.start
+    earlier = [k for k in kernel.program.kernels if k.file is file and k.span.start <= start]
+    bounded = (k for k in reversed(earlier) if LAUNCH_BOUNDS in k.specifiers)
+    return list(filter(None, (editable(each, LAUNCH_BOUNDS) for each in bounded)))
 
 
-def add_guarded(kernel: Function, macro: str, attribute: str) -> Edit:
-    """On lines of its own, for the compilers that define `macro`."""
+def bounds_text(kernel: Function, *arguments: str) -> str:
+    """With the project's macro, if it has one that takes these."""
+    macros, names = kernel.program.macros, (each.name for each in bounds_until(kernel))
+    fitting = (name for name in names if _stands_for(macros, name, LAUNCH_BOUNDS, len(arguments)))
+    # A macro would take a comma between template arguments for the end of its own.
+    name = LAUNCH_BOUNDS if "," in "".join(arguments) else next(fitting, LAUNCH_BOUNDS)
+    return f"{name}({', '.join(arguments)})"
+
+
+def add(kernel: Function, attribute: str, guard: Guard = ()) -> Edit:
+    """Before its name; or, with a guard, on lines of its own."""
     file = kernel.file
+    if not guard:
+        return Edit.insert(file.path, name_span(kernel).start, f"{attribute} ".encode())
     at = file.start_of(kernel.node) if kernel.template else kernel.span.start
-    end, indent = layout.newline(file, at), layout.indent(file, at)
-    lines = [f"#ifdef {macro}".encode(), indent + attribute.encode(), b"#endif", b""]
-    if not layout.starts_line(file, at):
-        return Edit.insert(file.path, at, end + end.join(lines) + indent)
-    return Edit.insert(file.path, at, end.join([lines[0], lines[1], indent + lines[2], indent]))
+    return _on_own_lines(file, at, at, guarded(guard, attribute))
 
 
-def _on_prototypes(kernel: Function) -> set[str]:
-    words: set[str] = set()
-    for prototype in prototypes_of(kernel):
-        start, end = prototype.file.start_of(prototype.node), prototype.node.end_byte
-        words.update(*(found.words for found in prototype.file.decorations_in(start, end)))
-    return words
+def guarded(guard: Guard, text: str) -> list[bytes]:
+    test = " && ".join(f"({each})" if "||" in each and guard[1:] else each for each in guard)
+    opening = re.sub(r"^#if (!?)defined\((\w+)\)$", _short_form, f"#if {test}")
+    return [opening.encode(), text.encode(), b"#endif"]
+
+
+def names_macro(kernel: Function, attribute: Attribute, position: int) -> bool:
+    names = identifiers(attribute.text(position).encode())
+    return any(name in kernel.program.macros for name in names)
+
+
+def _short_form(test: re.Match[str]) -> str:
+    return f"#if{'n' * bool(test[1])}def {test[2]}"
+
+
+def _on_own_lines(file: SourceFile, start: int, end: int, lines: list[bytes]) -> Edit:
+    newline, indent = layout.newline(file, start), layout.indent(file, start)
+    text = (newline + indent).join(lines)
+    if not layout.starts_line(file, start):
+        text = newline + indent + text
+        start = start if start == end else len(file.data[:start].rstrip(b" \t"))
+    if not file.data.startswith(newline, end):
+        text += newline + indent
+    return Edit.replace(Span(file.path, start, end), text)
+
+
+def _guard_at(file: SourceFile, start: int, offset: int) -> tuple[str, ...]:
+    """In the form that `guarded` takes. Any other reads as a condition that no fix has."""
+    found = list(_DIRECTIVE.finditer(file.code, layout.line_start(file, start), offset))
+    if not found or found[-1][1] == b"endif":
+        return ()
+    test = found[-1][3].decode().strip()
+    if found[-1][1] == b"el":
+        return (f"else {test}",)
+    if found[-1][2]:
+        return (f"defined({test})",)
+    if test.startswith("ndef"):
+        return (f"!defined({test.removeprefix('ndef').strip()})",)
+    return tuple(each[1:-1] if each.startswith("(") else each for each in test.split(" && "))
+
+
+def _stands_for(macros: Macros, spelled: str, name: str, count: int) -> bool:
+    """Whether it hands on that many arguments as they are, in each build that keeps any."""
+    if spelled == name:
+        return True
+    given = [f"regfix_{position}" for position in range(count)]
+    forms = [f"{name}{','.join(given[:kept])}".encode() for kept in range(1, count + 1)]
+    listed = (macro.parameters or () for macro in macros.definitions(spelled))
+    if not all(len(each) == count or each == ("...",) for each in listed):
+        return False
+    expansions = macros.expansions(f"{spelled}({','.join(given)})".encode()) or ()
+    bare = {re.sub(rb"[\s()]", b"", each) for each in expansions}
+    return forms[-1] in bare and bare <= {b"", *forms}
 
 
 def _trimmed(file: SourceFile, start: int, end: int) -> Span:

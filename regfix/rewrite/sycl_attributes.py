@@ -1,15 +1,12 @@
 """Writes SYCL's attributes and includes, for every rule that needs one."""
 
 import re
-from codecs import BOM_UTF8
-
-from tree_sitter import Node
 
 from regfix.gpu.targets import Dialect
+from regfix.rewrite.headings import at_top, global_nodes_before
 from regfix.semantic.function import Function
-from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, text
+from regfix.source.syntax import field, text
 
 ONEAPI = "sycl::ext::oneapi::experimental"
 INTEL = "sycl::ext::intel::experimental"
@@ -59,46 +56,16 @@ def namespace(function: Function, full: str) -> tuple[str, tuple[Edit, ...]]:
     if codes and meanings != {full.encode()}:
         return full, ()
     declaration = f"namespace {short} = {full};"
-    outermost = _outermost(function)
-    is_there = any(text(node) == declaration for node in _global_nodes_before(outermost))
+    is_there = any(text(node) == declaration for node in global_nodes_before(function.node))
     return short, () if is_there else (_at_top(function, declaration),)
 
 
 def include(function: Function, header: str) -> tuple[Edit, ...]:
     """It goes before any edit of `namespace`, which may need what it declares."""
-    before = _global_nodes_before(_outermost(function))
+    before = global_nodes_before(function.node)
     is_there = any(node.type == "preproc_include" and header in text(node) for node in before)
     return () if is_there else (_at_top(function, f"#include <{header}>"),)
 
 
 def _at_top(function: Function, line: str) -> Edit:
-    """After SYCL's own include, or else the last that is sure to precede the function."""
-    file, outermost = function.file, _outermost(function)
-    before = _global_nodes_before(outermost)
-    includes = [node for node in before if node.type == "preproc_include"]
-    anchors = [node for node in includes if "sycl" in text(node).lower()] or includes
-    if anchors:
-        at = layout.line_end(file, (field(anchors[-1], "path") or anchors[-1]).end_byte - 1)
-    else:
-        first = next((n for n in before if not n.type.startswith("preproc_")), outermost)
-        owned = layout.whole_lines(file, first)
-        at = owned.start if owned else layout.line_start(file, file.start_of(first))
-        at = max(at, len(BOM_UTF8) * file.data.startswith(BOM_UTF8))
-    return Edit.insert(file.path, at, line.encode() + layout.newline(file, at))
-
-
-def _outermost(function: Function) -> Node:
-    around = (function.node, *ancestors(function.node))
-    return next(n for n in around[::-1] if n.parent and n.type not in CONDITIONAL_DIRECTIVES)
-
-
-def _global_nodes_before(node: Node) -> list[Node]:
-    """Those that every build of `node` holds, in order."""
-    found: list[Node] = []
-    for holder in ancestors(node):
-        if node != field(holder, "alternative"):
-            tests = (field(holder, "name"), field(holder, "condition"))
-            earlier = (n for n in holder.named_children if n.end_byte <= node.start_byte)
-            found[:0] = [each for each in earlier if each not in tests]
-        node = holder
-    return found
+    return at_top(function.file, function.node, [line.encode()], after="sycl")

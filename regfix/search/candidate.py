@@ -79,7 +79,21 @@ def compatible(preferred_first: Iterable[Candidate], read: Read) -> list[Candida
         kept.append(candidate)
         for page in pages:
             on_page[page].append(candidate)
-    return _composing([], kept, read)
+    return largest_part(kept, lambda part: _compose(part, read))
+
+
+def largest_part(
+    rest: Sequence[Candidate],
+    is_good: Callable[[Sequence[Candidate]], bool],
+    kept: Sequence[Candidate] = (),
+) -> list[Candidate]:
+    """By halving. Each that is left out was last in a part that was tried, and spoilt it."""
+    if not rest or is_good([*kept, *rest]):
+        return [*kept, *rest]
+    if len(rest) == 1:
+        return [*kept]
+    half = len(rest) // 2
+    return largest_part(rest[half:], is_good, largest_part(rest[:half], is_good, kept))
 
 
 def _pages(fix: Fix) -> set[tuple[Path, int]]:
@@ -90,15 +104,6 @@ def _pages(fix: Fix) -> set[tuple[Path, int]]:
         for span in spans
         for page in range(span.start // _PAGE_BYTES, span.end // _PAGE_BYTES + 1)
     }
-
-
-def _composing(kept: list[Candidate], rest: Sequence[Candidate], read: Read) -> list[Candidate]:
-    if _compose([*kept, *rest], read):
-        return [*kept, *rest]
-    if len(rest) == 1:
-        return kept
-    half = len(rest) // 2
-    return _composing(_composing(kept, rest[:half], read), rest[half:], read)
 
 
 def _compose(candidates: Collection[Candidate], read: Read) -> bool:

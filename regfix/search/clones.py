@@ -28,8 +28,8 @@ _MARKER = "char (*)[7007{:05}]"
 _NUMBERED = re.compile(r"_regfix_clone(\d+)|char \(\*\) ?\[7007(\d{5})\]")
 # A host function may have to return something.
 _EMPTY = {False: b"{}", True: b"{ for (;;); }"}
-# An include or a namespace alias, which all clones can share.
-_HEADING = re.compile(rb"#include|^namespace \w+ =")
+# An include, a namespace alias or a macro for an attribute, which all clones can share.
+_HEADING = re.compile(rb"#include|^namespace \w+ =|#define \w+ __grid_constant__")
 _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 
 

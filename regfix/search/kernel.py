@@ -58,9 +58,8 @@ def paired(before: Iterable[Measurement], after: Iterable[Resources]) -> list[Pa
 def pair(old: Measurement, new: Resources) -> Pair:
     """The two compare equal unless a figure differs."""
     was = old.resources
-    same = replace(
-        new, name=was.name, symbol=was.symbol, file=was.file, line=was.line, column=was.column
-    )
+    kept = ("name", "symbol", "file", "line", "column", "dynamic_shared_bytes")
+    same = replace(new, **{name: getattr(was, name) for name in kept})
     after = measured(same, old.block_size)
     if old.block_size and after.block_size != old.block_size:
         # A new bound shows this instantiation's block size, which was the same before.

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from regfix.fix import Fix, Merit
 from regfix.gpu.architectures import multiprocessors
+from regfix.gpu.occupancy import launchable_threads
 from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Vendor
 from regfix.search.policy import pitfall
@@ -17,7 +18,6 @@ Pair = tuple[Measurement, Measurement]
 CODE_GAIN = 0.02
 # A smaller fall in spills or scratch is within what any edit stirs up.
 MEMORY_GAIN = 0.10
-_LARGEST_BLOCK = 1024
 # Of a work-group, on every Intel GPU. Only the launch checks it.
 _INTEL_LOCAL_BYTES = 64 * 1024
 
@@ -42,6 +42,8 @@ class Workload:
     multiprocessors: int | None = None
     # A cooperative launch needs all its blocks resident, and does not ask how many fit.
     needs_residency: bool = False
+    # False where SYCL's runtime picks a size that fits.
+    states_blocks: bool = True
 
 
 @dataclass(frozen=True)
@@ -187,24 +189,19 @@ def _listed(costs: Sequence[str]) -> str | None:
 
 
 def _may_not_launch(pair: Pair, workload: Workload) -> bool:
-    """NVIDIA's compiler does not hold an unbounded kernel to what a large block can have."""
-    before, after = pair
-    if not after.occupancy.waves:
-        return bool(before.occupancy.waves)
-    if after.resources.target.vendor is Vendor.INTEL:
-        return after.resources.shared_bytes > max(before.resources.shared_bytes, _INTEL_LOCAL_BYTES)
-    if after.resources.target.vendor is not Vendor.NVIDIA:
+    """Only AMD's compiler holds an unbounded kernel to what a large block can have."""
+    before, after = pair[0].resources, pair[1].resources
+    if not pair[1].occupancy.waves:
+        return bool(pair[0].occupancy.waves)
+    if after.shared_bytes > before.shared_bytes:
+        is_intel = after.target.vendor is Vendor.INTEL
+        # Functions in other files may have shared memory of their own.
+        if after.unlinked or (is_intel and after.shared_bytes > _INTEL_LOCAL_BYTES):
+            return True
+    if after.target.vendor is Vendor.INTEL and not workload.states_blocks:
         return False
-    needed = min(
-        _launchable_threads(before),
-        workload.most_threads or _LARGEST_BLOCK,
-        after.resources.max_threads or _LARGEST_BLOCK,
-    )
-    return _launchable_threads(after) < needed
-
-
-def _launchable_threads(measurement: Measurement) -> int:
-    return 128 * (512 // (8 * math.ceil((measurement.resources.registers or 1) / 8)))
+    bounds = filter(None, (launchable_threads(before), workload.most_threads, after.max_threads))
+    return launchable_threads(after) < min(bounds, default=0)
 
 
 def _fills_gpu(before: Measurement, workload: Workload) -> bool:

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from regfix.project import lookups
 from regfix.project.unit import Unit
 from regfix.semantic.clang import headers
 from regfix.semantic.clang.session import OUTLINE, Question, Session, code_stamps
@@ -59,6 +60,8 @@ class Model:
             "flags": [*flags, *defines],
             "prefix": str(headers.PREFIX),
             "precompiled": str(stored),
+            # Only for the cache, to which a header that has since appeared makes a difference.
+            "visible": lookups.visible(set().union(*map(lookups.names_in, files.values())), unit),
         }
         self.unit, self.files = unit, files
         self.derived: dict[object, Any] = {}

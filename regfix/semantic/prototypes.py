@@ -48,6 +48,19 @@ def prototypes_of(function: Function) -> list[Prototype]:
     return [each for each in found if len(each.parameters) == len(function.parameter_nodes)]
 
 
+def has_attribute(kernel: Function, *names: str) -> bool:
+    """Anywhere: behind a macro, under an `#if` or on a prototype too."""
+    return not (kernel.specifiers | words_on_prototypes(kernel)).isdisjoint(names)
+
+
+def words_on_prototypes(function: Function) -> set[str]:
+    words: set[str] = set()
+    for prototype in prototypes_of(function):
+        start, end = prototype.file.start_of(prototype.node), prototype.node.end_byte
+        words.update(*(found.words for found in prototype.file.decorations_in(start, end)))
+    return words
+
+
 def has_hidden_prototype(function: Function) -> bool:
     """Whether clang sees a declaration that cannot be edited, as one that a macro makes."""
     declared = home_model(function).declarations

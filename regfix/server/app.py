@@ -48,6 +48,7 @@ class Session:
             del self.workspace.documents[uri]
             self.checker.forget(uri)
             self.measurer.forget(uri)
+            self.optimiser.forget(uri)
             for includer in includers:
                 self.checker.check(includer)
 

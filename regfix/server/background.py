@@ -48,6 +48,10 @@ class Tasks:
         if task := self._running.pop(key, None):
             task.cancel()
 
+    def cancel_all(self, prefix: str) -> None:
+        for key in [key for key in self._running if key.startswith(prefix)]:
+            self.cancel(key)
+
     async def wait(self, key: str) -> None:
         """Until no task has this key. Cancelling the caller leaves the task running."""
         while task := self._running.get(key):

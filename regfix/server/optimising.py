@@ -50,6 +50,12 @@ class Optimiser:
     def cancel(self, uri: str, kernel: str) -> None:
         self._searches.cancel(_key(uri, kernel))
 
+    def forget(self, uri: str) -> None:
+        prefix = _key(uri, "")
+        self._searches.cancel_all(prefix)
+        self._questions.cancel_all(prefix)
+        self._proposals = {k: v for k, v in self._proposals.items() if not k.startswith(prefix)}
+
     def proposal(self, document: Document, kernel: str) -> Outcome | None:
         found = self._proposals.get(_key(document.uri, kernel))
         return found.outcome if found and found.document.data == document.data else None

@@ -10,7 +10,7 @@ from regfix.project.command import options
 from regfix.project.database import Database
 from regfix.project.project import Project
 from regfix.project.settings import Settings
-from regfix.project.unit import Unit
+from regfix.project.unit import HostUnit, Unit
 
 # Compilers have too many ways to load code to list them, so these list what is harmless.
 _HARMLESS_PATHS = frozenset({"-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros"})
@@ -60,9 +60,12 @@ class UntrustedProject(Project):
                 )
         return units
 
+    def builds(self, path: Path) -> list[Unit | HostUnit]:
+        return [*self.units(path)]
+
     def _disarmed(self, unit: Unit) -> Unit:
         self.withheld.update(unit.compiler[:1])
-        return replace(unit, compiler=(), flags=tuple(self._harmless(unit.flags)))
+        return replace(unit, compiler=(), flags=tuple(self._harmless(unit.flags)), target_flags=())
 
     def _harmless(self, flags: Sequence[str]) -> Iterator[str]:
         for option, value in options(_with_macros_joined(flags)):

@@ -20,7 +20,7 @@ _PLAIN = {
 }  # fmt: skip
 _WITH_ARGUMENTS = {
     "__launch_bounds__", "__maxnreg__", "__cluster_dims__", "__align__", "__attribute__",
-    "__declspec", "_Pragma",
+    "__declspec", "_Pragma", "__block_size__",
 }  # fmt: skip
 # Portability libraries live in system headers, whose macros are not read.
 _LIBRARY_MACROS = {

@@ -16,7 +16,7 @@ from regfix import __version__
 from regfix.system.installs import cache_folder
 
 # Part of every key: raise it when a stored entry would be read differently.
-FORMAT = 3
+FORMAT = 4
 MAX_BYTES = 256 * 1024 * 1024
 
 # Each shard is trimmed alone, so that a write never has to list the whole cache.
@@ -30,8 +30,11 @@ _COMPILER_VARIABLES = (
 
 
 def key(*parts: object) -> str:
-    variables = sorted((k, v) for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES))
-    return digest(ascii((FORMAT, __version__, variables, parts)).encode())
+    return digest(ascii((FORMAT, __version__, compiler_variables(), parts)).encode())
+
+
+def compiler_variables() -> list[tuple[str, str]]:
+    return sorted((k, v) for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES))
 
 
 def digest(data: bytes) -> str:
@@ -61,11 +64,15 @@ def changed_since(files: Iterable[str], start_ns: int) -> bool:
 
 
 def load(name: str) -> dict[str, Any] | None:
+    """None also for an entry that is damaged."""
     path = _entry(name)
     try:
-        entry: dict[str, Any] = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        checksum, _, body = path.read_bytes().partition(b"\n")
+    except OSError:
         return None
+    if checksum != _checksum(name, body):
+        return None
+    entry: dict[str, Any] = json.loads(body)
     with contextlib.suppress(OSError):
         os.utime(path)
     return entry
@@ -73,11 +80,11 @@ def load(name: str) -> dict[str, Any] | None:
 
 def store(name: str, entry: dict[str, Any]) -> None:
     """Writes whole or not at all. A cache that cannot be written only makes the next run slower."""
-    path = _entry(name)
+    path, body = _entry(name), json.dumps(entry).encode()
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-            json.dump(entry, draft)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            draft.write(_checksum(name, body) + b"\n" + body)
         Path(draft.name).replace(path)
         _trim(path)
 
@@ -99,6 +106,10 @@ def clear() -> int:
         freed += sum(found[0] for file in folder.glob("*/*") if (found := stamp(file)))
         shutil.rmtree(folder, ignore_errors=True)
     return freed
+
+
+def _checksum(name: str, body: bytes) -> bytes:
+    return digest(name.encode() + body).encode()
 
 
 def _entries() -> Path:

@@ -1,5 +1,7 @@
 """Threads that are called off together with the job that started them."""
 
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -13,6 +15,11 @@ Result = TypeVar("Result")
 
 # For cancelled work to tidy up. A thread that reaches no checkpoint is then left behind.
 _PATIENCE_SECONDS = 0.7
+
+
+def cores() -> int:
+    """A batch job may use only some of its node's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Pool(ThreadPoolExecutor):

@@ -64,9 +64,14 @@ def run(
         return Finished(process.returncode, log.read(), seconds, seconds >= timeout)
 
 
-def tool_output(command: Sequence[str], directory: Path | None = None, given: bytes = b"") -> bytes:
+def tool_output(
+    command: Sequence[str],
+    directory: Path | None = None,
+    given: bytes = b"",
+    environment: Mapping[str, str] | None = None,
+) -> bytes:
     """The standard output of a small tool such as git; empty where it fails."""
-    done = run(command, directory, _TOOL_SECONDS, given=given, with_errors=False)
+    done = run(command, directory, _TOOL_SECONDS, environment, given=given, with_errors=False)
     if done.timed_out:
         raise RegfixError(f"{command[0]} timed out after {_TOOL_SECONDS:g} s and was ended")
     return b"" if done.status else done.data
@@ -113,8 +118,7 @@ def _wait(process: subprocess.Popen[bytes], timeout: float, *, end_leftovers: bo
     watcher = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
     try:
         watcher.start()
-        # Left unreaped, so that its number cannot pass to another process yet.
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        process.wait()
         seconds = time.perf_counter() - start
     finally:
         over.set()

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from regfix.errors import RegfixError
 
+# Fortran writes an exponent with D.
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?")
+
 
 class CommandError(RegfixError):
     """One of the user's commands failed, hung, or printed no figure."""
@@ -48,7 +51,8 @@ class Commands:
     def figures(self, output: str) -> list[float]:
         """The number in each match of the metric: its first group that matched, or all of it."""
         matches = re.finditer(self.metric or "", output, re.MULTILINE)
-        texts = [next(filter(None, match.groups()), match[0]) for match in matches]
+        spans = dict.fromkeys(_whole_number(output, *_captured(match)) for match in matches)
+        texts = [re.sub(r"(?<=[\d.])[dD]", "e", output[start:end]) for start, end in spans]
         if not texts:
             raise CommandError("--bench printed nothing that --bench-metric matches", output)
         try:
@@ -58,3 +62,15 @@ class Commands:
         if not 0 < sum(figures) < math.inf:
             raise CommandError(f"--bench-metric captured {sum(figures):g}, not a positive number")
         return figures
+
+
+def _captured(match: re.Match[str]) -> tuple[int, int]:
+    return match.span(next((n for n, text in enumerate(match.groups(), 1) if text), 0))
+
+
+def _whole_number(output: str, start: int, end: int) -> tuple[int, int]:
+    """`[\\d.]+` captures only a part of `9.5e-04`."""
+    numbers = _NUMBER.finditer(output, output.rfind("\n", 0, start) + 1)
+    first = next((number for number in numbers if number.end() > start), None)
+    is_part = first and first.start() <= start < end <= first.end()
+    return first.span() if first and is_part else (start, end)

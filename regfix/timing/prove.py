@@ -65,7 +65,7 @@ class _Proof:
                 break
             self.blame.narrow_down(chosen)
         passed = ["--test passes with the patch"] * bool(chosen and self.workbench.commands.test)
-        dropped = self.blame.dropped + outcome.dropped
+        dropped = list(dict.fromkeys([*self.found.dropped, *self.blame.dropped, *outcome.dropped]))
         return replace(outcome, alternatives=[], dropped=dropped, notes=outcome.notes + passed)
 
     def _still_helpful(self) -> tuple[Proposal, Outcome]:

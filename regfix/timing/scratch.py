@@ -23,6 +23,9 @@ _CONFIGURED = frozenset({"CMakeCache.txt", "CMakeFiles", "meson-private"})
 _BUILD_SOURCES = frozenset({"CMakeLists.txt", "meson.build"})
 # Links into these stay as they are: toolkits, devices and interpreters.
 _SYSTEM = re.compile(r"/(?:usr|opt|bin|sbin|lib\w*|etc|dev|proc|sys|nix)(?:/|$)")
+# The command is given its own PWD.
+_PATH_START = re.compile(r"(?:(?<![\w./}-])|(?<=\s-[A-Za-z]))(?:~?/|\$(?!\{?(?:OLD)?PWD\b))")
+_PATH_END = re.compile(r"(?![\w.}-])")
 
 
 class Snapshot:
@@ -102,9 +105,34 @@ def mirror(base: Path, path: Path) -> Path:
 
 
 def redirect(command: str, root: Path, base: Path) -> str:
-    """Points the project's absolute path, as in `make -C $PWD` once expanded, at the copy."""
-    named = re.compile(rf"(?:(?<![\w./-])|(?<=\s-[A-Za-z])){re.escape(str(root))}(?![\w.-])")
-    return named.sub(lambda _: str(mirror(base, root)), command)
+    """Points every path into the project, as in `make -C $PWD` once expanded, at the copy."""
+    parts, at = [], 0
+    for start in (match.start() for match in _PATH_START.finditer(command)):
+        ends = (match.start() for match in _PATH_END.finditer(command, start + 1))
+        texts = (command[start:end] for end in ends) if start >= at else ()
+        if text := next((text for text in texts if _leads_into(root, _expanded(text))), None):
+            _link(base, _expanded(text))
+            parts += [command[at:start], str(base), re.sub("^~", "${HOME}", text)]
+            at = start + len(text)
+    return "".join([*parts, command[at:]])
+
+
+def _expanded(text: str) -> Path:
+    return Path(os.path.expandvars(re.sub("^~", "${HOME}", text)))
+
+
+def _leads_into(root: Path, path: Path) -> bool:
+    return path.is_absolute() and os.path.lexists(path) and real(path).is_relative_to(root)
+
+
+def _link(base: Path, named: Path) -> None:
+    """The copy gets the links by which the command reaches the project."""
+    for path in [*reversed(named.parents), named]:
+        copy = mirror(base, real(path.parent) / path.name)
+        if path.is_symlink() and not os.path.lexists(copy):
+            copy.symlink_to(mirror(base, real(path)))
+        if path.is_dir():
+            mirror(base, real(path)).mkdir(parents=True, exist_ok=True)
 
 
 def _children(folder: Path) -> list[Path]:

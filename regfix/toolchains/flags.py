@@ -19,6 +19,9 @@ _HINDERING = re.compile(
     r"|--?save-temps|-f(offload-)?lto|--?dlto|--dlink-time-opt|-emit-llvm|-fsyntax-only"
     r"|--hip-link|--(cuda|offload)-host-only|-l(?!ineinfo)|-L|-Wl,|-Xlinker|-shared$|-Rpass|--offload-compress"
 )
+_NVCC_WERROR = re.compile(
+    r"--Werror|-Werror=(all-warn|cross-execution|default-stream|missing-launch|ext-lambda)"
+)
 _SEPARATE_VALUE = {"-Werror", "--Werror", "-D", "-U", "-rdc", "-maxrregcount", "--maxrregcount"}
 _SEPARATE_VALUE |= {"--relocatable-device-code", "-std", "--std", "-l", "-L"}
 _RDC = re.compile(r"-fgpu-rdc|-fcuda-rdc|(-rdc|--relocatable-device-code)=true|-dc|--device-c")
@@ -52,13 +55,15 @@ def for_family(flags: Sequence[str], family: Family) -> list[str]:
     return list(_words(spell(*option) for option in kept))
 
 
+def with_warnings(flags: Sequence[str], family: Family) -> list[str]:
+    """As `for_family`, but the build's warnings all show, and none ends the compile."""
+    kept = [(name, _demoted(value)) for name, value in _options(flags)]
+    words = _words((_demoted(name) or "", value) for name, value in kept if value != "")
+    return for_family(list(words), family)
+
+
 def toolchain_flags(flags: Sequence[str]) -> tuple[str, ...]:
     return tuple(_words(option for option in _options(flags) if _TOOLCHAIN.match(option[0])))
-
-
-def is_relocatable(flags: Sequence[str]) -> bool:
-    switches = [name for name, _ in _options(flags) if _is_rdc_switch(name)]
-    return bool(switches and _RDC.fullmatch(switches[-1]))
 
 
 def is_unoptimised(flags: Sequence[str], family: Family) -> bool:
@@ -70,6 +75,14 @@ def is_unoptimised(flags: Sequence[str], family: Family) -> bool:
 def ptxas_flags(flags: Sequence[str]) -> list[str]:
     """What a clang command line passes on to ptxas."""
     return [value for name, value in _options(flags) if name == "-Xcuda-ptxas" and value]
+
+
+def _demoted(word: str | None) -> str | None:
+    """`-Werror=shadow` also turns that warning on. nvcc's own kinds are on already."""
+    if word is None or _NVCC_WERROR.match(word):
+        return word
+    word = word.replace("-Werror=", "-W").replace("-pedantic-errors", "-pedantic")
+    return re.sub(r"[, ]-Werror(?![\w-])|(?<![\w=-])-Werror(?![\w-])[, ]?", "", word)
 
 
 def _is_rdc_switch(name: str) -> bool:

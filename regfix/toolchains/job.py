@@ -19,8 +19,9 @@ _SHOWN_LINES = 20
 _LONGEST_LINE = 400
 _ERROR = re.compile(r"\b(error|fatal)\b", re.IGNORECASE)
 # An error in the code itself, which would come again; a full disk or a missing file might not.
-_DIAGNOSIS = re.compile(r"(:\d+:|\(\d+\):) error|^ptxas.* error", re.MULTILINE)
+_DIAGNOSIS = re.compile(r"(:\d+:|\(\d+\):) error|^(ptxas|nvlink).* error", re.MULTILINE)
 _PASSING = re.compile(r"No space left|No such file|file not found|out of memory|Killed")
+_NEEDS_RDC = "\nA device function in another file needs relocatable code: add `-- -rdc=true`."
 
 
 class RefusedError(CompileError):
@@ -54,9 +55,10 @@ class Job:
         done = self.runner.run(command, self.unit.directory, variables, launched=self.launched)
         output = self.view.restore(done.output)
         if done.status:
+            hint = _NEEDS_RDC if "Unresolved extern function" in output else ""
             raise RefusedError(
                 f"{display(self.unit.path)} does not compile for {self.target.name} with "
-                f"{self.compiler.version}:\n{errors(output, done.status)}",
+                f"{self.compiler.version}:\n{errors(output, done.status)}{hint}",
                 lasting=bool(_DIAGNOSIS.search(output)) and not _PASSING.search(output),
             )
         return output

@@ -1,6 +1,7 @@
 """Reads the reports that users already have: build logs, and the output of GTPin."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -8,7 +9,7 @@ from typing import Any
 
 from regfix.gpu.architectures import known_target
 from regfix.gpu.targets import Target
-from regfix.toolchains.nvidia.ptxas import Function, parse_report
+from regfix.toolchains.nvidia.ptxas import Function, parse_report, tangled
 from regfix.toolchains.symbols import demangle, range_twin_of, stable_symbol
 
 
@@ -45,6 +46,8 @@ class LoggedKernel:
     spilled_registers: int | None = None
     # GTPin's own words.
     message: str | None = None
+    # Its lines are mixed with those of another compile, so it has no figures.
+    is_tangled: bool = False
 
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -52,8 +55,10 @@ _REMARK = re.compile(
     r":(?P<line>\d+):(?P<column>\d+): +(?:remark: +)?"
     r"(?P<field>[A-Z][\w ]+?)(?: \[[\w/]+\])?: (?P<value>\S+)"
 )
-# What CI systems and build tools put before a line: a time, or a tag in brackets.
-_LOG_PREFIX = re.compile(r"^(\s|\d{4}-\d\d-\d\dT\S+ |\[[^\]]*\] |remark: )+")
+# What CI systems, launchers and loggers put before a line ends in a time, a tag or a level.
+_LOG_PREFIX = re.compile(
+    r"^(?:.*(?:(?<!\S)(?:[^\s/]*[\d:|>][Zs]?|[A-Z]{4,8}|[-|>])\s|\](?:<\w+>)?[:\s]))?\s*"
+)
 _REMARK_FIELDS = {
     "SGPRs": "sgprs",
     "TotalSGPRs": "sgprs",
@@ -83,8 +88,7 @@ def read_log(text: str) -> list[LoggedKernel]:
     """Every kernel that the log reports on, once for each tool, target and set of figures."""
     text = _COLOUR.sub("", text)
     lines = [line.rstrip() for line in text.splitlines() if len(line) <= _LONGEST_LINE]
-    entries = (entry for entry in parse_report("\n".join(lines)) if entry.registers is not None)
-    found = [*_amd(lines, _amd_target(text)), *map(_from_ptxas, entries), *_intel(lines)]
+    found = [*_amd(lines, _amd_target(text)), *_nvidia("\n".join(lines)), *_intel(lines)]
     found = [kernel for kernel in found if not kernel.symbol.endswith("_with_offset")]
     names = demangle(kernel.symbol for kernel in found)
     every_name = set(names.values())
@@ -133,15 +137,28 @@ def _amd_target(text: str) -> Target | None:
 def _amd(lines: list[str], target: Target | None) -> Iterator[LoggedKernel]:
     # By place, because the lines of parallel compiles interleave.
     open_kernels: dict[tuple[str, str], LoggedKernel] = {}
+    unfinished: Counter[tuple[str, str]] = Counter()
     for remark in filter(None, (_REMARK.search(line) for line in lines if _may_be_remark(line))):
         file = _LOG_PREFIX.sub("", remark.string[: remark.start()])
-        place, field, value = (file, remark["line"]), remark["field"], remark["value"]
+        place = ("".join(file.split()[-1:]), remark["line"])
+        field, value = remark["field"], remark["value"]
         if field == "Function Name":
-            open_kernels[place] = LoggedKernel(Tool.AMD, value, target=target)
+            # Two runs are at one place, as with a template or a header.
+            if is_tangled := unfinished[place] > 0:
+                yield LoggedKernel(Tool.AMD, open_kernels[place].symbol, is_tangled=True)
+                yield LoggedKernel(Tool.AMD, value, is_tangled=True)
+            unfinished[place] += 1
+            open_kernels[place] = LoggedKernel(
+                Tool.AMD, value, target=target, is_tangled=is_tangled
+            )
             if remark["column"] != "0":  # a remark made at link time has a wrong line
                 open_kernels[place] = replace(open_kernels[place], file=file, line=int(place[1]))
         elif place in open_kernels and value.isdigit():
+            unfinished[place] -= field == "VGPRs Spill"
+            if open_kernels[place].is_tangled:
+                continue
             if field == "LDS Size":  # the last line, which only kernels have
+                unfinished[place] = 0
                 yield replace(open_kernels.pop(place), shared_bytes=int(value))
             elif field in _REMARK_FIELDS:
                 unit = 4 if field == "VGPRs Spill" else 1
@@ -151,6 +168,14 @@ def _amd(lines: list[str], target: Target | None) -> Iterator[LoggedKernel]:
 
 def _may_be_remark(line: str) -> bool:
     return any(word in line for word in ("Function Name", "GPRs", "Size [", "Occupancy ["))
+
+
+def _nvidia(text: str) -> Iterator[LoggedKernel]:
+    mixed = tangled(text)
+    for entry in parse_report(text):
+        if entry.symbol not in mixed and entry.registers is not None:
+            yield _from_ptxas(entry)
+    yield from (LoggedKernel(Tool.PTXAS, stable_symbol(s), is_tangled=True) for s in sorted(mixed))
 
 
 def _from_ptxas(entry: Function) -> LoggedKernel:

@@ -4,32 +4,38 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from types import MappingProxyType
 
-from regfix.errors import CompileError, RegfixError
+from regfix.errors import CompileError, MissingCompilerError, RegfixError
 from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Target
+from regfix.project import lookups
+from regfix.project.files import display
 from regfix.project.project import Project
-from regfix.project.unit import Unit
+from regfix.project.unit import HostUnit, Unit
+from regfix.project.unsupported import unsupported_compiler
 from regfix.system import cache
 from regfix.system.cancel import checkpoint
 from regfix.system.once import Once
+from regfix.system.pool import cores
 from regfix.system.process import Runner
-from regfix.toolchains import flags, views
+from regfix.toolchains import flags, views, whole_build
 from regfix.toolchains.backends import backend
 from regfix.toolchains.compiler import Compiler, Family
 from regfix.toolchains.find.choice import choose_targets
 from regfix.toolchains.find.discovery import find_compiler
-from regfix.toolchains.job import Job, RefusedError
+from regfix.toolchains.job import Job, RefusedError, errors
 from regfix.toolchains.liveness import Profile, profiles
 from regfix.toolchains.nvidia import hip_on_cuda
 from regfix.toolchains.preamble import Preamble, Preambles, leading_includes
 from regfix.toolchains.report import Report, load_report, store_report
 from regfix.toolchains.symbols import demangle
+from regfix.toolchains.whole_build import Warnings
 
 Edits = Mapping[Path, bytes]
 NO_EDITS: Edits = MappingProxyType({})
@@ -45,19 +51,33 @@ class Toolbox:
         self.had_passing_fault = False
         self._project = project
         self._runner = Runner(settings.timeout, settings.launcher)
-        self._slots = threading.Semaphore(settings.jobs or len(os.sched_getaffinity(0)))
+        self._slots = threading.Semaphore(settings.jobs or cores())
         self._notes_lock = threading.Lock()
         self._compilers: Once[Compiler] = Once()
         self._reports: Once[Report] = Once()
+        self._named_files = lru_cache(None)(
+            partial(lookups.named_files, launcher=settings.launcher)
+        )
         self._profiles: Once[dict[str, Profile]] = Once()
         # A launcher may run the compiler on a node that does not see this one's /tmp.
         self._scratch_parent = cache.work_folder() if settings.launcher else None
         self._preambles = Preambles(self._scratch_parent)
 
     def targets(self, unit: Unit) -> tuple[Target, ...]:
-        targets, note = choose_targets(unit)
-        self._note(*filter(None, [note]))
-        return targets
+        """Of a build's own, those that its compiler here cannot build are passed over."""
+        targets, notes = choose_targets(unit)
+        self.note(*notes)
+        if self._project.settings.arch or len(targets) == 1:
+            return targets
+        lacking = {}
+        for target in targets:
+            try:
+                self._compiler(unit, target)
+            except MissingCompilerError as error:
+                lacking[target] = f"Passed over {target.name}: {error}"
+        if usable := tuple(target for target in targets if target not in lacking):
+            self.note(*lacking.values())
+        return usable or targets
 
     def compiler(self, unit: Unit, target: Target) -> str:
         """Such as "clang 19.1.7". Raises MissingCompilerError."""
@@ -69,7 +89,7 @@ class Toolbox:
         report = self._report(unit, target, self._edits(view))
         if report.error:
             raise CompileError(report.error)
-        self._note(*report.notes)
+        self.note(*report.notes)
         return list(report.kernels)
 
     def live_registers(self, unit: Unit, target: Target, symbol: str) -> Profile | None:
@@ -82,13 +102,36 @@ class Toolbox:
 
         return self._profiles.get((compiler, unit, target), produce).get(symbol)
 
+    def warnings(self, unit: Unit, target: Target, targets: Sequence[str], view: Edits) -> Warnings:
+        """Of a whole build for `targets`, as a command spells them, or else for `target`.
+
+        Every file of `view` is stood in for, so that two builds differ only in its text.
+        """
+        edits = {**self._edits({}), **view}
+        with self._job(unit, target, edits, flags.with_warnings) as job:
+            spelled = targets or whole_build.target_flags(unit.dialect, target, job.compiler.family)
+            is_unknown = self._project.settings.build_path is None
+            return whole_build.build(job, spelled, all_warnings=is_unknown)
+
+    def host_warnings(self, unit: HostUnit, view: Edits) -> Warnings:
+        command, edits = unit.command, {**self._edits({}), **view}
+        words = flags.with_warnings(command.flags, Family.CLANG)
+        with self._slots, self._scratch() as scratch:
+            shown = views.mirror(unit.path, words, edits, map(str, unit.headers), scratch)
+            line = [*command.compiler, *shown.flags, "-c", shown.source, "-o", f"{scratch}/out.o"]
+            done = self._runner.run(line, command.directory, {}, launched=True)
+        if done.status:
+            said = errors(shown.restore(done.output), done.status)
+            raise RefusedError(f"{display(unit.path)} does not compile:\n{said}")
+        return Warnings(done.output)
+
     def fingerprint(self, unit: Unit) -> str:
         """Changes with the unit's targets and compilers, and with any file that those read."""
         parts = []
         for target in self.targets(unit):
-            files = self._report(unit, target, {}).files
-            parts.append((target, self._compiler(unit, target), cache.contents_digest(files)))
-        return cache.key(*parts)
+            surroundings = self._report(unit, target, {}).surroundings(unit)
+            parts.append((target, self._compiler(unit, target), surroundings))
+        return cache.key(self._named_files(unit), *parts)
 
     def plain_command(self, unit: Unit, target: Target, scratch: Path) -> list[str]:
         """The command that builds the unit's device code and no more, to compare speeds with."""
@@ -97,17 +140,22 @@ class Toolbox:
             whole = ("-cubin",) if job.compiler.family is Family.NVCC else vendor.WHOLE_BUILD
             return vendor.command(job, *whole, "-o", str(scratch / "plain"))
 
-    def _note(self, *notes: str) -> None:
+    def note(self, *notes: str) -> None:
         with self._notes_lock:
             self.notes += [note for note in notes if note not in self.notes]
 
     def _compiler(self, unit: Unit, target: Target) -> Compiler:
+        if name := unsupported_compiler(unit):
+            raise MissingCompilerError(
+                f"{display(unit.path)} is built with {name}, which regfix does not support; "
+                "its figures would differ under any other compiler"
+            )
         question = (unit.dialect, target, unit.compiler, flags.toolchain_flags(unit.flags))
 
         def find() -> Compiler:
             with self._slots:
                 compiler, passed_over = find_compiler(*question, self._runner)
-            self._note(*(f"Used {compiler.version}, not {reason}" for reason in passed_over))
+            self.note(*(f"Used {compiler.version}, not {reason}" for reason in passed_over))
             return compiler
 
         return self._compilers.get(question, find)
@@ -125,11 +173,12 @@ class Toolbox:
         # A new header that hides another changes no file that was read, but it changes these.
         project_files = cache.contents_digest(map(str, [unit.path, *unit.headers]))
         edited = [(path, cache.digest(text)) for path, text in edits.items()]
-        key = cache.key(compiler, replace(unit, arch=()), target, project_files, edited)
+        alone = replace(unit, arch=(), target_flags=())
+        key = cache.key(compiler, alone, target, project_files, self._named_files(unit), edited)
 
         def produce() -> Report:
             cached = self._project.settings.cache
-            if cached and (report := load_report(key, target)):
+            if cached and (report := load_report(key, unit, target)):
                 return report
             started = time.time_ns()
             lasting = False
@@ -138,7 +187,8 @@ class Toolbox:
             finally:
                 self.had_passing_fault |= not lasting
             if cached and lasting:
-                store_report(key, report, started)
+                report = replace(report, wanted=lookups.names_in_files(report.files))
+                store_report(key, unit, report, started)
             return report
 
         return self._reports.get(key, produce)
@@ -164,11 +214,17 @@ class Toolbox:
         return self._preambles.get(job, tuple(flags.for_family(job.unit.flags, Family.CLANG)), text)
 
     @contextmanager
-    def _job(self, unit: Unit, target: Target, edits: Edits) -> Iterator[Job]:
+    def _job(
+        self,
+        unit: Unit,
+        target: Target,
+        edits: Edits,
+        spell: Callable[[Sequence[str], Family], list[str]] = flags.for_family,
+    ) -> Iterator[Job]:
         compiler = self._compiler(unit, target)
         # Only the compiler knows all that a unit reads. This report is nearly always at hand.
         known = [*self._report(unit, target, {}).files, *map(str, unit.headers)] if edits else []
-        words = flags.for_family(unit.flags, compiler.family)
+        words = spell(unit.flags, compiler.family)
         notes = []
         if flags.is_unoptimised(words, compiler.family):
             notes.append("The flags turn optimisation off, so the figures are a debug build's.")

@@ -21,8 +21,11 @@ an argument of the launch, an overload that DPC++ marks as deprecated. If only s
 or targets spill, `grf_size_automatic` is tried too.
 
 **Safe** on an Intel GPU, and always a **trade**: it halves the threads, and **the program throws on
-a CPU device**. It is offered only if every target has the mode (pvc, dg2 and bmg), and only for a
+a CPU device**. It is offered only if every target has the mode (all but tgllp), and only for a
 kernel that is measured to use memory. An edit that removes the spill for free comes first.
+
+The mode halves the largest work-group unless the SIMD width is 32. Where the measured width leaves
+less room than before, the edit is kept only if every launch is proven, or stated, to fit.
 
 A kernel that asks for 256 registers and fits in 128 is given `grf_size<128>`.
 
@@ -37,7 +40,7 @@ from tree_sitter import Node
 
 from regfix.analysis.host.terms import product_of
 from regfix.analysis.launch.block_bound import block_shapes
-from regfix.dialects.sycl.launches import index_type, launches_of_lambda
+from regfix.dialects.sycl.launches import launches_of_lambda
 from regfix.gpu.architectures import INTEL
 from regfix.rewrite import sycl_attributes
 from regfix.rewrite.context import has_scratch, has_spills
@@ -110,8 +113,6 @@ def _too_small(kernel: Function, context: Context, sizes: list[Span]) -> Finding
         reason = f"a work-group of {largest} may not fit in the threads that {_LARGE} leave"
         return Finding(span, f"{message}, but {reason}")
     cost = "the program throws on a CPU device"
-    if not known and index_type(kernel)[0] not in ("id", "item") and kernel.parameter_nodes:
-        cost += f", and may with work-groups of over {_LARGEST_WORK_GROUP}"
     fixes: list[Fix] = []
     is_mixed = any(not each.resources.scratch_bytes for each in context.measurements)
     for mode in (f"grf_size<{_LARGE}>", *["grf_size_automatic"] * (is_mixed and not sizes)):

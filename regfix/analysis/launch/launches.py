@@ -15,8 +15,10 @@ from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.settings import KernelFacts
 from regfix.semantic.function import Function
+from regfix.semantic.prototypes import has_attribute
 from regfix.semantic.unknown import Budget, Unknown
 
+BLOCK_SIZE = "__block_size__"
 _COOPERATIVE = ("cudaLaunchCooperativeKernel", "hipLaunchCooperativeKernel")
 # They give a captured launch other sizes and arguments, without naming its kernel.
 _GRAPH_READERS = tuple(f"{api}GraphKernelNodeGetParams" for api in ("cuda", "hip", "cu"))
@@ -91,6 +93,8 @@ def _refined(
 ) -> Launches:
     if not kernel.is_launched:
         return Launches(gap=Unknown(f"a library launches `{kernel.name}`"))
+    if kernel.program.paths_naming(BLOCK_SIZE) and has_attribute(kernel, BLOCK_SIZE):
+        return Launches(gap=Unknown(f"`{BLOCK_SIZE}` gives a launch's arguments another meaning"))
     found, statics = Launches(), list[dict[Hashable, Site]]()
     budget = Budget(_MOST_STEPS, f"following the launches of `{kernel.name}`")
     for _ in range(_MOST_ROUNDS):

@@ -1,8 +1,22 @@
 """How a kernel is launched in this build, as far as occupancy depends on it. It proves nothing."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
+from regfix.analysis.host.bounds import Bounds
+from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.terms import product_of
+from regfix.analysis.host.values import Code, Value
 from regfix.analysis.launch.block_bound import MOST_THREADS, by_number, shapes_of
-from regfix.analysis.launch.launches import Launches, blocks, launches_of, sizes, stated_facts
+from regfix.analysis.launch.launches import (
+    Launches,
+    blocks,
+    launches_of,
+    shared_memory,
+    sizes,
+    stated_facts,
+)
+from regfix.analysis.launch.shared_memory import names_dynamic_shared
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.unknown import Unknown
@@ -11,7 +25,7 @@ from regfix.semantic.unknown import Unknown
 @derived
 def block_sizes(kernel: Function) -> frozenset[int]:
     """Seen, or stated; there may be others."""
-    launches = launches_of(kernel, blocks, as_built=True)
+    launches = launches_of(kernel, _footprint, as_built=True)
     found, is_complete = set(), not launches.gap
     for launch in launches.seen:
         try:
@@ -23,12 +37,49 @@ def block_sizes(kernel: Function) -> frozenset[int]:
     return frozenset(size for size in found if 0 < size <= MOST_THREADS)
 
 
+def dynamic_bytes(kernel: Function, symbol: str, block_size: int | None) -> int | None:
+    """The most shared memory that a launch of this instantiation adds; None if one does not say."""
+    launches = launches_of(kernel, _footprint, as_built=True)
+    seen = [each for each in launches.seen if _symbol_of(each) == symbol] or launches.seen
+    if not seen:
+        return None if names_dynamic_shared(kernel) else 0
+    try:
+        return max(map(_shared_bytes, [e for e in seen if _may_have(e, block_size)] or seen))
+    except Unknown:
+        return None
+
+
 @derived
 def largest_grid(kernel: Function) -> int | None:
     """In blocks, if every launch has a constant one."""
     # The rest of the project is read only if the kernel's own unit gives a number.
     in_unit = _largest_grid(launches_of(kernel, sizes, as_built=True))
     return in_unit and _largest_grid(launches_of(kernel, sizes))
+
+
+def _footprint(launch: Launch) -> Iterable[Value]:
+    return (*blocks(launch), *shared_memory(launch))
+
+
+def _symbol_of(launch: Launch) -> str | None:
+    symbol = launch.kernel.symbol if isinstance(launch.kernel, Code) else None
+    return symbol.mangled if symbol else None
+
+
+def _may_have(launch: Launch, block_size: int | None) -> bool:
+    with suppress(Unknown):
+        return block_size in {product_of(shape).value for shape in shapes_of([launch], by_number)}
+    return True
+
+
+def _shared_bytes(launch: Launch) -> int:
+    total = 0
+    for counts, size in launch.shared:
+        terms = list(map(product_of, Bounds(by_number).together(counts, dict(launch.facts))))
+        if not all(term.is_exact for term in terms):
+            raise Unknown("only a bound on it is known")
+        total += size * max((term.value for term in terms), default=0)
+    return total
 
 
 def _largest_grid(launches: Launches) -> int | None:

@@ -1,6 +1,7 @@
 """Whether each thread of a function can have a piece of shared memory to itself."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from regfix.analysis.effects.events import Region, Space
@@ -95,10 +96,22 @@ def dynamic_shared_bytes(kernel: Function) -> int | Unknown:
 def uses_dynamic_shared(kernel: Function) -> bool:
     """Whether it may name an `extern __shared__` array."""
     effects = effects_of(kernel, kernel.body)
+    is_unclear = Region(Space.SHARED) in effects.by_region or Flag.UNREADABLE in effects.flags
+    return is_unclear or _names_extern_shared(kernel)
+
+
+def names_dynamic_shared(kernel: Function) -> bool:
+    """Whether it is seen to. Most units have no such array, and are not analysed for one."""
+    words = ("extern", "HIP_DYNAMIC_SHARED")
+    with suppress(Unknown):
+        return any(map(kernel.program.paths_naming, words)) and _names_extern_shared(kernel)
+    return False
+
+
+def _names_extern_shared(kernel: Function) -> bool:
     bodies = (body for function in reach(kernel) for body in instances_of(function).all)
     named = (node.symbol for body in bodies for node in body.nodes if node.symbol)
-    is_named = any(each.storage is Storage.SHARED and Trait.EXTERN in each.traits for each in named)
-    return is_named or Region(Space.SHARED) in effects.by_region or Flag.UNREADABLE in effects.flags
+    return any(each.storage is Storage.SHARED and Trait.EXTERN in each.traits for each in named)
 
 
 def _most(launch: Launch, counts: tuple[Value, ...]) -> int:

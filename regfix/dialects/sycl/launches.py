@@ -61,6 +61,11 @@ def index_type(kernel: Function) -> tuple[str, str]:
     return (match[1], match[2] or "1") if match and match[1] == _class_of(types) else ("", "")
 
 
+def takes_work_groups(kernel: Function) -> bool:
+    """Whether its launch may state their size. For a plain range, the runtime picks one."""
+    return bool(kernel.parameter_nodes) and index_type(kernel)[0] not in ("id", "item")
+
+
 def written_class(host: Function, argument: Node) -> str:
     """Of SYCL's, before the argument is converted to what its parameter takes."""
     alike = (

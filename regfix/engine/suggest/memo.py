@@ -63,8 +63,6 @@ class Memo:
         if not (settings.cache and settings.verify and is_foreseeable and not self._scope.errors):
             return None
         sources = [*map(str, (*project.sources(), *project.scripts()))]
-        build = settings.build_path
-        built = [build, *build.glob("*.json")] if build else []
         packages = (Path(import_module(name).__path__[0]) for name in ("regfix", "regfix.rules"))
         code = (file for folder in packages for file in sorted(folder.rglob("*.py")))
         facts = ((name, f.block_size, sorted(f.no_overlap)) for name, f in settings.kernels.items())
@@ -73,7 +71,8 @@ class Memo:
             replace(settings, jobs=None, kernels={}),
             sorted(facts),
             (Path.cwd(), project.root, self._scope.files, self._scope.units, self._alternatives),
-            (sources, cache.contents_digest([*sources, *map(str, built)])),
+            self._scope.notes,
+            (sources, cache.contents_digest([*sources, *map(str, project.settings_files())])),
         )
 
     def _fingerprints(self, units: Sequence[Unit]) -> list[str]:

@@ -36,8 +36,13 @@ def remeasure(
     units = list(dict.fromkeys((*touched, *including)))
 
     def compiled(unit: Unit) -> list[Resources] | CompileError:
+        survey = surveyor.survey(unit)
         try:
-            return surveyor.measure(unit, view) if isinstance(surveyor.survey(unit), Survey) else []
+            return (
+                surveyor.measure(unit, view)
+                if isinstance(survey, Survey) and survey.targets
+                else []
+            )
         except CompileError as error:
             return error
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from regfix.engine.describe import kernel_result
 from regfix.engine.report import finished
 from regfix.engine.results import Change, Outcome, Progress
+from regfix.engine.suggest.build_check import BuildCheck
 from regfix.engine.suggest.remeasure import remeasure
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
@@ -22,9 +23,17 @@ def review(
     project: Project, patch: Patch, progress: Progress | None = None, changes: Sequence[Change] = ()
 ) -> Outcome:
     """Lists the kernels that the patch touches. `changes` are the ones it is made of, if known."""
-    surveyor = Surveyor(project)
-    measured = remeasure(surveyor, Workers(project.settings.jobs, progress), patch)
+    surveyor, workers = Surveyor(project), Workers(project.settings.jobs, progress)
+    measured = remeasure(surveyor, workers, patch)
     outcome = Outcome(patch=patch, errors=[*measured.broken.values(), *measured.unchecked.values()])
+    # Our own changes have been through the build. A warning is the user's to accept.
+    if not (changes or outcome.errors):
+        check = BuildCheck(project, surveyor.toolbox, workers)
+        if fault := check.fault(patch):
+            (outcome.errors if fault.is_error else outcome.notes).append(
+                f"With the patch, {fault.text}"
+            )
+        outcome.notes += check.notes
     edited = [Span(file.path, r.start, r.end) for file in patch for r in file.replacements]
     for place, kernels in measured.kernels.items():
         reached = {function.span for kernel in kernels for function in kernel.functions}

@@ -8,8 +8,9 @@ from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
 from regfix.engine.describe import changes_of, patch_of
 from regfix.engine.report import as_they_stand, finished, stray_results
-from regfix.engine.results import Alternative, KernelResult, Offer, Outcome
+from regfix.engine.results import Alternative, Dropped, KernelResult, Offer, Outcome
 from regfix.engine.scope import Scope
+from regfix.engine.suggest.build_check import BuildCheck
 from regfix.engine.suggest.settle import Settled, settle
 from regfix.engine.suggest.unit_search import Searched, search_unit
 from regfix.engine.suggest.unmeasured import Unmeasured
@@ -36,10 +37,11 @@ class PatchSearch:
         self.scope = scope
         self.surveyor = Surveyor(project, toolbox)
         self.workers = workers
+        self.check = BuildCheck(project, toolbox, workers)
         self.inspector = Inspector(project, self.scope.may_edit)
         self.permission = Permission(settings.unsafe_fixes, settings.accept_trades)
         self.for_timing = for_timing
-        self.outcome = Outcome(errors=list(self.scope.errors))
+        self.outcome = Outcome(notes=list(scope.notes), errors=list(scope.errors))
         self.searched: dict[Kernel, Searched] = {}
 
     def run(self) -> Outcome:
@@ -61,7 +63,7 @@ class PatchSearch:
         self.outcome.patch = patch_of(self.project, edits)
         self.outcome.kernels = [*(unmeasured.results | results).values()]
         self.outcome.kernels += stray_results(self.scope, surveys)
-        self.outcome.notes += self.inspector.faults
+        self.outcome.notes += [*self.inspector.faults, *self.check.notes]
         return finished(self.outcome, self.surveyor)
 
     def _search(
@@ -99,7 +101,7 @@ class PatchSearch:
                 pool.submit(settle, self.surveyor, quiet, ranked, permission)
                 for permission, ranked in self._better_with_options().items()
             ]
-            settled = settle(self.surveyor, self.workers, allowed, self.permission)
+            settled = settle(self.surveyor, self.workers, allowed, self.permission, self.check)
             return settled, [offer.result() for offer in offers]
 
     def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
@@ -126,6 +128,12 @@ class PatchSearch:
             judgement, reaching = settled.judgement(place), settled.reaching(place)
             if place in results and reaching and judgement.verdict is not Verdict.REJECTED:
                 results[place] = results[place].judged(pairs, judgement, changes_of(reaching))
+        self.outcome.dropped += [
+            Dropped(
+                changes_of(c for c in settled.refused if settled.refused[c] == fault), fault.text
+            )
+            for fault in dict.fromkeys(settled.refused.values())
+        ]
         self.outcome.notes += [
             f"{self.project.display(unit.path)} includes an edited file, but could not be measured"
             for unit in settled.measured.unchecked
@@ -152,4 +160,6 @@ class PatchSearch:
     def _alternatives(self, kernel: Kernel, result: KernelResult) -> Iterator[Alternative]:
         for entry in self._sound(shortlist(self.searched[kernel].results, self.permission.unsafe)):
             described = result.judged(entry.pairs, entry.judgement, changes_of(entry.variant))
-            yield Alternative(described, patch_of(self.project, edits_of(entry.variant)))
+            patch = patch_of(self.project, edits_of(entry.variant))
+            if not self.check.fault(patch, [kernel.function.program.unit]):
+                yield Alternative(described, patch)

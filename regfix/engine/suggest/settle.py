@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from regfix.engine.describe import patch_of
+from regfix.engine.suggest.build_check import BuildCheck, Fault
 from regfix.engine.suggest.remeasure import Remeasured, remeasure
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
@@ -26,6 +27,8 @@ class Settled:
     chosen: dict[Span, Entry]
     candidates: list[Candidate]
     measured: Remeasured
+    # What the user's build would not take.
+    refused: Mapping[Candidate, Fault]
 
     def reaching(self, place: Span) -> list[Candidate]:
         """The candidates in a kernel or in what it calls, whichever kernel they were chosen for."""
@@ -51,18 +54,38 @@ def settle(
     workers: Workers,
     ranked: Mapping[Kernel, Iterable[Entry]],
     permission: Permission,
+    check: BuildCheck | None = None,
 ) -> Settled:
     queues = {k.function.span: deque(islice(entries, _ATTEMPTS)) for k, entries in ranked.items()}
     units = [kernel.function.program.unit for kernel in ranked]
+    refused: dict[Candidate, Fault] = {}
     while True:
         chosen, candidates = _combine(queues, surveyor.project.read)
         patch = patch_of(surveyor.project, edits_of(candidates))
-        settled = Settled(chosen, candidates, remeasure(surveyor, workers, patch, units))
+        settled = Settled(chosen, candidates, remeasure(surveyor, workers, patch, units), refused)
         culprits = _culprits(settled, permission)
-        if not culprits:
+        is_last = not culprits or settled.measured.broken
+        if faulty := check.at_fault(candidates, units) if check and is_last else None:
+            refused |= faulty
+            queues = {place: _without(queue, faulty) for place, queue in queues.items()}
+        elif culprits:
+            for place in culprits:
+                queues[place].remove(chosen[place])
+        else:
             return settled
-        for place in culprits:
-            queues[place].remove(chosen[place])
+
+
+def _without(queue: Iterable[Entry], faulty: Iterable[Candidate]) -> deque[Entry]:
+    """The variants that are whole come first, since what is left of the others may not help."""
+    edits = {candidate.fix.edits for candidate in faulty}
+    whole, cut = list[Entry](), list[Entry]()
+    for entry in queue:
+        rest = frozenset(each for each in entry.variant if each.fix.edits not in edits)
+        if rest == entry.variant:
+            whole.append(entry)
+        elif rest:
+            cut.append(replace(entry, variant=rest))
+    return deque([*whole, *cut])
 
 
 def _combine(

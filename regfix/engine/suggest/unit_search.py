@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 
 from regfix.engine.candidates import Inspector, candidates_of
 from regfix.engine.describe import advice_of
 from regfix.engine.results import Advice
 from regfix.engine.survey import Survey, Surveyor
 from regfix.fix import Merit
+from regfix.project.files import is_header
 from regfix.registry import selected_rules
 from regfix.rule import Context
 from regfix.search.candidate import Candidate
@@ -16,7 +18,8 @@ from regfix.search.explore import explore
 from regfix.search.kernel import Kernel
 from regfix.search.results import Permission, Results
 from regfix.search.trials import Trials
-from regfix.semantic.function import Function
+from regfix.semantic.function import Function, Role
+from regfix.semantic.linkage import is_used_elsewhere
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def search_unit(
     for kernel in kernels:
         has_room = kernel.has_room or for_timing
         rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
-        for function in kernel.functions:
+        for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
             found = inspector.findings(function, rules, _context(survey, function))
             advice[kernel] += advice_of(function, found) if has_room else []
             for candidate in candidates_of(function, found):
@@ -51,6 +54,12 @@ def search_unit(
     permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
     results = explore(candidates, trials, permission)
     return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
+
+
+def _is_linked_from_elsewhere(function: Function) -> bool:
+    """Kernels of other files would run the edit unmeasured, and their caps might not link."""
+    is_exported = function.role is Role.DEVICE and not is_header(function.file.path)
+    return is_exported and function.program.unit.is_relocatable and is_used_elsewhere(function)
 
 
 def _context(survey: Survey, function: Function) -> Context:

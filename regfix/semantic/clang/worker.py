@@ -17,7 +17,8 @@ from regfix.semantic.clang.tables import Tables
 
 # All of one function's configurations should fit, or each question would mean a new parse.
 _KEPT_UNITS, _KEPT_OF_OTHER_FILES = 16, 6
-_KEPT_LARGE_UNITS, _LARGE_KILOBYTES = 4, 2 << 20
+# Linux counts resident memory in kilobytes, and macOS in bytes.
+_KEPT_LARGE_UNITS, _LARGE_RESIDENT = 4, 2 << (20 if sys.platform == "linux" else 30)
 _STACK_BYTES, _DEEPEST = 256 << 20, 60_000
 _MEMORY_BYTES = 4 << 30
 
@@ -51,7 +52,7 @@ class _Unit:
 
 
 def _is_full(units: Collection[_Unit], path: str) -> bool:
-    is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_KILOBYTES
+    is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_RESIDENT
     most = _KEPT_LARGE_UNITS if is_large else _KEPT_UNITS
     return len(units) >= most or sum(each.path != path for each in units) >= _KEPT_OF_OTHER_FILES
 
@@ -82,7 +83,8 @@ def _serve() -> None:
 
 def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_DATA)
-    if most == resource.RLIM_INFINITY or most > _MEMORY_BYTES:
+    # macOS refuses a limit this low.
+    if sys.platform == "linux" and (most == resource.RLIM_INFINITY or most > _MEMORY_BYTES):
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, most))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Clang then parses on this thread's large stack, and not on a small one of its own.

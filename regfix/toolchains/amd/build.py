@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from regfix.gpu.architectures import AMD, chip
 from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Target
-from regfix.toolchains import flags
 from regfix.toolchains.job import Job
 from regfix.toolchains.symbols import reachable
 
@@ -34,7 +34,7 @@ def assemble(job: Job, *arguments: str) -> str:
 
 
 def build(job: Job) -> list[Resources]:
-    if flags.is_relocatable(job.unit.flags):
+    if job.unit.is_relocatable:
         job.notes.append(
             "-fgpu-rdc leaves register allocation to the link, so each file was measured alone, "
             "without it; a kernel that calls into another file may differ in your build."
@@ -56,9 +56,17 @@ def parse_assembly(assembly: str, target: Target) -> list[Resources]:
     for entry in re.split(r"\n(?=  - )", assembly.partition("\namdhsa.kernels:")[2]):
         fields = dict(_METADATA_FIELD.findall(entry))
         if name := fields.get("name"):
-            called = [figures[callee] for callee in reachable(name, callees) - {name}]
-            kernels.append(_kernel(target, fields, figures[name], called))
+            reached = reachable(name, callees)
+            called = [figures[callee] for callee in reached - {name}]
+            unlinked = any(_calls_elsewhere(bodies[each], assembly) for each in reached)
+            kernel = _kernel(target, fields, figures[name], called)
+            kernels.append(replace(kernel, unlinked=unlinked))
     return kernels
+
+
+def _calls_elsewhere(body: str, assembly: str) -> bool:
+    named = set(_CALLEE.findall(body)) if "s_swappc_b64" in body else ()
+    return any(f"\n{name}:" not in assembly for name in named)
 
 
 def _figures(body: str) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from regfix.gpu.architectures import parse_target
+from regfix.gpu.architectures import known_target, known_targets
 from regfix.gpu.targets import Dialect, Target, Vendor
 from regfix.project.unit import Unit
 from regfix.toolchains.find.local_gpu import local_gpu
@@ -14,9 +14,15 @@ DEFAULTS = {
 }
 
 
-def choose_targets(unit: Unit) -> tuple[tuple[Target, ...], str | None]:
-    """The targets, and a note where they are not simply the ones asked for."""
-    asked = tuple(dict.fromkeys(map(parse_target, unit.arch)))
+def choose_targets(unit: Unit) -> tuple[tuple[Target, ...], list[str]]:
+    """The targets, and notes where they are not simply the ones asked for."""
+    targets, note = _fitting(unit, known_targets(unit.arch))
+    unknown = (name for name in unit.arch if not known_target(name))
+    notes = [f"Passed over {name}, a target that regfix does not know." for name in unknown]
+    return targets, [*notes, *filter(None, [note])]
+
+
+def _fitting(unit: Unit, asked: tuple[Target, ...]) -> tuple[tuple[Target, ...], str | None]:
     language = unit.dialect.value.upper()
     default = DEFAULTS[unit.dialect]
     if unit.dialect is Dialect.HIP and unit.compiler and Path(unit.compiler[0]).name == "nvcc":
@@ -31,7 +37,7 @@ def choose_targets(unit: Unit) -> tuple[tuple[Target, ...], str | None]:
         return fitting, f"{language} files were measured for {names} only."
     local = local_gpu(default.vendor)
     chosen = local or default
-    why = f"No --arch fits {language} files" if asked else "With no --arch"
+    why = f"No --arch fits {language} files" if unit.arch else "With no --arch"
     kind = "this machine's GPU" if local else "the default"
-    subject = "so they" if asked else f"{language} files"
+    subject = "so they" if unit.arch else f"{language} files"
     return (chosen,), f"{why}, {subject} were measured for {chosen.name}, {kind}."

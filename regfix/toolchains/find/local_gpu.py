@@ -5,11 +5,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-from regfix.gpu.architectures import known_target
+from regfix.gpu.architectures import INTEL, chip, known_target
 from regfix.gpu.targets import Target, Vendor
-
-# The leading digits of PCI device numbers.
-_INTEL_DEVICES = {"0x0bd": "pvc", "0x56": "dg2", "0xe2": "bmg", "0x9a": "tgllp"}
 
 
 @cache
@@ -33,16 +30,13 @@ def _amd(sysfs: Path) -> list[str]:
 
 
 def _intel(sysfs: Path) -> list[str]:
-    devices = [
-        _text(card / "device")
+    """In the order of the table, where cards come before the graphics of CPUs."""
+    found = [
+        chip(_text(card / "device").strip())
         for card in sysfs.glob("class/drm/renderD*/device")
         if _text(card / "vendor").strip() == "0x8086"
     ]
-    return [
-        name
-        for prefix, name in _INTEL_DEVICES.items()
-        if any(device.startswith(prefix) for device in devices)
-    ]
+    return [name for name in INTEL if name in found]
 
 
 def _nvidia() -> list[str]:

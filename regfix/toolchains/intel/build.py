@@ -7,7 +7,7 @@ from pathlib import Path
 
 from regfix.gpu.architectures import chip
 from regfix.gpu.resources import Resources
-from regfix.gpu.targets import Vendor
+from regfix.gpu.targets import Target, Vendor
 from regfix.project.files import display
 from regfix.toolchains.amd import build as amd
 from regfix.toolchains.intel import ze_info
@@ -40,13 +40,16 @@ _LOCATION = re.compile(
 
 
 def command(job: Job, *arguments: str) -> list[str]:
-    name = chip(job.target.name)
-    device = {
+    return _command(job, *target_flags(job.target), *arguments)
+
+
+def target_flags(target: Target) -> tuple[str, ...]:
+    name = chip(target.name).replace("-", "_")
+    return {
         Vendor.INTEL: ("-fsycl-targets=spir64_gen", "-Xs", f"-device {name}"),
         Vendor.AMD: (f"-fsycl-targets=amd_gpu_{name}",),
         Vendor.NVIDIA: (f"-fsycl-targets=nvidia_gpu_{name}",),
-    }[job.target.vendor]
-    return _command(job, *device, *arguments)
+    }[target.vendor]
 
 
 def build(job: Job) -> list[Resources]:

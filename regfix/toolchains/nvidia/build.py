@@ -25,6 +25,7 @@ _PTX_FUNCTION = re.compile(
     r"^(?:\.\w+ +)*?\.(?:entry|func) +(?:\([^)]*\) *)?([\w$]+)", re.MULTILINE
 )
 _PTX_CALLEE = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$]+)")
+_PTX_CALL = re.compile(r"\bcall(?:\.uni)?\s")
 _PTX_BOUND = re.compile(r"^\.(?:max|req)ntid ([\d, ]+)", re.MULTILINE)
 # From Volta on, an instruction has 16 bytes and starts with its opcode.
 _VOLTA, _OPCODE, _LDG = 70, 0x1FF, 0x181
@@ -34,18 +35,21 @@ _TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
 
 def command(job: Job, *arguments: str) -> list[str]:
     if job.compiler.family is Family.NVCC:
-        ours = ["-forward-unknown-to-host-compiler", "--extended-lambda"]
-        if job.unit.dialect is Dialect.HIP:  # where device code may call any constexpr function
-            ours.append("--expt-relaxed-constexpr")
         device = (f"-arch={job.target.name}", "-w")
-        return job.command(*device, *arguments, language="cu", ours=ours)
+        return job.command(*device, *arguments, language="cu", ours=nvcc_defaults(job))
     device = (f"--cuda-gpu-arch={job.target.name}", "--cuda-device-only")
     return job.command(*device, "-w", *arguments, language="cuda", ours=["-O3"])
 
 
+def nvcc_defaults(job: Job) -> list[str]:
+    ours = ["-forward-unknown-to-host-compiler", "--extended-lambda"]
+    # In HIP, device code may call any constexpr function.
+    return ours + ["--expt-relaxed-constexpr"] * (job.unit.dialect is Dialect.HIP)
+
+
 def compile_cubin(job: Job, *, line_info: bool = False) -> tuple[str, str]:
     """Writes `CUBIN`, and returns the report of ptxas with the PTX that it was given."""
-    relocatable = flags.is_relocatable(job.unit.flags)
+    relocatable = job.unit.is_relocatable
     if job.compiler.family is Family.NVCC:
         extra = ["-rdc=true"] * relocatable + ["-lineinfo"] * line_info
         kept = ("--keep", "--keep-dir", str(job.scratch))
@@ -63,8 +67,7 @@ def compile_cubin(job: Job, *, line_info: bool = False) -> tuple[str, str]:
 
 def build(job: Job) -> list[Resources]:
     report, ptx = compile_cubin(job)
-    relocatable = flags.is_relocatable(job.unit.flags)
-    return read_kernels(job, report, ptx, [job.output(CUBIN)], relocatable=relocatable)
+    return read_kernels(job, report, ptx, [job.output(CUBIN)], relocatable=job.unit.is_relocatable)
 
 
 def read_kernels(
@@ -88,7 +91,8 @@ def read_kernels(
         own = reached if relocatable else [symbol]
         code = b"".join(parts.get(f".text.{name}", b"") for name in own)
         texts = [bodies[name] for name in reached]
-        kernels.append(_kernel(job, entry, code, bodies[symbol], texts))
+        unlinked = relocatable and symbol not in linked and bool(_PTX_CALL.search(bodies[symbol]))
+        kernels.append(replace(_kernel(job, entry, code, bodies[symbol], texts), unlinked=unlinked))
     return kernels
 
 
@@ -138,7 +142,9 @@ def _link(job: Job) -> dict[str, Function]:
     nvlink = [_tool(job, "nvlink"), "-v", f"-arch={job.target.name}", "-o", job.file("linked")]
     try:
         report = job.run([*nvlink, job.file(CUBIN)])
-    except RefusedError:
+    except RefusedError as refusal:
+        if "Undefined reference" not in str(refusal):
+            raise
         job.notes.append(
             f"{display(job.unit.path)} is built with -rdc and does not link alone, so its figures "
             "are those of ptxas; a kernel that makes calls may need more registers once linked."

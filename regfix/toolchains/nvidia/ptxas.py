@@ -57,3 +57,24 @@ def parse_report(text: str) -> list[Function]:
             if found := _SHARED.search(line):
                 function.shared = int(found[1])
     return functions
+
+
+def tangled(text: str) -> set[str]:
+    """The functions whose lines are mixed with another run's. Figures carry no name."""
+    found: set[str] = set()
+    first = last = ""
+    # Kernels that still wait for their count of registers.
+    waiting, is_mixed = 0, False
+    for line in text.splitlines():
+        entry = _ENTRY.search(line)
+        if named := entry or _PROPERTIES.search(line):
+            begins = bool(entry) or "nvlink" in line
+            is_mixed |= bool(waiting) and (begins or named[1] != first)
+            first, last = first if waiting else named[1], named[1]
+            waiting += begins
+        elif _USED.search(line) or "ptxas fatal" in line:
+            waiting = max(waiting - 1, 0)
+        if is_mixed:
+            found |= {first, last}
+            is_mixed = bool(waiting)
+    return found
