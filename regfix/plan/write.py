@@ -10,6 +10,7 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.plan.journal import Rewrite, journalled, overwrite, undo
 from regfix.plan.patch import Patch
+from regfix.plan.stored import FOLDER
 from regfix.project.files import describe, display, read_bytes
 from regfix.system.cancel import checkpoint
 from regfix.system.shutdown import FINISH_FIRST
@@ -26,7 +27,8 @@ def write_patch(patch: Patch, home: Path) -> None:
         checkpoint()
         for rewrite in rewrites:
             _check(rewrite)
-        path = home = home if os.access(home, os.W_OK) else rewrites[0].path.parent
+        home = home if os.access(home, os.W_OK) else rewrites[0].path.parent
+        path = home / FOLDER
         try:
             with journalled(home, rewrites):
                 try:

@@ -16,9 +16,27 @@ def against(*entries, stored=STORED, compilers=STORED.compilers):
     return compare(stored, Baseline(compilers, entries), lambda file: file == COLLIDE.file)
 
 
-def test_a_version_1_baseline_is_written_back_byte_for_byte(tmp_path):
+def test_a_version_1_baseline_is_written_back_whole(tmp_path):
     write_baseline(tmp_path / "b.json", STORED)
-    assert (tmp_path / "b.json").read_bytes() == FROZEN.read_bytes()
+    written = (tmp_path / "b.json").read_bytes()
+    assert written.replace(b'  "counting": 1,\n', b"") == FROZEN.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("counting", "change", "failures"),
+    [
+        (1, {"waves": 3}, 0),
+        (1, {"waves": 3, "shared_bytes": 60000}, 1),
+        (1, {"spill_bytes": 20}, 1),
+        (2, {"waves": 3}, 1),
+    ],
+)
+def test_counting_more_than_the_baseline_did_is_no_regression(counting, change, failures):
+    stored = replace(STORED, counting=counting)
+    current = Baseline(STORED.compilers, (replace(COLLIDE, **change),))
+    comparison = compare(stored, current, lambda _: False, {COLLIDE.key})
+    assert comparison.failures == failures
+    assert bool(comparison.notes) == (counting == 1)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,26 @@ def test_diff_base_keeps_to_changed_lines_through_a_rename(tmp_path):
     assert "knows no revision" in regfix(tmp_path, "check", ".", "--diff-base=--help").err
 
 
+def test_diff_base_runs_no_program_that_the_repository_names(tmp_path):
+    root, marks = tmp_path / "project", tmp_path / "marks"
+    commit_all(lay_out(root, {"k.cu": "\n", ".gitattributes": "*.cu filter=f diff=d\n"}))
+    marks.mkdir()
+    for key in ("core.fsmonitor", "filter.f.clean", "diff.d.textconv", "diff.external"):
+        git(root, "config", key, f"touch {marks}/{key}; cat")
+    lay_out(root, {"k.cu": CUBE})
+    assert "pow-integer" in regfix(root, "check", ".", "--diff-base", "HEAD").out
+    assert list(marks.iterdir()) == []
+
+
+def test_lines_that_end_in_cr_alone_are_refused(tmp_path):
+    lay_out(tmp_path, {"k.cu": f"#define N 4\n{CUBE}".replace("\n", "\r")})
+    done = regfix(tmp_path, "check", "k.cu")
+    assert (done.status, done.err) == (
+        2,
+        "error: k.cu:1: a line ends in CR alone; use LF or CRLF\n",
+    )
+
+
 def test_sarif_fits_the_schema_and_its_fix_is_the_fix(root):
     log = regfix(root, "check", ".", "missing.cu", "--output-format", "sarif").json
     schema = sarif_schema()

@@ -83,7 +83,7 @@ def test_a_read_only_file_stops_the_whole_patch(tmp_path):
     assert done.err == "error: b.cu: is read-only; no file was changed\n"
 
 
-def test_a_disk_that_fills_at_the_second_file_leaves_the_first(tmp_path):
+def test_a_disk_with_no_room_for_the_patch_changes_no_file(tmp_path):
     files = {"a.cu": CUBE.encode(), "b.cu": (CUBE + "// padding\n" * 1000).encode()}
     regfix(lay_out(tmp_path, files), "suggest", ".", "--no-verify")
     done = subprocess.run(
@@ -94,7 +94,7 @@ def test_a_disk_that_fills_at_the_second_file_leaves_the_first(tmp_path):
         text=True,
     )
     assert (done.returncode, snapshot(tmp_path)) == (2, files)
-    assert done.stderr == "error: cannot write b.cu: file too large; no file was changed\n"
+    assert done.stderr == "error: cannot write .regfix: file too large; no file was changed\n"
     assert regfix(tmp_path, "apply").status == 0
 
 

@@ -39,3 +39,10 @@ def test_a_macro_that_doubles_is_checked_or_refused_and_other_files_are_done(tmp
     assert done.returncode in (1, 2), done.stderr
     assert "a fault in regfix" not in done.stderr
     assert "plain.cu" in done.stdout
+
+
+def test_a_vast_header_that_nothing_includes_is_not_read(tmp_path):
+    with (lay_out(tmp_path, {"k.cu": CUBE}) / "table.h").open("wb") as table:
+        table.truncate(2 * MEMORY_BYTES)
+    done = limited(tmp_path, "suggest", "k.cu", "--no-verify")
+    assert (done.returncode, "pow-integer" in done.stdout) == (1, True), done.stderr

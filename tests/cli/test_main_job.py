@@ -40,9 +40,9 @@ def test_suggest_then_apply_gives_the_figures_shown(tmp_path, name, text, arch):
 
 def test_a_plan_is_refused_once_a_launch_has_changed(tmp_path):
     main = '#include "k.cuh"\nint main() { cube<<<1, 32>>>(0, 0); }\n'
-    lay_out(tmp_path, {"k.cuh": CUBE, "main.cu": main, "other.cpp": ""})
+    lay_out(tmp_path, {"k.cuh": CUBE, "main.cu": main})
     assert regfix(tmp_path, "suggest", "k.cuh", "--no-verify").status == 1
-    lay_out(tmp_path, {"main.cu": main.replace("32", "64"), "other.cpp": "int unrelated;"})
+    lay_out(tmp_path, {"main.cu": main.replace("32", "64")})
     refused = regfix(tmp_path, "apply")
     assert (refused.status, (tmp_path / "k.cuh").read_text()) == (2, CUBE)
     assert "main.cu: has changed since the plan was made" in refused.err

@@ -1,6 +1,7 @@
 """The budget gate, shards and logs, with a real compiler."""
 
 import json
+import re
 
 from support.command import CUBE, HIP, commit_all, lay_out, regfix, snapshot
 
@@ -36,6 +37,14 @@ def test_the_gate_passes_moved_code_and_fails_a_spill(tmp_path):
         assert failed.status == 1
         assert sign in failed.out
     assert regfix(tmp_path, *gate, "json").json["baseline"]["passed"] is False
+
+
+def test_a_header_of_macros_gates_the_kernels_that_are_compiled_with_it(tmp_path):
+    lay_out(tmp_path, {"size.h": "#define COUNT 4\n", "k.hip": f'{HIP}#include "size.h"\n{MIX}'})
+    assert regfix(tmp_path, "report", ".", *GFX90A, "--write-baseline", "b").status == 0
+    lay_out(tmp_path, {"size.h": "#define COUNT 96\n"})
+    failed = regfix(tmp_path, "report", "size.h", "--baseline", "b")
+    assert (failed.status, "mix  new spills" in failed.out) == (1, True)
 
 
 def test_a_gate_that_could_not_measure_does_not_pass(tmp_path):
@@ -97,3 +106,13 @@ def test_a_log_is_read_and_its_kernels_are_found_in_the_right_dialect(tmp_path):
     options = ("--from-log", "-", "--kernel", "cube", "--output-format", "json")
     [kernel] = regfix(tmp_path, "report", *options, stdin=LOG.encode()).json["kernels"]
     assert (kernel["spill_bytes"], kernel["target"], kernel["sources"]) == (120, "sm_80", [])
+
+
+def test_no_figures_are_shown_for_compiles_whose_lines_are_mixed(tmp_path):
+    one, other = (LOG.replace("4cube", name).splitlines()[1:5] for name in ("3one", "5other"))
+    mixed = "".join(f"{line}\n" for pair in zip(one, other, strict=True) for line in pair)
+    options = ("--from-log", "-", "--output-format", "concise")
+    done = regfix(tmp_path, "report", *options, stdin=(mixed + LOG).encode())
+    assert done.status == 2
+    assert re.search(r"no figures are shown for one\(.*\), other\(.*--output-sync", done.err)
+    assert re.findall(r"^\w+(?=.*120 B spilled)", done.out, re.MULTILINE) == ["cube"]

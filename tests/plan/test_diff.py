@@ -16,7 +16,7 @@ LINES = b"".join(b"line %d\n" % number for number in range(30))
 ODD_FILES = {
     "crlf.cu": LINES.replace(b"\n", b"\r\n"),
     "bom.cu": b"\xef\xbb\xbf" + LINES,
-    "latin.cu": LINES.replace(b"line 1", b"caf\xe9 \x85\x0c\r 1"),
+    "latin.cu": LINES.replace(b"line 1\n", b"caf\xe9 \x85\x0c\r\r\n"),
     "unended.cu": LINES[:-1],
     "my dir/données 1.cu": LINES,
     'quo"te\\.cu': LINES,

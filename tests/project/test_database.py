@@ -25,7 +25,7 @@ def test_an_nvcc_line_as_cmake_writes_it(tmp_path):
     line = (
         '/usr/bin/ccache /cuda/bin/nvcc -forward-unknown-to-host-compiler -DNAME=\\"a\\ b\\" '
         '--options-file CMakeFiles/k.dir/includes_CUDA.rsp -O3 "--generate-code=arch=compute_80,'
-        'code=[compute_80,sm_80]" -gencode arch=compute_90,code=compute_90 -Xcompiler -MD '
+        'code=[compute_80,sm_80]" -gencode arch=compute_90,code=compute_90 -Xcompiler -MD,-fPIC '
         "-MD -MT k.o -MF k.o.d -x cu -rdc=true -o k.o"
     )
     options = '-I"../my include" -isystem=/opt/lib'
@@ -35,7 +35,7 @@ def test_an_nvcc_line_as_cmake_writes_it(tmp_path):
     assert unit.directory == tmp_path / "build"
     assert unit.flags == (
         *("-forward-unknown-to-host-compiler", '-DNAME="a b"', f"-I{tmp_path}/my include"),
-        *("-isystem", "/opt/lib", "-O3", "-Xcompiler", "-MD", "-rdc=true"),
+        *("-isystem", "/opt/lib", "-O3", "-Xcompiler", "-fPIC", "-rdc=true"),
     )
 
 

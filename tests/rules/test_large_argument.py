@@ -23,13 +23,30 @@ int main() {{
 
 def test_the_copies_go_and_results_stay(tmp_path):
     text = run_rule("large-argument", tmp_path, PROGRAM).rewritten()
-    assert text.count("apply(const __grid_constant__ Table table, float *out)") == 2
+    assert text.count("apply(const GRID_CONSTANT Table table, float *out)") == 2
+    assert text.count("#define GRID_CONSTANT __grid_constant__") == 1
     assert "weigh(const Table &, int i);" in text
     assert "weigh(const Table &table, int i) {" in text
     assert run_on_cpu(text) == run_on_cpu(PROGRAM)
     measuring = bench(tmp_path / "kernel.cu", "sm_90")
     assert measuring.measure()["apply"].scratch_bytes >= 128
     assert measuring.measure({tmp_path / "kernel.cu": text.encode()})["apply"].scratch_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "name", "defined"),
+    [
+        ("#if __CUDA_ARCH__ >= 700\n#define FIXED __grid_constant__\n#else\n#define FIXED\n#endif\n", "FIXED", False),
+        ("const int GRID_CONSTANT = 8;\n", "REGFIX_GRID_CONSTANT", True),
+    ],
+)  # fmt: skip
+def test_the_projects_own_macro_is_used_and_its_names_are_not_taken(
+    tmp_path, before, name, defined
+):
+    source = f"{before}{TABLE}__global__ void k(Table t, float *p) {{ *p = t.w[threadIdx.x]; }}"
+    text = run_rule("large-argument", tmp_path, source).rewritten()
+    assert f"k(const {name} Table t" in text
+    assert ("defined(__NVCC__)" in text) == defined
 
 
 @pytest.mark.parametrize(

@@ -160,11 +160,12 @@ def test_existing_bounds_are_repaired(tmp_path):
 
 
 def amd(waves):
-    return f"#ifdef __AMDGCN__\n__attribute__((amdgpu_waves_per_eu({waves})))\n#endif\n"
+    return f"#ifdef __gfx90a__\n__attribute__((amdgpu_waves_per_eu({waves})))\n#endif\n"
 
 
 def capped(registers):
-    return f"#ifdef __maxnreg__\n__maxnreg__({registers})\n#endif\n"
+    guard = "defined(__NVCC__) && defined(__maxnreg__) && !defined(__CUDACC_RDC__)"
+    return f"#if {guard}\n__maxnreg__({registers})\n#endif\n"
 
 
 PLAIN = "__global__ void"
@@ -172,7 +173,8 @@ TARGETS = [
     ([amd(n) + PLAIN for n in (5, 6, 7)], launched(PLAIN, "n", HIP), measured(GFX90A, 104)),
     ([amd(6) + PLAIN], launched(amd(5) + PLAIN, "512", HIP), measured(GFX90A, 96, 768)),
     ([capped(n) + PLAIN for n in (96, 80, 72)], launched(PLAIN, "n"), measured(SM90, 112)),
-    ([f"{PLAIN} __launch_bounds__(256, 3)"], launched(PLAIN), measured(SM90, 112, 256)),
+    ([f"#ifndef __CUDACC_RDC__\n__launch_bounds__(256, 3)\n#endif\n{PLAIN}"], launched(PLAIN),
+     measured(SM90, 112, 256)),
     ([f"{PLAIN} __launch_bounds__(256, {n})" for n in (3, 2)],
      launched(f"{PLAIN} __launch_bounds__(256, 4)"),
      measured(SM90, 64, 256, spill_bytes=8, max_threads=256)),
@@ -188,6 +190,33 @@ TARGETS = [
 @pytest.mark.parametrize(("expected", "source", "context"), TARGETS, ids=range(len(TARGETS)))
 def test_occupancy_targets_follow_the_vendors_steps(tmp_path, expected, source, context):
     assert heads(run_rule("occupancy-target", tmp_path, source, **context)) == expected
+
+
+BY_CARD = "#if __CUDA_ARCH__ == 900\n#define BLOCKS 3\n#else\n#define BLOCKS 2\n#endif\n"
+BOUNDS = """#ifdef UNBOUNDED
+#define BOUNDS(threads, blocks)
+#else
+#define BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#endif
+"""
+
+
+def test_a_cap_is_written_with_the_projects_own_macros(tmp_path):
+    before = f"{BY_CARD}{BOUNDS}__global__ void BOUNDS(256, BLOCKS) other() {{}}\n"
+    source = launched(PLAIN, before=before)
+    found = run_rule("occupancy-target", tmp_path, source, **measured(SM90, 112, 256))
+    assert f"BOUNDS(256, BLOCKS)\n#endif\n{PLAIN} k(" in found.rewritten(found.fixes[-1])
+
+
+@pytest.mark.parametrize("rule", ["occupancy-target", "launch-bounds"])
+def test_a_macro_in_a_bound_stays_for_the_other_cards(tmp_path, rule):
+    source = launched(f"{PLAIN} __launch_bounds__(256, BLOCKS)", before=BY_CARD)
+    figures = measured(SM90, 80, 256, spill_bytes=8, max_threads=256)
+    found = run_rule(rule, tmp_path, source, **figures)
+    assert found.fixes
+    for text in map(found.rewritten, found.fixes):
+        assert "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900" in text
+        assert "#else\n__launch_bounds__(256, BLOCKS)\n#endif" in text
 
 
 def test_maxnreg_and_a_launch_bound_are_never_combined(tmp_path):

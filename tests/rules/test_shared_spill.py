@@ -1,4 +1,5 @@
 import pytest
+from support.command import database
 from support.pressure import assert_equal_results, measure_all, program, run_pressured
 from support.toolbox import bench, write
 
@@ -30,7 +31,7 @@ def test_parked_values_give_equal_results(tmp_path):
     fixes = parking(found)
     text = found.rewritten(fixes[-1])
     assert all(f"&{name} =" in text for name in ("first", "second", "third", "late"))
-    assert all(fix.cost and not fix.assumption for fix in found.fixes)
+    assert all(fix.cost and not fix.assumption for fix in fixes)
     assert_equal_results([[HELD, *map(found.rewritten, fixes)]])
 
 
@@ -82,6 +83,14 @@ def test_the_pragma_is_unsafe_under_a_bound_that_a_build_can_change(tmp_path):
     source = f"#ifndef THREADS\n#define THREADS 64\n#endif\n{source}"
     [fix] = pragmas(run_pressured("shared-spill", tmp_path, source, figures=SPILLS))
     assert "multiple of 32" in fix.assumption
+
+
+def test_the_pragma_is_safe_only_where_the_builds_flags_are_known(tmp_path):
+    [fix] = pragmas(run_pressured("shared-spill", tmp_path, HELD, figures=SPILLS))
+    assert "-Ofc" in fix.assumption
+    known = database(tmp_path, ("kernel.cu", "nvcc"))
+    [fix] = pragmas(run_pressured("shared-spill", tmp_path, HELD, figures=SPILLS, build_path=known))
+    assert fix.assumption is None
 
 
 def test_the_pragma_brings_a_cap_where_nothing_spills(tmp_path):

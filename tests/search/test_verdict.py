@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from regfix.fix import Fix, Merit
@@ -109,6 +111,29 @@ def test_a_launch_must_fill_the_gpu(blocks, verdict):
 def test_more_registers_must_not_break_an_unseen_launch(proven, verdict):
     pair = figures(60, scratch=400, arch="sm_90"), figures(90, arch="sm_90")
     assert judge([pair], [PLAIN], Workload(proven)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("width", "workload", "verdict"),
+    [
+        (32, Workload(), "trade"),
+        (16, Workload(), "rejected"),
+        (16, Workload(512), "trade"),
+        (16, Workload(states_blocks=False), "trade"),
+    ],
+)
+def test_intels_large_register_file_must_not_break_an_unseen_launch(width, workload, verdict):
+    small = replace(figures(None, 640, arch="pvc").resources, grf_mode=128, compiler_waves=8)
+    large = replace(small, grf_mode=256, compiler_waves=4, spill_bytes=0, scratch_bytes=0)
+    pair = measured(small, None), measured(replace(large, simd_width=width), None)
+    assert judge([pair], [PLAIN], workload).verdict == verdict
+
+
+def test_shared_memory_is_not_added_to_a_kernel_that_was_not_linked():
+    for unlinked, verdict in ((False, "confirmed"), (True, "rejected")):
+        before = figures(60, scratch=400, arch="sm_90", unlinked=unlinked)
+        after = figures(60, arch="sm_90", unlinked=unlinked, shared_bytes=4096)
+        assert judge([(before, after)], [PLAIN], LARGE).verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_optimising_offers_a_measured_patch_for_the_unsaved_text(tmp_path):
     assert path.read_text() == SOURCE
 
 
-@pytest.mark.parametrize("how", ["progress bar", "action", "editor quits", "signal"])
+@pytest.mark.parametrize("how", ["progress bar", "action", "closed", "editor quits", "signal"])
 def test_a_stuck_compiler_delays_no_diagnostics_and_can_be_ended(tmp_path, how):
     noted = tmp_path / "pid"
     script(tmp_path / "stuck", f"echo $$ > {noted}.new; mv {noted}.new {noted}; exec sleep 600")
@@ -120,6 +120,8 @@ def test_a_stuck_compiler_delays_no_diagnostics_and_can_be_ended(tmp_path, how):
             client.notify("window/workDoneProgress/cancel", token=token)
         elif how == "action":
             client.execute(client.action(path, 2, "Stop optimising"))
+        elif how == "closed":
+            client.notify("textDocument/didClose", textDocument={"uri": path.as_uri()})
         elif how == "editor quits":
             client.process.stdin.close()
         else:

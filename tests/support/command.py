@@ -66,6 +66,15 @@ def lay_out(folder, files):
     return folder
 
 
+def database(folder, *entries):
+    """Writes `compile_commands.json`. Each entry is a file, and its command up to `-c`."""
+    listed = [
+        {"directory": str(folder), "file": file, "command": f"{command} -c {file}"}
+        for file, command in entries
+    ]
+    return lay_out(folder, {"compile_commands.json": json.dumps(listed)})
+
+
 def snapshot(folder):
     """Every file outside `.regfix` and `.git`, with its bytes."""
     return {

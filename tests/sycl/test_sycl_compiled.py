@@ -80,6 +80,8 @@ void launch(sycl::queue &q, sycl::queue *other, float *out, size_t n, sycl::even
 def test_a_spill_ends_for_free_where_it_can_and_else_with_the_large_register_file(tmp_path):
     lay_out(tmp_path, {"k.cpp": SPILLING})
     options = ("--arch", "bmg", "--accept-trades", "--effort", "quick")
+    # icpx warns of `grf_size` beside a required sub-group size, which would drop the edit.
+    options += ("--", "-Wno-ignored-attributes")
     done = regfix(tmp_path, "apply", "k.cpp", *options)
     assert done.status == 0, done.err
     assert re.search(r"lambda in early +confirmed\n.*\d → 0 B spilled", done.out), done.out

@@ -187,6 +187,18 @@ def test_a_narrower_sub_group(tmp_path, body, reason):
     assert ("item) [[sycl::reqd_sub_group_size(8)]] {" in found.rewritten()) == (reason is None)
 
 
+@pytest.mark.parametrize(
+    ("size", "assumptions"),
+    [("512", [None]), ("1024", []), ("n / 4", ["no work-group has more than 512 work-items"])],
+)
+def test_a_narrower_sub_group_must_leave_room_for_the_launch(tmp_path, size, assumptions):
+    source = launched(f"{ITEM} {BODY}", size=f"sycl::nd_range<1>(n, {size})")
+    [finding] = run_sycl_rule(
+        "sub-group-size", tmp_path, source, **figures("pvc", simd=32)
+    ).findings
+    assert [fix.assumption for fix in finding.fixes] == assumptions
+
+
 def test_no_sub_group_is_narrower_than_the_target_has(tmp_path):
     source = launched(f"{ITEM} [[intel::reqd_sub_group_size(32)]] {BODY}")
     found = run_sycl_rule("sub-group-size", tmp_path, source, **figures("pvc", simd=32))

@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from regfix.timing.commands import Commands
+
 SOURCE = """\
 __global__ void first(const double *in, double *out) {
   double x = in[threadIdx.x];
@@ -153,3 +155,16 @@ def test_mistakes_are_named(source, options, message):
     done = regfix(source, "suggest", source.name, *options)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("metric", "output", "figures"),
+    [
+        (r"step: ([\d.]+)", "step: 9.5e-04\nstep: 1.2E+03 ms", [9.5e-04, 1200]),
+        (r"([\d.]+) ms", "took 1.25D-02 ms", [0.0125]),
+        (r"step: (\d+)", "step: 12.5, 7 each", [12.5]),
+        (r"(\d+)elapsed", "3elapsed", [3]),
+    ],
+)
+def test_a_metric_that_captures_part_of_a_number_gets_all_of_it(metric, output, figures):
+    assert Commands(bench="run", metric=metric).figures(output) == figures

@@ -84,6 +84,20 @@ def test_only_the_projects_own_path_is_redirected(root):
     assert redirect(command.format(root, root), root, base) == expected
 
 
+@pytest.mark.parametrize("spelling", ["{}/link/k.cu", "~/link/k.cu", "$HOME/project/k.cu", "$K"])
+def test_any_way_into_the_project_leads_to_the_patched_copy(root, monkeypatch, spelling):
+    (root / "k.cu").write_text("old")
+    (root.parent / "link").symlink_to(root)
+    monkeypatch.setenv("HOME", str(root.parent))
+    monkeypatch.setenv("K", str(root.parent / "link/k.cu"))
+    monkeypatch.chdir(root.parent / "link")
+    patch = (FilePatch(root / "k.cu", b"old", (Replacement(0, 3, b"new"),)),)
+    commands = Commands(test=f"grep old {spelling.format(root.parent)}")
+    with open_workbench(Project(root, Settings()), [], commands, None) as workbench:
+        assert workbench.passes(())
+        assert not workbench.passes(patch)
+
+
 def test_a_project_too_large_to_copy_is_refused(root, monkeypatch):
     monkeypatch.setattr(scratch, "MAX_BYTES", 10)
     (root / "data.bin").write_bytes(bytes(11))

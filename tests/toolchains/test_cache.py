@@ -75,6 +75,40 @@ def test_a_missing_header_is_looked_for_again(source, tmp_path):
     assert registers(source) == 13
 
 
+OPTIONAL = KERNEL.replace(
+    "#include NAME",
+    """#if __has_include(<optional.h>)
+#define TOP "v20"
+#elif !defined(TOP)
+#define TOP "v10"
+#endif""",
+)
+
+
+@pytest.mark.parametrize("folder", ["project/include", "system dir"])
+def test_a_header_that_was_only_tested_for_makes_a_miss(source, tmp_path, folder):
+    assert registers(write(source, OPTIONAL), "-Iinclude") == 11
+    write(tmp_path / folder / "optional.h", "")
+    assert registers(source, "-Iinclude") == 21
+
+
+def test_a_new_or_changed_launcher_makes_a_miss(source, tmp_path):
+    assert registers(write(source, OPTIONAL)) == 11
+    for top in (30, 40):
+        script = f'#!/bin/sh\nexec "$@" \'-DTOP="v{top}"\'\n'
+        launcher = write(tmp_path / "launch", script, executable=True)
+        assert registers(source, launcher=(str(launcher),)) == top + 1
+
+
+def test_a_file_that_a_compilers_variable_names_makes_a_miss(tmp_path, monkeypatch):
+    text = "__global__ void k(int* p) { __shared__ volatile int s[N]; *p = s[*p]; }\n"
+    source = write(tmp_path / "a.cu", text)
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"--options-file {tmp_path}/options")
+    for count in (16, 32):
+        write(tmp_path / "options", f"-DN={count}")
+        assert bench(source, "sm_90").measure()["k"].shared_bytes == 4 * count
+
+
 def test_threads_share_one_compile(source, tmp_path, commands):
     flags = (*BARE, f'-DNAME="{tmp_path}/system dir/top.h"')
     hip = bench(source, "gfx90a", flags=flags)
@@ -86,9 +120,11 @@ def test_threads_share_one_compile(source, tmp_path, commands):
 def test_a_damaged_or_unwritable_cache_costs_only_time(source, tmp_path, monkeypatch):
     monkeypatch.setenv("REGFIX_CACHE_DIR", str(tmp_path / "cache"))
     registers(source)
-    for entry in (tmp_path / "cache").glob("entries/*/*"):
-        entry.write_bytes(entry.read_bytes()[:20])
-    assert registers(source) == 11
+    damages = (lambda data: data[:20], lambda _: b'{"a": 1}', lambda d: d.replace(b": 11", b": 12"))
+    for damage in damages:
+        for entry in (tmp_path / "cache").glob("entries/*/*"):
+            entry.write_bytes(damage(entry.read_bytes()))
+        assert registers(source) == 11
     monkeypatch.setenv("REGFIX_CACHE_DIR", str(source / "not a folder"))
     assert registers(source) == 11
 

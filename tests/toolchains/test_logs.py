@@ -36,6 +36,24 @@ def test_amd_remarks(prefix, place):
     assert "spills" in advice(kernel)[0]
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    ["#12 34.1{} ", "2026-01-02 03:04:05,10{} INFO ", "Jan 02 03:04:0{} ", "0: ", "[1,0]<stderr>:"],
+)
+def test_what_a_logger_puts_before_each_line_hides_nothing(prefix):
+    lines = remarks("src/a.hip:3:1: remark: ", "Function Name: k", *FIGURES)
+    (kernel,) = read_log("\n".join(prefix.format(n) + line for n, line in enumerate(lines)))
+    assert (kernel.file, kernel.line, kernel.registers) == ("src/a.hip", 3, 128)
+
+
+def test_two_compiles_of_one_place_that_interleave_get_no_figures():
+    one, two = (remarks("a.h:1:1: remark: ", f"Function Name: {n}", *FIGURES) for n in "ab")
+    mixed = [line for pair in zip(one, two, strict=True) for line in pair]
+    found = [(k.name, k.is_tangled, k.registers) for k in read_log("\n".join(mixed))]
+    assert found == [("a", True, None), ("b", True, None)]
+    assert [kernel.registers for kernel in read_log("\n".join(one + two))] == [128, 128]
+
+
 def test_amd_remarks_interleaved_symbolic_and_of_plain_functions():
     one = remarks("a.cpp:1:1: remark: ", "Function Name: one", *FIGURES)
     two = remarks("b.cpp:1:1: remark: ", "Function Name: two", *FIGURES)

@@ -1,4 +1,5 @@
 import itertools
+import shlex
 import subprocess
 from dataclasses import replace
 
@@ -6,9 +7,10 @@ import pytest
 from support.toolbox import bench, write
 
 from regfix.errors import RegfixError
-from regfix.gpu.architectures import NVIDIA, multiprocessors, parse_target
+from regfix.gpu.architectures import NVIDIA, known_targets, multiprocessors, parse_target
 from regfix.gpu.occupancy import occupancy, staircase
 from regfix.gpu.resources import Limiter, Occupancy, Resources
+from regfix.project.command import parse_flags
 from regfix.system import installs
 
 ORACLE = """#include <cuda_occupancy.h>
@@ -19,7 +21,7 @@ int main() {
     cudaOccDeviceProp gpu;
     gpu.computeMajor = sm / 10, gpu.computeMinor = sm % 10, gpu.numSms = 1, gpu.warpSize = 32;
     gpu.maxThreadsPerBlock = 1024, gpu.maxThreadsPerMultiprocessor = threads;
-    gpu.regsPerBlock = gpu.regsPerMultiprocessor = 65536;
+    gpu.regsPerMultiprocessor = 65536, gpu.regsPerBlock = sm == 53 || sm == 62 ? 32768 : 65536;
     gpu.sharedMemPerBlock = 48 * 1024, gpu.sharedMemPerMultiprocessor = pool;
     gpu.sharedMemPerBlockOptin = pool - reserve, gpu.reservedSharedMemPerBlock = reserve;
     cudaOccFuncAttributes kernel;
@@ -37,12 +39,15 @@ def kernel(arch, registers, **fields):
     return Resources(parse_target(arch), "k", "k", registers, simd_width=width, **fields)
 
 
-def test_nvidia_agrees_with_cuda_occupancy_h(tmp_path):
-    include = installs.wheel_cuda_roots()[0] / "include"
+@pytest.mark.parametrize("is_old", [False, True])
+def test_nvidia_agrees_with_cuda_occupancy_h(tmp_path, is_old):
+    old = installs.installed("cuda12") / "conda/targets/x86_64-linux"
+    include = (old if is_old else installs.wheel_cuda_roots()[0]) / "include"
+    cards = [name for name in NVIDIA if (int(name[3:]) < 70) == is_old]
     source = write(tmp_path / "oracle.cpp", ORACLE)
     subprocess.run(["g++", "-I", include, source, "-o", tmp_path / "oracle"], check=True)
     sizes = ((16, 32, 33, 41, 64, 65, 80, 97, 129, 169, 255), (32, 96, 100, 256, 640, 1024))
-    cases = list(itertools.product(NVIDIA, *sizes, (0, 5000, 16384, 49152)))
+    cases = list(itertools.product(cards, *sizes, (0, 5000, 16384, 49152)))
     lines = [
         f"{arch[3:]} {gpu.max_warps * 32} {gpu.shared_bytes} {gpu.shared_reserve} "
         + " ".join(map(str, figures))
@@ -63,7 +68,11 @@ def pinned(name, register, attributes="", body=""):
 
 
 @pytest.mark.parametrize(
-    "arch", ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201"]
+    "arch",
+    [
+        *("gfx906", "gfx908", "gfx90a", "gfx90c", "gfx942", "gfx1010", "gfx1012", "gfx1030"),
+        *("gfx1033", "gfx1100", "gfx1152", "gfx1201"),
+    ],
 )
 def test_amd_agrees_with_the_compiler(tmp_path, arch):
     bound = "__attribute__((amdgpu_flat_work_group_size(1, 256)))"
@@ -112,6 +121,30 @@ def test_the_next_step():
 def test_limits_that_fewer_registers_would_not_lift(resources, block, waves, limiter):
     found = occupancy(resources, block)
     assert (found.waves, found.limiter, found.shed) == (waves, limiter, None)
+
+
+@pytest.mark.parametrize(
+    ("arch", "used", "blocks"),
+    [("gfx90a", 10900, 5), ("gfx950", 10240, 16), ("gfx950", 10241, 14), ("gfx1100", 13000, 9)],
+)
+def test_lds_is_given_in_whole_granules(arch, used, blocks):
+    resources = kernel(arch, 20, shared_bytes=used)
+    assert occupancy(resources, resources.simd_width).waves == blocks / 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ("-arch=sm_50 -gencode arch=compute_62,code=sm_62 -arch=sm_101a", "sm_50 sm_62 sm_101a"),
+        ("--offload-arch=gfx90c,gfx1153 --offload-arch=gfx1012:xnack-", "gfx90c gfx1153 gfx1012:xnack-"),
+        ("--offload-arch=gfx10-3-generic,gfx11-generic", "gfx10-3-generic gfx11-generic"),
+        ("-fsycl-targets=intel_gpu_bmg_g21,intel_gpu_lnl_m", "bmg lnl"),
+        ("-fsycl-targets=spir64_gen -Xs '-device acm-g10,12.60.7,0xe20b'", "dg2 pvc bmg"),
+    ],
+)  # fmt: skip
+def test_the_spellings_that_builds_use(tmp_path, flags, names):
+    targets = known_targets(parse_flags(shlex.split(flags), tmp_path).arch)
+    assert [target.name for target in targets] == names.split()
 
 
 def test_target_names():

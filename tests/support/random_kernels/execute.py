@@ -16,9 +16,9 @@ DOES_NOT_COMPILE = 125
 
 _ERROR = re.compile(r"^(version_\d+_\d+):\d+:\d+: error: (.*)", re.M)
 _HINT = re.compile(
-    r"^ *#pragma unroll.*\n|\b__(?:restrict|noinline|grid_constant)__ "
-    r"|^#if(?:def | defined\()__(?:CUDA_ARCH|HIP_DEVICE_COMPILE|AMDGCN)__[^|\n]*\n[^#]*#endif\n"
-    r"|, \d+(?=\) kernel_)",
+    r"^ *#pragma unroll.*\n|\b__(?:restrict|noinline)__ |\bGRID_CONSTANT "
+    r"|^#if(?:def | defined\()__(?:CUDA_ARCH|HIP_DEVICE_COMPILE|AMDGCN|gfx90a|NVCC)__[^|\n]*\n"
+    r"[^#]*#endif\n|, \d+(?=\) kernel_|\)\n#endif)",
     re.M,
 )
 _HIDING = re.compile(r'^#if defined.*\n *asm volatile\("" (.*)\);\n([^#]*)#endif\n', re.M)

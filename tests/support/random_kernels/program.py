@@ -33,6 +33,11 @@ PRELUDE = """\
 #define SYNC() __syncthreads()
 #define EACH(k, count) for (int k = 0; k < (count); ++k)
 #define UNLESS(c) if (!(c))
+#ifdef __NVCC__
+#define GRID_CONSTANT __grid_constant__
+#else
+#define GRID_CONSTANT
+#endif
 
 typedef double real;
 struct Params { double scale; double weights[15]; };
