@@ -13,7 +13,9 @@ out[i] = x_minus_y * x_minus_y / (r * r * r);
 ```
 
 **Safe** for the exponents 2, 3, 4 and -1 of the library's own `pow`, `powf` and `std::pow`. The
-last bits of the result can change.
+last bits of the result can change. A square and a reciprocal round once, to 0.5 ULP (units in the
+last place). A cube stays within 2 ULP and a fourth power within 3; the worst seen are 1.3 and 1.9.
+That is **more than the 1 ULP of HIP's `pow`**.
 
 - The product has the type that the call had: `pow(n, 2)` of an `int` becomes `double(n) * n`.
   `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang may build,
@@ -27,9 +29,9 @@ last bits of the result can change.
   all together or not at all. A difference of two powers that is only stored counts too, if the
   program has a second kernel, or takes a root or logarithm on the host.
 
-**Unsafe** for the other exponents from -12 to 12: the rounding errors add up to more than the
-library's bound, and with a negative exponent the product can overflow where `pow` does not. Also
-unsafe is a cube or fourth power in such a difference, if the function has a `pow` that must stay.
+**Unsafe** for the other exponents from -12 to 12: the rounding errors grow with the
+exponent, and with a negative one the product can overflow where `pow` does not. Also unsafe is a
+cube or fourth power in such a difference, if the function has a `pow` that must stay.
 
 **Advice** where the base has a side effect and cannot be evaluated ahead of its statement. Calls in
 the body of a macro are left alone, as are those in its arguments unless it only computes with them,

@@ -30,7 +30,8 @@ def test_a_kernel_whose_source_cannot_be_placed_is_reported(tmp_path):
         "library/each.h": "#define ON_DEVICE [=] __device__\n"
         "template <class F> __global__ void run(F f) { f(threadIdx.x); }\n"
         "template <class F> void each(F f) { run<<<1, 64>>>(f); }\n",
-        "app/a.cpp": "#include <each.h>\nvoid zero(int *p) { each(ON_DEVICE(int i) { p[i] = 0; }); }",
+        "app/a.cpp": "#include <each.h>\n"
+        "void zero(int *p) { each(ON_DEVICE(int i) { p[i] = 0; }); }",
     }
     flags = ("-x", "cu", "--extended-lambda", "-isystem", "../library")
     done = report(lay_out(tmp_path, files) / "app", "a.cpp", "--arch", "sm_90", "--", *flags)

@@ -1,19 +1,15 @@
 """The user's own build has the last word on a patch."""
 
 import pytest
+from support.builds import clang
 from support.command import CUBE, HIP, database, lay_out, regfix
 from support.word_rules import BODY, KERNEL, SIZED, replacing
 
 from regfix import registry
-from regfix.system import installs
 
+CLANG = " ".join(map(str, [*clang(), "-x hip --offload-arch=gfx90a"]))
 TWO = SIZED + KERNEL.format("a") + BODY + KERNEL.format("b") + BODY.replace("SIZE", "(64)")
 SOUND = replacing("sound", b"(64)", b"8")
-
-
-def compiler():
-    clang = installs.installed("amd") / "conda/bin/clang++"
-    return f"{clang} --no-default-config --gcc-toolchain=/usr -x hip -O3 --offload-arch=gfx90a"
 
 
 @pytest.fixture
@@ -31,7 +27,7 @@ def apply(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("flags", ["-Wold-style-cast", "-Werror=old-style-cast"])
 def test_a_new_warning_drops_the_edit_at_fault_and_the_next_best_is_made(tmp_path, apply, flags):
-    database(lay_out(tmp_path, {"k.hip": TWO}), ("k.hip", f"{compiler()} {flags}"))
+    database(lay_out(tmp_path, {"k.hip": TWO}), ("k.hip", f"{CLANG} {flags}"))
     made, dropped = apply(replacing("cast", b"SIZE", b"(int)8", b"16"), SOUND)
     assert made == ["16", "8"]
     assert dropped == [
@@ -41,14 +37,14 @@ def test_a_new_warning_drops_the_edit_at_fault_and_the_next_best_is_made(tmp_pat
 
 def test_a_warning_that_was_there_before_drops_nothing(tmp_path, apply):
     text = TWO.replace("n / 2", "(int)n / 2")
-    database(lay_out(tmp_path, {"k.hip": text}), ("k.hip", f"{compiler()} -Wold-style-cast"))
+    database(lay_out(tmp_path, {"k.hip": text}), ("k.hip", f"{CLANG} -Wold-style-cast"))
     assert apply(SOUND) == (["8"], [])
 
 
 def test_every_target_of_the_build_is_checked_though_one_is_measured(tmp_path, apply):
     text = "#ifndef __gfx906__\n#define FEW 8\n#endif\n" + TWO
     lay_out(tmp_path, {"k.hip": text, "regfix.toml": 'arch = ["gfx90a"]'})
-    database(tmp_path, ("k.hip", f"{compiler()} --offload-arch=gfx906"))
+    database(tmp_path, ("k.hip", f"{CLANG} --offload-arch=gfx906"))
     made, [(summary, cause)] = apply(replacing("few", b"SIZE", b"FEW"), SOUND)
     assert (made, summary) == (["8"], "FEW")
     assert "undeclared identifier 'FEW'" in cause
@@ -62,14 +58,14 @@ def test_a_host_compiler_that_reads_the_edited_header_is_heard(tmp_path, apply):
         + "{ keep(x, n); }\n",
         "host.cpp": '#define EVERYWHERE\n#include "keep.h"\n',
     }
-    database(lay_out(tmp_path, files), ("k.hip", compiler()), ("host.cpp", "g++"))
+    database(lay_out(tmp_path, files), ("k.hip", CLANG), ("host.cpp", "g++"))
     made, [(summary, cause)] = apply(replacing("own", b"SIZE", b"sizeof(dim3)", b"32"))
     assert (made, summary) == (["32"], "sizeof(dim3)")
     assert cause.startswith("the build of host.cpp fails")
 
 
 def test_the_users_own_patch_is_applied_with_a_note_of_its_warning(tmp_path):
-    database(lay_out(tmp_path, {"k.hip": HIP + CUBE}), ("k.hip", f"{compiler()} -Wall"))
+    database(lay_out(tmp_path, {"k.hip": HIP + CUBE}), ("k.hip", f"{CLANG} -Wall"))
     diff = b"--- k.hip\n+++ k.hip\n@@ -4,0 +5 @@\n+    int idle;\n"
     done = regfix(tmp_path, "apply", "--patch", "-", "-p", ".", stdin=diff)
     assert done.status == 0

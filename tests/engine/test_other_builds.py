@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.builds import assert_builds_in_silence, clang_cuda, nvcc, nvcc_12_4
 from support.command import database, lay_out, regfix
-from support.pressure import run_pressured
+from support.pressure import SM90, measured, run_pressured
 from support.rules import run_rule
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -36,14 +36,13 @@ def main(block):
     return f"int main(int n, char **) {{ k<<<100000, {block}>>>(nullptr, n); }}\n"
 
 
-def capped(folder, source, registers, block, arch="sm_90", **options):
-    """The source with the first cap that the rule writes for such figures."""
-    figures = {"registers": registers, "scratch_bytes": 0}
-    found = run_pressured(
-        "occupancy-target", folder, source + main(block), arch, figures=figures, **options
-    )
-    lay_out(folder, {"kernel.cu": found.rewritten(found.fixes[0])})
-    return found.rewritten(found.fixes[0])
+def capped(folder, source, block, **options):
+    """The source with a cap of 32 registers."""
+    source += main(block)
+    found = run_rule("occupancy-target", folder, source, **measured(SM90, 40, 256), **options)
+    text = found.rewritten(next(fix for fix in found.fixes if fix.cap == 32))
+    lay_out(folder, {"kernel.cu": text})
+    return text
 
 
 def assert_every_compiler_takes(folder, name):
@@ -70,12 +69,8 @@ __device__ __noinline__ float weigh(const Table &table, int i) { return table.w[
 __global__ void apply(Table table, float *out) { *out = weigh(table, threadIdx.x); }
 """
     source += mixing("__global__ void k", 24) + main("n")
-    spilling = {"spill_bytes": 64, "registers": 128}
-    for rule, figures in (
-        ("large-argument", {}),
-        ("occupancy-target", {}),
-        ("shared-spill", spilling),
-    ):
+    rules = {"large-argument": {}, "occupancy-target": {}, "shared-spill": {"spill_bytes": 64}}
+    for rule, figures in rules.items():
         found = run_pressured(rule, tmp_path, source, figures=figures)
         source = found.rewritten(*(each.fixes[0] for each in found.findings if each.fixes))
     assert all(word in source for word in ("GRID_CONSTANT Table", "__maxnreg__(", "smem_spilling"))
@@ -83,7 +78,7 @@ __global__ void apply(Table table, float *out) { *out = weigh(table, threadIdx.x
 
 
 def test_a_cap_for_one_card_is_in_range_or_absent_on_the_others(tmp_path):
-    assert "(256, 8)" in capped(tmp_path, mixing("__global__ void k", 4), 40, 256)
+    assert "(256, 8)" in capped(tmp_path, mixing("__global__ void k", 4), 256)
     cards = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (75, 89, 90)]
     assert_builds_in_silence(tmp_path, *nvcc(), *cards, "-c", "kernel.cu")
 
@@ -105,7 +100,7 @@ def test_a_cap_leaves_the_debug_build_linking(tmp_path, block, flags):
     source += "".join(f"  double a{i} = cells[{i}];\n" for i in range(30))
     source += f"  return {' * '.join(f'a{i}' for i in range(30))};\n}}\n"
     source += "__global__ void k(double *cells, int) { *cells = step(cells); }\n"
-    text = capped(tmp_path, source, 40, block, flags=flags)
+    text = capped(tmp_path, source, block, flags=flags)
     assert "(256, 8)" in text or "__maxnreg__(32)" in text
     assert_builds_in_silence(tmp_path, *nvcc(), "-arch=sm_90", "-G", "-rdc=true", "kernel.cu")
 
@@ -125,5 +120,7 @@ def test_a_kernel_that_calls_into_another_file_gets_advice_and_no_cap(tmp_path):
 def test_block_size_makes_a_launchs_second_argument_no_block_size(tmp_path):
     source = "__block_size__((256, 1, 1)) __global__ void k(int *p, int) { *p = 1; }\n" + main(1)
     assert not run_rule("launch-bounds", tmp_path, source).findings
-    assert not run_pressured("occupancy-target", tmp_path, source).fixes
+    found = run_pressured("occupancy-target", tmp_path, source)
+    lay_out(tmp_path, {"capped.cu": found.rewritten(found.fixes[0])})
+    assert_builds_in_silence(tmp_path, *nvcc(), "-arch=sm_90", "-c", "capped.cu")
     assert run_rule("launch-bounds", tmp_path, source.partition(")) ")[2]).fixes

@@ -4,15 +4,12 @@ from dataclasses import replace
 
 import pytest
 from support.cpu import run_on_cpu
+from support.pressure import GFX90A, SM90, measured
 from support.rules import run_rule
 from support.toolbox import bench
 
-from regfix.gpu.occupancy import occupancy
-from regfix.gpu.resources import Measurement, Resources
-from regfix.gpu.targets import Target, Vendor
 from regfix.search.kernel import pair
 
-GFX90A, SM90 = Target("gfx90a", Vendor.AMD), Target("sm_90", Vendor.NVIDIA)
 HIP = "#include <hip/hip_runtime.h>\n"
 
 PROGRAM = """#include <cstdio>
@@ -45,13 +42,6 @@ int main() {
   for (float value : host) printf("%g\\n", value);
 }
 """
-
-
-def measured(target, registers, block_size=None, **figures):
-    width = 64 if target is GFX90A else 32
-    resources = Resources(target, "k", "k", registers, simd_width=width, **figures)
-    found = Measurement(resources, occupancy(resources, block_size), block_size)
-    return {"targets": [target], "measurements": [found]}
 
 
 def launched(head, block="256", before=""):

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from regfix.semantic.clang.headers import clang_cuda_flags
+from regfix.semantic.clang.headers import CLANG_CUDA_STAND_INS
 from regfix.system import installs
 
 
@@ -15,10 +15,17 @@ def nvcc_12_4():
     return [installs.installed("cuda12") / "conda/bin/nvcc", "-ccbin", "g++"]
 
 
+def clang():
+    program = installs.installed("amd") / "conda/bin/clang++"
+    return [program, "--no-default-config", "--gcc-toolchain=/usr", "-O3"]
+
+
 def clang_cuda():
-    clang = installs.installed("amd") / "conda/bin/clang++"
-    lent = clang_cuda_flags(installs.wheel_cuda_roots()[0])
-    return [clang, "--no-default-config", "--gcc-toolchain=/usr", "-x", "cuda", "-O3", *lent]
+    """With CUDA 12.4, since clang 19 cannot drive a later `fatbinary`."""
+    home = installs.installed("cuda12") / "conda"
+    toolkit = (f"--cuda-path={home}/targets/x86_64-linux", f"-B{home}/bin")
+    quiet = ("-idirafter", CLANG_CUDA_STAND_INS, "-Wno-unknown-cuda-version")
+    return [*clang(), "-x", "cuda", *toolkit, *quiet]
 
 
 def assert_builds_in_silence(folder, *command):

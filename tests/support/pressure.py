@@ -5,11 +5,21 @@ from support.rules import run_rule
 from support.toolbox import bench, write
 
 from regfix.gpu.architectures import parse_target
+from regfix.gpu.occupancy import occupancy
 from regfix.gpu.resources import Limiter, Measurement, Occupancy, Resources
 
+GFX90A, SM90 = parse_target("gfx90a"), parse_target("sm_90")
 SUFFIXES = {"sm_90": "cu", "gfx90a": "hip"}
 HEADER = "#include <stdio.h>\n"
 RUNTIMES = {"sm_90": "", "gfx90a": "#include <hip/hip_runtime.h>\n"}
+
+
+def measured(target, registers, block_size=None, **figures):
+    """The options that make `run_rule` see one kernel, with the occupancy that follows."""
+    width = 64 if target is GFX90A else 32
+    resources = Resources(target, "k", "k", registers, simd_width=width, **figures)
+    found = Measurement(resources, occupancy(resources, block_size), block_size)
+    return {"targets": [target], "measurements": [found]}
 
 
 def run_pressured(rule, folder, source, arch="sm_90", *, figures=None, **options):

@@ -136,7 +136,7 @@ def test_lds_is_given_in_whole_granules(arch, used, blocks):
     ("flags", "names"),
     [
         ("-arch=sm_50 -gencode arch=compute_62,code=sm_62 -arch=sm_101a", "sm_50 sm_62 sm_101a"),
-        ("--offload-arch=gfx90c,gfx1153 --offload-arch=gfx1012:xnack-", "gfx90c gfx1153 gfx1012:xnack-"),
+        ("--offload-arch=gfx90c,gfx1153,gfx1012:xnack-", "gfx90c gfx1153 gfx1012:xnack-"),
         ("--offload-arch=gfx10-3-generic,gfx11-generic", "gfx10-3-generic gfx11-generic"),
         ("-fsycl-targets=intel_gpu_bmg_g21,intel_gpu_lnl_m", "bmg lnl"),
         ("-fsycl-targets=spir64_gen -Xs '-device acm-g10,12.60.7,0xe20b'", "dg2 pvc bmg"),
