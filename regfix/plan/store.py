@@ -3,16 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from regfix.errors import RegfixError
+from regfix.plan.evidence import Evidence, absolute, evidence_for
 from regfix.plan.patch import FilePatch, Patch
 from regfix.plan.stored import FOLDER, encode, opened, typed
 from regfix.plan.write import write_file
-from regfix.project.config import CONFIG_NAME
-from regfix.project.discovery import Listing, walk
-from regfix.project.files import display, is_script, is_source, read_bytes
+from regfix.project.files import display, is_source, read_bytes
 from regfix.project.project import Project
 from regfix.project.shards import Shard, require_all
 from regfix.source.edit import Replacement
@@ -27,35 +25,19 @@ class Plan:
     """Names are relative to the project's root, so a plan can move to another checkout."""
 
     edits: Mapping[str, tuple[Replacement, ...]]
-    # The SHA-256 of each file that is edited, or that the edits were judged by.
-    digests: Mapping[str, str]
+    evidence: Evidence
     shard: Shard | None = None
-    # The first release's plans have neither of these.
-    # The SHA-256 of each file once it is edited.
+    # The SHA-256 of each file once it is edited. The first release's plans lack it.
     results: Mapping[str, str] = field(default_factory=dict)
-    # For each project, the other folders in which a new source would void the proofs too.
-    searched: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def make_plan(root: Path, patch: Patch, project: Project, shard: Shard | None = None) -> Plan:
-    """Proofs read the whole project, so a plan with any edit rests on all of it."""
-    if not patch:
-        return Plan({}, {}, shard)
-    name, listing = partial(os.path.relpath, start=root), project.listing()
-    paths = {*project.sources(), *project.settings_files(), *_found(listing)}
-    texts = project.texts(paths) | {file.path: file.before for file in patch}
-    unread = [path for path in sorted(paths - texts.keys()) if path.is_file()]
-    digests = {path: cache.file_digest(str(path)) for path in unread}
-    for path in unread:
-        if cache.changed_since([str(path)], project.started_ns):
-            raise RegfixError(f"{display(path)} changed while regfix ran")
-    digests |= {path: cache.digest(data) for path, data in texts.items()}
+    files = {os.path.relpath(file.path, root): file for file in patch}
     return Plan(
-        {name(file.path): file.replacements for file in patch},
-        {name(path): digest for path, digest in digests.items()},
+        {name: file.replacements for name, file in files.items()},
+        evidence_for(root, patch, project),
         shard,
-        {name(file.path): cache.digest(file.after) for file in patch},
-        {name(listing.root): tuple(sorted(map(name, listing.folders)))},
+        {name: cache.digest(file.after) for name, file in files.items()},
     )
 
 
@@ -71,8 +53,8 @@ def save_plan(root: Path, plan: Plan) -> None:
     }
     body = {
         "shard": shard and str(shard),
-        "sha256": dict(sorted(plan.digests.items())),
-        "searched": dict(sorted(plan.searched.items())),
+        "sha256": dict(sorted(plan.evidence.digests.items())),
+        "searched": dict(sorted(plan.evidence.searched.items())),
         "edits": edits,
         "results": dict(sorted(plan.results.items())),
     }
@@ -110,7 +92,7 @@ def read_plan(path: Path) -> Plan:
             for name, folders in body.get("searched", {}).items()
         }
         shard = Shard.parse(body["shard"]) if body["shard"] else None
-        return Plan(edits, digests, shard, results, searched)
+        return Plan(edits, Evidence(digests, searched), shard, results)
 
 
 def merge_plans(plans: Sequence[Plan]) -> Plan:
@@ -121,50 +103,32 @@ def merge_plans(plans: Sequence[Plan]) -> Plan:
     searched: dict[str, tuple[str, ...]] = {}
     for plan in plans:
         results |= plan.results
-        for name, folders in plan.searched.items():
+        for name, folders in plan.evidence.searched.items():
             searched[name] = tuple(sorted({*searched.get(name, ()), *folders}))
-        for name, digest in plan.digests.items():
+        for name, digest in plan.evidence.digests.items():
             if digests.setdefault(name, digest) != digest:
                 raise RegfixError(f"the shards saw different versions of {name}; run them again")
         for name, replacements in plan.edits.items():
             if edits.setdefault(name, replacements) != replacements:
                 raise RegfixError(f"two shards edit {name}; run them again with the same paths")
-    return Plan(edits, digests, None, results, searched)
+    return Plan(edits, Evidence(digests, searched), None, results)
 
 
 def current_patch(root: Path, plan: Plan) -> Patch:
     """The plan's patch, provided that no file has changed or appeared since it was made."""
+    if found := plan.evidence.difference(root):
+        raise RegfixError(f"{display(found[0])}: {found[1]} since the plan was made; {_AGAIN}")
     patch = []
-    for name, digest in sorted(plan.digests.items()):
-        path = _absolute(root, name)
-        if not path.is_file() or cache.digest(data := read_bytes(path)) != digest:
-            raise RegfixError(f"{display(path)}: has changed since the plan was made; {_AGAIN}")
-        if name in plan.edits:
-            if not (is_source(path.resolve()) or path.resolve().is_relative_to(root)):
-                raise RegfixError(f"the plan reaches outside the project, to {path.resolve()}")
-            patch.append(file := FilePatch(path, data, plan.edits[name]))
-            result = cache.digest(file.after)
-            fits = all(edit.end <= len(data) for edit in file.replacements)
-            if not fits or plan.results.get(name, result) != result:
-                raise RegfixError(f"the plan's edits of {display(path)} are damaged; {_AGAIN}")
-    for name, folders in plan.searched.items():
-        listing = Listing(_absolute(root, name), frozenset(_absolute(root, f) for f in folders))
-        for path in sorted(_found(listing)):
-            if os.path.relpath(path, root) not in plan.digests:
-                raise RegfixError(f"{display(path)}: is new since the plan was made; {_AGAIN}")
+    for name, replacements in sorted(plan.edits.items()):
+        path = absolute(root, name)
+        if not (is_source(path.resolve()) or path.resolve().is_relative_to(root)):
+            raise RegfixError(f"the plan reaches outside the project, to {path.resolve()}")
+        patch.append(file := FilePatch(path, read_bytes(path), replacements))
+        result = cache.digest(file.after)
+        fits = all(edit.end <= len(file.before) for edit in replacements)
+        if not fits or plan.results.get(name, result) != result:
+            raise RegfixError(f"the plan's edits of {display(path)} are damaged; {_AGAIN}")
     return tuple(patch)
-
-
-def _found(listing: Listing) -> set[Path]:
-    def is_read(path: Path) -> bool:
-        return is_script(path) or path.name == CONFIG_NAME
-
-    found = {*listing.sources(), *walk(listing.root, listing.root, is_read)}
-    return {path for path in (*found, listing.root / CONFIG_NAME) if path.is_file()}
-
-
-def _absolute(root: Path, name: str) -> Path:
-    return Path(os.path.normpath(root / name))
 
 
 def _path(root: Path, shard: Shard | None) -> Path:

@@ -11,6 +11,8 @@ from lsprotocol import types
 from regfix.engine.results import Outcome, Progress
 from regfix.engine.suggest import suggest
 from regfix.errors import RegfixError
+from regfix.plan.evidence import Evidence, evidence_for
+from regfix.project.files import display
 from regfix.project.project import Project
 from regfix.server import wording
 from regfix.server.background import Lane, Tasks
@@ -24,6 +26,7 @@ class Proposal:
     document: Document
     project: Project
     outcome: Outcome
+    evidence: Evidence
 
 
 class Optimiser:
@@ -64,8 +67,10 @@ class Optimiser:
         proposal = self._proposals.pop(_key(uri, kernel), None)
         if proposal is None:
             raise RegfixError(f"there is no patch for {kernel}; optimise it again")
-        # Proofs and figures rest on every file that was read, not only on those in the patch.
-        self._workspace.require_unchanged(proposal.project.texts())
+        # The editor's text stands in for the disk's in the files that were read.
+        self._workspace.require_unchanged(texts := proposal.project.texts())
+        if found := proposal.evidence.difference(proposal.project.root, texts):
+            raise RegfixError(f"{display(found[0])} {found[1]} since the edit was worked out")
         edits = self._workspace.edits(proposal.outcome.patch)
         await self._editor.apply(edits, f"Optimise {kernel}")
 
@@ -126,7 +131,8 @@ def _suggest(snapshot: Snapshot, kernel: str, progress: Progress | None) -> Prop
         raise RegfixError("a compiler needs the file to exist; save it, then try again")
     project = snapshot.project(kernel=(kernel,), verify=True)
     outcome = suggest(project, [snapshot.document.path], progress)
-    return Proposal(snapshot.document, project, outcome)
+    evidence = evidence_for(project.root, outcome.patch, project)
+    return Proposal(snapshot.document, project, outcome, evidence)
 
 
 def _key(uri: str, kernel: str) -> str:

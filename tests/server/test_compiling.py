@@ -103,6 +103,18 @@ def test_optimising_offers_a_measured_patch_for_the_unsaved_text(tmp_path):
     assert path.read_text() == SOURCE
 
 
+@pytest.mark.parametrize(("name", "how"), [("more.hip", "is new"), ("regfix.toml", "has changed")])
+def test_a_patch_is_refused_once_the_project_has_changed(tmp_path, name, how):
+    path = project(tmp_path, 'arch = ["gfx90a"]')
+    with Client(tmp_path, measure=False) as client:
+        client.open(path, SOURCE)
+        start_search(client, path)
+        question = client.expect("window/showMessageRequest")
+        (tmp_path / name).write_text("")
+        client.answer(question, {"title": "Apply"})
+        assert "since the edit was worked out" in client.said(f"{name} {how}")
+
+
 @pytest.mark.parametrize("how", ["progress bar", "action", "closed", "editor quits", "signal"])
 def test_a_stuck_compiler_delays_no_diagnostics_and_can_be_ended(tmp_path, how):
     noted = tmp_path / "pid"
