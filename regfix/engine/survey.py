@@ -16,6 +16,7 @@ from regfix.errors import MissingCompilerError, RegfixError
 from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Target
 from regfix.project.project import Project
+from regfix.project.scan import Sign
 from regfix.project.unit import Unit
 from regfix.search.kernel import Kernel, measured
 from regfix.semantic.call_graph import reach
@@ -126,7 +127,8 @@ class Surveyor:
 def _has_device_code(program: Program) -> bool:
     """A kernel may be made by a macro, or be a library's, running the user's device code."""
     words = ("__global__", "__device__", "operator", "parallel_for", "single_task", "nd_launch")
-    return any(program.paths_naming(word) for word in words)
+    has_launch = Sign.KERNEL in program.project.signs(program.unit.path)
+    return has_launch or any(program.paths_naming(word) for word in words)
 
 
 def _kernel(kernel: Function, compiled: list[Resources]) -> Kernel:

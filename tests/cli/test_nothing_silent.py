@@ -25,6 +25,13 @@ def test_a_named_program_is_measured_though_a_test_includes_it(tmp_path):
     assert [kernel["name"] for kernel in done.json["kernels"]] == ["cube"]
 
 
+@pytest.mark.parametrize(("call", "status"), [("k<<<1, 1>>>()", 2), ("run()", 0)])
+def test_a_file_that_does_not_compile_is_an_error_if_it_launches(tmp_path, call, status):
+    lay_out(tmp_path, {"main.cu": f'#include "elsewhere.h"\nint main() {{ {call}; }}\n'})
+    done = regfix(tmp_path, "report", "main.cu", "--arch", "sm_90")
+    assert (done.status, "elsewhere.h" in done.err) == (status, True)
+
+
 def test_a_kernel_whose_source_cannot_be_placed_is_reported(tmp_path):
     files = {
         "library/each.h": "#define ON_DEVICE [=] __device__\n"
