@@ -1,5 +1,6 @@
 """Puts the commands together, and turns every way of ending into an exit code."""
 
+import atexit
 import functools
 import gc
 import io
@@ -33,6 +34,7 @@ COMMANDS = (
 def main(arguments: Sequence[str] | None = None) -> None:
     # A run keeps most of what it makes, so collecting every 700 objects only wastes time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and so does collecting them all on the way out
     words = list(sys.argv[1:] if arguments is None else arguments)
     split = words.index("--") if "--" in words else len(words)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

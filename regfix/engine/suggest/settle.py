@@ -16,6 +16,7 @@ from regfix.search.kernel import Kernel
 from regfix.search.results import Entry, Permission
 from regfix.search.verdict import Judgement, Workload, judge
 from regfix.source.edit import Span
+from regfix.system.pool import Pool
 
 # A kernel whose best few variants all fail the real compile is left as it is.
 _ATTEMPTS = 3
@@ -59,12 +60,18 @@ def settle(
     queues = {k.function.span: deque(islice(entries, _ATTEMPTS)) for k, entries in ranked.items()}
     units = [kernel.function.program.unit for kernel in ranked]
     refused: dict[Candidate, Fault] = {}
+    attempt = 0
     while True:
         chosen, candidates = _combine(queues, surveyor.project.read)
         patch = patch_of(surveyor.project, edits_of(candidates))
-        settled = Settled(chosen, candidates, remeasure(surveyor, workers, patch, units), refused)
+        with Pool(1) as pool:
+            # The first patch nearly always stands, so its build need not wait for its figures.
+            if check and not attempt:
+                pool.submit(check.fault, patch, units)
+            measured = remeasure(surveyor, workers, patch, units)
+        settled, attempt = Settled(chosen, candidates, measured, refused), attempt + 1
         culprits = _culprits(settled, permission)
-        is_last = not culprits or settled.measured.broken
+        is_last = not culprits or measured.broken
         if faulty := check.at_fault(candidates, units) if check and is_last else None:
             refused |= faulty
             queues = {place: _without(queue, faulty) for place, queue in queues.items()}
