@@ -19,7 +19,9 @@ _PATIENCE_SECONDS = 0.7
 
 def cores() -> int:
     """A batch job may use only some of its node's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 class Pool(ThreadPoolExecutor):

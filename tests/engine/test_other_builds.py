@@ -1,5 +1,6 @@
 """A patch also builds, in silence, in the ways that regfix did not try."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -55,12 +56,20 @@ def assert_every_compiler_takes(folder, name):
         assert_builds_in_silence(folder, *command, "-c", name, "-o", "out.o")
 
 
-@pytest.mark.parametrize("options", [(), ("--accept-trades", "--unsafe-fixes"), ("--no-verify",)])
-def test_the_examples_patches_build_with_cuda_12_4_and_with_clang(tmp_path, options):
-    source = Path(shutil.copy(EXAMPLES / "lbm.cu", tmp_path))
-    assert regfix(tmp_path, "apply", "lbm.cu", "--arch", "sm_90", *options).status == 0
-    assert source.read_text() != (EXAMPLES / "lbm.cu").read_text()
-    assert_every_compiler_takes(tmp_path, "lbm.cu")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("lbm.cu", "--arch sm_90"),
+        ("lbm.cu", "--arch sm_90 --accept-trades --unsafe-fixes"),
+        ("lbm.cpp", "--arch gfx90a --accept-trades"),
+    ],
+)
+def test_the_examples_patches_build_with_cuda_12_4_and_with_clang(tmp_path, name, options):
+    source = Path(shutil.copy(EXAMPLES / name, tmp_path))
+    assert regfix(tmp_path, "apply", name, *options.split()).status == 0
+    assert source.read_text() != (EXAMPLES / name).read_text()
+    as_cuda = source.read_text().replace("hip/", "").replace("hip", "cuda")
+    assert_every_compiler_takes(lay_out(tmp_path, {"patched.cu": as_cuda}), "patched.cu")
 
 
 def test_attributes_and_pragmas_are_hidden_from_the_compilers_that_lack_them(tmp_path):
@@ -101,8 +110,11 @@ def test_a_cap_leaves_the_debug_build_linking(tmp_path, block, flags):
     source += f"  return {' * '.join(f'a{i}' for i in range(30))};\n}}\n"
     source += "__global__ void k(double *cells, int) { *cells = step(cells); }\n"
     text = capped(tmp_path, source, block, flags=flags)
-    assert "(256, 8)" in text or "__maxnreg__(32)" in text
-    assert_builds_in_silence(tmp_path, *nvcc(), "-arch=sm_90", "-G", "-rdc=true", "kernel.cu")
+    debug = (*nvcc(), "-arch=sm_90", "-G", "-rdc=true", "kernel.cu")
+    assert_builds_in_silence(tmp_path, *debug)
+    lay_out(tmp_path, {"kernel.cu": re.sub("#if.*", "#if 1", text)})
+    with pytest.raises(AssertionError, match="max regcount"):
+        assert_builds_in_silence(tmp_path, *debug)
 
 
 def test_a_kernel_that_calls_into_another_file_gets_advice_and_no_cap(tmp_path):

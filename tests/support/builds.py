@@ -30,4 +30,5 @@ def clang_cuda():
 
 def assert_builds_in_silence(folder, *command):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stdout + done.stderr) == (0, ""), command
+    said = done.stdout + done.stderr
+    assert (done.returncode, said) == (0, ""), f"{command}\n{said}"
