@@ -89,11 +89,18 @@ def test_a_target_that_is_unknown_or_cannot_be_built_is_passed_over(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("size", "figures"), [("48 * 1024", (49152, 12)), ("0", (0, 64)), ("n", (None, 64))]
+    ("size", "figures"),
+    [
+        *((size, (49152, 12)) for size in ("48 * 1024", "bytes", "kibibytes(48)")),
+        ("0", (0, 64)),
+        ("n", (None, 64)),
+    ],
 )
 def test_dynamic_shared_memory_is_counted_or_said_to_be_unknown(tmp_path, size, figures):
     text = "__global__ void k(int *p) { extern __shared__ int s[]; *p = s[*p]; }\n"
-    text += f"int main(int n, char **) {{ k<<<9999, 128, {size}>>>(0); }}\n"
+    text += "int kibibytes(int count) { return 1024 * count; }\n"
+    text += f"void run(int n, int bytes) {{ k<<<9999, 128, {size}>>>(0); }}\n"
+    text += "int main(int n, char **) { run(n, 48 * 1024); }\n"
     done = report(lay_out(tmp_path, {"k.cu": text}), "k.cu", "--arch", "sm_80")
     [found] = done.json["kernels"][0]["before"]
     assert (found["dynamic_shared_bytes"], found["waves"]) == figures

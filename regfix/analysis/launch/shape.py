@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 
 from regfix.analysis.host.bounds import Bounds
 from regfix.analysis.host.runtime import Launch
@@ -21,11 +22,14 @@ from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.unknown import Unknown
 
+# A size that a launch's callers and callees do not settle is nearly always the user's input.
+_CLOSER_LOOKS = 1
+
 
 @derived
 def block_sizes(kernel: Function) -> frozenset[int]:
     """Seen, or stated; there may be others."""
-    launches = launches_of(kernel, _footprint, as_built=True)
+    launches = launches_of(kernel, blocks, as_built=True)
     found, is_complete = set(), not launches.gap
     for launch in launches.seen:
         try:
@@ -39,14 +43,16 @@ def block_sizes(kernel: Function) -> frozenset[int]:
 
 def dynamic_bytes(kernel: Function, symbol: str, block_size: int | None) -> int | None:
     """The most shared memory that a launch of this instantiation adds; None if one does not say."""
-    launches = launches_of(kernel, _footprint, as_built=True)
-    seen = [each for each in launches.seen if _symbol_of(each) == symbol] or launches.seen
-    if not seen:
+    launches = launches_of(kernel, blocks, as_built=True)
+    if not launches.seen:
         return None if names_dynamic_shared(kernel) else 0
-    try:
-        return max(map(_shared_bytes, [e for e in seen if _may_have(e, block_size)] or seen))
-    except Unknown:
-        return None
+    with suppress(Unknown):
+        return _most_bytes(launches, symbol, block_size)
+    looks = count()
+    closer = launches_of(kernel, _footprint, lambda _: next(looks) >= _CLOSER_LOOKS, as_built=True)
+    with suppress(Unknown):
+        return _most_bytes(closer, symbol, block_size)
+    return None
 
 
 @derived
@@ -59,6 +65,13 @@ def largest_grid(kernel: Function) -> int | None:
 
 def _footprint(launch: Launch) -> Iterable[Value]:
     return (*blocks(launch), *shared_memory(launch))
+
+
+def _most_bytes(launches: Launches, symbol: str, block_size: int | None) -> int:
+    seen = [each for each in launches.seen if _symbol_of(each) == symbol] or launches.seen
+    if not seen:
+        raise Unknown("no launch is in sight")
+    return max(map(_shared_bytes, [each for each in seen if _may_have(each, block_size)] or seen))
 
 
 def _symbol_of(launch: Launch) -> str | None:
