@@ -31,7 +31,8 @@ def test_parked_values_give_equal_results(tmp_path):
     fixes = parking(found)
     text = found.rewritten(fixes[-1])
     assert all(f"&{name} =" in text for name in ("first", "second", "third", "late"))
-    assert all(fix.cost and not fix.assumption for fix in fixes)
+    assert all(fix.cost for fix in found.fixes)
+    assert not any(fix.assumption for fix in fixes)
     assert_equal_results([[HELD, *map(found.rewritten, fixes)]])
 
 
