@@ -124,6 +124,8 @@ def current_patch(root: Path, plan: Plan) -> Patch:
         if not (is_source(path.resolve()) or path.resolve().is_relative_to(root)):
             raise RegfixError(f"the plan reaches outside the project, to {path.resolve()}")
         patch.append(file := FilePatch(path, read_bytes(path), replacements))
+        if cache.digest(file.before) != plan.evidence.digests[name]:
+            raise RegfixError(f"{display(path)}: has changed since the plan was made; {_AGAIN}")
         result = cache.digest(file.after)
         fits = all(edit.end <= len(file.before) for edit in replacements)
         if not fits or plan.results.get(name, result) != result:

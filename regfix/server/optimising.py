@@ -68,8 +68,10 @@ class Optimiser:
         if proposal is None:
             raise RegfixError(f"there is no patch for {kernel}; optimise it again")
         # The editor's text stands in for the disk's in the files that were read.
-        self._workspace.require_unchanged(texts := proposal.project.texts())
-        if found := proposal.evidence.difference(proposal.project.root, texts):
+        root, texts = proposal.project.root, proposal.project.texts()
+        found = await asyncio.to_thread(proposal.evidence.difference, root, texts)
+        self._workspace.require_unchanged(texts)
+        if found:
             raise RegfixError(f"{display(found[0])} {found[1]} since the edit was worked out")
         edits = self._workspace.edits(proposal.outcome.patch)
         await self._editor.apply(edits, f"Optimise {kernel}")

@@ -100,6 +100,7 @@ def uses_dynamic_shared(kernel: Function) -> bool:
     return is_unclear or _names_extern_shared(kernel)
 
 
+@derived
 def names_dynamic_shared(kernel: Function) -> bool:
     """Whether it is seen to. Most units have no such array, and are not analysed for one."""
     words = ("extern", "HIP_DYNAMIC_SHARED")
