@@ -30,6 +30,8 @@ class Context:
     targets: tuple[Target, ...] = ()
     # Of the kernels that reach the function, as they stand. Empty where no compiler is run.
     measurements: tuple[Measurement, ...] = ()
+    # Each fix will be timed, so those are wanted too whose gain no figure shows.
+    timed: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ functions, it is [guarded like one](occupancy-target.md).
 `regfix.toml` states it. Changing the second argument is always safe.
 
 **Unsafe** when the launches in sight have a bound but there may be others, or when a cooperative
-launch does not ask the runtime how many blocks fit.
+launch does not ask the runtime how many blocks fit. Under `regfix tune`, the largest block of the
+run is such a bound too.
 
 **Advice** when a block size is only known at run time.
 
@@ -41,6 +42,7 @@ from collections.abc import Iterator
 from regfix.analysis.launch.block_bound import (
     MOST_THREADS,
     BlockBound,
+    block_assumption,
     block_bound,
     block_shapes,
     likely_bound,
@@ -80,7 +82,7 @@ def _missing(kernel: Function, context: Context) -> Finding:
         likely = likely_bound(kernel)
         if not likely:
             return Finding(span, f"{message}. None is proven, because {bound.reason}")
-        assumption = f"no block has more than {likely.text} threads (not proven: {bound.reason})"
+        assumption = block_assumption(kernel, likely.text, bound)
         bound = likely
     is_amd = Vendor.AMD in vendors(context, kernel)
     text = attributes.bounds_text(kernel, bound.text)

@@ -22,7 +22,9 @@ __attribute__((amdgpu_waves_per_eu(5)))
 __global__ void collide(double *cells)
 ```
 
-Where a kernel spills under a cap, the rule tries the steps above that cap instead.
+Where a kernel spills under a cap, the rule tries the steps above that cap instead. Under
+`regfix tune` it tries every step in both directions: with more registers and fewer warps, a kernel
+can keep more loads in flight, and that wins as often as the reverse.
 
 A cap stands behind a guard, which keeps it from the builds that it could break:
 
@@ -41,7 +43,7 @@ NVIDIA so is one that takes 8 registers or more.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
@@ -105,17 +107,26 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     if function.role is not Role.KERNEL:
         return
     for vendor, build in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
-        steps = [step for start in _starts(context, vendor) for step in _steps(function, start)]
-        steps.sort(key=lambda step: abs(step.shed))
-        if steps and caps.is_unlinked(context):
-            why = "a cap must suit the functions that it calls in other files"
-            yield Finding(attributes.name_span(function), f"{_message(steps[0])}, but {why}")
-            continue
-        fixes: dict[tuple[Edit, ...], Fix] = {}
-        for fix in filter(None, (build(function, context, step) for step in steps)):
-            fixes.setdefault(fix.edits, fix)
-        if fixes:
-            yield Finding(attributes.name_span(function), _message(steps[0]), tuple(fixes.values()))
+        for choose in (_every_step_down, _every_step_up) if context.timed else (_likely_steps,):
+            steps = [step for start in _starts(context, vendor) for step in choose(function, start)]
+            steps.sort(key=lambda step: abs(step.shed))
+            if steps:
+                yield from _findings(context, steps, build)
+
+
+def _findings(
+    context: Context, steps: list[_Step], build: Callable[[Function, Context, _Step], Fix | None]
+) -> Iterator[Finding]:
+    kernel, message = steps[0].kernel, _message(steps[0])
+    if caps.is_unlinked(context):
+        why = "a cap must suit the functions that it calls in other files"
+        yield Finding(attributes.name_span(kernel), f"{message}, but {why}")
+        return
+    fixes: dict[tuple[Edit, ...], Fix] = {}
+    for fix in filter(None, (build(kernel, context, step) for step in steps)):
+        fixes.setdefault(fix.edits, fix)
+    if fixes:
+        yield Finding(attributes.name_span(kernel), message, tuple(fixes.values()))
 
 
 def _starts(context: Context, vendor: Vendor) -> list[Measurement]:
@@ -125,20 +136,31 @@ def _starts(context: Context, vendor: Vendor) -> list[Measurement]:
     return list({each.resources.target: each for each in ordered}.values())
 
 
-def _steps(kernel: Function, start: Measurement) -> list[_Step]:
-    stairs = staircase(start.resources, start.block_size)
-    steps = [(_Step(kernel, start, registers), waves) for registers, waves in stairs]
+def _likely_steps(kernel: Function, start: Measurement) -> list[_Step]:
     if start.resources.spill_bytes > 0:
-        return [step for step, waves in steps if step.is_upwards and waves][:_STEPS_UP]
+        return _every_step_up(kernel, start)[:_STEPS_UP]
     if start.occupancy.limiter is not Limiter.REGISTERS:
         return []
-    better = [step for step, waves in steps if waves > start.occupancy.waves]
-    return [step for step in better[::-1][:_STEPS_DOWN] if step.shed <= _MOST_SHED]
+    nearest = _every_step_down(kernel, start)[::-1][:_STEPS_DOWN]
+    return [step for step in nearest if step.shed <= _MOST_SHED]
+
+
+def _every_step_up(kernel: Function, start: Measurement) -> list[_Step]:
+    stairs = staircase(start.resources, start.block_size)
+    steps = (_Step(kernel, start, registers) for registers, waves in stairs if waves)
+    return [step for step in steps if step.is_upwards]
+
+
+def _every_step_down(kernel: Function, start: Measurement) -> list[_Step]:
+    stairs = staircase(start.resources, start.block_size)
+    return [_Step(kernel, start, most) for most, waves in stairs if waves > start.occupancy.waves]
 
 
 def _message(step: _Step) -> str:
     resources = step.start.resources
     now, target = counted_registers(resources), resources.target.name
+    if step.is_upwards and not resources.spill_bytes:
+        return f"it has {now} registers on {target}, and more would let more work overlap"
     if step.is_upwards:
         return f"it spills at {now} registers on {target}, where a lower occupancy allows more"
     return f"it has {now} registers on {target}, and the next occupancy step is at {step.registers}"
@@ -192,8 +214,11 @@ def _nvidia_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
             _in_bound(context, step, written, threads) if written and threads and is_cuda else None
         )
     bound = None if has_attribute(kernel, MAX_REGISTERS, BLOCK_SIZE) else block_bound(kernel)
-    if is_cuda and isinstance(bound, BlockBound) and bound.is_fixed:
-        return _new_bound(context, step, bound)
+    if is_cuda and isinstance(bound, BlockBound):
+        # There is room for one block of any size.
+        is_one = context.timed and _blocks(step, bound.value) == 1
+        if bound.is_fixed or is_one:
+            return _new_bound(context, step, bound)
     cap, guard = f"{MAX_REGISTERS}({step.registers})", caps.link_guard(kernel, context)
     edit: Edit | None = attributes.add(kernel, cap, (*caps.HAS_MAX_REGISTERS, *guard))
     if has_attribute(kernel, MAX_REGISTERS):

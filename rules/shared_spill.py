@@ -138,7 +138,7 @@ def _bound_can_change(kernel: Function) -> bool:
 
 def _under_caps(kernel: Function, measured: Context, base: Fix) -> Iterator[Fix]:
     """A compiler uses what registers its occupancy leaves it, so room that is made needs a cap."""
-    found = occupancy_target.find.find(kernel, measured)
+    found = occupancy_target.find.find(kernel, replace(measured, timed=False))
     caps = [fix for finding in found for fix in finding.fixes if not fix.assumption]
     for cap, share in zip(caps, (0.75, 0.35), strict=False):
         yield replace(

@@ -14,10 +14,11 @@ for (int k = 0; k < 64; k++) best = min(best, row[k] + column[k]);
 
 The factors tried are 1, 2, 4, 8 and all trips, for single loops and for all of a kernel's loops
 together. A loop whose counter indexes a local array is rolled up only in a kernel that already
-spills, since that puts the array in scratch.
+spills, since that puts the array in scratch. `regfix tune` also tries 4, 8 and 16 on a loop that
+is unrolled less.
 
 The edit is always safe. Unrolling less is always a trade: fewer loads overlap, and most kernels
-run slower for it even at a higher occupancy. Let `--bench` decide.
+run slower for it even at a higher occupancy. Let `regfix tune` or `--bench` decide.
 """
 
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ _HEAVY = 300
 # NVIDIA's compiler unrolls a loop of unknown count this far by itself.
 _RUNTIME_FACTOR = 4
 _PROMISES = {1: 0.42, 4: 0.3, 2: 0.26, 8: 0.2}
+_WIDER = (4, 8, 16)
 _COST = "less unrolling overlaps fewer loads, which is usually slower"
 
 
@@ -49,7 +51,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
     loops = [loop for loop in loops_of(function) if _size(loop) >= lightest]
     indexing = _indexing_loops(function) if loops else set()
     for loop in sorted(loops, key=_size, reverse=True)[:_MOST_LOOPS]:
-        if fixes := (*_downwards(loop, loop in indexing, has_spills(context)), *_upwards(loop)):
+        downwards = _downwards(loop, loop in indexing, has_spills(context))
+        if fixes := (*downwards, *_upwards(loop, context.timed)):
             keyword = function.file.span(loop.node.children[0])
             yield Finding(keyword, "an unrolled loop holds the loads of many trips at once", fixes)
 
@@ -100,7 +103,11 @@ def _bundles(loop: Loop, factor: int, indexes_array: bool, spills: bool) -> tupl
     return (f"by {factor}", *nest, *everything)
 
 
-def _upwards(loop: Loop) -> Iterator[Fix]:
+def _upwards(loop: Loop, timed: bool) -> Iterator[Fix]:
     is_small = loop.is_fixed and (loop.trips or 0) <= 64 and _size(loop) <= _HEAVIEST
     if is_small and (edit := unroll_edit(loop, FULLY)):
         yield Fix("unroll the loop in full", (edit,), promise=0.1, bundles=("in full",))
+    for factor in _WIDER if timed and not is_small else ():
+        is_wider = factor >= _factor(loop) and loop.weight * factor <= _HEAVIEST
+        if is_wider and (edit := unroll_edit(loop, factor)):
+            yield Fix(f"unroll the loop by {factor}", (edit,), promise=0.15)

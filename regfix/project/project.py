@@ -20,9 +20,11 @@ from regfix.project.database import Database
 from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
 from regfix.project.discovery import Listing, Patterns, walk
 from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
+from regfix.project.observed import Observed
 from regfix.project.scan import Sign, scan, signs
 from regfix.project.settings import Settings
 from regfix.project.unit import HostUnit, Unit
+from regfix.source.edit import Span
 
 _MAIN = re.compile(rb"^int\s+main\s*\(", re.MULTILINE)
 
@@ -46,6 +48,8 @@ class Project:
         self._given = _given_command(settings, self.root)
         # Analyses that span translation units keep their results here.
         self.derived: dict[object, Any] = {}
+        # By the kernel's place. `tune` fills it in before any rule runs.
+        self.observed: dict[Span, Observed] = {}
         self._texts: dict[Path, bytes] = {}
         self._refused: dict[Path, bytes] = {}
         self._asked: set[Path] = set()

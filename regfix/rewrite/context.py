@@ -16,9 +16,9 @@ def has_spills(context: Context) -> bool:
 
 
 def wants_registers(context: Context) -> bool:
-    """Whether fewer registers could help. With nothing measured, they could."""
+    """Whether fewer registers could help. With nothing measured, or with timing, they could."""
     limited = (each.occupancy.limiter in _BY_REGISTERS for each in context.measurements)
-    return not context.measurements or has_spills(context) or any(limited)
+    return context.timed or not context.measurements or has_spills(context) or any(limited)
 
 
 def has_scratch(context: Context) -> bool:

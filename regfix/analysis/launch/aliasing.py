@@ -10,10 +10,11 @@ from regfix.analysis.effects.summary import effects_of, is_reseated
 from regfix.analysis.host.allocations import Meeting, meetings, objects_behind, origins
 from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.values import UNSET, Value, entries_of, part_of
-from regfix.analysis.launch.launches import Launches, launches_of, stated_facts
+from regfix.analysis.launch.launches import Launches, launches_of, observed, stated_facts
 from regfix.analysis.launch.proof import PROVEN, Overlap, Proof, refuted, unproven, weakest
 from regfix.analysis.launch.thread_sharing import exchange
 from regfix.dialects.sycl import RESTRICT_ALL
+from regfix.project.observed import Observed
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import standing_doubts
@@ -88,6 +89,8 @@ def overlap(kernel: Function, pointer: Variable) -> Overlap:
     found = weakest((*apart, hidden))
     if found.proof is Proof.UNKNOWN and "regfix.toml" not in found.reason:
         found = unproven(f"{found.reason}; `no-overlap` in regfix.toml would state it")
+    if found.proof is Proof.UNKNOWN and (seen := _seen_arguments(kernel)):
+        found = unproven(f"{found.reason}; {seen.occasion}, no other argument overlapped it")
     return weakest((exchange(kernel, pointer), found))
 
 
@@ -109,6 +112,12 @@ def _pair_claims(
     kernel: Function, first: Variable, second: Variable, is_stated: bool
 ) -> Iterator[Overlap]:
     launches, both = _launches(kernel), f"`{first.name}` and `{second.name}`"
+    if seen := _seen_arguments(kernel):
+        positions = frozenset(map(kernel.parameters.index, (first, second)))
+        if positions in seen.equal:
+            yield refuted(f"a launch of the run passed one buffer as both {both}")
+        elif positions in seen.sharing and not is_stated:
+            yield refuted(f"a launch of the run passed parts of one allocation as both {both}")
     if launches.gap:
         yield unproven(launches.gap.reason)
     for launch in launches.seen:
@@ -124,6 +133,13 @@ def _pair_claims(
             what = "parts of one allocation" if found.is_shifted else "one buffer"
             claim = refuted if found.is_sure and not (found.is_shifted and is_stated) else unproven
             yield claim(f"the launch at {launch.site.where} {verb} {what} as both {both}")
+
+
+def _seen_arguments(kernel: Function) -> Observed | None:
+    """Where the run's arguments can be told by their positions."""
+    seen = observed(kernel)
+    is_aligned = seen and not kernel.is_lambda and seen.parameters == len(kernel.parameters)
+    return seen if is_aligned else None
 
 
 def _other_ways(kernel: Function, pointer: Variable) -> Iterator[Overlap]:

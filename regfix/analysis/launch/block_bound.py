@@ -11,7 +11,7 @@ from regfix.analysis.host.nameable import is_always_declared, named_term
 from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.terms import Term, largest, product_of
 from regfix.analysis.host.values import Code, Constant, Operation, Value
-from regfix.analysis.launch.launches import Launches, blocks, launches_of, stated_facts
+from regfix.analysis.launch.launches import Launches, blocks, launches_of, observed, stated_facts
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import is_specialised
@@ -48,6 +48,13 @@ class BlockBound:
 
 @derived
 def block_bound(kernel: Function) -> BlockBound | Unknown:
+    bound, seen = _proven_or_stated(kernel), observed(kernel)
+    if isinstance(bound, BlockBound) and seen and seen.most_threads > bound.value:
+        return Unknown(f"the run had blocks of {seen.most_threads} threads, not {bound.value}")
+    return bound
+
+
+def _proven_or_stated(kernel: Function) -> BlockBound | Unknown:
     """A proof comes before the user's word, which no launch in sight may contradict."""
     if is_specialised(kernel):
         return Unknown("a template's bound also holds for its explicit specialisations")
@@ -66,9 +73,19 @@ def block_bound(kernel: Function) -> BlockBound | Unknown:
 
 
 def likely_bound(kernel: Function) -> BlockBound | None:
-    """The bound of the launches in sight, where only a missing view of others voids the proof."""
-    found = _bound_in_sight(kernel)
-    return found if isinstance(found, BlockBound) else None
+    """The bound of the launches in sight, or else of those that ran. There may be others."""
+    found, seen = _bound_in_sight(kernel), observed(kernel)
+    if isinstance(found, BlockBound) and not (seen and seen.most_threads > found.value):
+        return found
+    if seen and not is_specialised(kernel):
+        return BlockBound(seen.most_threads, str(seen.most_threads), is_one_dimensional=False)
+    return None
+
+
+def block_assumption(kernel: Function, threads: str, why: Unknown) -> str:
+    seen = observed(kernel)
+    evidence = f"; {seen.occasion}, none had more than {seen.most_threads}" if seen else ""
+    return f"no block has more than {threads} threads (not proven: {why.reason}{evidence})"
 
 
 def known_blocks(kernel: Function) -> Iterator[tuple[Launch, Term]]:

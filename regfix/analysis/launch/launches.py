@@ -13,6 +13,7 @@ from regfix.analysis.host.values import (
 from regfix.analysis.launch.recognition import losses, recognizer
 from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
+from regfix.project.observed import Observed
 from regfix.project.settings import KernelFacts
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import has_attribute
@@ -63,6 +64,10 @@ def launches_of(
         kernel.derived[key] = _refined(kernel, topic, is_enough, Plan(is_as_built=as_built))
     found: Launches = kernel.derived[key]
     return found
+
+
+def observed(kernel: Function) -> Observed | None:
+    return kernel.program.project.observed.get(kernel.span)
 
 
 def stated_facts(kernel: Function) -> KernelFacts:
