@@ -26,7 +26,7 @@ from regfix.system.shutdown import shut_down
 # In the order of `--help`. Each is a function in the module of its name, and returns its exit
 # code, or None for 0.
 COMMANDS = (
-    *("suggest", "apply", "report", "explain", "check"),
+    *("suggest", "tune", "apply", "report", "explain", "check"),
     *("rule", "doctor", "server", "merge", "clean"),
 )
 
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Setting a command up takes longer than a hook's whole work on a plain file.
     for name in [word for word in words[:1] if word in COMMANDS] or COMMANDS:
         app.command()(_guarded(getattr(import_module(f"regfix.cli.{name}"), name)))
-    if words[:1] == ["suggest"]:
+    if words[:1] in (["suggest"], ["tune"]):
         _discard_older_plan(words[:split])
     app(words[:split], prog_name="regfix", obj=words[split + 1 :])
 

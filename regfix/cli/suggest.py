@@ -1,5 +1,6 @@
 """`regfix suggest`."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from regfix.cli.options import (
@@ -21,24 +22,37 @@ from regfix.output.summary import suggested
 from regfix.plan.store import discard_plan, make_plan, save_plan
 from regfix.project.shards import Shard
 
+Format = Annotated[Literal["full", "concise", "json", "diff", "html"], FORMAT]
+
 
 @with_run(FILES, RULES, SEARCHING, PROVING, COMPILING)
 def suggest(
     run: Run,
     shard: ShardOption = None,
-    output_format: Annotated[Literal["full", "concise", "json", "diff", "html"], FORMAT] = "full",
+    output_format: Format = "full",
 ) -> Status:
     """Find a small patch, measure it and save it as the plan.
 
     No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
     """
+    return propose(run, search, shard, output_format, "suggest")
+
+
+def propose(
+    run: Run,
+    find: Callable[[Run, Shard | None], Outcome],
+    shard: str | None,
+    output_format: str,
+    command: str,
+) -> Status:
+    """Saves what `find` comes to as the plan, and shows it."""
     part = Shard.parse(shard) if shard else None
     if part:
         discard_plan(run.home, part)
-    outcome = search(run, part)
+    outcome = find(run, part)
     _save(run, outcome, part)
     if output_format == "html":
-        print_page(run, outcome, "suggest")
+        print_page(run, outcome, command)
     else:
         print_outcome(outcome, run.root, output_format, suggested(outcome))
     return finish(outcome, Status.FOUND if outcome.patch else Status.OK)

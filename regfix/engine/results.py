@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from regfix.fix import Fix
 from regfix.gpu.resources import Measurement
@@ -45,6 +45,59 @@ class Advice:
 
 
 @dataclass(frozen=True)
+class SpeedUp:
+    """How many times as fast something ran with a patch, and its 95% confidence interval."""
+
+    ratio: float
+    low: float
+    high: float
+    # Of the patch; the original had as many.
+    runs: int
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A variant that `tune` timed."""
+
+    registers: int
+    spill_bytes: int
+    speed_up: float
+    # The original, or the patch.
+    role: Literal["before", "after"] | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What `tune` found of a kernel that ran."""
+
+    launches: int
+    seconds: float
+    # Of all kernel time.
+    share: float
+    # It takes enough of the time to be searched.
+    is_hot: bool = False
+    # One for each machine code, the original's among them.
+    tried: tuple[Tried, ...] = ()
+    # With the patch, over all its launches.
+    speed_up: SpeedUp | None = None
+    # The relative norm by which its results differ; None for the same bits.
+    difference: float | None = None
+    # The same between two runs of the original.
+    noise: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Where the run's kernel time went."""
+
+    # Every kernel that ran, the user's or not, by name; the longest first.
+    kernels: tuple[tuple[str, Timing], ...]
+    card: str | None = None
+    # Of all kernel time, with the patch.
+    speed_up: SpeedUp | None = None
+
+
+@dataclass(frozen=True)
 class Offer:
     """What further options would do for a kernel, as measured."""
 
@@ -54,6 +107,8 @@ class Offer:
     changes: tuple[Change, ...]
     after: tuple[Measurement, ...]
     cost: str | None = None
+    # Only from `tune`.
+    speed_up: SpeedUp | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +132,7 @@ class KernelResult:
     # Why no edits were looked for.
     skipped: str | None = None
     is_library: bool = False
+    timing: Timing | None = None
 
     @property
     def key(self) -> tuple[Path, int, str]:
@@ -105,19 +161,8 @@ class Alternative:
 
 
 @dataclass(frozen=True)
-class SpeedUp:
-    """How many times as fast `--bench` ran with a patch, and its 95% confidence interval."""
-
-    ratio: float
-    low: float
-    high: float
-    # Of the patch; the original had as many.
-    runs: int
-
-
-@dataclass(frozen=True)
 class Dropped:
-    """Edits that were left out because the build, or one of the user's commands, failed."""
+    """Edits that were left out because the build, a replay or a command of the user's failed."""
 
     changes: tuple[Change, ...]
     cause: str
@@ -125,7 +170,7 @@ class Dropped:
 
 @dataclass
 class Outcome:
-    """The result of `report`, `suggest` or measuring a patch."""
+    """The result of `report`, `suggest`, `tune` or measuring a patch."""
 
     kernels: list[KernelResult] = field(default_factory=list)
     patch: Patch = ()
@@ -140,6 +185,8 @@ class Outcome:
     # Only from `--bench` and `--test`.
     speed_up: SpeedUp | None = None
     dropped: list[Dropped] = field(default_factory=list)
+    # Only from `tune`.
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from regfix.engine.results import Change, KernelResult, Outcome
 from regfix.gpu.resources import Measurement
-from regfix.output import words
+from regfix.output import timings, words
 from regfix.project.files import display
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:
+    if outcome.profile:
+        yield timings.heading(outcome.profile)
+        yield from ("{3}: {0}, {1}, {2}".format(*row) for row in timings.rows(outcome.profile))
     for kernel in outcome.kernels:
         where = f"{display(kernel.path)}:{kernel.line}: "
         verdict = f" [{kernel.verdict}]" if kernel.verdict else ""
@@ -16,6 +19,7 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
             yield where + line + verdict
         if kernel.skipped or not kernel.before:
             yield f"{where}{kernel.name}: {kernel.skipped or 'not measured'}{verdict}"
+        yield from (f"{where}{kernel.name}: {line}" for line in timings.kernel_lines(kernel.timing))
         if kernel.cost:
             yield f"{where}{kernel.name}: cost: {kernel.cost}"
         for change in kernel.changes:
@@ -25,17 +29,20 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
             terms = f" [{offer.verdict} with {' '.join(offer.options)}]"
             lines = _figures(kernel, offer.after) if offer.after else [kernel.name]
             yield from (where + line + terms + _assumptions(*offer.changes) for line in lines)
+            if offer.speed_up:
+                yield where + words.speed_up(offer.speed_up, kernel.name) + terms
         for advice in kernel.advice:
             yield f"{display(advice.path)}:{advice.line}: {advice.rule}: {advice.message}"
     yield from proof_lines(outcome)
 
 
 def proof_lines(outcome: Outcome) -> Iterator[str]:
-    """What `--test` and `--bench` found."""
+    """What replay, `--test` and `--bench` found."""
     for dropped in outcome.dropped:
         for change in dropped.changes:
             summary = f"{change.summary} [dropped: {dropped.cause}]"
             yield f"{display(change.path)}:{change.line}: {change.rule}: {summary}"
+    yield from filter(None, [timings.overall(outcome)])
     if outcome.speed_up:
         yield words.speed_up(outcome.speed_up)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from regfix.engine.results import Change, KernelResult, Offer, Outcome, SpeedUp
+from regfix.engine.results import Change, KernelResult, Offer, Outcome, Profile, SpeedUp, Timing
 from regfix.gpu.resources import Measurement
 from regfix.plan.diff import unified_diff
 from regfix.project.files import display
@@ -19,12 +19,14 @@ def document(body: Mapping[str, object]) -> str:
 
 
 def outcome_record(outcome: Outcome, root: Path) -> Record:
+    profile = outcome.profile
     return {
         "compilers": outcome.compilers,
         "kernels": [_kernel(kernel) for kernel in outcome.kernels],
         # A byte that is not UTF-8 becomes a lone surrogate, so the bytes can be had back.
         "diff": unified_diff(outcome.patch, root).decode("utf-8", "surrogateescape"),
-        "speed_up": outcome.speed_up and _speed_up(outcome.speed_up),
+        "speed_up": _speed_up(outcome.speed_up or (profile.speed_up if profile else None)),
+        "profile": profile and _profile(profile),
         "dropped": [
             {"cause": dropped.cause, "changes": [change_record(c) for c in dropped.changes]}
             for dropped in outcome.dropped
@@ -89,11 +91,45 @@ def _kernel(kernel: KernelResult) -> Record:
             for a in kernel.advice
         ],
         "skipped": kernel.skipped,
+        "timing": kernel.timing and _timing(kernel.timing),
     }
 
 
-def _speed_up(gain: SpeedUp) -> Record:
+def _speed_up(gain: SpeedUp | None) -> Record | None:
+    if gain is None:
+        return None
     return {"ratio": gain.ratio, "low": gain.low, "high": gain.high, "runs": gain.runs}
+
+
+def _profile(profile: Profile) -> Record:
+    return {
+        "card": profile.card,
+        "kernels": [{"name": name, **_share(timing)} for name, timing in profile.kernels],
+        "speed_up": _speed_up(profile.speed_up),
+    }
+
+
+def _share(timing: Timing) -> Record:
+    return {"launches": timing.launches, "seconds": timing.seconds, "share": timing.share}
+
+
+def _timing(timing: Timing) -> Record:
+    was_compared = timing.speed_up is not None
+    return {
+        **_share(timing),
+        "speed_up": _speed_up(timing.speed_up),
+        "same_bits": timing.difference is None if was_compared else None,
+        "difference": (timing.difference or 0.0) if was_compared else None,
+        "noise": timing.noise if was_compared else None,
+        "tried": [
+            {
+                "registers": each.registers,
+                "spill_bytes": each.spill_bytes,
+                "speed_up": each.speed_up,
+            }
+            for each in timing.tried
+        ],
+    }
 
 
 def _offer(offer: Offer) -> Record:
@@ -101,6 +137,7 @@ def _offer(offer: Offer) -> Record:
         "options": offer.options,
         "verdict": offer.verdict,
         "cost": offer.cost,
+        "speed_up": _speed_up(offer.speed_up),
         "changes": [change_record(change) for change in offer.changes],
         "after": [measurement_record(measurement) for measurement in offer.after],
     }

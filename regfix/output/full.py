@@ -6,7 +6,7 @@ from pathlib import Path
 
 from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
 from regfix.gpu.resources import Measurement
-from regfix.output import words
+from regfix.output import timings, words
 from regfix.output.screen import Part, Screen, source_text
 from regfix.plan.diff import hunks
 from regfix.plan.patch import Patch
@@ -29,9 +29,14 @@ _MOST_NAMED = 3
 def show_outcome(screen: Screen, outcome: Outcome) -> None:
     # Those with edits come last, next to the diff.
     kernels = sorted(outcome.kernels, key=lambda k: (bool(k.changes), bool(k.offers)))
-    for kernel in filterfalse(_is_quiet, kernels):
-        _show_kernel(screen, kernel)
-    _show_quiet(screen, list(filter(_is_quiet, kernels)))
+    if outcome.profile:
+        timings.show_profile(screen, outcome.profile)
+        for kernel in filter(_was_tuned, kernels):
+            _show_kernel(screen, kernel)
+    else:
+        for kernel in filterfalse(_is_quiet, kernels):
+            _show_kernel(screen, kernel)
+        _show_quiet(screen, list(filter(_is_quiet, kernels)))
     for dropped in outcome.dropped:
         screen.gap()
         screen.paragraph(dropped.cause, ("dropped: ", "yellow"))
@@ -51,6 +56,12 @@ def show_diff(screen: Screen, patch: Patch) -> None:
         for chunk in hunks(file):
             line = chunk.partition(b"\n")[0]
             screen.line((source_text(line), _DIFF_STYLES.get(line[:1], "")))
+
+
+def _was_tuned(kernel: KernelResult) -> bool:
+    """Or would have been. The profile shows why the others were not."""
+    timing = kernel.timing
+    return timing is not None and (timing.is_hot or bool(kernel.changes))
 
 
 def _is_quiet(kernel: KernelResult) -> bool:
@@ -75,13 +86,16 @@ def _show_quiet(screen: Screen, kernels: Sequence[KernelResult]) -> None:
 
 def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
     screen.gap()
-    status: Part = ("not analysed" if kernel.skipped else "no edit found that helps", "dim")
+    skipped = "not tuned" if kernel.timing else "not analysed"
+    status: Part = (skipped if kernel.skipped else "no edit found that helps", "dim")
     if kernel.verdict:
         status = (kernel.verdict.value, _VERDICT_STYLES[kernel.verdict])
     elif kernel.offers:
         status = ("needs an option", "dim")
     _show_heading(screen, kernel, status)
     _show_figures(screen, kernel, kernel.after, 2)
+    for line in timings.kernel_lines(kernel.timing):
+        screen.paragraph(line, indent=2)
     if kernel.skipped:
         screen.paragraph(kernel.skipped, indent=2)
     if kernel.cost:
@@ -158,6 +172,8 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
     screen.line("  with ", (" ".join(offer.options), "bold"), "  ", verdict)
     if offer.after:
         _show_figures(screen, kernel, offer.after, 4, limits=False)
+    if offer.speed_up:
+        screen.paragraph(words.speed_up(offer.speed_up, "it"), indent=4)
     if offer.cost:
         screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
     added = [change for change in offer.changes if change not in kernel.changes]

@@ -1,6 +1,7 @@
 """The last sentence of each command: what was done, and what to do next."""
 
 from regfix.engine.results import Checked, Outcome
+from regfix.output.timings import REPLAYED
 from regfix.output.words import count, speed_up
 from regfix.plan.diff import line_changes
 from regfix.plan.patch import Patch
@@ -40,6 +41,8 @@ def _size(patch: Patch) -> str:
 def _measured(outcome: Outcome) -> str:
     if outcome.speed_up:
         return f", with which {speed_up(outcome.speed_up)}."
+    if outcome.profile and (gain := outcome.profile.speed_up):
+        return f", with which {speed_up(gain, REPLAYED)}."
     verdicts = {kernel.verdict for kernel in outcome.kernels if kernel.verdict}
     if Verdict.UNMEASURED in verdicts:
         return ", unmeasured." if len(verdicts) == 1 else ", in part unmeasured."

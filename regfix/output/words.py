@@ -56,9 +56,9 @@ def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}{'e' * noun.endswith('x')}s"
 
 
-def speed_up(gain: SpeedUp) -> str:
+def speed_up(gain: SpeedUp, subject: str = "--bench") -> str:
     spread = f"{gain.low:.3f} to {gain.high:.3f} at 95% confidence, {gain.runs} runs each"
-    return f"--bench ran {gain.ratio:.3f} times as fast ({spread})"
+    return f"{subject} ran {gain.ratio:.3f} times as fast ({spread})"
 
 
 def pattern(sentence: str) -> str:

@@ -10,7 +10,7 @@ from regfix.project.settings import Effort
 _CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 100_000}
 _FEWEST_CLONES, _MOST_CLONES = 12, 72
 _UNCLONED_VARIANTS = 9
-_SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}
+SCALES = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}
 _ROUND_SHARES = {
     Effort.QUICK: (0.7, 0.3),
     Effort.NORMAL: (0.5, 0.3, 0.2),
@@ -32,6 +32,6 @@ def budget_for(
     variants: float = _UNCLONED_VARIANTS
     if cloned:
         variants = min(_FEWEST_CLONES + _CLONED_BYTES[vendor] / code_bytes, _MOST_CLONES)
-    variants *= _SCALE[effort] * (1.0 if pressured else 0.4)
+    variants *= SCALES[effort] * (1.0 if pressured else 0.4)
     rounds = tuple(max(round(variants * share), 2) for share in _ROUND_SHARES[effort])
-    return Budget(rounds, max(round(2 * _SCALE[effort]), 1) if cloned else rounds[0])
+    return Budget(rounds, max(round(2 * SCALES[effort]), 1) if cloned else rounds[0])

@@ -16,7 +16,7 @@ from regfix.search.verdict import memory_cost
 
 log = logging.getLogger(__name__)
 
-_UNEDITED: Variant = frozenset()
+UNEDITED: Variant = frozenset()
 # Spent on fixes that are not allowed, to be able to say what they would gain.
 _OFFER_SHARE = 0.25
 
@@ -26,28 +26,28 @@ def explore(
 ) -> dict[Kernel, Results]:
     results = {kernel: Results(kernel) for kernel in candidates}
     running = {
-        kernel: _KernelSearch(results[kernel], each, trials, permission).rounds()
+        kernel: KernelSearch(results[kernel], each, trials, permission).rounds()
         for kernel, each in candidates.items()
         if each
     }
     while wanted := [
         (kernel, variant)
         for kernel, rounds in running.items()
-        for variant in _next_round(rounds, results[kernel])
+        for variant in next_round(rounds, results[kernel])
     ]:
         log.debug("round of %d variants", len(wanted))
         for (kernel, variant), pairs in trials.run(wanted).items():
             results[kernel].record(variant, pairs)
-            _log(results[kernel], variant)
+            log_variant(results[kernel], variant)
     return results
 
 
-def _next_round(rounds: Iterator[list[Variant]], results: Results) -> list[Variant]:
+def next_round(rounds: Iterator[list[Variant]], results: Results) -> list[Variant]:
     untried = ([v for v in dict.fromkeys(each) if v not in results.tried] for each in rounds)
     return next(filter(None, untried), [])
 
 
-class _KernelSearch:
+class KernelSearch:
     def __init__(
         self,
         results: Results,
@@ -66,7 +66,7 @@ class _KernelSearch:
         yield from self._open()
         budget = self._budget()
         for count in budget.rounds[1:]:
-            if self._is_relieved() or (not self.kernel.is_pressured and not self._has_moved()):
+            if self._is_over():
                 break
             yield self._mixed(self.proposer.following, count, budget)
         yield from pare(self.results, self.permission, max(budget.rounds[1], 4))
@@ -78,8 +78,8 @@ class _KernelSearch:
             yield variants
             return
         # An unedited clone shows whether clones of this kernel compile as the kernel does.
-        yield [_UNEDITED, *variants]
-        if not _is_faithful(self.results.entries.get(_UNEDITED)):
+        yield [UNEDITED, *variants]
+        if not self._is_faithful(self.results.entries.get(UNEDITED)):
             self.trials.stop_cloning(self.kernel)
             self.results.tried.clear()
             self.results.entries.clear()
@@ -106,7 +106,7 @@ class _KernelSearch:
         return [*islice(self._affordable(others, budget.uncloned), count - len(offers)), *offers]
 
     def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
-        seen = {_UNEDITED, *self.results.tried}
+        seen = {UNEDITED, *self.results.tried}
         for variant in proposed:
             if variant not in seen:
                 seen.add(variant)
@@ -114,6 +114,9 @@ class _KernelSearch:
                 uncloned -= alone
                 if not alone or uncloned >= 0:
                     yield variant
+
+    def _is_over(self) -> bool:
+        return self._is_relieved() or (not self.kernel.is_pressured and not self._has_moved())
 
     def _is_relieved(self) -> bool:
         """Whether an allowed variant leaves nothing more to gain."""
@@ -124,23 +127,22 @@ class _KernelSearch:
     def _has_moved(self) -> bool:
         return any(entry.progress > 0.01 for entry in self.results.entries.values())
 
+    def _is_faithful(self, unedited: Entry | None) -> bool:
+        return unedited is not None and all(
+            before.occupancy.waves == after.occupancy.waves
+            and abs(memory_cost(before) - memory_cost(after)) < 0.05
+            for before, after in unedited.pairs
+        )
 
-def _is_faithful(unedited: Entry | None) -> bool:
-    return unedited is not None and all(
-        before.occupancy.waves == after.occupancy.waves
-        and abs(memory_cost(before) - memory_cost(after)) < 0.05
-        for before, after in unedited.pairs
-    )
 
-
-def _log(results: Results, variant: Variant) -> None:
+def log_variant(results: Results, variant: Variant) -> None:
     if not log.isEnabledFor(logging.DEBUG):
         return
     entry = results.entries.get(variant)
     figures = "does not compile"
     if entry:
         waves = [after.occupancy.waves for _, after in entry.pairs]
-        figures = f"{entry.figures} waves {waves} {entry.judgement.verdict}"
+        figures = f"{entry.figures} waves {waves} {entry.judgement.verdict} {entry.progress:+.3f}"
     named = [f"{c.rule}: {c.fix.summary}" for c in in_order(variant)]
     if len(named) >= 6:
         named[2:-2] = [f"{len(named) - 4} more"]

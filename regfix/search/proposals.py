@@ -38,6 +38,14 @@ class Proposer:
         self._base = frozenset(compatible((c for c in math if is_safe([c])), read))
         self._random = random.Random(0)
 
+    def drop_base(self) -> bool:
+        """Whether there was one, and it has failed. The moves are then tried without it."""
+        has_failed = self._base in self._results.tried and self._base not in self._results.entries
+        if not (self._base and has_failed):
+            return False
+        self._base = frozenset()
+        return True
+
     def opening(self, *, beyond: bool) -> Iterator[Variant]:
         """Single moves; with `beyond`, those that need an option which was not given."""
         if not beyond:

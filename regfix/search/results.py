@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from regfix.fix import Merit
 from regfix.gpu.occupancy import counted_registers
@@ -116,12 +117,15 @@ class Results:
     def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
         """The variants to build on, best first, each with figures of its own."""
         entries = (e for e in self.entries.values() if wanted(e.variant) and not e.is_final)
-        ranked = sorted(entries, key=lambda e: (-round(e.progress, 3), *_plainness(e.variant)))
+        ranked = sorted(entries, key=lambda e: (-round(e.progress, 3), *plainness(e.variant)))
         return distinct(ranked, lambda entry: entry.figures)
 
 
-def distinct(entries: Iterable[Entry], key: Callable[[Entry], object]) -> list[Entry]:
-    firsts: dict[object, Entry] = {}
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+
+def distinct(entries: Iterable[AnyEntry], key: Callable[[AnyEntry], object]) -> list[AnyEntry]:
+    firsts: dict[object, AnyEntry] = {}
     for entry in entries:
         firsts.setdefault(key(entry), entry)
     return list(firsts.values())
@@ -142,9 +146,9 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     # A trade has to be clearly better than a confirmed variant to displace it.
     handicap = 0.15 if entry.judgement.verdict is Verdict.TRADE else 0.0
     gain = round((entry.judgement.gain / len(entry.pairs) - handicap) / _GAIN_STEP)
-    return not entry.judgement.relieves, -gain, entry.tie_break, *_plainness(entry.variant)
+    return not entry.judgement.relieves, -gain, entry.tie_break, *plainness(entry.variant)
 
 
-def _plainness(variant: Variant) -> tuple[object, ...]:
+def plainness(variant: Variant) -> tuple[object, ...]:
     size = sum(candidate.size for candidate in variant - cheaper_math(variant))
     return not is_safe(variant), size, len(variant), [c.order for c in in_order(variant)]

@@ -18,9 +18,9 @@ Trial = tuple[Kernel, Variant]
 # None where the variant does not compile.
 Figures = dict[Trial, list[Pair] | None]
 # Compiles a view of the unit for every target.
-Measure = Callable[[Mapping[Path, bytes]], list[Resources]]
+Measure = Callable[[Mapping[Path, bytes]], Sequence[Resources]]
 
-# Bytes of machine code in one compile. Batches never depend on `--jobs`, so nor do results.
+# Bytes of machine code in one compile. `suggest`'s batches, and so its results, ignore `--jobs`.
 _BATCH_BYTES = 400_000
 _WORTH_SPLITTING_BYTES = 40_000
 _SAMPLED_INSTANTIATIONS = 2
@@ -40,7 +40,9 @@ def code_bytes(sampled: Sequence[Measurement]) -> int:
 
 
 class Trials:
-    def __init__(self, program: Program, measure: Measure) -> None:
+    def __init__(self, program: Program, measure: Measure, jobs: int | None = None) -> None:
+        """With `jobs`, clones are spread over that many compiles."""
+        self._jobs = jobs
         self._program = program
         self._measure = measure
         self._not_cloned: set[Kernel] = set()
@@ -56,7 +58,7 @@ class Trials:
         shared = {trial: self.clones(*trial) for trial in trials}
         clones = [Clone(*trial, sample(trial[0])) for trial in trials if shared[trial]]
         alone = [trial for trial in trials if not shared[trial]]
-        jobs = [partial(self._run_clones, batch) for batch in _batches(clones)]
+        jobs = [partial(self._run_clones, batch) for batch in _batches(clones, self._jobs)]
         jobs += [partial(self._run_in_place, lane) for lane in self._lanes(alone)]
         figures: Figures = dict.fromkeys(trials)
         with Pool(max(len(jobs), 1)) as pool:
@@ -112,7 +114,8 @@ def _meet(first: Trial, second: Trial) -> bool:
     return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
 
 
-def _batches(clones: Sequence[Clone]) -> list[Sequence[Clone]]:
+def _batches(clones: Sequence[Clone], jobs: int | None) -> list[Sequence[Clone]]:
     total = sum(code_bytes(clone.sample) for clone in clones)
     count = 1 if total < _WORTH_SPLITTING_BYTES else 2 * (1 + total // (2 * _BATCH_BYTES))
+    count = max(count, min(jobs or 0, total // _WORTH_SPLITTING_BYTES))
     return [clones[start::count] for start in range(min(count, len(clones)))]

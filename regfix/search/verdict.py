@@ -27,7 +27,7 @@ class Verdict(StrEnum):
     TRADE = "trade"
     REJECTED = "rejected"
     UNMEASURED = "unmeasured"
-    # By `--bench`, which overrules the others.
+    # By `tune` or `--bench`, which overrules the others.
     FASTER = "faster"
 
 

@@ -99,10 +99,15 @@ def headers_folder() -> Path:
     return cache_folder() / "headers" / "precompiled"
 
 
+def libraries_folder() -> Path:
+    """For the library that `tune` puts into the user's program."""
+    return cache_folder() / "libraries" / "built"
+
+
 def clear() -> int:
     """Removes every stored report and probe, and nothing else. Returns the bytes freed."""
     freed = 0
-    for folder in (_entries(), work_folder(), headers_folder().parent):
+    for folder in (_entries(), work_folder(), headers_folder().parent, libraries_folder().parent):
         freed += sum(found[0] for file in folder.glob("*/*") if (found := stamp(file)))
         shutil.rmtree(folder, ignore_errors=True)
     return freed

@@ -34,10 +34,14 @@ def own_oneapi_roots() -> list[Path]:
     return _roots(("CMPLR_ROOT",), "icpx", "/opt/intel/oneapi/compiler/latest")
 
 
-def wheel_cuda_roots() -> list[Path]:
+def cuda_wheel_folders() -> list[Path]:
     """NVIDIA's wheels: those of the `cuda` extra, then those of the install script."""
     sites = [*map(Path, filter(None, sys.path)), *filter(None, [installed("nvidia")])]
-    return [root for site in sites if ((root := site / "nvidia/cu13") / "bin/nvcc").exists()]
+    return [site / "nvidia/cu13" for site in sites]
+
+
+def wheel_cuda_roots() -> list[Path]:
+    return [root for root in cuda_wheel_folders() if (root / "bin/nvcc").exists()]
 
 
 def _folder(variable: str, name: str) -> Path:

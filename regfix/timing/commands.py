@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from regfix.errors import RegfixError
+from regfix.system.process import Finished
 
 # Fortran writes an exponent with D.
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?")
@@ -17,6 +18,18 @@ class CommandError(RegfixError):
         ending = "\n".join(output.rstrip().splitlines()[-15:])[-3000:]
         super().__init__(f"{cause}; its output ended:\n{ending}" if ending else cause)
         self.cause = cause
+
+
+def require_success(option: str, done: Finished, time_limit: float) -> None:
+    if done.timed_out:
+        cause = f"timed out after {time_limit:g} s (--command-timeout) and was ended"
+    elif done.status < 0:
+        cause = f"was killed by signal {-done.status}"
+    elif done.status:
+        cause = f"failed with exit status {done.status}"
+    else:
+        return
+    raise CommandError(f"{option} {cause}", done.output)
 
 
 @dataclass(frozen=True)

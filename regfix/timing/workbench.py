@@ -14,7 +14,7 @@ from regfix.plan.patch import Patch
 from regfix.project.project import Project
 from regfix.system.pool import Pool
 from regfix.system.process import Finished, run
-from regfix.timing.commands import CommandError, Commands
+from regfix.timing.commands import CommandError, Commands, require_success
 from regfix.timing.scratch import Snapshot, mirror, redirect
 
 ORIGINAL: Patch = ()
@@ -137,15 +137,8 @@ class Workbench:
             done = run(command, folder, limit, {"PWD": str(folder), "OLDPWD": str(folder)})
         except OSError as error:
             raise CommandError(f"{option} could not be started: {error.strerror}") from None
-        if done.timed_out:
-            cause = f"timed out after {limit:g} s (--command-timeout) and was ended"
-        elif done.status < 0:
-            cause = f"was killed by signal {-done.status}"
-        elif done.status:
-            cause = f"failed with exit status {done.status}"
-        else:
-            return done
-        raise CommandError(f"{option} {cause}", done.output)
+        require_success(option, done, limit)
+        return done
 
     @contextmanager
     def _noting_failure(self, patch: Patch, copy: _Copy) -> Iterator[None]:

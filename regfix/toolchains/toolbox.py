@@ -83,6 +83,10 @@ class Toolbox:
         """Such as "clang 19.1.7". Raises MissingCompilerError."""
         return self._compiler(unit, target).version
 
+    def parts(self, unit: Unit, target: Target) -> tuple[str, ...]:
+        """The programs that the compiler really uses."""
+        return self._compiler(unit, target).parts
+
     def measure(self, unit: Unit, target: Target, view: Edits = NO_EDITS) -> list[Resources]:
         """Every kernel's figures, with `view` standing in for files. Raises CompileError."""
         checkpoint()
@@ -91,6 +95,17 @@ class Toolbox:
             raise CompileError(report.error)
         self.note(*report.notes)
         return list(report.kernels)
+
+    @contextmanager
+    def compiled(
+        self, unit: Unit, target: Target, view: Edits
+    ) -> Iterator[tuple[Job, list[Resources]]]:
+        """As `measure`, but never from the cache, and with the job's files still there."""
+        with self._job(unit, target, self._edits(view)) as job:
+            report, _ = _compile(job)
+            if report.error:
+                raise CompileError(report.error)
+            yield job, report.kernels
 
     def live_registers(self, unit: Unit, target: Target, symbol: str) -> Profile | None:
         """The most registers live at each of a kernel's lines; None if the toolchain cannot say."""

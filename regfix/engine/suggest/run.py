@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
 from regfix.engine.describe import changes_of, patch_of
 from regfix.engine.report import as_they_stand, finished, stray_results
-from regfix.engine.results import Alternative, Dropped, KernelResult, Offer, Outcome
+from regfix.engine.results import Alternative, KernelResult, Offer, Outcome
 from regfix.engine.scope import Scope
 from regfix.engine.suggest.build_check import BuildCheck
-from regfix.engine.suggest.settle import Settled, settle
+from regfix.engine.suggest.settle import Settled, by_figures, settle
 from regfix.engine.suggest.unit_search import Searched, search_unit
 from regfix.engine.suggest.unmeasured import Unmeasured
 from regfix.engine.survey import Survey, Surveyor
@@ -98,10 +99,11 @@ class PatchSearch:
         quiet = Workers(self.project.settings.jobs)
         with Pool() as pool:
             offers = [
-                pool.submit(settle, self.surveyor, quiet, ranked, permission)
+                pool.submit(settle, self.surveyor, quiet, ranked, partial(by_figures, permission))
                 for permission, ranked in self._better_with_options().items()
             ]
-            settled = settle(self.surveyor, self.workers, allowed, self.permission, self.check)
+            culprits = partial(by_figures, self.permission)
+            settled = settle(self.surveyor, self.workers, allowed, culprits, self.check)
             return settled, [offer.result() for offer in offers]
 
     def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
@@ -128,16 +130,8 @@ class PatchSearch:
             judgement, reaching = settled.judgement(place), settled.reaching(place)
             if place in results and reaching and judgement.verdict is not Verdict.REJECTED:
                 results[place] = results[place].judged(pairs, judgement, changes_of(reaching))
-        self.outcome.dropped += [
-            Dropped(
-                changes_of(c for c in settled.refused if settled.refused[c] == fault), fault.text
-            )
-            for fault in dict.fromkeys(settled.refused.values())
-        ]
-        self.outcome.notes += [
-            f"{self.project.display(unit.path)} includes an edited file, but could not be measured"
-            for unit in settled.measured.unchecked
-        ]
+        self.outcome.dropped += settled.dropped()
+        self.outcome.notes += settled.notes()
 
     def _record_offers(
         self, offer: Settled, settled: Settled, results: dict[Span, KernelResult]

@@ -1,16 +1,18 @@
 """Joins the kernels' winning variants into one patch that the real compile bears out."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from regfix.engine.describe import patch_of
+from regfix.engine.describe import changes_of, patch_of
+from regfix.engine.results import Dropped
 from regfix.engine.suggest.build_check import BuildCheck, Fault
 from regfix.engine.suggest.remeasure import Remeasured, remeasure
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
+from regfix.project.files import display
 from regfix.search.candidate import Candidate, Read, compatible, edits_of, fixes_of, in_order
 from regfix.search.kernel import Kernel
 from regfix.search.results import Entry, Permission
@@ -45,6 +47,43 @@ class Settled:
             if any(edit.span.path in paths for edit in edits_of(entry.variant))
         }
 
+    def affecting(self, place: Span) -> set[Span]:
+        """The other kernels whose variants change this one."""
+        chosen = self.chosen
+        own = {c.fix.edits for c in chosen[place].variant} if place in chosen else set()
+        foreign = {c.fix.edits for c in self.reaching(place)} - own
+        return {p for p, e in chosen.items() if any(c.fix.edits in foreign for c in e.variant)}
+
+    def to_blame(self, place: Span, *, is_harmed: bool) -> set[Span]:
+        """The kernels whose variants have to give way, as this one has not come out well."""
+        others = self.affecting(place)
+        if place in self.chosen and not (is_harmed and others):
+            return {place}
+        # An edit can reach a kernel in ways that no name shows, as through an operator.
+        paths = {path for k in self.measured.kernels[place] for path in k.function.program.paths}
+        return others or self.editing(paths)
+
+    def breaking(self) -> set[Span]:
+        """The kernels whose variants do not compile, or harm a kernel that is not the user's."""
+        measured, strays = self.measured, self.measured.stray_pairs
+        culprits = {place for place in self.chosen if not measured.pairs.get(place)}
+        harmed = [unit for unit in strays if judge(strays[unit], (), Workload()).harms]
+        for unit in (*measured.broken, *harmed):
+            culprits |= self.editing({unit.path, *unit.headers})
+        return culprits
+
+    def dropped(self) -> list[Dropped]:
+        return [
+            Dropped(changes_of(c for c in self.refused if self.refused[c] == fault), fault.text)
+            for fault in dict.fromkeys(self.refused.values())
+        ]
+
+    def notes(self) -> list[str]:
+        return [
+            f"{display(unit.path)} includes an edited file, but could not be measured"
+            for unit in self.measured.unchecked
+        ]
+
     def judgement(self, place: Span) -> Judgement:
         workload = self.measured.kernels[place][0].workload
         return judge(self.measured.pairs[place], fixes_of(self.reaching(place)), workload)
@@ -54,9 +93,10 @@ def settle(
     surveyor: Surveyor,
     workers: Workers,
     ranked: Mapping[Kernel, Iterable[Entry]],
-    permission: Permission,
+    find_culprits: Callable[[Settled], set[Span]],
     check: BuildCheck | None = None,
 ) -> Settled:
+    """`find_culprits` names the kernels whose variants have to give way."""
     queues = {k.function.span: deque(islice(entries, _ATTEMPTS)) for k, entries in ranked.items()}
     units = [kernel.function.program.unit for kernel in ranked]
     refused: dict[Candidate, Fault] = {}
@@ -70,7 +110,7 @@ def settle(
                 pool.submit(check.fault, patch, units)
             measured = remeasure(surveyor, workers, patch, units)
         settled, attempt = Settled(chosen, candidates, measured, refused), attempt + 1
-        culprits = _culprits(settled, permission)
+        culprits = find_culprits(settled)
         is_last = not culprits or measured.broken
         if faulty := check.at_fault(candidates, units) if check and is_last else None:
             refused |= faulty
@@ -114,25 +154,12 @@ def _combine(
     return chosen, list(taken.values())
 
 
-def _culprits(settled: Settled, permission: Permission) -> set[Span]:
-    """The kernels whose variants have to give way."""
-    chosen, measured = settled.chosen, settled.measured
-    culprits = {place for place in chosen if not measured.pairs.get(place)}
-    strays = measured.stray_pairs
-    harmed = [unit for unit in strays if judge(strays[unit], (), Workload()).harms]
-    for unit in (*measured.broken, *harmed):
-        culprits |= settled.editing({unit.path, *unit.headers})
-    for place in measured.kernels:
+def by_figures(permission: Permission, settled: Settled) -> set[Span]:
+    culprits = settled.breaking()
+    for place in settled.measured.kernels:
         judgement = settled.judgement(place)
-        if permission.admits(judgement.verdict) or not (judgement.harms or place in chosen):
-            continue
-        own = {c.fix.edits for c in chosen[place].variant} if place in chosen else set()
-        foreign = {c.fix.edits for c in settled.reaching(place)} - own
-        others = {p for p, e in chosen.items() if any(c.fix.edits in foreign for c in e.variant)}
-        if place in chosen and not (judgement.harms and others):
-            culprits.add(place)
-        else:
-            # An edit can reach a kernel in ways that no name shows, as through an operator.
-            paths = {path for k in measured.kernels[place] for path in k.function.program.paths}
-            culprits |= others or settled.editing(paths)
+        if not permission.admits(judgement.verdict) and (
+            judgement.harms or place in settled.chosen
+        ):
+            culprits |= settled.to_blame(place, is_harmed=judgement.harms)
     return culprits

@@ -35,8 +35,24 @@ def search_unit(
     kernels: Sequence[Kernel],
     for_timing: bool,
 ) -> dict[Kernel, Searched]:
-    """Timing finds gains that no report shows, so `for_timing` every kernel has room."""
     settings = surveyor.project.settings
+    candidates, advice = inspect_kernels(inspector, survey, kernels, for_timing)
+    trials = Trials(survey.program, partial(surveyor.measure, survey.program.unit))
+    permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
+    results = explore(candidates, trials, permission)
+    return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
+
+
+def inspect_kernels(
+    inspector: Inspector,
+    survey: Survey,
+    kernels: Sequence[Kernel],
+    for_timing: bool,
+    *,
+    timed: bool = False,
+) -> tuple[dict[Kernel, list[Candidate]], dict[Kernel, list[Advice]]]:
+    """Timing finds gains that no report shows, so `for_timing` every kernel has room."""
+    settings = survey.program.project.settings
     made: dict[object, Candidate] = {}
     candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
     advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
@@ -44,16 +60,13 @@ def search_unit(
         has_room = kernel.has_room or for_timing
         rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
         for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
-            found = inspector.findings(function, rules, _context(survey, function))
+            found = inspector.findings(function, rules, _context(survey, function, timed))
             advice[kernel] += advice_of(function, found) if has_room else []
             for candidate in candidates_of(function, found):
                 if has_room or candidate.fix.merit is Merit.CHEAPER_MATH:
                     key = candidate.topic, candidate.rank
                     candidates[kernel].append(made.setdefault(key, candidate))
-    trials = Trials(survey.program, partial(surveyor.measure, survey.program.unit))
-    permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
-    results = explore(candidates, trials, permission)
-    return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
+    return candidates, advice
 
 
 def _is_linked_from_elsewhere(function: Function) -> bool:
@@ -62,7 +75,7 @@ def _is_linked_from_elsewhere(function: Function) -> bool:
     return is_exported and function.program.unit.is_relocatable and is_used_elsewhere(function)
 
 
-def _context(survey: Survey, function: Function) -> Context:
+def _context(survey: Survey, function: Function, timed: bool) -> Context:
     reaching = (kernel for kernel in survey.kernels if function in kernel.functions)
     measurements = tuple(m for kernel in reaching for m in kernel.before)
-    return Context(survey.program.project.settings, survey.targets, measurements)
+    return Context(survey.program.project.settings, survey.targets, measurements, timed)

@@ -1,4 +1,4 @@
-const table = document.querySelector("table.kernels");
+const table = document.querySelector("table.kernels thead")?.parentElement;
 
 function sortBy(header) {
   const numeric = header.classList.contains("number");

@@ -7,8 +7,8 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from regfix.engine.explain import Pressure, worst_first
-from regfix.engine.results import KernelResult, Outcome
-from regfix.output import words
+from regfix.engine.results import KernelResult, Outcome, Profile
+from regfix.output import timings, words
 from regfix.output.concise import proof_lines
 from regfix.output.html.kernels import kernel_table
 from regfix.output.html.listings import diff_card
@@ -53,7 +53,7 @@ def _header(outcome: Outcome, command: str) -> Element:
         "kernel" if len(kernels) == 1 else "kernels": len(kernels),
         "under pressure": sum(any(map(words.is_pressured, k.before)) for k in kernels),
         "spilling": sum(any(each.resources.spill_bytes for each in k.before) for k in kernels),
-        "patched": sum(bool(k.changes) for k in kernels) if command == "suggest" else None,
+        "patched": sum(bool(k.changes) for k in kernels) if command != "report" else None,
     }
     if not measured:
         totals |= {"under pressure": None, "spilling": None}
@@ -65,13 +65,28 @@ def _header(outcome: Outcome, command: str) -> Element:
     )
 
 
+def _profile_card(profile: Profile) -> Element:
+    rows = (
+        tag("tr", tag("td", name, title=name), *(tag("td.number", each) for each in figures))
+        for *figures, name in timings.rows(profile)
+    )
+    heading = tag("header", tag("h2", timings.heading(profile)))
+    return tag("section.card", heading, tag("table.kernels", tag("tbody", *rows)))
+
+
 def _cards(outcome: Outcome, pressures: Sequence[Pressure]) -> Iterator[Element]:
     pressure_of = {id(pressure.kernel): pressure for pressure in pressures}
     kernels = worst_first(outcome.kernels)
-    detailed = [k for k in kernels if id(k) in pressure_of or k.changes or k.offers]
+    detailed = [
+        k
+        for k in kernels
+        if id(k) in pressure_of or k.changes or k.offers or (k.timing and k.timing.tried)
+    ]
     anchors = {id(kernel): f"kernel-{number}" for number, kernel in enumerate(detailed, 1)}
     if outcome.errors:
         yield tag("p.card.messages.errors", "\n".join(outcome.errors))
+    if outcome.profile:
+        yield _profile_card(outcome.profile)
     if kernels:
         yield tag("section.card", kernel_table(kernels, anchors))
     for kernel in detailed:

@@ -11,6 +11,8 @@ from regfix.output.html.kernels import verdict_badge
 from regfix.output.html.listings import pressure_panels
 from regfix.output.html.markup import prose, tag
 from regfix.output.html.staircase import staircase_chart
+from regfix.output.html.variants import variants_figure
+from regfix.output.timings import kernel_lines
 from regfix.project.files import display
 
 _MOST_LINES_NAMED = 6
@@ -20,6 +22,11 @@ def kernel_section(
     kernel: KernelResult, pressure: Pressure | None, compilers: Mapping[str, str], anchor: str
 ) -> Element:
     left = list(_staircases(kernel))
+    if (figure := variants_figure(kernel)) is not None:
+        left[:0] = [
+            _list("Timed", [tag("li", line) for line in kernel_lines(kernel.timing)]),
+            figure,
+        ]
     if kernel.changes:
         left.append(_list("Edits", [*_edits(kernel.changes), *_cost(kernel.cost)]))
     left += [_offer(kernel, offer) for offer in kernel.offers]
@@ -74,6 +81,7 @@ def _offer(kernel: KernelResult, offer: Offer) -> Element:
         tag("li", f"{old.resources.target.name}: ", ", ".join(_changed(old, new)) or "no change")
         for old, new in _worst_pairs(kernel.before, offer.after)
     ]
+    figures += [tag("li", words.speed_up(offer.speed_up, "it"))] if offer.speed_up else []
     added = [change for change in offer.changes if change not in kernel.changes]
     title = f"With {' '.join(offer.options)}: {offer.verdict.value}"
     return _list(title, [*figures, *_edits(added), *_cost(offer.cost)])

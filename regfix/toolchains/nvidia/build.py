@@ -20,6 +20,8 @@ WHOLE_BUILD = ("-c",)
 FRONT_END = ("-S",)
 PREAMBLE = b""
 CUBIN = "out.cubin"
+# What nvlink makes of relocatable code, where that links alone.
+LINKED = "linked"
 
 _PTX_FUNCTION = re.compile(
     r"^(?:\.\w+ +)*?\.(?:entry|func) +(?:\([^)]*\) *)?([\w$]+)", re.MULTILINE
@@ -74,10 +76,7 @@ def read_kernels(
     job: Job, report: str, ptx: str, cubins: list[bytes], *, relocatable: bool
 ) -> list[Resources]:
     """In the order of the source."""
-    pieces = _PTX_FUNCTION.split(ptx)
-    # A function's definition comes after its declaration, and so replaces it.
-    bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
-    callees = {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
+    bodies, callees = _functions(ptx)
     parts = {name: data for cubin in cubins for name, data in sections(cubin).items()}
     functions = parse_report(report)
     entries = {entry.symbol: entry for entry in functions if entry.registers is not None}
@@ -94,6 +93,22 @@ def read_kernels(
         unlinked = relocatable and symbol not in linked and bool(_PTX_CALL.search(bodies[symbol]))
         kernels.append(replace(_kernel(job, entry, code, bodies[symbol], texts), unlinked=unlinked))
     return kernels
+
+
+def reached_ptx(ptx: str) -> dict[str, str]:
+    """The text of each function, with that of all that it calls."""
+    bodies, callees = _functions(ptx)
+    return {
+        name: "".join(map(bodies.__getitem__, sorted(reachable(name, callees)))) for name in bodies
+    }
+
+
+def _functions(ptx: str) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Each one's body, and its callees."""
+    pieces = _PTX_FUNCTION.split(ptx)
+    # A function's definition comes after its declaration, and so replaces it.
+    bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    return bodies, {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
 
 
 def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str]) -> Resources:
@@ -139,7 +154,7 @@ def _with_callees(
 
 def _link(job: Job) -> dict[str, Function]:
     """With -rdc, only the linker knows the registers of a kernel that makes calls."""
-    nvlink = [_tool(job, "nvlink"), "-v", f"-arch={job.target.name}", "-o", job.file("linked")]
+    nvlink = [_tool(job, "nvlink"), "-v", f"-arch={job.target.name}", "-o", job.file(LINKED)]
     try:
         report = job.run([*nvlink, job.file(CUBIN)])
     except RefusedError as refusal:

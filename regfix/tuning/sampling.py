@@ -1,0 +1,83 @@
+"""Chooses a few launches to stand for all of a kernel's."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from regfix.replay.trace import Launch
+
+MOST_SAMPLES = 4
+_COVERED = 0.95
+# Launches are alike if they differ by less than these factors.
+_LIKE_SECONDS, _LIKE_BLOCKS = 1.5, 4
+_TYPICAL = 0.03
+
+
+@dataclass(frozen=True)
+class Sample:
+    launch: Launch
+    # Of the launches that it stands for. With none, its results are only checked.
+    seconds: float
+
+
+def total_seconds(launches: Iterable[Launch]) -> float:
+    return math.fsum(launch.seconds for launch in launches)
+
+
+def samples_of(launches: Sequence[Launch], most: int = MOST_SAMPLES) -> list[Sample]:
+    """The heaviest first. None stands for another instantiation than its own."""
+    groups = sorted(_alike(launches), key=total_seconds, reverse=True)
+    left = _COVERED * total_seconds(launches)
+    weights: dict[Launch, float] = {}
+    for group in groups:
+        seconds, typical = total_seconds(group), _typical(group)
+        own = [launch for launch in weights if launch.symbol == group[0].symbol]
+        if typical and left > 0 and len(weights) < most:
+            weights[typical] = seconds
+            left -= seconds
+        elif own:
+            weights[min(own, key=lambda each: _distance(each, group[len(group) // 2]))] += seconds
+    return sorted((Sample(*each) for each in weights.items()), key=lambda each: -each.seconds)
+
+
+def with_first_launch(samples: Sequence[Sample], launches: Iterable[Launch]) -> list[Sample]:
+    """A later launch often finds its results there already, which would hide a missing store."""
+    own = (
+        each for each in launches if each.ordinal == 0 and each.symbol == samples[0].launch.symbol
+    )
+    first = next(own)
+    is_new = all(first != sample.launch for sample in samples)
+    return [*samples, Sample(first, 0.0)] if is_new else list(samples)
+
+
+def _alike(launches: Iterable[Launch]) -> Iterator[list[Launch]]:
+    """Each group is sorted by duration."""
+    shapes = defaultdict(list)
+    for each in launches:
+        grid = round(math.log(max(each.blocks, 1), _LIKE_BLOCKS))
+        shapes[each.symbol, each.threads, each.dynamic_bytes.bit_length(), grid].append(each)
+    for same in shapes.values():
+        same.sort(key=lambda launch: launch.seconds)
+        while same:
+            at = bisect_left(same, same[-1].seconds / _LIKE_SECONDS, key=lambda each: each.seconds)
+            yield same[at:]
+            del same[at:]
+
+
+def _typical(group: Sequence[Launch]) -> Launch | None:
+    """An early one, which is soon reached; but not the first, which finds every cache cold."""
+    sums = list(accumulate(launch.seconds for launch in group))
+    middle = group[bisect_left(sums, sums[-1] / 2)].seconds
+
+    def rank(launch: Launch) -> tuple[object, ...]:
+        away = max(abs(launch.seconds / middle - 1), _TYPICAL)
+        return away, launch.ordinal == 0, launch.process, launch.sequence
+
+    return min((each for each in group if each.ordinal is not None), key=rank, default=None)
+
+
+def _distance(first: Launch, second: Launch) -> tuple[bool, float]:
+    return first.threads != second.threads, abs(math.log(first.seconds / second.seconds))
