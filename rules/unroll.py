@@ -14,8 +14,8 @@ for (int k = 0; k < 64; k++) best = min(best, row[k] + column[k]);
 
 The factors tried are 1, 2, 4, 8 and all trips, for single loops and for all of a kernel's loops
 together. A loop whose counter indexes a local array is rolled up only in a kernel that already
-spills, since that puts the array in scratch. `regfix tune` also tries 4, 8 and 16 on a loop that
-is unrolled less.
+spills, since that puts the array in scratch. `regfix tune` also tries 4, 8 and 16 on an innermost
+loop that is unrolled less.
 
 The edit is always safe. Unrolling less is always a trade: fewer loads overlap, and most kernels
 run slower for it even at a higher occupancy. Let `regfix tune` or `--bench` decide.
@@ -107,7 +107,7 @@ def _upwards(loop: Loop, timed: bool) -> Iterator[Fix]:
     is_small = loop.is_fixed and (loop.trips or 0) <= 64 and _size(loop) <= _HEAVIEST
     if is_small and (edit := unroll_edit(loop, FULLY)):
         yield Fix("unroll the loop in full", (edit,), promise=0.1, bundles=("in full",))
-    for factor in _WIDER if timed and not is_small else ():
+    for factor in _WIDER if timed and not is_small and not loop.children else ():
         is_wider = factor >= _factor(loop) and loop.weight * factor <= _HEAVIEST
         if is_wider and (edit := unroll_edit(loop, factor)):
             yield Fix(f"unroll the loop by {factor}", (edit,), promise=0.15)

@@ -26,6 +26,9 @@ class Budget:
         self._steps = steps
         self._work = work
 
+    def leave_at_most(self, steps: int) -> None:
+        self._steps = min(self._steps, self.spent + steps)
+
     def spend(self, steps: int = 1) -> None:
         self.spent += steps
         if self.spent > self._steps:

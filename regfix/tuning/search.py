@@ -27,8 +27,9 @@ _COMPILED_BYTES, _GPU_SECONDS = 4_000_000, 15.0
 _SHORT_ROUND = 16
 # The rest of a time limit is for paring.
 _CLIMBING_SHARE = 0.75
-# One run is enough to rule out a variant that is this much slower than the original.
-_HOPELESS = 1.15
+# One run rules out a variant that is this much slower than the original, beyond what a first run
+# takes to fetch its instructions.
+_HOPELESS, _FETCH_SECONDS = 1.15, 1e-4
 # One run of a kernel this long varies less than variants tie.
 _STEADY_SECONDS = 0.02
 _RACE_SECONDS, _RACE_RUNS = 0.01, (2, 6)
@@ -168,7 +169,8 @@ class TimedSearch(KernelSearch):
         """The leaders run again, so that none keeps its place by one lucky time."""
         leaders = [entry.code for entry in self.results.allowed(self.permission.unsafe)]
         defenders = list(dict.fromkeys(leaders))[:_DEFENDERS]
-        hopeful = [code for code in fresh if self._speed_ups.get(code, 0) > 1 / _HOPELESS]
+        slowest = _HOPELESS + _FETCH_SECONDS / self._original_seconds
+        hopeful = [code for code in fresh if self._speed_ups.get(code, 0) > 1 / slowest]
         if self._replayer.launch.seconds > _STEADY_SECONDS or not hopeful:
             return
         codes = list(dict.fromkeys([self._original, *defenders, *hopeful]))

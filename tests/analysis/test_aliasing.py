@@ -5,6 +5,7 @@ from support.std_headers import with_headers
 
 from regfix.analysis.launch.aliasing import Proof, overlap, pointers_of
 from regfix.project.settings import KernelFacts
+from regfix.semantic.unknown import Budget
 
 COPY = "int t = threadIdx.x; out[t] = in[t];"
 ALLOCATE = "float *a, *b; cudaMalloc(&a, 4); cudaMalloc((void **)&b, 4);"
@@ -219,3 +220,19 @@ def test_the_users_word_replaces_a_proof_but_not_a_launch_in_place(tmp_path):
 def test_a_caller_in_another_file_can_refute(tmp_path):
     others = {"user.cpp": "void run(float *, float *);\nvoid user(float *x) { run(x, x); }"}
     assert proofs(tmp_path, ALLOCATE + "run(a, b);", RUN, others=others) == [REFUTED] * 2
+
+
+def test_many_pointers_that_may_meet_are_not_paired_at_length(tmp_path, monkeypatch):
+    count, budgets = 24, []
+
+    class Counted(Budget):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            budgets.append(self)
+
+    monkeypatch.setattr("regfix.analysis.host.allocations.Budget", Counted)
+    host = f"""float *p[{count}];
+      for (int i = 0; i < {count}; i++) {{ cudaMalloc(&p[i], 8); p[i] += n; }}
+      k<<<1, 4>>>(p[3], p[17]);"""
+    assert proofs(tmp_path, host) == [UNKNOWN, UNKNOWN]
+    assert 0 < max(budget.spent for budget in budgets) < 1000

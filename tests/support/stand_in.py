@@ -8,6 +8,7 @@ whether it goes wrong. The script's one argument is a JSON file with the fields 
 import json
 import math
 import os
+import random
 import re
 import shutil
 import socket
@@ -17,7 +18,6 @@ import time
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import cycle
 from pathlib import Path
 
 FLOATS, SPACING = 64, 1 << 32
@@ -72,7 +72,7 @@ class RefusedError(Exception):
 class Gpu:
     def __init__(self, scenario):
         self.scenario = scenario
-        self.memory, self.jitter = {}, cycle((0, 1, 0.5))
+        self.memory, self.jitter = {}, random.Random(0)
         self.arrays = [self.allocate(4 * FLOATS) for _ in scenario.allocations]
         self.own = {k: v for cubin in scenario.cubins for k, v in kernels_in(cubin).items()}
         self.handles, self.durations, self.is_dead = [], [], False
@@ -100,7 +100,7 @@ class Gpu:
         self.is_dead |= behaviour == "faults"
         time.sleep(600 * (behaviour == "hangs"))
         numbers = self.view(self.arguments(launch)[0], 4 * FLOATS).cast("f")
-        step = {"wrong": 1.5, "rounds": 1 + 2**-20, "racy": 1 + 1e-2 * next(self.jitter)}
+        step = {"wrong": 1.5, "rounds": 1 + 2**-20, "racy": 1 + 1e-2 * self.jitter.random()}
         numbers[:] = array("f", [each + step.get(behaviour, 1) for each in numbers])
         return round(1000 * launch.get("microseconds", 100) * eval(self.scenario.cost, names))
 

@@ -13,13 +13,13 @@ from support.command import lay_out, regfix
 
 from regfix.gpu.architectures import parse_target
 
-# The compiler gives it 32 registers, and more if it is allowed to.
+# The compiler gives it 32 registers, and over 64 if it is allowed to.
 GATHER = """\
 __global__ void gather(float *out, const float *in, int n) {
   const int t = blockIdx.x * blockDim.x + threadIdx.x;
   float sum = 0;
 #pragma unroll
-  for (int k = 0; k < 48; k++) sum = sum * 0.5f + in[t + k * n];
+  for (int k = 0; k < 96; k++) sum = sum * 0.5f + in[t + k * n];
   out[t] = sum;
 }
 """
@@ -28,7 +28,7 @@ MAIN = """\
 int main() {
   float *out, *in;
   cudaMalloc(&out, 1 << 20);
-  cudaMalloc(&in, 48 << 20);
+  cudaMalloc(&in, 96 << 20);
   gather<<<1000, 256>>>(out, in, 256000);
 }
 """
@@ -56,7 +56,7 @@ def program(folder, cubins, launches=({"symbol": SYMBOL},), **scenario):
 def tune(folder, command, *options, paths=(".",), card="sm_90", form="json"):
     with patch("regfix.tuning.card.local_gpu", lambda _: card and parse_target(card)):
         words = ("--run", command, "--output-format", form, "--effort", "quick", *options)
-        done = regfix(folder, "tune", *paths, *words)
+        done = regfix(folder, "tune", *paths, "--compiler", nvcc()[0], *words)
     assert not Path(folder, "spoilt").exists(), "the program went on from changed memory"
     return done
 

@@ -8,7 +8,6 @@ import time
 
 import psutil
 import pytest
-from support.builds import nvcc
 from support.command import CUBE, HIP, database, lay_out, regfix
 from support.tuning import (
     GATHER,
@@ -65,7 +64,7 @@ def test_of_a_builds_targets_the_one_for_this_card_is_tuned(tmp_path):
     cubins = build(tmp_path, {"gather.cu": GATHER + MAIN})
     targets = " ".join(f"-gencode arch=compute_{n},code=sm_{n}" for n in (80, 90))
     database(tmp_path, ("gather.cu", f"nvcc {targets}"))
-    done = tune(tmp_path, program(tmp_path, cubins), "-p", ".", "--compiler", str(nvcc()[0]))
+    done = tune(tmp_path, program(tmp_path, cubins), "-p", ".")
     assert list(done.json["compilers"]) == ["sm_90"], done.err
 
 
@@ -103,7 +102,9 @@ def test_what_cannot_be_replayed_is_named(tmp_path, scenario, why):
 
 
 def test_a_kernel_that_uses_the_heap_is_not_run_twice(tmp_path):
-    source = GATHER.replace("out[t] = sum;", "((void **)out)[t] = malloc(sum);")
+    source = "#include <cstdlib>\n" + GATHER.replace(
+        "out[t] = sum;", "((void **)out)[t] = malloc(sum);"
+    )
     done = tune(tmp_path, program(tmp_path, build(tmp_path, {"gather.cu": source})))
     assert "uses the device's heap" in done.json["kernels"][0]["skipped"]
     assert len(runs_in(tmp_path)) == 1

@@ -43,7 +43,7 @@ def test_more_registers_win_where_they_are_faster(tmp_path):
     assert b"__launch_bounds__(256, " in snapshot(tmp_path)["gather.cu"]
 
 
-@pytest.mark.parametrize("cost", ["1", "0.99 if registers > 32 else 1", "registers / 32"])
+@pytest.mark.parametrize("cost", ["1", "0.99 if registers > 32 else 1", "max(registers, 32)/32"])
 def test_no_patch_without_a_real_gain(tmp_path, cost):
     done = tune_gather(tmp_path, cost=cost)
     assert (done.status, done.json["diff"], done.json["speed_up"]) == (0, "", None)
@@ -134,7 +134,7 @@ def test_a_bad_variant_is_dropped_and_the_search_goes_on(tmp_path, monkeypatch, 
 def test_wrong_mathematics_does_not_spoil_the_other_edits(tmp_path):
     source = GATHER.replace("= sum;", "= pow(sum, 3.0);") + MAIN
     cubins = build(tmp_path, {"gather.cu": source})
-    behaviour = "'wrong' if size < 3500 else 'right'"
+    behaviour = "'wrong' if size < 5200 else 'right'"
     done = tune(tmp_path, program(tmp_path, cubins, cost="32 / registers", behaviour=behaviour))
     (dropped,) = done.json["dropped"]
     assert [change["rule"] for change in dropped["changes"]] == ["pow-integer"]
@@ -225,7 +225,7 @@ class TestOutput:
         lines = tune_gather(tmp_path, cost=MORE_IS_FASTER, form="concise").out.splitlines()
         assert "gather.cu:1: gather: it left the same bits" in lines
         done = tune_gather(tmp_path, cost=MORE_IS_FASTER, form="diff")
-        assert done.out.startswith("--- ") and "2.000 times as fast" in done.err
+        assert done.out.startswith("diff --git") and "2.000 times as fast" in done.err
 
     def test_the_page_plots_each_variant(self, tmp_path):
         tried = only_kernel(tune_gather(tmp_path, cost="32 / registers"))["timing"]["tried"]

@@ -20,6 +20,8 @@ from regfix.analysis.host.values import (
 from regfix.semantic.unknown import Budget, Unknown
 
 _MOST_STEPS = 50_000
+# One meeting voids the proof. The rest only look for a sure one, and a kernel has many pairs.
+_STEPS_AFTER_MEETING = 300
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,11 @@ def meetings(first: Value, second: Value, known: Known) -> Iterator[Meeting | Un
     ours, theirs = set(origins(first)), set(origins(second))
     if ours.isdisjoint(theirs) and not any(isinstance(each, Unknown) for each in ours | theirs):
         return
+    budget = Budget(_MOST_STEPS, "pairing the pointers")
     try:
-        yield from _meetings(first, second, known, Budget(_MOST_STEPS, "pairing the pointers"))
+        for found in _meetings(first, second, known, budget):
+            budget.leave_at_most(_STEPS_AFTER_MEETING)
+            yield found
     except Unknown as unknown:
         yield unknown
 

@@ -113,7 +113,7 @@ def _pair_claims(
 ) -> Iterator[Overlap]:
     launches, both = _launches(kernel), f"`{first.name}` and `{second.name}`"
     if seen := _seen_arguments(kernel):
-        positions = frozenset(map(kernel.parameters.index, (first, second)))
+        positions = frozenset(at for at, p in enumerate(kernel.parameters) if p in (first, second))
         if positions in seen.equal:
             yield refuted(f"a launch of the run passed one buffer as both {both}")
         elif positions in seen.sharing and not is_stated:

@@ -47,7 +47,7 @@ def _library(compiler_parts: tuple[str, ...], folder: Path) -> Path:
     )
     header, cupti = _cupti(roots)
     driver = [file for root in roots for at, _ in _LAYOUTS for file in root.glob(f"{at}/cuda.h")]
-    includes = [f"-I{file.parent}" for file in (*driver[:1], header)]
+    includes = [f"-I{file.parent}" for file in (header, *driver[:1])]
     command = [
         *shlex.split(os.environ.get("CXX") or "c++"),
         *(*_FLAGS, *includes, str(SOURCES / "inject.cpp")),
