@@ -54,7 +54,8 @@ def tune(
         from regfix.timing.prove import prove_patch
         from regfix.tuning import run as tuning
 
-        request = tuning.Request(command, run.commands.time_limit, tolerance, search_seconds)
+        timeout = run.commands.time_limit
+        request = tuning.Request(command, timeout, tolerance, search_seconds, shard is not None)
         with progress() as show:
             outcome = tuning.tune(run.project, run.wanted(shard, editing=True), request, show)
             if run.commands and outcome.patch:

@@ -19,7 +19,7 @@ class Workers:
     def __init__(self, jobs: int | None, progress: Progress | None = None) -> None:
         # One more than the compilers, so that a unit is analysed while they are busy.
         self._threads = (jobs or os.cpu_count() or 1) + 1
-        self._progress = progress or (lambda *_: None)
+        self.progress = progress or (lambda *_: None)
 
     def map(
         self, doing: str, work: Callable[[Item], Result], items: Sequence[Item]
@@ -30,7 +30,7 @@ class Workers:
                 pending = set(futures)
                 while pending:
                     checkpoint()
-                    self._progress(doing, len(futures) - len(pending), len(futures))
+                    self.progress(doing, len(futures) - len(pending), len(futures))
                     pending = wait(pending, timeout=_TICK_SECONDS).not_done
             except BaseException:
                 pool.cancel()

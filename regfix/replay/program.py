@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import wait
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from regfix.errors import RegfixError
@@ -68,10 +68,12 @@ class Program:
             raise CommandError(f"--run {what} launched no kernel on this machine", running.output)
         return trace
 
-    def plan(self, launches: Collection[Launch]) -> None:
-        """Ends the present run. The next ones stop at these."""
-        self.close()
+    @contextmanager
+    def stopping_at(self, launches: Collection[Launch]) -> Iterator[None]:
+        """Within it these can be reached. After it the program is ended."""
         self._planned = set(launches)
+        with closing(self):
+            yield
 
     def reach(self, launch: Launch) -> Channel:
         """The program waits just before this launch, until it is asked for another."""

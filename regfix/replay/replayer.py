@@ -68,7 +68,8 @@ class Replayer:
     def check(self, code: Code) -> tuple[float, Difference]:
         """The seconds of one run, and what it left. Raises VariantError."""
         with self._trying() as stop:
-            self._functions[code] = function = stop.load(code)
+            function = stop.load(code)
+            self._functions.setdefault(code, function)
             seconds, norms = stop.check(function, self._is_cold, self._patience(1))
         found = (self._difference(region, norm) for region, norm in norms.items())
         return seconds, max(found, default=SAME_BITS)

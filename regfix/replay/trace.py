@@ -22,12 +22,16 @@ class Launch(NamedTuple):
     symbol: str
     # Among the launches of this symbol in this process. None for one that a graph made.
     ordinal: int | None
-    # Puts a process's launches in order.
+    # Rises with each launch of its process.
     sequence: int
     seconds: float
     blocks: int
     threads: int
     dynamic_bytes: int
+
+    @property
+    def order(self) -> tuple[Process, int]:
+        return self.process, self.sequence
 
 
 @dataclass

@@ -15,9 +15,10 @@ _RANGE_TWIN = re.compile(r"[\w:]*sycl::[\w:]*(__pf_kernel_wrapper|RoundedRangeKe
 def stable_symbol(symbol: str) -> str:
     if prefix := _STATIC_PREFIX.match(symbol):
         symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
-    while found := _HASHED_NAMESPACE.search(symbol):
-        symbol = f"{symbol[: found.start()]}12_GLOBAL__N_1{symbol[found.end() + int(found[0]) :]}"
-    return symbol
+    if not (found := _HASHED_NAMESPACE.search(symbol)):
+        return symbol
+    rest = stable_symbol(symbol[found.end() + int(found[0]) :])
+    return f"{symbol[: found.start()]}12_GLOBAL__N_1{rest}"
 
 
 def demangle(symbols: Iterable[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from regfix.engine.survey import Survey
@@ -57,7 +58,7 @@ class Binary:
         self._target = target
         self._compiled: Once[list[Loadable]] = Once()
         self._images = [backend.read_image(path.read_bytes()) for path in trace.images]
-        self.names = demangle(map(stable_symbol, trace.kernels))
+        self._names = demangle(map(stable_symbol, trace.kernels))
         every = [launch for traced in trace.kernels.values() for launch in traced.launches]
         self.ranks = sorted({launch.process.rank for launch in every})
         # Those of the one rank that is tuned, by symbol.
@@ -81,6 +82,7 @@ class Binary:
         }
         self._require_same_signatures(surveys)
 
+    @cached_property
     def symbols_at(self) -> dict[Span, list[str]]:
         """The compiled kernels of each kernel of the source that ran."""
         found = defaultdict(list)
@@ -88,6 +90,10 @@ class Binary:
             for place in dict.fromkeys(each.place for each in candidates):
                 found[place].append(symbol)
         return dict(found)
+
+    def name(self, symbol: str) -> tuple[str, ...]:
+        """With its namespaces."""
+        return parse_signature(self._names[stable_symbol(symbol)]).qualified
 
     def is_ambiguous(self, symbol: str) -> bool:
         return len({each.place for each in self._candidates[symbol]}) > 1
@@ -104,15 +110,14 @@ class Binary:
         assert image
         return image
 
-    def compile(self, unit: Unit, view: Edits = NO_EDITS) -> list[Loadable]:
-        own = {path: view[path] for path in (unit.path, *unit.headers) if path in view}
-        return self._compiled.get(
-            (unit, *own.items()),
-            lambda: self._backend.compile(self._toolbox, unit, self._target, own),
-        )
+    def compile(self, unit: Unit, view: Edits) -> list[Loadable]:
+        return self._backend.compile(self._toolbox, unit, self._target, view)
 
     def loadable(self, instance: Instance, view: Edits = NO_EDITS) -> Loadable | None:
-        found = self.compile(instance.unit, view)
+        """Each view of a unit is compiled once for all its kernels."""
+        unit = instance.unit
+        own = {path: view[path] for path in (unit.path, *unit.headers) if path in view}
+        found = self._compiled.get((unit, *own.items()), lambda: self.compile(unit, own))
         return next((each for each in found if each.symbol == instance.resources.symbol), None)
 
     def original(self, instance: Instance) -> Loadable:
@@ -158,8 +163,8 @@ class Binary:
     def _require_same_signatures(self, surveys: Sequence[Survey]) -> None:
         """A kernel of its name ran with other parameters, and only this file has that name."""
         unknown = (symbol for symbol, found in self._candidates.items() if not found)
-        ran = {parse_signature(self.names[stable_symbol(each)]).qualified for each in unknown}
-        known = self.symbols_at()
+        ran = set(map(self.name, unknown))
+        known = self.symbols_at
         for kernel in (kernel for survey in surveys for kernel in survey.kernels):
             signature = parse_signature(kernel.before[0].resources.name)
             is_missing = kernel.function.span not in known and not signature.template_arguments

@@ -1,24 +1,21 @@
 """Times whole patches afresh, as their real files compile, at every launch that they change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from regfix.engine.results import SpeedUp
 from regfix.engine.workers import Workers
 from regfix.errors import CompileError
 from regfix.plan.patch import Patch
-from regfix.replay.program import NotReplayableError, Program
-from regfix.replay.replayer import SAME_BITS, Difference, Replayer, VariantError
+from regfix.replay.program import NotReplayableError
+from regfix.replay.replayer import SAME_BITS, Difference
 from regfix.replay.trace import Launch
 from regfix.replay.vendor import Code
 from regfix.source.edit import Span
 from regfix.timing.noise import speed_up
-from regfix.tuning.binary import Binary, Instance
+from regfix.tuning.replays import Replays
 from regfix.tuning.sampling import Sample
-from regfix.tuning.search import require_faithful, too_different
-from regfix.tuning.stopwatch import race
 
 # Four runs of each are the fewest that give a 95% interval.
 _SECONDS, _RUNS = 0.1, (4, 15)
@@ -67,21 +64,13 @@ def together(finals: Iterable[Final]) -> Final:
 
 class Finals:
     def __init__(
-        self,
-        binary: Binary,
-        samples: Mapping[Span, Sequence[Sample]],
-        program: Program,
-        open_replayer: Callable[[Instance, Launch], Replayer],
-        workers: Workers,
-        progress: Callable[[str, int, int], None],
+        self, replays: Replays, samples: Mapping[Span, Sequence[Sample]], workers: Workers
     ) -> None:
-        self._binary = binary
+        self._replays = replays
+        self._binary = replays.binary
         self._samples = samples
         self._timed_launches = {s.launch for each in samples.values() for s in each if s.seconds}
-        self._program = program
-        self._open_replayer = open_replayer
         self._workers = workers
-        self._progress = progress
         self._replayed: dict[tuple[Launch, Code], Replayed] = {}
 
     def of(self, patches: Sequence[Patch]) -> list[dict[Span, Final]]:
@@ -92,13 +81,14 @@ class Finals:
             for sample, code in (pair for pairs in kernels.values() for pair in pairs):
                 if (sample.launch, code) not in self._replayed:
                     wanted[sample.launch].append(code)
-        self._program.plan(wanted)
-        for done, launch in enumerate(
-            sorted(wanted, key=lambda each: (each.process, each.sequence))
-        ):
-            self._progress("Timing the patch", done, len(wanted))
-            self._replay(launch, list(dict.fromkeys(wanted[launch])))
-        self._program.close()
+        with self._replays.setup.program.stopping_at(wanted):
+            for done, launch in enumerate(sorted(wanted, key=lambda each: each.order)):
+                self._workers.progress("Timing the patch", done, len(wanted))
+                try:
+                    found = self._replay(launch, wanted[launch])
+                except NotReplayableError as error:
+                    found = dict.fromkeys(wanted[launch], Replayed(obstacle=str(error)))
+                self._replayed |= {(launch, code): each for code, each in found.items()}
         return [
             {place: together(self._final(*pair) for pair in pairs) for place, pairs in each.items()}
             for each in changed
@@ -120,33 +110,17 @@ class Finals:
                     changed[place].append((sample, after.code))
         return changed
 
-    def _replay(self, launch: Launch, codes: Sequence[Code]) -> None:
-        instance = self._binary.instance(launch.symbol)
-        original = self._binary.original(instance).code
-        try:
-            with closing(self._open_replayer(instance, launch)) as replayer:
-                require_faithful(replayer, original)
-                found = self._timed(replayer, original, codes)
-        except NotReplayableError as error:
-            found = dict.fromkeys(codes, Replayed(obstacle=str(error)))
-        self._replayed |= {(launch, code): each for code, each in found.items()}
-
-    def _timed(
-        self, replayer: Replayer, original: Code, codes: Sequence[Code]
-    ) -> dict[Code, Replayed]:
-        found = {code: _checked(replayer, code) for code in codes}
-        sound = [code for code in codes if not found[code].fault]
-        if not sound or replayer.launch not in self._timed_launches:
-            return found
-        times = race(replayer, [original, *sound], _SECONDS, _RUNS)
-        if isinstance(before := times.pop(original), VariantError):
-            raise NotReplayableError(f"even unchanged, {before}")
-        for code, after in times.items():
-            if isinstance(after, VariantError):
-                found[code] = Replayed(fault=str(after))
-            else:
-                found[code] = Replayed(speed_up(before, after), found[code].difference)
-        return found
+    def _replay(self, launch: Launch, codes: Sequence[Code]) -> dict[Code, Replayed]:
+        with self._replays.at(launch) as stopwatch:
+            sound = list(filter(stopwatch.admit, codes))
+            is_timed = sound and launch in self._timed_launches
+            times = stopwatch.race(sound, _SECONDS, _RUNS) if is_timed else {}
+        gains = {code: speed_up(times[stopwatch.original], each) for code, each in times.items()}
+        differences, faults = stopwatch.differences, stopwatch.faults
+        return {
+            code: Replayed(gains.get(code), differences.get(code, SAME_BITS), faults.get(code))
+            for code in codes
+        }
 
     def _final(self, sample: Sample, code: Code) -> Final:
         each = self._replayed[sample.launch, code]
@@ -154,12 +128,3 @@ class Finals:
         ratio, low, high = (sample.seconds * (1 - 1 / r) for r in (gain.ratio, gain.low, gain.high))
         is_partial = bool(each.obstacle and sample.seconds)
         return Final((ratio, low, high), gain.runs, each.difference, each.fault, is_partial)
-
-
-def _checked(replayer: Replayer, code: Code) -> Replayed:
-    try:
-        _, difference = replayer.check(code)
-    except VariantError as error:
-        return Replayed(fault=str(error))
-    fault = too_different(difference) if difference.is_too_large else None
-    return Replayed(difference=difference, fault=fault)

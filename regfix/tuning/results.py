@@ -27,7 +27,7 @@ class TimedEntry(Entry):
 
     @property
     def code(self) -> Code:
-        return code_of(self.pairs[0][1].resources)
+        return code_after(self.pairs)
 
     @property
     def progress(self) -> float:
@@ -38,35 +38,31 @@ class TimedEntry(Entry):
 
 
 class TimedResults(Results):
-    def __init__(self, kernel: Kernel, most_threads: int, seconds: float, unsafe: bool) -> None:
-        """`most_threads` and `seconds` are those of all its launches in the run."""
+    def __init__(self, kernel: Kernel, seconds: float) -> None:
+        """`kernel` has the figures of one launch; `seconds` are those of all its launches."""
         super().__init__(kernel)
-        self.as_seen: Workload = replace(kernel.workload, most_threads=most_threads)
+        project = kernel.function.program.project
+        self.unsafe = project.settings.unsafe_fixes
         self.original = code_of(kernel.before[0].resources)
-        self.timed: dict[Variant, TimedEntry] = {}
         self._seconds = seconds
-        self._unsafe = unsafe
 
     def may_launch(self, variant: Variant, pairs: list[Pair]) -> bool:
-        return not judge(pairs, fixes_of(variant), self.as_seen).may_not_launch
+        return not judge(pairs, fixes_of(variant), workload_as_seen(self.kernel)).may_not_launch
 
     def enter(self, variant: Variant, pairs: list[Pair], speed_up: float) -> None:
         verdict = Verdict.FASTER if speed_up >= LEAST_SPEED_UP else Verdict.REJECTED
         judgement = Judgement(verdict, gain=self._seconds * (1 - 1 / speed_up))
-        entry = TimedEntry(variant, pairs, judgement, speed_up, size_assumption(self.kernel, pairs))
-        self.entries[variant] = self.timed[variant] = entry
+        assumption = size_assumption(self.kernel, pairs)
+        self.entries[variant] = TimedEntry(variant, pairs, judgement, speed_up, assumption)
 
-    def remove(self, variant: Variant) -> None:
-        del self.entries[variant], self.timed[variant]
-
-    def allowed(self, unsafe: bool) -> list[TimedEntry]:
-        """The fastest first."""
-        entries = (e for e in self.timed.values() if unsafe or is_proven(e))
-        return sorted(entries, key=lambda entry: (-entry.speed_up, *plainness(entry.variant)))
+    def fastest(self, unsafe: bool) -> list[TimedEntry]:
+        timed = (entry for entry in self.entries.values() if isinstance(entry, TimedEntry))
+        allowed = (entry for entry in timed if unsafe or is_proven(entry))
+        return sorted(allowed, key=lambda entry: (-entry.speed_up, *plainness(entry.variant)))
 
     def finalists(self, unsafe: bool) -> list[TimedEntry]:
         """Of each run of ties, the smallest patch first."""
-        left = [e for e in self.allowed(unsafe) if e.variant and e.speed_up >= LEAST_SPEED_UP]
+        left = [e for e in self.fastest(unsafe) if e.variant and e.speed_up >= LEAST_SPEED_UP]
         ranked: list[TimedEntry] = []
         while left:
             ties = [entry for entry in left if entry.progress >= left[0].progress - TIE]
@@ -78,16 +74,25 @@ class TimedResults(Results):
         return [*self.finalists(permission.unsafe)]
 
     def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
-        entries = (
-            entry
-            for entry in self.timed.values()
-            if wanted(entry.variant)
-            and (self._unsafe or not entry.assumption or not is_safe(entry.variant))
-        )
+        def is_wanted(entry: TimedEntry) -> bool:
+            """Safe edits with unsafe figures must not lead the search for a safe patch."""
+            is_mixed = entry.assumption and is_safe(entry.variant) and not self.unsafe
+            return wanted(entry.variant) and not is_mixed
+
+        entries = filter(is_wanted, self.fastest(unsafe=True))
         ranked = sorted(
             entries, key=lambda e: (-round(2 * e.progress / TIE), *plainness(e.variant))
         )
         return [*distinct(ranked, lambda entry: entry.code)]
+
+
+def code_after(pairs: list[Pair]) -> Code:
+    return code_of(pairs[0][1].resources)
+
+
+def workload_as_seen(kernel: Kernel) -> Workload:
+    seen = kernel.function.program.project.observed[kernel.function.span]
+    return replace(kernel.workload, most_threads=seen.most_threads)
 
 
 def is_proven(entry: TimedEntry) -> bool:

@@ -74,7 +74,7 @@ def _typical(group: Sequence[Launch]) -> Launch | None:
 
     def rank(launch: Launch) -> tuple[object, ...]:
         away = max(abs(launch.seconds / middle - 1), _TYPICAL)
-        return away, launch.ordinal == 0, launch.process, launch.sequence
+        return away, launch.ordinal == 0, launch.order
 
     return min((each for each in group if each.ordinal is not None), key=rank, default=None)
 

@@ -134,8 +134,9 @@ def test_a_bad_variant_is_dropped_and_the_search_goes_on(tmp_path, monkeypatch, 
 def test_wrong_mathematics_does_not_spoil_the_other_edits(tmp_path):
     source = GATHER.replace("= sum;", "= pow(sum, 3.0);") + MAIN
     cubins = build(tmp_path, {"gather.cu": source})
-    behaviour = "'wrong' if size < 5200 else 'right'"
-    done = tune(tmp_path, program(tmp_path, cubins, cost="32 / registers", behaviour=behaviour))
+    behaviour = "'wrong' if size < 6500 else 'right'"
+    command = program(tmp_path, cubins, cost="32 / registers", behaviour=behaviour)
+    done = tune(tmp_path, command, "--select", "pow-integer,occupancy-target")
     (dropped,) = done.json["dropped"]
     assert [change["rule"] for change in dropped["changes"]] == ["pow-integer"]
     assert [change["rule"] for change in only_kernel(done)["changes"]] == ["occupancy-target"]

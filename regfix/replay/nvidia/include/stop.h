@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "allocations.h"
+#include "comparison.h"
 #include "launch.h"
-#include "sums.h"
 
 class Stop {
   public:

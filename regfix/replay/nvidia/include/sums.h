@@ -1,15 +1,36 @@
-// What `regfix_compare` adds up. The order is that of `Sums` in regfix/replay/difference.py.
+// Adds up a difference, as floats and as doubles at once, since the type is not known here.
 #pragma once
 
-enum Sum {
-    WORDS, DIFFERING, SINGLE_ERROR, SINGLE_NORM, SINGLE_BROKEN, INTEGERS,
-    DOUBLE_ERROR, DOUBLE_NORM, DOUBLE_BROKEN, HUGE_EVEN, HUGE_ODD, SUMS
-};
+#include "comparison.h"
 
-struct Comparison {
-    double sums[SUMS];
-    // The bytes before the first chunk that differs, as a complement; and the end of the last.
-    unsigned long long not_start, end;
-};
+using Word = unsigned long long;
 
-constexpr unsigned COMPARE_THREADS = 256, CHUNK_BYTES = 16384;
+// `sums` are the error, the norm and the count of broken values. Equal values from `sentinel` up
+// stand for "none", and would drown the rest.
+__device__ void add_number(double *sums, double got, double wanted, double sentinel) {
+    if (got == wanted || (isnan(got) && isnan(wanted))) {
+        if (fabs(wanted) < sentinel) sums[1] += wanted * wanted;
+    } else if (fabs(got) < 1e150 && fabs(wanted) < 1e150) {
+        sums[0] += (got - wanted) * (got - wanted);
+        sums[1] += wanted * wanted;
+    } else {
+        sums[2] += 1;
+    }
+}
+
+__device__ void add_half(double *sums, unsigned got, unsigned wanted, Sum huge) {
+    const unsigned exponent = wanted >> 23 & 255, other = got >> 23 & 255;
+    sums[WORDS] += 1;
+    sums[DIFFERING] += got != wanted;
+    // As floats, small integers are subnormal, and small negative ones are NaN.
+    const bool differs_beyond_sign = (got ^ wanted) & 0x7fffffff;
+    sums[INTEGERS] += differs_beyond_sign && exponent % 255 == 0 && other % 255 == 0;
+    sums[huge] += exponent >= 192 && exponent < 254;
+    add_number(sums + SINGLE_ERROR, __uint_as_float(got), __uint_as_float(wanted), 1e30);
+}
+
+__device__ void add_word(double *sums, Word got, Word wanted) {
+    add_half(sums, got, wanted, HUGE_EVEN);
+    add_half(sums, got >> 32, wanted >> 32, HUGE_ODD);
+    add_number(sums + DOUBLE_ERROR, __longlong_as_double(got), __longlong_as_double(wanted), 1e99);
+}
