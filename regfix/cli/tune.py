@@ -38,8 +38,8 @@ def tune(
 ) -> Status:
     """Time variants in your own program, and plan the fastest.
 
-    It needs an NVIDIA GPU. No source is changed. Exits with 1 if there is a patch, 0 if there is
-    none, 2 on an error.
+    It needs an NVIDIA GPU. The program runs once to its end, and is then rerun and ended early.
+    No source is changed. Exits with 1 if there is a patch, 0 if there is none, 2 on an error.
     """
     if not command.strip():
         raise RegfixError("--run is empty; give it a shell command")

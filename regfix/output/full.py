@@ -90,6 +90,8 @@ def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
     status: Part = (skipped if kernel.skipped else "no edit found that helps", "dim")
     if kernel.verdict:
         status = (kernel.verdict.value, _VERDICT_STYLES[kernel.verdict])
+    elif kernel.changes and kernel.timing:
+        status = ("changed along with another kernel", "dim")
     elif kernel.offers:
         status = ("needs an option", "dim")
     _show_heading(screen, kernel, status)

@@ -9,6 +9,7 @@ from regfix.replay.channel import Channel, DriverError
 from regfix.replay.difference import Element, declared_element
 from regfix.replay.program import NotReplayableError
 
+MOST_PINNED_BYTES = 1 << 30
 _UNREACHABLE = {
     "managed": "it takes managed memory, whose pages a replay would move",
     "peer": "it takes memory of another GPU or context",
@@ -24,6 +25,8 @@ class Region:
     variable: str | None = None
     # An argument points into it, so all variants use the program's.
     is_passed: bool = False
+    # Pinned memory that no argument points to. It is slow to read, and most kernels leave it alone.
+    is_remote: bool = False
 
 
 def regions_at(
@@ -41,7 +44,9 @@ def regions_at(
         Region(start, size, None, name, any(0 <= at - start < size for at in pointers))
         for name, (start, size) in variables.items()
     ]
-    for base, size, kind in _triples(channel.ask("allocations")):
+    allocations = _triples(channel.ask("allocations"))
+    pinned = sum(int(size) for _, size, kind in allocations if kind == "host")
+    for base, size, kind in allocations:
         start, end = int(base), int(base) + int(size)
         inside = {at: element for at, element in pointers.items() if start <= at < end}
         if inside and kind in _UNREACHABLE:
@@ -51,6 +56,8 @@ def regions_at(
             cuts = {at - (at - start) % 8: element for at, element in sorted(inside.items())}
             edges = pairwise(sorted({start, *cuts, end}))
             regions += [Region(low, high - low, cuts.get(low)) for low, high in edges]
+        elif kind == "host" and pinned <= MOST_PINNED_BYTES:
+            regions.append(Region(start, end - start, is_remote=True))
     if not all(any(0 <= at - r.address <= r.size for r in regions) for at in known):
         raise NotReplayableError("it takes memory that a graph or another process allocated")
     return regions

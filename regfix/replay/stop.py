@@ -56,6 +56,7 @@ class Stop:
         """Runs the program's own kernel, and keeps what it leaves for `check`."""
         self._channel.ask_all([("run", self.original.handle), ("wait",)], seconds)
         self._written = {r: extent for r, (extent, _) in self._compare(self.original).items()}
+        self._regions = [r for r in self._regions if r in self._written or not r.is_remote]
         try:
             self._expected = self._saved | self._copies(list(self._written))
         finally:

@@ -41,7 +41,7 @@ def prove_patch(
         return outcome
     if not speed_up:
         raise RegfixError("--bench ran no faster with the patch, beyond the noise")
-    kernels = [replace(kernel, verdict=Verdict.FASTER) for kernel in outcome.kernels]
+    kernels = [replace(k, verdict=Verdict.FASTER) if k.after else k for k in outcome.kernels]
     return replace(outcome, kernels=kernels, speed_up=speed_up)
 
 

@@ -13,7 +13,7 @@ from regfix.gpu.targets import Target
 from regfix.project.files import display
 from regfix.project.observed import Observed
 from regfix.project.unit import Unit
-from regfix.replay.trace import Launch, Trace, Traced
+from regfix.replay.trace import Launch, Trace
 from regfix.replay.vendor import Backend, Image, Loadable
 from regfix.search.kernel import Kernel, measured
 from regfix.source.edit import Span
@@ -80,6 +80,7 @@ class Binary:
             symbol: [Instance(*pair, symbol) for pair in by_symbol[stable_symbol(symbol)]]
             for symbol in trace.kernels
         }
+        self._unknown = [symbol for symbol, found in self._candidates.items() if not found]
         self._require_same_signatures(surveys)
 
     @cached_property
@@ -131,8 +132,9 @@ class Binary:
         return any(path in paths for unit in units for path in (unit.path, *unit.headers))
 
     def observed(self, symbols: Sequence[str]) -> Observed:
-        """Over all ranks."""
-        traced: list[Traced] = [self._trace.kernels[symbol] for symbol in symbols]
+        """Over all ranks, and with the instantiations that only other files may have made."""
+        namesakes = (each for each in self._unknown if self.name(each) == self.name(symbols[0]))
+        traced = [self._trace.kernels[symbol] for symbol in (*symbols, *namesakes)]
         counts = {each.parameters for each in traced}
         launches = [launch for each in traced for launch in each.launches]
         # The arguments of a graph's launches are not seen.
@@ -162,8 +164,7 @@ class Binary:
 
     def _require_same_signatures(self, surveys: Sequence[Survey]) -> None:
         """A kernel of its name ran with other parameters, and only this file has that name."""
-        unknown = (symbol for symbol, found in self._candidates.items() if not found)
-        ran = set(map(self.name, unknown))
+        ran = set(map(self.name, self._unknown))
         known = self.symbols_at
         for kernel in (kernel for survey in surveys for kernel in survey.kernels):
             signature = parse_signature(kernel.before[0].resources.name)

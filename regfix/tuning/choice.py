@@ -33,7 +33,7 @@ class Timed:
     def gain(self, place: Span) -> SpeedUp | None:
         """None unless the kernel is sound, and faster beyond doubt."""
         final = self.finals.get(place)
-        if final is None or final.fault or final.is_partial:
+        if final is None or final.fault or final.obstacle:
             return None
         gain = final.speed_up(self.seconds[place])
         return gain if gain.ratio >= LEAST_SPEED_UP and gain.low > 1 else None
@@ -41,7 +41,7 @@ class Timed:
     def harms(self, place: Span) -> bool:
         """By its time where that is known, and otherwise by its figures."""
         final = self.finals.get(place)
-        if final and (final.fault or not final.is_partial):
+        if final and (final.fault or not final.obstacle):
             return bool(final.fault) or final.speed_up(self.seconds[place]).ratio < 1 - TIE
         return place not in self.settled.chosen and self.settled.judgement(place).harms
 
@@ -58,6 +58,8 @@ class Chooser:
         self, surveyor: Surveyor, workers: Workers, finals: Finals, spots: HotSpots
     ) -> None:
         self.dropped: list[Dropped] = []
+        # Of kernels whose variants gave way because they could not be replayed.
+        self.obstacles: dict[Span, str] = {}
         self.check = BuildCheck(surveyor.project, surveyor.toolbox, workers)
         self._surveyor = surveyor
         self._project = surveyor.project
@@ -107,7 +109,10 @@ class Chooser:
             is_harmed = timed.harms(place)
             if is_harmed or (place in settled.chosen and not timed.gain(place)):
                 culprits |= (blamed := settled.to_blame(place, is_harmed=is_harmed))
-                if (final := timed.finals.get(place)) and final.fault:
+                final = timed.finals.get(place)
+                if final and final.obstacle and place in settled.chosen:
+                    self.obstacles[place] = final.obstacle
+                if final and final.fault:
                     edits = (c for each in blamed for c in settled.chosen[each].variant)
                     self.dropped.append(Dropped(changes_of(edits), final.fault))
         return culprits

@@ -1,11 +1,11 @@
 """Turns what was timed into the plain results that users see."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from regfix.engine.describe import changes_of
+from regfix.engine.describe import changes_of, kernel_result
 from regfix.engine.results import Change, KernelResult, Offer, Profile, Timing, Tried
 from regfix.replay.trace import Launch
 from regfix.replay.vendor import Code
@@ -29,17 +29,38 @@ class Describer:
     timed: Timed
     offer: Timed
 
-    def kernel(self, place: Span, result: KernelResult) -> KernelResult:
+    def kernels(self, wanted: Mapping[Span, KernelResult]) -> dict[Span, KernelResult]:
+        """Those that were asked for, and any other that ran and that the patch changes."""
+        compiled = self.timed.settled.measured.kernels
+        others = {place: kernel_result(compiled[place][0].function) for place in self.timed.finals}
+        return {place: self._kernel(place, each) for place, each in {**others, **wanted}.items()}
+
+    def notes(self) -> Iterator[str]:
+        settled, spots = self.timed.settled, self.spots
+        for place, kernels in settled.measured.kernels.items():
+            final, ran = self.timed.finals.get(place), self.binary.symbols_at.get(place, ())
+            sampled = {sample.launch.symbol for sample in spots.samples.get(place, ())}
+            is_whole = not (final and final.obstacle) and sampled.issuperset(ran)
+            if settled.reaching(place) and not (ran and is_whole):
+                name = kernel_result(kernels[0].function).name
+                why = (
+                    "not all of its launches could be replayed" if ran else "it was not seen to run"
+                )
+                yield f"The patch changes {name}, which is not fully checked or timed: {why}."
+
+    def _kernel(self, place: Span, result: KernelResult) -> KernelResult:
         if place not in self.spots.launches:
             return result
         timing = self._timing(self.spots.launches[place])
         timing = replace(timing, is_hot=place in self.spots.hot, tried=self._tried(place))
-        if gain := self.timed.gain(place):
-            found = self.timed.finals[place].difference
+        if (final := self.timed.finals.get(place)) and not final.obstacle:
+            found, gain = final.difference, final.speed_up(timing.seconds)
             norm = found.norm if found.has_other_bits else None
             timing = replace(timing, speed_up=gain, difference=norm, noise=found.noise)
             pairs, changes = self._pairs(place, self.timed), _changes(place, self.timed)
             result = result.judged(pairs, Judgement(Verdict.FASTER), changes)
+            # It may only share a helper with a kernel that gains.
+            result = result if self.timed.gain(place) else replace(result, verdict=None)
         return replace(result, timing=timing, offers=self._offers(place, result))
 
     def profile(self, results: Mapping[Span, KernelResult], card: str | None) -> Profile:

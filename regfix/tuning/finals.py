@@ -41,8 +41,8 @@ class Final:
     runs: int
     difference: Difference
     fault: str | None
-    # Some launches that it changes could not be timed.
-    is_partial: bool
+    # Why one of its launches could not be replayed.
+    obstacle: str | None
 
     def speed_up(self, seconds: float) -> SpeedUp:
         """Of something that takes this long, and of which the kernel is a part."""
@@ -58,7 +58,7 @@ def together(finals: Iterable[Final]) -> Final:
         min((final.runs for final in each if final.runs), default=0),
         max((final.difference for final in each), default=SAME_BITS),
         next((final.fault for final in each if final.fault), None),
-        any(final.is_partial for final in each),
+        next((final.obstacle for final in each if final.obstacle), None),
     )
 
 
@@ -126,5 +126,4 @@ class Finals:
         each = self._replayed[sample.launch, code]
         gain = each.speed_up or SpeedUp(1, 1, 1, 0)
         ratio, low, high = (sample.seconds * (1 - 1 / r) for r in (gain.ratio, gain.low, gain.high))
-        is_partial = bool(each.obstacle and sample.seconds)
-        return Final((ratio, low, high), gain.runs, each.difference, each.fault, is_partial)
+        return Final((ratio, low, high), gain.runs, each.difference, each.fault, each.obstacle)

@@ -22,6 +22,7 @@ from regfix.replay.replayer import Setup
 from regfix.replay.trace import Trace
 from regfix.source.edit import Span
 from regfix.system.pool import Pool
+from regfix.toolchains.find.choice import choose_targets
 from regfix.tuning.binary import Binary
 from regfix.tuning.card import BACKENDS, is_replayable, target_here
 from regfix.tuning.replays import Replays
@@ -51,49 +52,66 @@ def tune(
     if not given.units:
         return Outcome(notes=given.notes, errors=given.errors)
     target = target_here(given.units)
-    others = {unit.path for unit in given.units if not is_replayable(unit)}
-    scope = Scope(Project(project.root, replace(project.settings, arch=(target.name,))), paths)
-    scope.units = [unit for unit in scope.units if unit.path not in others]
-    notes = [f"Passed over {display(path)}, which is not built for this GPU." for path in others]
+    usable = {(unit.path, unit.dialect) for unit in given.units if is_replayable(unit)}
+    passed_over = {unit.path for unit in given.units} - {path for path, _ in usable}
+    scope = given
+    if any(choose_targets(unit)[0] != (target,) for unit in given.units):
+        scope = Scope(Project(project.root, replace(project.settings, arch=(target.name,))), paths)
+        scope.project.observed = project.observed
+        scope.units = [unit for unit in scope.units if (unit.path, unit.dialect) in usable]
+    notes = (
+        f"Passed over {display(path)}, which is not built for this GPU." for path in passed_over
+    )
     outcome = Outcome(notes=[*scope.notes, *notes], errors=list(scope.errors))
-    surveyor, workers = Surveyor(scope.project), Workers(project.settings.jobs, progress)
+    here = Surveyor(scope.project)
+    everywhere = here if scope is given else Surveyor(project)
+    workers = Workers(project.settings.jobs, progress)
     with tempfile.TemporaryDirectory(prefix="regfix-") as folder:
-        _tune(scope, surveyor, workers, target, request, Path(folder).resolve(), outcome)
-    return finished(outcome, surveyor)
+        _Job(scope, here, everywhere, workers, request, outcome).run(target, Path(folder).resolve())
+    here.compilers |= everywhere.compilers
+    return finished(outcome, here)
 
 
-def _tune(
-    scope: Scope,
-    surveyor: Surveyor,
-    workers: Workers,
-    target: Target,
-    request: Request,
-    folder: Path,
-    outcome: Outcome,
-) -> None:
-    project, toolbox, backend = scope.project, surveyor.toolbox, BACKENDS[target.vendor]
-    with Pool(1) as pool:
-        building = pool.submit(backend.injection, toolbox, scope.units[0], target, folder)
-        surveys, _ = surveyor.survey_all(scope.units, workers, outcome)
-        injection = building.result()
-    if not any(result.before for result in as_they_stand(scope, surveys).values()):
-        outcome.kernels += stray_results(scope, surveys)
-        return
-    workers.progress("Profiling --run", 0, 1)
-    program = Program(request.command, injection.environment, request.command_timeout, folder)
-    trace = program.trace()
-    binary = Binary(trace, surveys, backend, toolbox, target)
-    outcome.notes += _notes(trace, binary)
-    project.observed |= {place: binary.observed(each) for place, each in binary.symbols_at.items()}
-    surveys = [_as_launched(survey, binary) for survey in surveys]
-    results = as_they_stand(scope, surveys)
-    _require_same_build(binary, results, workers, request)
-    replays = Replays(binary, Setup(program, folder, injection.helpers, request.tolerance))
-    inspector = Inspector(project, scope.may_edit)
-    tuner = Tuner(replays, inspector, surveyor, workers, results, outcome)
-    tuner.search(surveys, request.time_limit)
-    tuner.settle()
-    outcome.kernels += stray_results(scope, surveys)
+@dataclass(frozen=True)
+class _Job:
+    scope: Scope
+    # For this card's target alone, and for all of the build's.
+    here: Surveyor
+    everywhere: Surveyor
+    workers: Workers
+    request: Request
+    outcome: Outcome
+
+    def run(self, target: Target, folder: Path) -> None:
+        scope, toolbox, backend = self.scope, self.here.toolbox, BACKENDS[target.vendor]
+        with Pool(1) as pool:
+            building = pool.submit(backend.injection, toolbox, scope.units[0], target, folder)
+            surveys, _ = self.here.survey_all(scope.units, self.workers, self.outcome)
+            injection = building.result()
+        if any(result.before for result in as_they_stand(scope, surveys).values()):
+            self.workers.progress("Profiling --run", 0, 1)
+            request = self.request
+            program = Program(
+                request.command, injection.environment, request.command_timeout, folder
+            )
+            trace = program.trace()
+            binary = Binary(trace, surveys, backend, toolbox, target)
+            self.outcome.notes += _notes(trace, binary)
+            setup = Setup(program, folder, injection.helpers, request.tolerance)
+            self._tune(Replays(binary, setup), [_as_launched(each, binary) for each in surveys])
+        self.outcome.kernels += stray_results(scope, surveys)
+
+    def _tune(self, replays: Replays, surveys: Sequence[Survey]) -> None:
+        binary, project = replays.binary, self.scope.project
+        project.observed |= {
+            place: binary.observed(ran) for place, ran in binary.symbols_at.items()
+        }
+        results = as_they_stand(self.scope, surveys)
+        _require_same_build(binary, results, self.workers, self.request)
+        inspector = Inspector(project, self.scope.may_edit)
+        tuner = Tuner(replays, inspector, self.everywhere, self.workers, results, self.outcome)
+        tuner.search(surveys, self.request.time_limit)
+        tuner.settle()
 
 
 def _notes(trace: Trace, binary: Binary) -> Iterator[str]:

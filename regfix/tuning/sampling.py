@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from regfix.replay.trace import Launch
 
-MOST_SAMPLES = 4
+MOST_SAMPLES, MOST_INSTANTIATIONS = 4, 16
 _COVERED = 0.95
 # Launches are alike if they differ by less than these factors.
 _LIKE_SECONDS, _LIKE_BLOCKS = 1.5, 4
@@ -28,14 +28,15 @@ def total_seconds(launches: Iterable[Launch]) -> float:
 
 
 def samples_of(launches: Sequence[Launch], most: int = MOST_SAMPLES) -> list[Sample]:
-    """The heaviest first. None stands for another instantiation than its own."""
+    """The heaviest first. Beyond `most`, an instantiation that has none yet still gets one."""
     groups = sorted(_alike(launches), key=total_seconds, reverse=True)
     left = _COVERED * total_seconds(launches)
     weights: dict[Launch, float] = {}
     for group in groups:
         seconds, typical = total_seconds(group), _typical(group)
         own = [launch for launch in weights if launch.symbol == group[0].symbol]
-        if typical and left > 0 and len(weights) < most:
+        is_wanted = left > 0 and len(weights) < most
+        if typical and (is_wanted or (not own and len(weights) < MOST_INSTANTIATIONS)):
             weights[typical] = seconds
             left -= seconds
         elif own:

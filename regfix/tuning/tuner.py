@@ -41,7 +41,10 @@ class Tuner:
         results: dict[Span, KernelResult],
         outcome: Outcome,
     ) -> None:
-        """`results` are the kernels that were asked for. What is found goes into `outcome`."""
+        """`surveyor` measures for all of the build's targets, on which a patch must still launch.
+
+        `results` are the kernels that were asked for. What is found goes into `outcome`.
+        """
         self._replays = replays
         self._binary = replays.binary
         self._inspector = inspector
@@ -87,14 +90,17 @@ class Tuner:
         finals = Finals(self._replays, self._spots.samples, self._workers)
         chooser = Chooser(self._surveyor, self._workers, finals, self._spots)
         timed, offer = chooser.choose(ranked, offered)
+        for place in chooser.obstacles.keys() - timed.settled.chosen.keys():
+            self._skip(place, chooser.obstacles[place])
         describer = Describer(self._binary, self._spots, self._searched, timed, offer)
-        described = {place: describer.kernel(place, each) for place, each in self._results.items()}
+        described = describer.kernels(self._results)
         outcome = self._outcome
         outcome.kernels += described.values()
         outcome.profile = describer.profile(described, self._replays.card)
         outcome.patch = timed.patch
         outcome.dropped = list(dict.fromkeys([*outcome.dropped, *chooser.dropped]))
         outcome.notes += [*timed.settled.notes(), *chooser.check.notes, *self._inspector.faults]
+        outcome.notes += describer.notes()
 
     def _search(self, place: Span, surveys: Sequence[Survey], allowance: Allowance) -> None:
         launch, name = self._spots.main_launch(place), self._results[place].name

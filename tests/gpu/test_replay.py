@@ -117,7 +117,7 @@ def test_variables_templates_shared_memory_and_streams(tmp_path, flags):
     sources = ("features.cu", "streams.cu")
     build(copied(tmp_path, *sources), *sources, flags=flags)
     done = tune(tmp_path, "--effort", "normal", "--select", "pow-integer", "--", *flags)
-    names = ("variables", "templated", "tiled", "reduced", "together", "streamed")
+    names = ("variables", "templated", "tiled", "reduced", "together", "pinned", "streamed")
     assert verdicts(done) == dict.fromkeys(names, "faster"), done.err
     assert not done.json["dropped"]
 

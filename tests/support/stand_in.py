@@ -28,13 +28,13 @@ REGISTER_COUNT = b"\x04\x2f\x08\x00"
 @dataclass
 class Scenario:
     cubins: list[str]
-    # Each has a symbol, and may have: times, threads, blocks, microseconds, arguments, graph.
+    # Each has a symbol, and may have: times, threads, blocks, microseconds, graph, free_bytes,
+    # and the numbers of the allocations that are its `arguments` and that it `writes`.
     launches: list[dict]
     # Expressions in `registers`, `size` (of the code), `symbol` and `launch`.
     cost: str = "1"
     behaviour: str = "'right'"
     allocations: list[str] = field(default_factory=lambda: ["device", "device"])
-    free_bytes: int = 1 << 30
     then: str = "pass"
 
 
@@ -98,8 +98,9 @@ class Gpu:
         if behaviour == "refused":
             raise RefusedError("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
         self.is_dead |= behaviour == "faults"
+        written = self.arrays[launch["writes"]] if "writes" in launch else self.arguments(launch)[0]
         time.sleep(600 * (behaviour == "hangs"))
-        numbers = self.view(self.arguments(launch)[0], 4 * FLOATS).cast("f")
+        numbers = self.view(written, 4 * FLOATS).cast("f")
         step = {"wrong": 1.5, "rounds": 1 + 2**-20, "racy": 1 + 1e-2 * self.jitter.random()}
         numbers[:] = array("f", [each + step.get(behaviour, 1) for each in numbers])
         return round(1000 * launch.get("microseconds", 100) * eval(self.scenario.cost, names))
@@ -128,7 +129,7 @@ class Gpu:
             case "allocations":
                 kinds = zip(self.arrays, self.scenario.allocations, strict=True)
                 return [word for base, kind in kinds for word in (base, 4 * FLOATS, kind)]
-            case "allocate" if int(rest) <= self.scenario.free_bytes:
+            case "allocate" if int(rest) <= launch.get("free_bytes", 1 << 30):
                 return [self.allocate(int(rest))]
             case "load":
                 return [self.handle(kernels_in(rest))]

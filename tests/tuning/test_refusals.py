@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
 from support.command import CUBE, HIP, database, lay_out, regfix
 from support.tuning import (
     GATHER,
+    LIBRARY,
     MAIN,
     MORE_IS_FASTER,
     SYMBOL,
@@ -20,6 +22,8 @@ from support.tuning import (
     tune,
     tune_gather,
 )
+
+from regfix.toolchains.toolbox import NO_EDITS, Toolbox
 
 SLEEP = "time.sleep(600)"
 
@@ -60,12 +64,24 @@ def test_the_command_never_comes_from_a_file(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_of_a_builds_targets_the_one_for_this_card_is_tuned(tmp_path):
-    cubins = build(tmp_path, {"gather.cu": GATHER + MAIN})
+@pytest.mark.parametrize(("registers_on_sm_80", "status"), [(64, 1), (72, 0)])
+def test_this_cards_target_is_tuned_and_the_others_must_still_launch(
+    tmp_path, monkeypatch, registers_on_sm_80, status
+):
+    def measure(self, unit, target, view=NO_EDITS):
+        found = real(self, unit, target, view)
+        is_grown = view and target.name == "sm_80"
+        return [replace(each, registers=registers_on_sm_80) if is_grown else each for each in found]
+
+    real = Toolbox.measure
+    monkeypatch.setattr(Toolbox, "measure", measure)
+    cubins = build(tmp_path, {"gather.cu": GATHER + LIBRARY})
     targets = " ".join(f"-gencode arch=compute_{n},code=sm_{n}" for n in (80, 90))
     database(tmp_path, ("gather.cu", f"nvcc {targets}"))
-    done = tune(tmp_path, program(tmp_path, cubins), "-p", ".")
-    assert list(done.json["compilers"]) == ["sm_90"], done.err
+    done = tune(tmp_path, program(tmp_path, cubins, cost=MORE_IS_FASTER), "-p", ".")
+    (kernel,) = done.json["kernels"]
+    assert done.status == status and kernel["timing"]["tried"], done.err
+    assert {each["target"] for each in kernel["after"]} == ({"sm_80", "sm_90"} if status else set())
 
 
 @pytest.mark.parametrize(
@@ -91,7 +107,11 @@ def test_a_stale_program_is_refused(tmp_path, built, flags, symbol, said):
         ({"launches": [{"symbol": SYMBOL, "graph": 1}]}, "only graphs launch it"),
         ({"allocations": ["managed", "device"]}, "it takes managed memory"),
         ({"allocations": ["device", "peer"]}, "memory of another GPU"),
-        ({"free_bytes": 100}, "free for a copy of its data"),
+        ({"launches": [{"symbol": SYMBOL, "free_bytes": 9}]}, "free for a copy of its data"),
+        (
+            {"launches": [{"symbol": SYMBOL, "free_bytes": 9, "times": 1}, {"symbol": SYMBOL}]},
+            "free for a copy of its data",
+        ),
         ({"then": "Path(sys.argv[1]).write_text('{}')"}, "its launch did not come again"),
     ],
 )

@@ -46,8 +46,8 @@ def test_a_graphs_launches_count_but_are_not_taken():
     assert chosen((9, 10, {"ordinal": None})) == []
 
 
-def test_no_sample_stands_for_another_instantiation():
-    assert chosen((100, 10, {}), (1, 10, {"symbol": "other"})) == [(1, 1000)]
+def test_a_minor_instantiation_has_its_own_sample_too():
+    assert chosen((100, 10, {}), (1, 10, {"symbol": "other"})) == [(1, 1000), (100, 10)]
 
 
 @settings(derandomize=True, max_examples=50)

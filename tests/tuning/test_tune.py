@@ -167,6 +167,40 @@ def test_a_variant_that_is_wrong_only_at_the_first_launch_is_caught(tmp_path):
     assert "its results differ" in done.json["dropped"][0]["cause"]
 
 
+def test_pinned_memory_behind_a_pointer_is_compared_and_restored(tmp_path):
+    done = tune_gather(
+        tmp_path,
+        cost=MORE_IS_FASTER,
+        behaviour="'wrong' if registers > 32 else 'right'",
+        allocations=["device", "device", "host"],
+        launches=[{"symbol": SYMBOL, "arguments": [0, 1], "writes": 2}],
+    )
+    assert done.status == 0 and "its results differ" in done.json["dropped"][0]["cause"]
+
+
+class TestASharedHelper:
+    SOURCE = "__device__ double cubed(double x) { return pow(x, 3.0); }\n" + "".join(
+        f'extern "C" __global__ void {name}(double *a, double *b) {{ a[{at}] = cubed(*b); }}\n'
+        for at, name in enumerate(["hot", "cold", "idle"])
+    )
+
+    def tuned(self, folder, cold_cost, behaviour="'right'"):
+        cubins = build(folder, {"k.cu": self.SOURCE})
+        launches = [{"symbol": "hot"}, {"symbol": "cold", "microseconds": 1}]
+        cost = f"1 if size > 1000 else {cold_cost} if symbol == 'cold' else 0.5"
+        command = program(folder, cubins, launches, cost=cost, behaviour=behaviour)
+        return tune(folder, command, "--kernel", "hot", "--select", "pow-integer")
+
+    def test_its_other_kernels_are_checked_and_reported(self, tmp_path):
+        done = self.tuned(tmp_path, 1, "'rounds' if symbol == 'cold' and size < 1000 else 'right'")
+        found = {k["name"]: (k["verdict"], k["timing"]["same_bits"]) for k in done.json["kernels"]}
+        assert found == {"hot": ("faster", True), "cold": (None, False)}
+        assert "The patch changes idle, which is not fully checked or timed" in done.err
+
+    def test_none_of_them_may_get_slower(self, tmp_path):
+        assert self.tuned(tmp_path, 1.5).status == 0
+
+
 def test_a_time_limit_keeps_the_best_so_far(tmp_path):
     done = tune_gather(
         tmp_path, "--time-limit", "0.2", "--select", "occupancy-target", cost=MORE_IS_FASTER
@@ -199,6 +233,18 @@ class TestWhatWasSeen:
         )
         tried = [each["registers"] for each in only_kernel(done)["timing"]["tried"]]
         assert done.status == 0 and 32 < max(tried) <= 64
+
+    def test_an_instantiation_of_another_file_counts(self, tmp_path):
+        source = "template <class T>\n" + GATHER.replace("int n", "T n") + LIBRARY
+        cubins = build(tmp_path, {"gather.cu": source})
+        launches = [
+            {"symbol": "_Z6gatherIiEvPfPKfT_"},
+            {"symbol": "_Z6gatherIlEvPfPKfT_", "threads": 1024, "microseconds": 1},
+        ]
+        done = tune(
+            tmp_path, program(tmp_path, cubins, launches, cost=self.BEYOND_64), "--unsafe-fixes"
+        )
+        assert done.status == 0 and only_kernel(done)["timing"]["tried"]
 
     def test_it_refutes_what_the_user_states(self, tmp_path):
         done = tune_gather(tmp_path, "--block-size", "128", host=LIBRARY, cost=MORE_IS_FASTER)

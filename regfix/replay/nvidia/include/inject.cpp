@@ -145,8 +145,11 @@ void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData &call) {
     const auto launch = launch_of(id, call.functionParams);
     if (!launch || !call.symbolName || launch->is_captured()) return;
     Kernel &kernel = state.kernels[call.symbolName];
-    if (is_entry && kernel.stops.erase(kernel.launches))
-        stop_at(*launch, call.symbolName, kernel.launches, call.context);
+    // Launches of two threads can overlap, and then the count passes over a number.
+    if (is_entry && !kernel.stops.empty() && *kernel.stops.begin() <= kernel.launches) {
+        const auto ordinal = kernel.stops.extract(kernel.stops.begin()).value();
+        stop_at(*launch, call.symbolName, ordinal, call.context);
+    }
     kernel.launches += !is_entry;
     if (!is_entry && state.trace >= 0) trace_arguments(*launch, call.symbolName, kernel);
 }
