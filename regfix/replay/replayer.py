@@ -79,12 +79,10 @@ class Replayer:
         if code not in self._functions:
             self.check(code)
         # The first run of a short kernel also fetches its instructions.
-        spare = int(self.launch.seconds < _LONG_SECONDS)
+        runs = count + (self.launch.seconds < _LONG_SECONDS)
         with self._trying() as stop:
-            count += spare
-            return stop.time(self._functions[code], count, self._is_cold, self._patience(count))[
-                spare:
-            ]
+            times = stop.time(self._functions[code], runs, self._is_cold, self._patience(runs))
+        return times[-count:]
 
     def close(self) -> None:
         """The program can then go on from its own memory."""
@@ -97,9 +95,8 @@ class Replayer:
 
     def _difference(self, region: Region, norm: float) -> Difference:
         noise = self._noise.get(region, 0.0)
-        return Difference(
-            norm > max(self._setup.tolerance, _NOISE_FACTOR * noise), norm, True, noise
-        )
+        allowed = max(self._setup.tolerance, _NOISE_FACTOR * noise)
+        return Difference(norm > allowed, norm, has_other_bits=True, noise=noise)
 
     def _patience(self, runs: int) -> float:
         return HANG_SECONDS + _HANG_FACTOR * runs * self.launch.seconds

@@ -64,17 +64,7 @@ class Stop:
 
     def load(self, code: Code) -> Function:
         if code.image not in self._modules:
-            (module,) = self._channel.ask("load", self._file(code.image))
-            own = variables_in(self._channel, module, code.image.variables)
-            found = ((region, own.get(region.variable or "")) for region in self._regions)
-            addresses = {r: each[0] for r, each in found if each and each[1] == r.size}
-            self._channel.ask_all(
-                [("copy", at, self._saved[r], r.size) for r, at in addresses.items()]
-            )
-            self._modules[code.image] = (
-                module,
-                {r: addresses[r] for r in addresses if not r.is_passed},
-            )
+            self._modules[code.image] = self._load_module(code.image)
         module, addresses = self._modules[code.image]
         (handle,) = self._channel.ask("function", module, code.symbol)
         return Function(handle, addresses)
@@ -110,6 +100,15 @@ class Stop:
         """A timed run of a racy kernel may have written where no checked one did."""
         everything = {region: (0, region.size) for region in self._written}
         self._channel.ask_all([*self._restoring(self.original, everything), ("wait",)])
+
+    def _load_module(self, image: Image) -> tuple[str, dict[Region, int]]:
+        """Its variables get the values of the program's."""
+        (module,) = self._channel.ask("load", self._file(image))
+        own = variables_in(self._channel, module, image.variables)
+        found = ((region, own.get(region.variable or "")) for region in self._regions)
+        twins = {region: each[0] for region, each in found if each and each[1] == region.size}
+        self._channel.ask_all([("copy", at, self._saved[r], r.size) for r, at in twins.items()])
+        return module, {region: at for region, at in twins.items() if not region.is_passed}
 
     def _durations(self, commands: list[Command], count: int, seconds: float) -> list[float]:
         *_, words = self._channel.ask_all(commands, seconds)
@@ -153,8 +152,8 @@ class Stop:
         try:
             return int(self._channel.ask("allocate", size)[0])
         except DriverError:
-            need = f"{size / 2**30:.1f} GiB"
-            raise NotReplayableError(f"the GPU has no {need} free for a copy of its data") from None
+            lack = f"the GPU has too little memory free for a copy of its data ({size >> 20} MiB)"
+            raise NotReplayableError(lack) from None
 
     def _file(self, image: Image) -> Path:
         path = self._folder / cache.digest(image.data)

@@ -61,7 +61,9 @@ def read_trace(files: Mapping[Process, Path], cut_short: str | None) -> Trace:
         # A program that was killed may have left half a line.
         lines = path.read_text(errors="replace").split("\n")[:-1]
         _read_process(process, map(str.split, lines), kernels)
-    images = (image for path in files.values() for image in path.parent.glob(f"{path.name}.*"))
+    images = (
+        image for path in files.values() for image in path.parent.glob(f"{path.name}.*.image")
+    )
     ran = {symbol: each for symbol, each in kernels.items() if each.launches}
     return Trace(ran, tuple(sorted(images)), cut_short)
 

@@ -57,7 +57,6 @@ class Binary:
         self._toolbox = toolbox
         self._target = target
         self._compiled: Once[list[Loadable]] = Once()
-        self._images = [backend.read_image(path.read_bytes()) for path in trace.images]
         self._names = demangle(map(stable_symbol, trace.kernels))
         every = [launch for traced in trace.kernels.values() for launch in traced.launches]
         self.ranks = sorted({launch.process.rank for launch in every})
@@ -81,6 +80,9 @@ class Binary:
             for symbol in trace.kernels
         }
         self._unknown = [symbol for symbol, found in self._candidates.items() if not found]
+        ours = self._candidates.keys() - self._unknown
+        loaded = (backend.read_image(path.read_bytes()) for path in trace.images)
+        self._images = [image for image in loaded if not ours.isdisjoint(image.instructions)]
         self._require_same_signatures(surveys)
 
     @cached_property

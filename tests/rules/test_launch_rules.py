@@ -182,6 +182,21 @@ def test_occupancy_targets_follow_the_vendors_steps(tmp_path, expected, source, 
     assert heads(run_rule("occupancy-target", tmp_path, source, **context)) == expected
 
 
+def test_where_fixes_are_timed_every_step_upwards_is_offered(tmp_path):
+    source = launched(PLAIN)
+    found = run_rule("occupancy-target", tmp_path, source, timed=True, **measured(SM90, 32, 256))
+    assert [fix.summary.split()[2] for fix in found.fixes] == ["6", "5", "4", "3", "2", "1"]
+    assert not any(fix.assumption for fix in found.fixes)
+    assert run_on_cpu(found.rewritten(found.fixes[-1])) == run_on_cpu(source)
+
+
+def test_a_bound_that_a_flag_can_raise_gets_only_one_block(tmp_path):
+    source = launched(PLAIN, "B", "#ifndef B\n#define B 256\n#endif\n")
+    found = run_rule("occupancy-target", tmp_path, source, timed=True, **measured(SM90, 32, 256))
+    bounded = [text for text in map(found.rewritten, found.fixes) if "__launch_bounds__" in text]
+    assert len(found.fixes) > len(bounded) == 1 and "__launch_bounds__(B, 1)" in bounded[0]
+
+
 BY_CARD = "#if __CUDA_ARCH__ == 900\n#define BLOCKS 3\n#else\n#define BLOCKS 2\n#endif\n"
 BOUNDS = """#ifdef UNBOUNDED
 #define BOUNDS(threads, blocks)

@@ -81,3 +81,12 @@ def test_hides_the_pragma_from_the_host_compiler(tmp_path):
 )
 def test_leaves_alone(tmp_path, body):
     assert not run_pressured("unroll", tmp_path, program(body, "#define RUN(f) f()")).findings
+
+
+def test_where_fixes_are_timed_an_innermost_loop_is_also_unrolled_further(tmp_path):
+    source = program(f"  for (int i = 0; i < n; i++)\n    for (int k = i; k < n; k++) {STEP}")
+    found = run_pressured("unroll", tmp_path, source, timed=True)
+    wider = [fix for fix in found.fixes if not fix.cost]
+    assert [fix.summary.split()[-1] for fix in wider] == ["4", "8", "16"]
+    assert "#pragma unroll 16\n    for (int k" in found.rewritten(wider[-1])
+    assert_equal_results([[source, *map(found.rewritten, wider)]])

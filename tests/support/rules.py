@@ -46,10 +46,12 @@ class Found:
         return apply_edits(self.program.project.read(path), edits).decode("latin-1")
 
 
-def run_rule(rule, folder, source, *, targets=(), measurements=(), unknown=(), **options):
+def run_rule(
+    rule, folder, source, *, targets=(), measurements=(), unknown=(), timed=False, **options
+):
     """Only the functions named in `unknown` may defy analysis, so no test passes emptily."""
     program = program_of(folder, source, **options)
-    context = Context(program.project.settings, tuple(targets), tuple(measurements))
+    context = Context(program.project.settings, tuple(targets), tuple(measurements), timed)
     on_device = [f for f in program.functions if f.role is not Role.HOST]
     obstacles = {f.name: why for f in on_device if (why := obstacle_of(f))}
     assert obstacles.keys() == set(unknown), obstacles

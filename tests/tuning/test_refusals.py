@@ -42,7 +42,7 @@ def assert_ended(folder):
     ("files", "options", "card", "said"),
     [
         ({"k.cu": CUBE}, (), None, "needs an NVIDIA GPU"),
-        ({"k.hip": HIP + CUBE}, ("--arch", "gfx90a"), "sm_90", "built for AMD or Intel"),
+        ({"k.hip": HIP + CUBE}, ("--compiler", "hipcc"), "sm_90", "built for AMD or Intel"),
         ({"k.cpp": "#include <sycl/sycl.hpp>\n"}, (), "sm_90", "are SYCL"),
         ({"k.cu": CUBE}, ("--arch", "sm_80"), "sm_90", "for sm_80, but this GPU is sm_90"),
         ({"k.cu": CUBE}, ("--no-verify",), "sm_90", "cannot run with --no-verify"),

@@ -26,11 +26,11 @@ class Allocations {
             each = each->second.context == context ? live.erase(each) : std::next(each);
     }
 
-#define ON(name, statement)                                                \
-    case CUPTI_DRIVER_TRACE_CBID_##name: {                                 \
+#define ON(name, statement)                                                 \
+    case CUPTI_DRIVER_TRACE_CBID_##name: {                                  \
         auto &p = *static_cast<const name##_params *>(call.functionParams); \
-        statement;                                                         \
-        break;                                                             \
+        statement;                                                          \
+        break;                                                              \
     }
 
     // Before the call, since another thread may be given the address before it returns.

@@ -11,8 +11,8 @@ __device__ Word word_at(const unsigned char *data, size_t at, size_t size) {
 }
 
 // Only chunks that differ are added up, so that unrelated data does not dilute an error.
-extern "C" __global__ void regfix_compare(
-    const unsigned char *got, const unsigned char *wanted, size_t size, Comparison *result) {
+extern "C" __global__ void regfix_compare(const unsigned char *got, const unsigned char *wanted,
+                                          size_t size, Comparison *result) {
     double sums[SUMS] = {};
     for (size_t start = size_t(blockIdx.x) * CHUNK_BYTES; start < size;
          start += size_t(gridDim.x) * CHUNK_BYTES) {

@@ -99,7 +99,8 @@ std::string take_durations() {
 }
 
 // On a thread of its own, because CUPTI does not time what a callback launches.
-void stop_at(const Launch &launch, const char *symbol, unsigned long long ordinal, CUcontext context) {
+void stop_at(const Launch &launch, const char *symbol, unsigned long long ordinal,
+             CUcontext context) {
     std::thread([&] {
         is_our_call = true;
         state.link.say(line_of("stopped", symbol, ordinal));
@@ -138,7 +139,8 @@ void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData &call) {
     const bool is_entry = call.callbackSite == CUPTI_API_ENTER;
     if (is_entry)
         state.allocations.note_release(id, call);
-    else if (call.functionReturnValue && *static_cast<CUresult *>(call.functionReturnValue) == CUDA_SUCCESS)
+    else if (call.functionReturnValue &&
+             *static_cast<CUresult *>(call.functionReturnValue) == CUDA_SUCCESS)
         state.allocations.note_allocation(id, call);
     else
         return;
@@ -158,7 +160,9 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData &data) {
     if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED && state.trace >= 0) {
         auto &module = *static_cast<CUpti_ModuleResourceData *>(data.resourceDescriptor);
         const auto path = state.trace_path + '.' + std::to_string(state.modules++) + ".image";
-        std::ofstream(path, std::ios::binary).write(module.pCubin, module.cubinSize);
+        // It gets its name once it is whole, since the program may be ended at any time.
+        std::ofstream(path + '~', std::ios::binary).write(module.pCubin, module.cubinSize);
+        rename((path + '~').c_str(), path.c_str());
     } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
         std::lock_guard lock(state.calls);
         state.allocations.forget(data.context);
@@ -205,7 +209,8 @@ std::string set_up(Command &command) {
         kernel.stops.insert(command.number());
     } else if (command.verb == "trace") {
         state.trace_path = command.path();
-        state.trace = open(state.trace_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        state.trace =
+            open(state.trace_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
         if (state.trace < 0) return line_of("error", strerror(errno));
         atexit(flush_at_exit);
     }

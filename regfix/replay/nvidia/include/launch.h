@@ -63,25 +63,32 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const void *given) {
     Launch launch;
     bool is_per_thread = false;
     switch (id) {
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz: is_per_thread = true; [[fallthrough]];
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+        is_per_thread = true;
+        [[fallthrough]];
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel: {
         auto &p = *static_cast<const cuLaunchKernel_params *>(given);
         launch = {p.f, config_of(p), p.kernelParams, p.extra, false};
         break;
     }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: is_per_thread = true; [[fallthrough]];
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+        is_per_thread = true;
+        [[fallthrough]];
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx: {
         auto &p = *static_cast<const cuLaunchKernelEx_params *>(given);
         launch = {p.f, *p.config, p.kernelParams, p.extra, false};
         break;
     }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: is_per_thread = true; [[fallthrough]];
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
+        is_per_thread = true;
+        [[fallthrough]];
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel: {
         auto &p = *static_cast<const cuLaunchCooperativeKernel_params *>(given);
         launch = {p.f, config_of(p), p.kernelParams, nullptr, true};
         break;
     }
-    default: return {};
+    default:
+        return {};
     }
     if (is_per_thread && !launch.config.hStream) launch.config.hStream = CU_STREAM_PER_THREAD;
     return launch;

@@ -23,10 +23,11 @@ inline void *driver_function(const char *name) {
 }
 
 #define REGFIX_QUOTE(name) #name
-#define CU(name)                                                                            \
-    ([] {                                                                                   \
-        static auto found = reinterpret_cast<decltype(&name)>(driver_function(REGFIX_QUOTE(name))); \
-        return found;                                                                       \
+#define CU(name)                                                                    \
+    ([] {                                                                           \
+        static auto found =                                                         \
+            reinterpret_cast<decltype(&name)>(driver_function(REGFIX_QUOTE(name))); \
+        return found;                                                               \
     }())
 
 inline void check(CUresult status) {

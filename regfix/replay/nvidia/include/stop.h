@@ -90,7 +90,8 @@ class Stop {
             for (size_t at = 0; at + 8 <= layout[position].second; at += 8) {
                 const CUdeviceptr word = launch.word(layout, position, at);
                 unsigned type;
-                const auto status = CU(cuPointerGetAttribute)(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, word);
+                const auto status =
+                    CU(cuPointerGetAttribute)(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, word);
                 listed += words_of(position, word, status == CUDA_SUCCESS);
             }
         return line_of(listed);
@@ -144,7 +145,8 @@ class Stop {
         const unsigned blocks = std::min<size_t>(size / CHUNK_BYTES + 1, 2048);
         Comparison found;
         check(CU(cuMemsetD8Async)(comparison, 0, sizeof found, stream));
-        check(CU(cuLaunchKernel)(comparer, blocks, 1, 1, COMPARE_THREADS, 1, 1, 0, stream, given, 0));
+        check(
+            CU(cuLaunchKernel)(comparer, blocks, 1, 1, COMPARE_THREADS, 1, 1, 0, stream, given, 0));
         check(CU(cuMemcpyDtoHAsync)(&found, comparison, sizeof found, stream));
         check(CU(cuStreamSynchronize)(stream));
         if (!found.end) return line_of();
@@ -160,7 +162,8 @@ class Stop {
                      std::back_inserter(kept), [](const CUlaunchAttribute &each) {
                          return each.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE ||
                                 each.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ||
-                                each.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE ||
+                                each.id ==
+                                    CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE ||
                                 each.id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW;
                      });
         if (launch.is_cooperative) {
