@@ -29,7 +29,7 @@ In a kernel that does not spill, either edit comes with the register cap for the
 step, or the compiler would find another use for the registers.
 
 Both are trades: they seldom make a kernel much faster, and can make it far slower. Let
-`--bench` decide.
+`regfix tune` or `--bench` decide.
 """
 
 from collections.abc import Iterator
