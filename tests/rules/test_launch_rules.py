@@ -183,7 +183,8 @@ def test_occupancy_targets_follow_the_vendors_steps(tmp_path, expected, source, 
 
 
 def test_where_fixes_are_timed_every_step_upwards_is_offered(tmp_path):
-    source = launched(PLAIN)
+    source = """__global__ void k() { if (threadIdx.x == 255) printf("the last thread ran\\n"); }
+int main() { k<<<1, 256>>>(); }"""
     found = run_rule("occupancy-target", tmp_path, source, timed=True, **measured(SM90, 32, 256))
     assert [fix.summary.split()[2] for fix in found.fixes] == ["6", "5", "4", "3", "2", "1"]
     assert not any(fix.assumption for fix in found.fixes)
