@@ -64,6 +64,8 @@ class Rule:
     nominate: Nominator | None = None
     # Its edits are right for a template whatever the arguments are.
     for_any_type: bool = False
+    # No figure shows what its fixes gain, so it runs only where they are timed.
+    timed_only: bool = False
 
     @property
     def summary(self) -> str:
@@ -79,8 +81,8 @@ def rule(
     measured_only: bool = False,
     nominate: Nominator | None = None,
     for_any_type: bool = False,
+    timed_only: bool = False,
 ) -> Callable[[Detector], Rule]:
     """Makes a rule of a detector. `doc` is usually the module's `__doc__`."""
-    return lambda find: Rule(
-        name, cleandoc(doc or ""), find, quick, opt_in, measured_only, nominate, for_any_type
-    )
+    traits = quick, opt_in, measured_only, nominate, for_any_type, timed_only
+    return lambda find: Rule(name, cleandoc(doc or ""), find, *traits)

@@ -21,6 +21,7 @@ def rule(
     width = max((len(each.name) for each in rules), default=0) + 2
     for each in rules:
         tags = " Also in `check`." * each.quick + " Only when selected." * each.opt_in
+        tags += " Only in `tune`." * each.timed_only
         screen.paragraph(each.summary + tags, (each.name.ljust(width), "magenta"))
 
 

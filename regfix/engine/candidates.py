@@ -43,7 +43,8 @@ class Inspector:
     def findings(self, function: Function, rules: Sequence[Rule], context: Context) -> list[Found]:
         if self.obstacle(function):
             return []
-        return [(rule, found) for rule in rules for found in self._run(rule, function, context)]
+        wanted = (rule for rule in rules if context.timed or not rule.timed_only)
+        return [(rule, found) for rule in wanted for found in self._run(rule, function, context)]
 
     def holds_in_every_unit(self, candidate: Candidate) -> bool:
         """A header's code may mean something else in each file that includes it."""

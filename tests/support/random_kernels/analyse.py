@@ -40,7 +40,7 @@ def analyse(folder, text, cases, hip, select=()):
     for function in device_functions(program, program.unit.path):
         index = bisect_right(starts, function.span.start) - 1
         case = cases[index]
-        context = _context(program.project.settings, hip, case.spills)
+        context = _context(program.project.settings, hip, case)
         found = candidates_of(function, inspector.findings(function, rules, context))
         candidates[index] += [candidate for candidate in found if not candidate.fix.assumption]
         if obstacle := inspector.obstacle(function):
@@ -51,11 +51,12 @@ def analyse(folder, text, cases, hip, select=()):
     return Analysis(text, program, starts, candidates, inspector.faults, skipped)
 
 
-def _context(settings, hip, spilling):
+def _context(settings, hip, case):
     target = parse_target("gfx90a" if hip else "sm_90")
-    if not spilling:
-        return Context(settings, (target,))
+    if not case.spills:
+        return Context(settings, (target,), timed=case.is_timed)
     resources = Resources(
         target, "", "", 128, spill_bytes=96, scratch_bytes=256, simd_width=64 if hip else 32
     )
-    return Context(settings, (target,), (Measurement(resources, occupancy(resources, 64), 64),))
+    measurement = Measurement(resources, occupancy(resources, 64), 64)
+    return Context(settings, (target,), (measurement,), case.is_timed)

@@ -88,6 +88,11 @@ class Case:
     def kernel(self):
         return f"kernel_{self.seed}"
 
+    @property
+    def is_timed(self):
+        """Whether the rules are told that their fixes will be timed."""
+        return self.seed // len(PATTERNS) % 2 == 1
+
     def title(self, hip):
         return f"seed {self.seed} as {'HIP' if hip else 'CUDA'}"
 
