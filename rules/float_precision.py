@@ -74,7 +74,7 @@ def _operands(function: Function, node: Node) -> list[Node]:
 
 
 def _is_comparison(node: Node) -> bool:
-    return syntax.operator(node) in syntax.COMPARISONS - {"&&", "||", "and", "or"}
+    return syntax.operator(node) in syntax.COMPARISONS - {"&&", "||"}
 
 
 def _ends_as_float(function: Function, root: Node) -> bool:

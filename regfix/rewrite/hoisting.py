@@ -42,7 +42,7 @@ def _written_statement(node: Node) -> Node | None:
         if parent.type in _STATEMENTS or starts_loop:
             return parent
         is_arm = parent.type == "conditional_expression" and field(parent, "condition") != node
-        is_lazy = operator(parent) in ("&&", "||", "and", "or") and field(parent, "left") != node
+        is_lazy = operator(parent) in ("&&", "||") and field(parent, "left") != node
         if parent.type not in _TRANSPARENT or is_arm or is_lazy:
             return None
         node = parent

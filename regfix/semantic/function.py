@@ -178,7 +178,16 @@ class Function:
     def fresh_name(self, wanted: str) -> str:
         """A name that hides nothing here. Two fixes must not want the same one."""
         name, count = wanted, 1
-        while name in self.names_used or name in self.program.macros:
+        while name in self._names_taken or name in self.program.macros:
             count += 1
             name = f"{wanted}{count}"
         return name
+
+    @cached_property
+    def _names_taken(self) -> frozenset[str]:
+        """With those that `##` makes, and a template's, which may not be declared again."""
+        program, taken = self.program, self.names_used | self.template_parameters
+        if not any(b"##" in m.body for name in taken for m in program.macros.definitions(name)):
+            return taken
+        expanded = program.macros.expansions(self.file.code[self.span.start : self.span.end])
+        return taken.union(*map(identifiers, expanded or map(program.code, program.paths)))

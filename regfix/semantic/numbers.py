@@ -43,6 +43,8 @@ def converted(value: Number, type_: Type) -> Number | None:
 def unary(sign: str, value: Number) -> Number | None:
     if sign == "!":
         return Number(int(not value.amount), BOOL)
+    if sign not in ("+", "-", "~"):
+        return None
     amount = value.amount
     amount = -amount if sign == "-" else amount if sign == "+" else ~int(amount)
     type_ = promoted(value.type)

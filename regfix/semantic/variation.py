@@ -157,6 +157,7 @@ class Variation:
                 is_alone = Trait.PARAMETER in current.traits
                 texts = current.text if is_alone else map(self._with_specifiers, current.text)
                 names = frozenset().union(*map(self._in_text, texts))
+                names = names.union(*map(self._groups_in, current.text))
                 names = names.union(*(known[each] for each in current.basis))
                 if current.sort is Sort.TYPE:
                     names |= {AS_TYPE + name for name in names & self.overridable}
@@ -261,6 +262,26 @@ class Variation:
     def _in_text(self, span: Span) -> frozenset[str]:
         return self.names_in(span) & self._watched
 
+    def _groups_in(self, declaration: Span) -> Iterator[str]:
+        """The `#if`s within it, as in a list of values. Each counts as a name of its own."""
+        if not (groups := self._outside_functions.get(declaration.path)):
+            return
+        code, start = self._codes[declaration.path], declaration.start
+        # A branch that is not taken may carry it on.
+        last = re.compile(rb"[;{}]").search(code, max(declaration.end - 1, start))
+        end = last.start() if last else len(code)
+        for group in groups:
+            if start < group.span.start <= end or start < group.span.end <= end:
+                yield _name_of(group)
+
+    @cached_property
+    def _outside_functions(self) -> dict[Path, list[Group]]:
+        is_written = self.program.model().written_at
+        return {
+            path: [group for group in groups if not is_written(path, group.span.start)]
+            for path, groups in self.program.conditions.groups.items()
+        }
+
     def _with_specifiers(self, span: Span) -> Span:
         """In `T a, b;` the text of `b` starts at its name. None starts at an empty macro."""
         code, start = self._codes[span.path], span.start
@@ -326,7 +347,7 @@ class Variation:
                 found[name] = {(scope, group) for scope, groups in around for group in groups}
         # A member counts where it is not named too: it moves the others, or hides one of a base.
         for group in chain(*self.program.conditions.groups.values()):
-            for name in self._class_around(group.span):
+            for name in (_name_of(group), *self._class_around(group.span)):
                 found.setdefault(name, set()).add((None, group))
         return found
 
@@ -365,6 +386,10 @@ class Variation:
 @derived
 def variation_of(program: Program) -> Variation:
     return Variation(program)
+
+
+def _name_of(group: Group) -> str:
+    return f"#if {group.span.path}:{group.span.start}"
 
 
 def _defaults_in(code: bytes) -> Iterator[str]:

@@ -8,7 +8,11 @@ LOOPS = frozenset({"for_statement", "for_range_loop", "while_statement", "do_sta
 CONDITIONAL_DIRECTIVES = frozenset(
     {"preproc_if", "preproc_ifdef", "preproc_elif", "preproc_elifdef", "preproc_else"}
 )
-COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||", "and", "or"})
+COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||"})
+_ALTERNATIVE_TOKENS = {
+    "and": "&&", "or": "||", "not": "!", "not_eq": "!=", "compl": "~", "bitand": "&", "bitor": "|",
+    "xor": "^", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=",
+}  # fmt: skip
 _NAMING = ("qualified_identifier", "template_function")
 
 
@@ -27,7 +31,9 @@ def field(node: Node | None, name: str) -> Node | None:
 
 
 def operator(node: Node) -> str:
-    return text(field(node, "operator"))
+    """As signs, even where it is written as a word."""
+    written = text(field(node, "operator"))
+    return _ALTERNATIVE_TOKENS.get(written, written)
 
 
 def walk(node: Node, *, skip: Collection[str] = ()) -> Iterator[Node]:

@@ -11,7 +11,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import as_given, resolved
+from regfix.semantic.queries import as_given, may_be_reference, resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
@@ -80,7 +80,21 @@ def is_replaceable(function: Function, value: Node) -> bool:
             node = node.parent
         if (receiver := _receiver(body, node)) and receiver.reference and not receiver.const:
             return False
+        callee = node.parent and node.parent.op in (Op.CALL, Op.CONSTRUCT) and node.parent.symbol
+        if callee and _has_borrowing_overload(function, callee):
+            return False
     return True
+
+
+def _has_borrowing_overload(function: Function, callee: Symbol) -> bool:
+    """Whether a variable might choose another function than a temporary does."""
+    namesakes = function.program.functions_named(callee.name.partition("<")[0])
+    return len(namesakes) + callee.is_library > 1 and any(
+        variable is None
+        or (may_be_reference(each, variable) and "const" not in variable.specifiers)
+        for each in namesakes
+        for variable in each.parameters
+    )
 
 
 def accesses(function: Function, variable: Variable) -> dict[Node, Access]:

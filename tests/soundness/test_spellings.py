@@ -1,0 +1,84 @@
+"""Rarer ways to write ordinary things, each beside the usual way, which a rule takes."""
+
+import pytest
+from support.cpu import run_many_on_cpu
+from support.pressure import program, run_pressured
+from support.rules import run_rule
+
+
+def rewrites(folder, rule, source):
+    found = run_pressured(rule, folder, source)
+    return [found.rewritten(fix) for fix in found.safe_fixes]
+
+
+@pytest.mark.parametrize(
+    "value", ["not(k % 3)", "compl k", "k bitand 5", "k > 2 and k not_eq 5", "k xor 3"]
+)
+def test_an_operator_that_is_a_word_fills_the_same_table(tmp_path, value):
+    fill = f"  int a[12];\n  for (int k = 0; k < 12; k++) a[k] = {value};\n"
+    source = program(f"{fill}  out[t] = a[in[t] % 12];")
+    (rewritten,) = rewrites(tmp_path, "constant-table", source)
+    assert "static const int a[12] = {" in rewritten
+    before, after = run_many_on_cpu([source, rewritten])
+    assert before == after
+
+
+def test_a_new_variable_does_not_hide_a_pasted_name(tmp_path):
+    source = """#define STAGE(field, when) field##_##when
+__device__ float in_early[32];
+__global__ void k(const float *in, float s) {
+  float w = 1 / s;
+  STAGE(in, early)[threadIdx.x] = in[threadIdx.x] * w;
+}"""
+    assert "in_early2 = in[" in run_rule("late-load", tmp_path, source).rewritten()
+
+
+def test_a_new_variable_is_not_named_as_a_template_parameter(tmp_path):
+    helper = """template <int base> struct Digits {
+  __device__ float of(const float *v, int t) { return powf(fabsf(v[t]), 2.0f); }
+};"""
+    source = program("  out[t] = Digits<2>().of(out, t);", helper)
+    found = run_pressured("pow-integer", tmp_path, source)
+    assert "float base2 = " in found.rewritten(found.fixes[0])
+
+
+EXTRA = "\n#if NDIM > 2\n  %s\n#endif\n"
+DIMENSIONS = [
+    ("constexpr int axes[] = {0, 1, %s};\nconstexpr int dims = sizeof axes / sizeof *axes;", "2,"),
+    ("constexpr int dims = 2 %s;", "+ 1"),
+    ("constexpr int dims = %s + 2;", "1"),
+    ("enum Axis { X, Y, %s dims };", "Z,"),
+    ("enum { X, Y, %s dims };", "Z,"),
+    ("typedef char Axes[2 %s];\nconstexpr int dims = sizeof(Axes);", "+ 1"),
+    ("constexpr int count(int n = 2 %s) { return n; }\nconstexpr int dims = count();", "+ 1"),
+    ("constexpr int count() { return 2 %s; }\nconstexpr int dims = count();", "+ 1"),
+    ("struct Grid { static constexpr int n = 2 %s; };\nconstexpr int dims = Grid::n;", "+ 1"),
+]
+
+
+@pytest.mark.parametrize(("declaration", "extra"), DIMENSIONS)
+def test_an_if_within_a_declaration_counts(tmp_path, declaration, extra):
+    body = "  double h = out[t];\n  out[t] = pow(h, double(dims));"
+    sources = (program(body, declaration % each) for each in ("", EXTRA % extra))
+    taken, refused = (rewrites(tmp_path, "pow-integer", each) for each in sources)
+    assert taken and not refused
+
+
+@pytest.mark.parametrize(
+    ("taker", "rival"),
+    [
+        ("__device__ double take(const double &x) { return x; }\n%s", "void take(double &x) {}"),
+        ("__device__ double take(double x) { return x; }\n%s", "void take(double &x) {}"),
+        (
+            "struct take { __device__ take(const double &x) {}\n%s\n"
+            "__device__ operator double() { return 1; } };",
+            "take(double &x) {}",
+        ),
+    ],
+)
+def test_a_variable_does_not_choose_another_overload(tmp_path, taker, rival):
+    body = "  double a = out[t];\n  out[t] = take(sin(a)) + cos(a);"
+    rivals = (rival.replace("double &", "int "), rival)
+    sources = (program(body, taker % f"__device__ {each}") for each in rivals)
+    taken, refused = (rewrites(tmp_path, "sincos", each) for each in sources)
+    assert taken and not refused
