@@ -72,7 +72,7 @@ class Chooser:
 
         The search saw one launch of each kernel. Where others are unlike it, runners-up compete.
         """
-        varied = [kernel for kernel in ranked if self._spots.is_varied(kernel.function.span)]
+        varied = [kernel for kernel in ranked if kernel.function.span in self._spots.varied]
         depth = max((len(ranked[kernel]) for kernel in varied), default=0)
         rivals = [{k: ranked[k][at : at + 1] for k in varied} for at in range(1, depth)]
         units = [kernel.function.program.unit for kernel in ranked]

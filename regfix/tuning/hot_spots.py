@@ -6,7 +6,13 @@ from regfix.project.settings import Effort
 from regfix.replay.trace import Launch
 from regfix.source.edit import Span
 from regfix.tuning.binary import Binary
-from regfix.tuning.sampling import Sample, samples_of, total_seconds, with_first_launch
+from regfix.tuning.sampling import (
+    Sample,
+    samples_of,
+    total_seconds,
+    with_first_launch,
+    with_late_launch,
+)
 
 # Of the time of the kernels that were asked for.
 _HOT_SHARE = 0.02
@@ -30,6 +36,8 @@ class HotSpots:
         self.hot = [place for place in ran[: _MOST_KERNELS[effort]] if self.seconds[place] >= least]
         # The others have one too, since they may share a helper with a kernel that is hot.
         self.samples: dict[Span, list[Sample]] = {}
+        # Those whose main launch is unlike many of the others.
+        self.varied: set[Span] = set()
         self.obstacles: dict[Span, str] = {}
         for place, launches in self.launches.items():
             if any(map(binary.is_ambiguous, binary.symbols_at[place])):
@@ -37,12 +45,12 @@ class HotSpots:
             elif place not in self.hot:
                 self.samples[place] = samples_of(launches, 1)
             elif samples := samples_of(launches):
+                if samples[0].seconds < _DOMINANT * self.seconds[place]:
+                    self.varied.add(place)
+                samples = with_late_launch(samples, launches)
                 self.samples[place] = with_first_launch(samples, launches)
             else:
                 self.obstacles[place] = "only graphs launch it"
 
     def main_launch(self, place: Span) -> Launch:
         return self.samples[place][0].launch
-
-    def is_varied(self, place: Span) -> bool:
-        return self.samples[place][0].seconds < _DOMINANT * self.seconds[place]

@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 from regfix.replay.trace import Launch
 
@@ -14,10 +14,10 @@ _COVERED = 0.95
 # Launches are alike if they differ by less than these factors.
 _LIKE_SECONDS, _LIKE_BLOCKS = 1.5, 4
 _TYPICAL = 0.03
+_MANY = 8
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     launch: Launch
     # Of the launches that it stands for. With none, its results are only checked.
     seconds: float
@@ -42,6 +42,17 @@ def samples_of(launches: Sequence[Launch], most: int = MOST_SAMPLES) -> list[Sam
         elif own:
             weights[min(own, key=lambda each: _distance(each, group[len(group) // 2]))] += seconds
     return sorted((Sample(*each) for each in weights.items()), key=lambda each: -each.seconds)
+
+
+def with_late_launch(samples: Sequence[Sample], launches: Iterable[Launch]) -> list[Sample]:
+    """As the data change, so may a variant's time, even where the original's does not."""
+    (early, seconds), *others = samples
+    group = next(each for each in _alike(launches) if early in each)
+    last_quarter = sorted(group, key=lambda each: each.order)[3 * len(group) // 4 :]
+    late = _typical(sorted(last_quarter, key=lambda each: each.seconds))
+    if len(group) < _MANY or late is None or late == early:
+        return list(samples)
+    return [Sample(early, seconds / 2), Sample(late, seconds / 2), *others]
 
 
 def with_first_launch(samples: Sequence[Sample], launches: Iterable[Launch]) -> list[Sample]:

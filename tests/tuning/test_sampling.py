@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regfix.replay.trace import Launch, Process
-from regfix.tuning.sampling import MOST_SAMPLES, samples_of, total_seconds
+from regfix.tuning.sampling import MOST_SAMPLES, samples_of, total_seconds, with_late_launch
 
 
 def launches(*kinds):
@@ -44,6 +44,13 @@ def test_many_short_launches_weigh_less_than_a_long_one():
 def test_a_graphs_launches_count_but_are_not_taken():
     assert chosen((1, 10, {}), (9, 10, {"ordinal": None})) == [(0, 100)]
     assert chosen((9, 10, {"ordinal": None})) == []
+
+
+@pytest.mark.parametrize(("times", "expected"), [(100, [(1, 500), (75, 500)]), (7, [(1, 70)])])
+def test_a_late_launch_shares_the_weight_of_many(times, expected):
+    every = launches((times, 10, {}))
+    samples = with_late_launch(samples_of(every), every)
+    assert [(s.launch.ordinal, round(s.seconds * 1e6)) for s in samples] == expected
 
 
 def test_a_minor_instantiation_has_its_own_sample_too():

@@ -81,6 +81,13 @@ def test_kernels_of_several_files_share_a_patch_and_its_runs(tmp_path):
     assert len(runs_in(tmp_path)) == 3
 
 
+def test_a_gain_that_ends_halfway_counts_half(tmp_path):
+    launches = [{"symbol": SYMBOL, "times": 10}, {"symbol": SYMBOL, "times": 10, "late": 1}]
+    cost = "1 if registers <= 32 or launch.get('late') else 0.5"
+    done = tune_gather(tmp_path, cost=cost, launches=launches)
+    assert done.json["speed_up"]["ratio"] == pytest.approx(4 / 3)
+
+
 def test_an_unlike_first_launch_does_not_decide(tmp_path):
     launches = [{"symbol": SYMBOL, "blocks": 1, "times": 1}, {"symbol": SYMBOL, "times": 50}]
     cost = "1 if registers <= 32 else 0.2 if launch.get('blocks') == 1 else 1.2"
