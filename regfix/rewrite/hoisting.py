@@ -74,11 +74,13 @@ def _evaluated_beside(operand: Node, statement: Node) -> Iterator[Node]:
         is_ordered = parent == statement or parent.type in ("declaration", "comma_expression")
         # An assignment evaluates its right side first.
         is_first = parent.type == "assignment_expression" and field(parent, "right") == node
+        declarators = parent.children_by_field_name("declarator")
         for other in () if is_first else parent.named_children:
             if other == node or (is_ordered and other.start_byte > node.start_byte):
                 continue
-            if other.type == "init_declarator":
-                yield from other.children_by_field_name("value")
+            # Any declarator may call a constructor.
+            if parent.type == "declaration" and other in declarators:
+                yield other
             elif other.type == "init_statement":
                 yield from other.named_children
             elif _is_value(other, parent):

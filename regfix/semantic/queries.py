@@ -187,6 +187,13 @@ def callees_of(function: Function, call: Node) -> list[Symbol]:
     return [each.named for each in found] if is_direct else []
 
 
+def symbols_behind(function: Function, node: Node) -> set[Symbol]:
+    """The project's symbols that it names, also through a macro."""
+    start, end = node.byte_range
+    bodies = instances_of(function).around(start, end)
+    return {symbol for body in bodies for at, symbol in body.mentions if start <= at < end}
+
+
 def math_function(function: Function, call: Node) -> tuple[str, str] | None:
     """The namespace and name of the library's function that it calls in every instance."""
     found = [function.program.language.math_function(each) for each in callees_of(function, call)]

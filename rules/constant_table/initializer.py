@@ -9,6 +9,7 @@ from tree_sitter import Node
 
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, Place
 from regfix.analysis.flow.variables import offset_of
+from regfix.analysis.host.nameable import is_nameable
 from regfix.rewrite.lines import line_break
 from regfix.semantic.function import Function
 from regfix.semantic.numbers import Number
@@ -130,6 +131,9 @@ def input_checks(function: Function, table: Variable, run: Interpreter) -> bytes
     if not run.has_constexpr_inputs or any(offset_of(v) > start for v in namesakes):
         raise NotConstantError
     if not means_the_same(function, " ".join(inputs), table.scope.end_byte - 1, start):
+        raise NotConstantError
+    borrowed = run.callee_inputs.items()
+    if not all(is_nameable(function, function.program, *each) for each in borrowed):
         raise NotConstantError
     if not inputs:
         return b""

@@ -82,3 +82,55 @@ def test_a_variable_does_not_choose_another_overload(tmp_path, taker, rival):
     sources = (program(body, taker % f"__device__ {each}") for each in rivals)
     taken, refused = (rewrites(tmp_path, "sincos", each) for each in sources)
     assert taken and not refused
+
+
+@pytest.mark.parametrize(
+    "enumeration",
+    [
+        "enum { RING = 16 };",
+        "enum : unsigned { RING = 16 };",
+        "enum : unsigned char { RING = 16 };",
+        "enum : unsigned long { RING = 16 };",
+        "enum { RING = 16, TOP = 0x80000000 };",
+    ],
+)
+@pytest.mark.parametrize(
+    "fill", ["a[k] = (k - 1) % RING;", "a[k] = k - 1 < (RING);", "a[k] = k - 1, a[k] %= RING;"]
+)
+def test_an_enumerator_has_the_sign_of_its_enumeration(tmp_path, enumeration, fill):
+    body = f"  int a[16];\n  for (int k = 0; k < 16; k++) {fill}\n  out[t] = a[t % 16];"
+    source = program(body, enumeration)
+    (rewritten,) = rewrites(tmp_path, "constant-table", source)
+    before, after = run_many_on_cpu([source, rewritten])
+    assert before == after
+
+
+STEPPED = "__device__ int stepped(int k) { return k * %s; }\n"
+
+
+@pytest.mark.parametrize(
+    ("helper", "plain", "rare"),
+    [
+        ("constexpr int %s = 8;\n" + STEPPED, ("m", "m"), ("n", "n")),
+        ("#define STEP 17\n" + STEPPED + "%s", ("STEP", ""), ("STEP", "#undef STEP")),
+    ],
+)
+def test_a_helpers_constant_must_be_nameable_at_the_table(tmp_path, helper, plain, rare):
+    body = "  int a[16];\n  for (int k = 0; k < 16; k++) a[k] = stepped(k);\n  out[t] = a[t % 16];"
+    sources = (program(body, helper % each) for each in (plain, rare))
+    taken, refused = (rewrites(tmp_path, "constant-table", each) for each in sources)
+    assert taken and not refused
+
+
+@pytest.mark.parametrize("first", ["a(x)", "a{x}", "a = x"])
+@pytest.mark.parametrize(
+    ("rule", "value"), [("pow-integer", "powf(x + 1, 2)"), ("sincos", "sinf(x) + cosf(x)")]
+)
+def test_an_earlier_declarator_runs_its_constructor_first(tmp_path, first, rule, value):
+    helper = "struct Half { float v; __device__ Half(float &x, float y = 0) : v(y) { %s } };"
+    body = f"  float x = out[t], z = 1;\n  Half {first}, b(z, {value});\n  out[t] = b.v;"
+    for change, is_hoisted in (("", True), ("x /= 2;", False)):
+        source = program(body, helper % change)
+        found = rewrites(tmp_path, rule, source)
+        before, *after = run_many_on_cpu([source, *found])
+        assert (found or not is_hoisted) and all(each == before for each in after)

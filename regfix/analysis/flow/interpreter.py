@@ -1,6 +1,7 @@
 """Runs code that computes with constants alone, such as the loops that fill a table."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -22,11 +23,13 @@ from regfix.semantic.queries import (
     constant_value,
     is_constant_expression,
     resolved,
+    symbols_behind,
     type_of,
 )
 from regfix.semantic.scopes import Variable
 from regfix.semantic.statements import is_whole_statement
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Symbol
 from regfix.semantic.types import BOOL, INT, Kind, Type, integer_range
 from regfix.source.syntax import (
     arguments,
@@ -84,6 +87,8 @@ class Interpreter:
         # The named constants of the outermost function that the results rest on.
         self.inputs: dict[str, Number] = {}
         self.has_constexpr_inputs = True
+        # Those that a callee names, with the symbols behind each.
+        self.callee_inputs: dict[str, set[Symbol]] = defaultdict(set)
 
     def place_of(self, variable: Variable) -> Place:
         """Storage is made on first use, and holds nothing until it is written."""
@@ -212,6 +217,10 @@ class Interpreter:
             name = text(node) if variable else self._outer_name(node)
             self.inputs[f"int({name})" if type_.kind is Kind.ENUM else name] = value
             self.has_constexpr_inputs &= is_constant_expression(function, node)
+            if self._depth:
+                self.callee_inputs[name] |= symbols_behind(function, node)
+        if type_.kind is Kind.ENUM:
+            value = _sure(numbers.converted(value, _promotion(function, node)))
         self._constants[node] = value
         return value
 
@@ -288,6 +297,18 @@ class Interpreter:
             else:
                 self._store(place := Place(type_), self._value(node))
             yield parameter, place
+
+
+def _promotion(function: Function, enumerator: Node) -> Type:
+    """It goes by the whole enumeration and its underlying type, so clang is asked."""
+    found = set()
+    for _, node in resolved(function, enumerator):
+        while node.type.kind is Kind.ENUM and node.parent and node.parent.uncast is node.uncast:
+            node = node.parent
+        found.add(INT if node.type.kind is Kind.ENUM else node.type)
+    if len(found) != 1:
+        raise NotConstantError
+    return found.pop()
 
 
 def _sure(number: Number | None) -> Number:

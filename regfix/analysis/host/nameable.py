@@ -1,6 +1,7 @@
-"""Whether a constant that a launch uses can be named, and means the same, where the kernel is."""
+"""Whether a constant that other code uses can be named, and means the same, at a kernel."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from regfix.analysis.host.terms import Term
@@ -60,15 +61,22 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
     groups = variation.groups_behind(basis, {})
     if basis & TARGET_MACROS or any(_PASSES.search(test) for g in groups for test in g.tests):
         return None
-    hidden = {variable.name for variable in kernel.written.variables} | kernel.template_parameters
-    if not hidden.isdisjoint(words) or not all(_is_plain(kernel, s, is_macro) for s in symbols):
-        return None
-    homes = _homes(kernel)
-    if not homes or not all(_is_known_in(home, kernel, program, words, symbols) for home in homes):
+    if not is_nameable(kernel, program, text, symbols):
         return None
     loose = is_macro and any(map(is_loose, definitions_behind(macros, *words)))
     is_fixed = not (constant.is_open or groups)
     return Term(constant.number, text, is_fixed, is_loose=loose, is_open=constant.is_open)
+
+
+def is_nameable(kernel: Function, user: Program, text: str, symbols: Collection[Symbol]) -> bool:
+    """`text` stands for `symbols` somewhere in the unit `user`, before the kernel or after."""
+    words, is_macro = user.macros.names_behind(identifiers(text.encode())), text in user.macros
+    symbols = [s for s in symbols if s.sort is not Sort.TYPE or (is_macro and not s.is_library)]
+    hidden = {variable.name for variable in kernel.written.variables} | kernel.template_parameters
+    if not hidden.isdisjoint(words) or not all(_is_plain(kernel, s, is_macro) for s in symbols):
+        return False
+    homes = _homes(kernel)
+    return bool(homes) and all(_is_known_in(home, kernel, user, words, symbols) for home in homes)
 
 
 def is_always_declared(kernel: Function, text: str) -> bool:
@@ -107,8 +115,8 @@ def _is_known_in(
         undefining = re.compile(rb"#\s*undef\s+%b\b|\bpop_macro\b" % word.encode())
         # `pop_macro` has the name in a string, which the code does not show.
         paths = (*home.paths_naming(word), *home.paths_naming("pop_macro"))
-        for path in paths if definitions else ():
-            places += [(path, match.start()) for match in undefining.finditer(home.file(path).code)]
+        if definitions and any(undefining.search(home.file(path).code) for path in paths):
+            return False
     order = _include_points(home)
     limit = (*order.get(kernel.file.path, ()), kernel.span.start)
     return all(path in order and (*order[path], offset) < limit for path, offset in places)
