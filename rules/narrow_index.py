@@ -30,7 +30,7 @@ from regfix.analysis.flow.ranges import bounds_of, variable_bounds
 from regfix.rewrite.context import wants_registers
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
-from regfix.semantic.kinds import Op
+from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.semantic.queries import (
     has_open_literal,
@@ -169,7 +169,10 @@ def _is_wide(function: Function, node: Node, narrowed: dict[Variable, Type]) -> 
     if node.type == "binary_expression" and operator(node) in _ARITHMETIC:
         parts = (part for part in node.named_children if not _is_address(function, part))
         return any(_is_wide(function, part, narrowed) for part in parts)
-    is_name = node.type in ("identifier", "field_expression")
+    # A bit-field is promoted by its width, whatever its type.
+    named = (each.uncast.symbol for _, each in resolved(function, node))
+    is_bit_field = any(symbol and Trait.BIT_FIELD in symbol.traits for symbol in named)
+    is_name = node.type in ("identifier", "field_expression") and not is_bit_field
     is_kept = is_name and symbols_of(function).resolve(node) not in narrowed
     return is_kept and type_.bits == 64 and not (type_.signed or has_open_literal(function, node))
 

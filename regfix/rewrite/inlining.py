@@ -8,7 +8,7 @@ from regfix.semantic.call_graph import is_recursive
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import enclosing
+from regfix.source.syntax import enclosing, field
 
 _FORCED = frozenset({"__forceinline__", "__forceinline", "always_inline"})
 _KEPT_OUT = frozenset({"__noinline__", "noinline"})
@@ -60,7 +60,9 @@ def _added(function: Function, word: bytes) -> Edit:
     device = _written(function, rb"__device__")
     if device:
         return Edit.replace(device, b"__device__ " + word)
-    return Edit.insert(function.file.path, function.node.start_byte, word + b" ")
+    # Nothing may come before a leading `[[attribute]]`.
+    after = field(function.node, "type") or field(function.node, "declarator") or function.node
+    return Edit.insert(function.file.path, after.start_byte, word + b" ")
 
 
 def _written(function: Function, pattern: bytes) -> Span | None:

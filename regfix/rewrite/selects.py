@@ -68,9 +68,9 @@ class Array:
 
     def extent(self, depth: int) -> str:
         """The length of one dimension, as an expression that holds wherever the array is seen."""
-        extents = self.variable.extents if self.variable else []
-        extent = extents[depth] if depth < len(extents) else None
-        if extent and _means_the_same_throughout(self.function, extent):
+        whole = self.variable
+        extent = whole.extents[depth] if whole and depth < len(whole.extents) else None
+        if whole and extent and _means_the_same_throughout(self.function, extent, whole.scope):
             return text(extent)
         row = self.written + "[0]" * depth
         return f"int(sizeof {row} / sizeof {row}[0])"
@@ -97,14 +97,14 @@ def _may_overrun(indices: Sequence[Node]) -> bool:
     return len(indices) > 1 and text(indices[0]) == "0"
 
 
-def _means_the_same_throughout(function: Function, extent: Node) -> bool:
-    if extent.type != "identifier":
+def _means_the_same_throughout(function: Function, extent: Node, scope: Node) -> bool:
+    if extent.type != "identifier" or has_loose_macro(function.program, extent):
         return extent.type == "number_literal"
     names = function.program.macros.names_behind([text(extent)])
-    redefines = b"undef" in function.file.code[function.body.start_byte : function.body.end_byte]
-    locals_ = [variable for name in names for variable in symbols_of(function).named(name)]
-    is_shadowed = any(v.identifier.start_byte > extent.start_byte for v in locals_)
-    return not (redefines or is_shadowed or has_loose_macro(function.program, extent))
+    namesakes = (variable for name in names for variable in symbols_of(function).named(name))
+    is_shadowed = any(v.identifier.start_byte > extent.start_byte for v in namesakes)
+    start, end = extent.start_byte, scope.end_byte - 1
+    return not is_shadowed and means_the_same(function, text(extent), start, end)
 
 
 def _lengths(type_: Type) -> list[int]:

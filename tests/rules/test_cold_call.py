@@ -27,6 +27,11 @@ def test_keeps_the_helper_out_of_line(tmp_path):
         assert called[0].registers == called[1].registers != inlined.registers
 
 
+def test_a_leading_attribute_stays_first(tmp_path):
+    helper = "#define DEVICE __device__\n" + EXACT.replace("__device__", "[[nodiscard]] DEVICE")
+    assert "[[nodiscard]] DEVICE __noinline__ double" in fixes_of(tmp_path, helper).rewritten()
+
+
 @pytest.mark.parametrize(
     ("test", "is_trade"),
     [

@@ -134,3 +134,48 @@ def test_an_earlier_declarator_runs_its_constructor_first(tmp_path, first, rule,
         found = rewrites(tmp_path, rule, source)
         before, *after = run_many_on_cpu([source, *found])
         assert (found or not is_hoisted) and all(each == before for each in after)
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside", "name"),
+    [
+        ("constexpr int step = 4;", "constexpr int step = 1;", "::step"),
+        (
+            "namespace detail { constexpr int step = 4; }\nusing detail::step;",
+            "namespace detail {}",
+            "step",
+        ),
+    ],
+)
+def test_a_tables_constant_is_named_as_it_was_written(tmp_path, outside, inside, name):
+    helper = f"""{outside}
+namespace app {{
+{inside}
+__device__ int level(int at) {{
+  int a[16];
+  for (int k = 0; k < 16; k++) a[k] = k * {name};
+  return a[at];
+}}
+}}"""
+    source = program("  out[t] = app::level(t % 16);", helper)
+    (rewritten,) = rewrites(tmp_path, "constant-table", source)
+    assert f"static_assert({name} == 4" in rewritten
+
+
+@pytest.mark.parametrize("hiding", ["enum { SLOTS = 2 };", "using small::SLOTS;"])
+def test_an_extent_is_not_copied_to_where_it_is_hidden(tmp_path, hiding):
+    body = f"""  float v[SLOTS];
+  for (int k = 0; k < SLOTS; k++) v[k] = in[t + k] + k;
+  {hiding}
+  out[t] = v[t & 3] + SLOTS;"""
+    source = program(body, "constexpr int SLOTS = 8;\nnamespace small { const int SLOTS = 2; }")
+    before, *after = run_many_on_cpu([source, *rewrites(tmp_path, "indexed-array", source)])
+    assert after and all(each == before for each in after)
+
+
+def test_a_bit_field_does_not_keep_a_product_wide(tmp_path):
+    helper = "struct Image { unsigned long pitch %s; };"
+    body = "  Image d{1 << 23};\n  size_t row = threadIdx.x + 500;\n  out[t] = in[row * d.pitch];"
+    sources = (program(body, helper % width) for width in ("", ": 24"))
+    taken, refused = (rewrites(tmp_path, "narrow-index", each) for each in sources)
+    assert taken and not refused

@@ -15,7 +15,6 @@ from regfix.semantic import numbers
 from regfix.semantic.call_graph import definitions_called
 from regfix.semantic.function import Function
 from regfix.semantic.instances import obstacle_of
-from regfix.semantic.kinds import Trait
 from regfix.semantic.macro_arguments import has_loose_macro
 from regfix.semantic.numbers import Number
 from regfix.semantic.queries import (
@@ -76,7 +75,7 @@ class Interpreter:
 
     def __init__(self, function: Function) -> None:
         # Of the call that is running.
-        self._function = self._outermost = function
+        self._function = function
         self._places: dict[Variable, Place] = {}
         self._result: Number | None = None
         self._depth = 0
@@ -214,7 +213,7 @@ class Interpreter:
             raise NotConstantError
         is_name = node.type in ("identifier", "qualified_identifier")
         if is_name and (not self._depth or not variable):
-            name = text(node) if variable else self._outer_name(node)
+            name = self._qualified(node) if self._depth else text(node)
             self.inputs[f"int({name})" if type_.kind is Kind.ENUM else name] = value
             self.has_constexpr_inputs &= is_constant_expression(function, node)
             if self._depth:
@@ -224,19 +223,13 @@ class Interpreter:
         self._constants[node] = value
         return value
 
-    def _outer_name(self, node: Node) -> str:
-        """For a constant of no function, one that is valid throughout the outermost one."""
+    def _qualified(self, node: Node) -> str:
+        """A callee's constant, as code outside its namespace would name it."""
         (_, found), *_ = resolved(self._function, node)
-        symbol, outermost = found.uncast.symbol, self._outermost
-        if symbol is None or text(node) in outermost.program.macros:
+        symbol = found.uncast.symbol
+        if symbol is None or text(node) in self._function.program.macros:
             return text(node)
-        is_later = symbol.path == outermost.file.path and symbol.offset > outermost.span.start
-        if Trait.MEMBER not in symbol.traits and not is_later:
-            return "::".join(filter(str.isidentifier, symbol.qualified.split("::")))
-        # A class or a local scope is only sure to be reached the way that it is written.
-        if self._depth or is_later or outermost.names_used & {"using", "typedef"}:
-            self.has_constexpr_inputs = False
-        return text(node)
+        return "::".join(filter(str.isidentifier, symbol.qualified.split("::")))
 
     def _binary(self, node: Node) -> Number:
         sign, left = operator(node), self._value(field(node, "left"))
