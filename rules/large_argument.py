@@ -89,13 +89,16 @@ def _is_candidate(function: Function, parameter: Variable) -> bool:
     layouts = (None if each.volatile else each.layout for each in types)
     if not all(each and each.is_copied_bitwise and not each.destructors for each in layouts):
         return False
-    written = identifiers(function.file.code[function.file.start_of(node) : node.end_byte])
-    if _GRID_CONSTANT in function.program.macros.names_behind(written):
+    if _GRID_CONSTANT in function.program.macros.names_behind(_words(function.file, node)):
         return False
     uses = symbols_of(function).uses(parameter)
     if function.role is Role.KERNEL and not any(_may_need_address(function, use) for use in uses):
         return False
     return bool(uses) and parameter not in effects_of(function, function.body).writes
+
+
+def _words(file: SourceFile, parameter: Node) -> set[str]:
+    return identifiers(file.code[file.start_of(parameter) : parameter.end_byte])
 
 
 def _may_need_address(kernel: Function, use: Node) -> bool:
@@ -131,6 +134,10 @@ def _fix(function: Function, parameter: Variable) -> Fix | None:
         edits = [edit for file, node in declared for edit in _const_reference(file, node)]
         summary = f"pass `{parameter.name}` by `const` reference"
     else:
+        return None
+    # A second `const` is an error, and a macro may have one in some builds only.
+    macros = function.program.macros
+    if any("const" in macros.names_behind(_words(*each) - {"const"}) for each in declared):
         return None
     # An inlined function's copy is nearly always optimised away.
     is_copied = function.role is Role.KERNEL or any("noinline" in w for w in function.specifiers)
@@ -213,7 +220,8 @@ def _const_reference(file: SourceFile, parameter: Node) -> Iterator[Edit]:
     if name := field(parameter, "declarator"):
         yield Edit.insert(file.path, name.start_byte, b"&")
     else:
-        yield Edit.insert(file.path, (field(parameter, "type") or parameter).end_byte, b" &")
+        *_, last = itertools.takewhile(lambda child: child.type != "=", parameter.children)
+        yield Edit.insert(file.path, last.end_byte, b" &")
 
 
 def _after_attributes(parameter: Node) -> int:

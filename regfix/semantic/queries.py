@@ -1,5 +1,6 @@
 """What an expression of the source is: its type, its value, its callee. None means unknown."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tree_sitter import Node
@@ -10,6 +11,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of, pattern_of, standing_doubts
 from regfix.semantic.kinds import Op, Sort, Storage, Trait
 from regfix.semantic.numbers import Number
+from regfix.semantic.program import Program
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
@@ -175,6 +177,19 @@ def is_constant_expression(function: Function, node: Node) -> bool:
     return bool(found) and all(_is_constexpr(function, each) for _, each in found)
 
 
+def is_only_folded(program: Program, symbols: Iterable[Symbol]) -> bool:
+    """Whether a value may rest on a merely `const` real or array, which `static_assert` refuses."""
+    pending, seen = list(symbols), set()
+    while pending:
+        symbol = pending.pop()
+        if symbol.sort is Sort.VARIABLE and symbol not in seen and not _is_marked(program, symbol):
+            if symbol.type.kind in _NEED_CONSTEXPR:
+                return True
+            seen.add(symbol)
+            pending += symbol.basis
+    return False
+
+
 def is_runtime_value(function: Function, node: Node) -> bool:
     found = as_built(function, node)
     return any(value_of(b, each) is None and each.uncast.op is not Op.CONSTANT for b, each in found)
@@ -192,6 +207,12 @@ def symbols_behind(function: Function, node: Node) -> set[Symbol]:
     start, end = node.byte_range
     bodies = instances_of(function).around(start, end)
     return {symbol for body in bodies for at, symbol in body.mentions if start <= at < end}
+
+
+def can_be_asserted(function: Function, node: Node) -> bool:
+    """Whether every compiler takes it in a `static_assert`."""
+    is_folded = is_only_folded(function.program, symbols_behind(function, node))
+    return is_constant_expression(function, node) and not is_folded
 
 
 def math_function(function: Function, call: Node) -> tuple[str, str] | None:
@@ -265,9 +286,7 @@ def _is_constexpr(function: Function, root: Resolved) -> bool:
         node = pending.pop()
         if node.op is Op.NAME and node.is_place and node.type.kind in _NEED_CONSTEXPR:
             # Clang gives a value to what is only `const`, but it is no constant expression.
-            texts = map(variation_of(function.program).names_in, node.named.text)
-            is_marked = node.named.is_library or any("constexpr" in names for names in texts)
-            if not is_marked or not node.type.const:
+            if not _is_marked(function.program, node.named) or not node.type.const:
                 return False
         elif node.op in (*_OPERATIONS, Op.AGGREGATE) and node.value is None:
             pending += node.children
@@ -276,6 +295,11 @@ def _is_constexpr(function: Function, root: Resolved) -> bool:
         elif node.value is None and node.op is not Op.CONSTANT:
             return False
     return True
+
+
+def _is_marked(program: Program, variable: Symbol) -> bool:
+    texts = map(variation_of(program).names_in, variable.text)
+    return variable.is_library or any("constexpr" in names for names in texts)
 
 
 def _basis(function: Function, subject: Node | Variable) -> frozenset[str]:

@@ -15,7 +15,7 @@ from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_na
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
-from regfix.semantic.queries import has_open_literal, is_constant_expression, resolved, type_of
+from regfix.semantic.queries import can_be_asserted, has_open_literal, resolved, type_of
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
@@ -221,7 +221,7 @@ def exponent_check(function: Function, call: MathCall, exponent: int) -> tuple[E
     statement = hoisting.statement_of(function, call.node)
     if not statement or hoisting.is_unbraced_body(statement) or "identifier" not in named.type:
         return ()
-    if not is_constant_expression(function, named) or has_loose_macro(function.program, named):
+    if not can_be_asserted(function, named) or has_loose_macro(function.program, named):
         return ()
     if not means_the_same(function, text(named), named.start_byte, statement.start_byte):
         return ()

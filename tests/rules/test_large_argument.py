@@ -33,6 +33,19 @@ def test_the_copies_go_and_results_stay(tmp_path):
     assert measuring.measure({tmp_path / "kernel.cu": text.encode()})["apply"].scratch_bytes == 0
 
 
+def test_a_trailing_const_stays_before_the_ampersand(tmp_path):
+    source = PROGRAM.replace("weigh(Table, int i)", "weigh(Table const, int i)")
+    assert (
+        "weigh(Table const &, int i);" in run_rule("large-argument", tmp_path, source).rewritten()
+    )
+
+
+def test_a_const_behind_a_macro_is_not_repeated(tmp_path):
+    source = "#define IN const\n" + PROGRAM.replace("weigh(Table table", "weigh(IN Table table")
+    text = run_rule("large-argument", tmp_path, source).rewritten()
+    assert "weigh(IN Table table" in text and "GRID_CONSTANT Table" in text
+
+
 @pytest.mark.parametrize(
     ("before", "name", "defined"),
     [

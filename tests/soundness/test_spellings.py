@@ -179,3 +179,28 @@ def test_a_bit_field_does_not_keep_a_product_wide(tmp_path):
     sources = (program(body, helper % width) for width in ("", ": 24"))
     taken, refused = (rewrites(tmp_path, "narrow-index", each) for each in sources)
     assert taken and not refused
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        "%s double half = 1.5;\nconst int N = 2 * half;",
+        "%s int sizes[] = {2, 3};\nconst int N = sizes[1];",
+    ],
+)
+@pytest.mark.parametrize(
+    ("rule", "body", "use"),
+    [
+        ("launch-bounds", "  out[t] = 1;", "__launch_bounds__(N"),
+        ("pow-integer", "  double h = out[t];\n  out[t] = pow(h, N);", "static_assert(N"),
+        (
+            "constant-table",
+            "  int a[16];\n  for (int k = 0; k < 16; k++) a[k] = k * N;\n  out[t] = a[t % 16];",
+            "static_assert(N",
+        ),
+    ],
+)
+def test_what_clang_only_folds_is_no_constant_expression(tmp_path, constant, rule, body, use):
+    sources = (program(body, constant % word, block="N") for word in ("constexpr", "const"))
+    marked, folded = ("".join(rewrites(tmp_path, rule, each)) for each in sources)
+    assert use in marked and use not in folded

@@ -19,8 +19,8 @@ from regfix.semantic.macro_arguments import has_loose_macro
 from regfix.semantic.numbers import Number
 from regfix.semantic.queries import (
     as_cast,
+    can_be_asserted,
     constant_value,
-    is_constant_expression,
     resolved,
     symbols_behind,
     type_of,
@@ -215,7 +215,7 @@ class Interpreter:
         if is_name and (not self._depth or not variable):
             name = self._qualified(node) if self._depth else text(node)
             self.inputs[f"int({name})" if type_.kind is Kind.ENUM else name] = value
-            self.has_constexpr_inputs &= is_constant_expression(function, node)
+            self.has_constexpr_inputs &= can_be_asserted(function, node)
             if self._depth:
                 self.callee_inputs[name] |= symbols_behind(function, node)
         if type_.kind is Kind.ENUM:

@@ -12,6 +12,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.macro_arguments import is_loose
 from regfix.semantic.program import Program
+from regfix.semantic.queries import is_only_folded
 from regfix.semantic.tree import Symbol
 from regfix.semantic.variation import TARGET_MACROS, variation_of
 from regfix.source.lexing import identifiers
@@ -74,6 +75,8 @@ def is_nameable(kernel: Function, user: Program, text: str, symbols: Collection[
     symbols = [s for s in symbols if s.sort is not Sort.TYPE or (is_macro and not s.is_library)]
     hidden = {variable.name for variable in kernel.written.variables} | kernel.template_parameters
     if not hidden.isdisjoint(words) or not all(_is_plain(kernel, s, is_macro) for s in symbols):
+        return False
+    if is_only_folded(user, symbols):
         return False
     homes = _homes(kernel)
     return bool(homes) and all(_is_known_in(home, kernel, user, words, symbols) for home in homes)
