@@ -124,6 +124,8 @@ class Finals:
 
     def _final(self, sample: Sample, code: Code) -> Final:
         each = self._replayed[sample.launch, code]
+        if each.obstacle and sample.fallback:
+            each = self._replayed[sample.fallback, code]
         gain = each.speed_up or SpeedUp(1, 1, 1, 0)
         ratio, low, high = (sample.seconds * (1 - 1 / r) for r in (gain.ratio, gain.low, gain.high))
         return Final((ratio, low, high), gain.runs, each.difference, each.fault, each.obstacle)

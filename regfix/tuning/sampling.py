@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
 
 from regfix.replay.trace import Launch
 
@@ -17,10 +17,13 @@ _TYPICAL = 0.03
 _MANY = 8
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     launch: Launch
     # Of the launches that it stands for. With none, its results are only checked.
     seconds: float
+    # It is asked instead where this one cannot be replayed, as when a rerun ends sooner.
+    fallback: Launch | None = None
 
 
 def total_seconds(launches: Iterable[Launch]) -> float:
@@ -46,13 +49,13 @@ def samples_of(launches: Sequence[Launch], most: int = MOST_SAMPLES) -> list[Sam
 
 def with_late_launch(samples: Sequence[Sample], launches: Iterable[Launch]) -> list[Sample]:
     """As the data change, so may a variant's time, even where the original's does not."""
-    (early, seconds), *others = samples
+    early, half = samples[0].launch, samples[0].seconds / 2
     group = next(each for each in _alike(launches) if early in each)
     last_quarter = sorted(group, key=lambda each: each.order)[3 * len(group) // 4 :]
     late = _typical(sorted(last_quarter, key=lambda each: each.seconds))
     if len(group) < _MANY or late is None or late == early:
         return list(samples)
-    return [Sample(early, seconds / 2), Sample(late, seconds / 2), *others]
+    return [Sample(early, half), Sample(late, half, early), *samples[1:]]
 
 
 def with_first_launch(samples: Sequence[Sample], launches: Iterable[Launch]) -> list[Sample]:

@@ -112,7 +112,7 @@ STEPPED = "__device__ int stepped(int k) { return k * %s; }\n"
     ("helper", "plain", "rare"),
     [
         ("constexpr int %s = 8;\n" + STEPPED, ("m", "m"), ("n", "n")),
-        ("#define STEP 17\n" + STEPPED + "%s", ("STEP", ""), ("STEP", "#undef STEP")),
+        ("#undef STEP\n#define STEP 17\n" + STEPPED + "%s", ("STEP", ""), ("STEP", "#undef STEP")),
     ],
 )
 def test_a_helpers_constant_must_be_nameable_at_the_table(tmp_path, helper, plain, rare):

@@ -88,6 +88,12 @@ def test_a_gain_that_ends_halfway_counts_half(tmp_path):
     assert done.json["speed_up"]["ratio"] == pytest.approx(4 / 3)
 
 
+def test_a_late_launch_that_cannot_be_replayed_does_not_lose_the_patch(tmp_path):
+    launches = [{"symbol": SYMBOL, "times": 10}, {"symbol": SYMBOL, "times": 10, "free_bytes": 9}]
+    done = tune_gather(tmp_path, cost=MORE_IS_FASTER, launches=launches)
+    assert done.json["speed_up"]["ratio"] == pytest.approx(2)
+
+
 def test_an_unlike_first_launch_does_not_decide(tmp_path):
     launches = [{"symbol": SYMBOL, "blocks": 1, "times": 1}, {"symbol": SYMBOL, "times": 50}]
     cost = "1 if registers <= 32 else 0.2 if launch.get('blocks') == 1 else 1.2"

@@ -1,7 +1,7 @@
 """Whether a constant that other code uses can be named, and means the same, at a kernel."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from regfix.analysis.host.terms import Term
@@ -72,7 +72,6 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
 def is_nameable(kernel: Function, user: Program, text: str, symbols: Collection[Symbol]) -> bool:
     """`text` stands for `symbols` somewhere in the unit `user`, before the kernel or after."""
     words, is_macro = user.macros.names_behind(identifiers(text.encode())), text in user.macros
-    symbols = [s for s in symbols if s.sort is not Sort.TYPE or (is_macro and not s.is_library)]
     hidden = {variable.name for variable in kernel.written.variables} | kernel.template_parameters
     if not hidden.isdisjoint(words) or not all(_is_plain(kernel, s, is_macro) for s in symbols):
         return False
@@ -106,23 +105,33 @@ def _is_plain(kernel: Function, symbol: Symbol, is_behind_macro: bool) -> bool:
 
 
 def _is_known_in(
-    home: Program, kernel: Function, user: Program, words: set[str], symbols: list[Symbol]
+    home: Program, kernel: Function, user: Program, words: set[str], symbols: Collection[Symbol]
 ) -> bool:
     """Whether this unit has read the same definitions by the time that it gets to the kernel."""
+    order = _include_points(home)
+
+    def precedes(first: tuple[Path, int], second: tuple[Path, int]) -> bool:
+        early, late = ((*order.get(path, ()), offset) for path, offset in (first, second))
+        return first[0] in order and early < late
+
     places = [(symbol.path or Path(), symbol.offset) for symbol in symbols]
     for word in words:
         definitions = home.macros.definitions(word)
         if set(definitions) != set(user.macros.definitions(word)):
             return False
-        places += [(macro.span.path, macro.span.start) for macro in definitions if macro.span]
-        undefining = re.compile(rb"#\s*undef\s+%b\b|\bpop_macro\b" % word.encode())
-        # `pop_macro` has the name in a string, which the code does not show.
-        paths = (*home.paths_naming(word), *home.paths_naming("pop_macro"))
-        if definitions and any(undefining.search(home.file(path).code) for path in paths):
-            return False
-    order = _include_points(home)
-    limit = (*order.get(kernel.file.path, ()), kernel.span.start)
-    return all(path in order and (*order[path], offset) < limit for path, offset in places)
+        defined = [(macro.span.path, macro.span.start) for macro in definitions if macro.span]
+        for undone in _undefinitions(home, word) if definitions else ():
+            if not defined or not all(precedes(undone, each) for each in defined):
+                return False
+        places += defined
+    return all(precedes(place, (kernel.file.path, kernel.span.start)) for place in places)
+
+
+def _undefinitions(home: Program, name: str) -> Iterator[tuple[Path, int]]:
+    undefining = re.compile(rb"#\s*undef\s+%b\b|\bpop_macro\b" % name.encode())
+    # `pop_macro` has the name in a string, which the code does not show.
+    for path in (*home.paths_naming(name), *home.paths_naming("pop_macro")):
+        yield from ((path, match.start()) for match in undefining.finditer(home.file(path).code))
 
 
 @derived
