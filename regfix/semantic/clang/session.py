@@ -27,15 +27,22 @@ _LACKING = "{}"
 _TICK_SECONDS = 0.05
 
 
+class _CrashedError(Unknown):
+    pass
+
+
 class _Worker:
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        # The units that its process has been asked about.
+        self.served: set[str] = set()
         # The parses that it may let go.
         self.unused: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, message: Mapping[str, Any], seconds: float) -> str:
         unused, self.unused = self.unused, []
+        self.served.add(message["unit"])
         try:
             return self._exchange(json.dumps({**message, "unused": unused}).encode(), seconds)
         except BaseException:
@@ -44,13 +51,13 @@ class _Worker:
 
     def end(self) -> None:
         if process := self._process:
-            self._process = None
+            self._process, self.served = None, set()
             process.kill()
             with suppress(OSError), process:
                 pass
 
     def _exchange(self, line: bytes, seconds: float) -> str:
-        crashed = Unknown("clang crashed or ran out of memory")
+        crashed = _CrashedError("clang crashed or ran out of memory")
         process = self._process = self._process or subprocess.Popen(
             # Without `-P`, a module in the working folder would be imported.
             [sys.executable, "-P", "-m", "regfix.semantic.clang.worker"],
@@ -143,11 +150,14 @@ class Session:
             raise self._failure
         try:
             with _turn(self._worker) as worker:
-                reply = self._send(worker, question) if worker is self._worker else _LACKING
-                self._worker = worker
-                if reply == _LACKING:
-                    for position, earlier in enumerate([*(q for q, _ in self._log), question]):
-                        reply = self._send(worker, earlier, parse=position == 0)
+                is_shared = bool(worker.served - {self._name})
+                try:
+                    reply = self._reply(worker, question)
+                except _CrashedError:
+                    # Other units may have used up its memory. It now starts afresh.
+                    if not is_shared:
+                        raise
+                    reply = self._reply(worker, question)
         except Unknown as failure:
             self._failure, Session.had_passing_fault = failure, True
             raise
@@ -163,6 +173,14 @@ class Session:
             if not any("file not found" in error[-1] for error in outline["errors"]):
                 read = [path for path in outline["included"] if path not in self._request["files"]]
                 cache.store(self._key, {"stamps": _stamps(read), "log": self._log})
+
+    def _reply(self, worker: _Worker, question: Question) -> str:
+        reply = self._send(worker, question) if worker is self._worker else _LACKING
+        self._worker = worker
+        if reply == _LACKING:
+            for position, earlier in enumerate([*(q for q, _ in self._log), question]):
+                reply = self._send(worker, earlier, parse=position == 0)
+        return reply
 
     def _send(self, worker: _Worker, question: Question, *, parse: bool = False) -> str:
         message = {"unit": self._name, "question": question}
