@@ -1,20 +1,8 @@
 """One way to act on a finding."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from regfix.source.edit import Edit, Span
-
-
-class Merit(Enum):
-    """What may earn a fix the verdict `confirmed`."""
-
-    # Spills, scratch or occupancy get better, and none worse.
-    RESOURCES = auto()
-    # That, or the machine code shrinks while nothing gets worse.
-    CHEAPER_MATH = auto()
-    # That, or the spills are halved at any cost in occupancy, by stating a true launch bound.
-    TRUE_BOUND = auto()
 
 
 @dataclass(frozen=True)
@@ -37,9 +25,11 @@ class Fix:
     blind: bool = False
     # The chance, from 0 to 1, that it helps. Compiles are spent on the likeliest first.
     promise: float = 0.3
-    # The registers that it holds a kernel to, so that it is tried on variants that are close.
+    # The registers that it holds a kernel to. It is tried first on variants that are close.
     cap: int | None = None
-    merit: Merit = Merit.RESOURCES
+    # It computes the same with fewer operations. Such a fix is tried in every kernel, and the
+    # others are tried on top of it.
+    saves_arithmetic: bool = False
     # A rule's fixes that share a bundle are first tried all together, then pared down.
     bundles: tuple[str, ...] = ()
     # Text that must read as it does, such as a type. It may move, and many fixes may rely on it.

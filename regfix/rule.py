@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import cleandoc
 
-from regfix.fix import Fix, Merit
+from regfix.fix import Fix
 from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Target
 from regfix.project.settings import Settings
 from regfix.semantic.function import Function
 from regfix.source.edit import Span
 
-__all__ = ["Context", "Finding", "Fix", "Merit", "Nominee", "Rule", "rule"]
+__all__ = ["Context", "Finding", "Fix", "Nominee", "Rule", "rule"]
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,6 @@ from regfix.analysis.launch.block_bound import (
 )
 from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
 from regfix.dialects.sycl.launches import index_type
-from regfix.fix import Merit
 from regfix.gpu.targets import Vendor
 from regfix.rewrite import attributes, caps, sycl_attributes
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, Attribute
@@ -93,7 +92,6 @@ def _missing(kernel: Function, context: Context) -> Finding:
         claims=(span,),
         blind=assumption is None,
         promise=0.98 if is_amd and has_spills(context) else 0.35 if is_amd else 0.25,
-        merit=Merit.TRUE_BOUND,
     )
     return Finding(span, message, (fix,))
 
@@ -147,7 +145,6 @@ def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix
         assumption=residency_assumption(kernel),
         claims=(edit.span,),
         promise=0.9 if has_spills(context) else 0.2,
-        merit=Merit.TRUE_BOUND,
     )
 
 
@@ -169,5 +166,5 @@ def _required_size(kernel: Function, context: Context) -> Iterator[Finding]:
     attribute = f"sycl::reqd_work_group_size({texts.pop()})"
     if edit := sycl_attributes.add_attribute(kernel, attribute):
         promise = 0.3 if has_spills(context) else 0.1
-        fix = Fix(f"add `[[{attribute}]]`", (edit,), promise=promise, merit=Merit.TRUE_BOUND)
+        fix = Fix(f"add `[[{attribute}]]`", (edit,), promise=promise)
         yield Finding(span, message, (fix,))

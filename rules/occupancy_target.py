@@ -44,11 +44,10 @@ NVIDIA so is one that takes 8 registers or more.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
-from regfix.fix import Merit
 from regfix.gpu.architectures import AMD
 from regfix.gpu.occupancy import counted_registers, staircase
 from regfix.gpu.resources import Limiter, Measurement
@@ -198,8 +197,7 @@ def _amd_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
         return None
     text = attributes.bounds_text(kernel, bound.text)
     edits.append(attributes.add(kernel, text))
-    fix = step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
-    return replace(fix, merit=Merit.TRUE_BOUND)
+    return step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
 
 
 def _nvidia_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:

@@ -8,7 +8,8 @@ from typing import Literal, Self
 from regfix.fix import Fix
 from regfix.gpu.resources import Measurement
 from regfix.plan.patch import Patch
-from regfix.search.verdict import Judgement, Pair, Verdict
+from regfix.search.model import Pair
+from regfix.search.verdict import Judgement, Verdict
 from regfix.source.edit import Span
 
 # Told what is being done, how many files are finished, and how many there are.
@@ -109,6 +110,7 @@ class Offer:
     cost: str | None = None
     # Only from `tune`.
     speed_up: SpeedUp | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,9 @@ class KernelResult:
     after: tuple[Measurement, ...] = ()
     # None unless the patch touches the kernel.
     verdict: Verdict | None = None
-    # What a trade or a launch bound pays.
+    # For the verdict, in one sentence.
+    reason: str | None = None
+    # What gets worse, or is in doubt.
     cost: str | None = None
     changes: tuple[Change, ...] = ()
     offers: tuple[Offer, ...] = ()
@@ -147,6 +151,7 @@ class KernelResult:
             before=tuple(before for before, _ in pairs),
             after=tuple(after for _, after in pairs),
             verdict=judgement.verdict,
+            reason=judgement.reason,
             cost=judgement.cost,
             changes=changes,
         )

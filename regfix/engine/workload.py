@@ -9,7 +9,7 @@ from regfix.analysis.launch.shape import block_sizes, dynamic_bytes, largest_gri
 from regfix.dialects.sycl.launches import takes_work_groups
 from regfix.gpu.resources import Measurement, Resources
 from regfix.search.kernel import measured
-from regfix.search.verdict import Workload
+from regfix.search.model import Workload
 from regfix.semantic.function import Function
 from regfix.toolchains.signature import parse_signature
 

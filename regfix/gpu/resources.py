@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from regfix.gpu.targets import Target
+from regfix.gpu.work import Work
+
+# With no more than these, a kernel has at least half of the warps that fit on NVIDIA and on CDNA.
+_FEW_REGISTERS = 64
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Resources:
     shared_bytes: int = 0
     # Bytes of machine code, with the functions that it calls; 0 where the compiler does not say.
     code_bytes: int = 0
-    # Instructions that load global memory, with those of its callees. Only NVIDIA's are counted.
-    loads: int = 0
+    # None on Intel, and on NVIDIA before Volta, whose machine code is not read.
+    work: Work | None = None
     # The block size that the compiled kernel is bounded to, if it is.
     max_threads: int | None = None
     # The compiler's own waves per SIMD on AMD, or threads per XVE on Intel.
@@ -58,6 +62,15 @@ class Resources:
     @property
     def scratch_per_lane(self) -> float:
         return self.scratch_bytes / (self.simd_width if self.grf_mode else 1)
+
+    @property
+    def own_scratch(self) -> float:
+        """For each lane, without the math library's."""
+        return self.scratch_per_lane - self.library_bytes
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.spill_bytes > 0 or self.own_scratch > 0
 
 
 class Limiter(StrEnum):
@@ -88,6 +101,12 @@ class Measurement:
     occupancy: Occupancy
     # The block size behind `occupancy`; None where it is not known.
     block_size: int | None = None
+
+    @property
+    def is_pressured(self) -> bool:
+        used, limiter = self.resources, self.occupancy.limiter
+        is_large = (used.registers or 0) + used.agprs > _FEW_REGISTERS
+        return is_large or used.is_in_memory or limiter in (Limiter.SGPRS, Limiter.GRF_MODE)
 
     @property
     def severity(self) -> tuple[int, float, int]:

@@ -20,6 +20,8 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
         if kernel.skipped or not kernel.before:
             yield f"{where}{kernel.name}: {kernel.skipped or 'not measured'}{verdict}"
         yield from (f"{where}{kernel.name}: {line}" for line in timings.kernel_lines(kernel.timing))
+        if kernel.reason:
+            yield f"{where}{kernel.name}: {kernel.reason}"
         if kernel.cost:
             yield f"{where}{kernel.name}: cost: {kernel.cost}"
         for change in kernel.changes:
@@ -29,6 +31,8 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
             terms = f" [{offer.verdict} with {' '.join(offer.options)}]"
             lines = _figures(kernel, offer.after) if offer.after else [kernel.name]
             yield from (where + line + terms + _assumptions(*offer.changes) for line in lines)
+            if offer.reason:
+                yield f"{where}{kernel.name}: {offer.reason}{terms}"
             if offer.speed_up:
                 yield where + words.speed_up(offer.speed_up, kernel.name) + terms
         for advice in kernel.advice:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from regfix.engine.results import Change, KernelResult, Offer, Outcome, Profile, SpeedUp, Timing
 from regfix.gpu.resources import Measurement
+from regfix.gpu.work import Work
 from regfix.plan.diff import unified_diff
 from regfix.project.files import display
 
@@ -66,12 +67,24 @@ def measurement_record(measurement: Measurement) -> Record:
         "shared_bytes": resources.shared_bytes,
         "dynamic_shared_bytes": resources.dynamic_shared_bytes,
         "code_bytes": resources.code_bytes or None,
+        "work": resources.work and _work(resources.work),
         "block_size": measurement.block_size,
         "waves": occupancy.waves,
         "max_waves": occupancy.max_waves,
         "limiter": occupancy.limiter.name.lower(),
         "shed": occupancy.shed,
         "next_waves": occupancy.next_waves,
+    }
+
+
+def _work(work: Work) -> Record:
+    return {
+        "instructions": work.instructions,
+        "loads": work.loads,
+        "stores": work.stores,
+        "scratch_accesses": work.scratch,
+        "waits": work.waits,
+        "scratch_in_loop": work.has_scratch_in_loop,
     }
 
 
@@ -83,6 +96,7 @@ def _kernel(kernel: KernelResult) -> Record:
         "before": [measurement_record(measurement) for measurement in kernel.before],
         "after": [measurement_record(measurement) for measurement in kernel.after],
         "verdict": kernel.verdict,
+        "reason": kernel.reason,
         "cost": kernel.cost,
         "changes": [change_record(change) for change in kernel.changes],
         "offers": [_offer(offer) for offer in kernel.offers],
@@ -136,6 +150,7 @@ def _offer(offer: Offer) -> Record:
     return {
         "options": offer.options,
         "verdict": offer.verdict,
+        "reason": offer.reason,
         "cost": offer.cost,
         "speed_up": _speed_up(offer.speed_up),
         "changes": [change_record(change) for change in offer.changes],

@@ -69,18 +69,20 @@ def _is_quiet(kernel: KernelResult) -> bool:
         return False
     if kernel.skipped and not kernel.is_library:
         return False
-    return not any(map(words.is_pressured, kernel.before)) if kernel.before else not kernel.advice
+    return (
+        not any(each.is_pressured for each in kernel.before) if kernel.before else not kernel.advice
+    )
 
 
 def _show_quiet(screen: Screen, kernels: Sequence[KernelResult]) -> None:
     screen.gap()
     if len(kernels) > _MOST_NAMED:
         measured = all(kernel.before for kernel in kernels)
-        what = "have nothing to gain" if measured else "have no edits"
+        what = "are under no pressure" if measured else "have no edits"
         screen.line((f"{len(kernels)} kernels {what}.", "dim"))
         return
     for kernel in kernels:
-        _show_heading(screen, kernel, ("nothing to gain" if kernel.before else "no edits", "dim"))
+        _show_heading(screen, kernel, ("under no pressure" if kernel.before else "no edits", "dim"))
         _show_figures(screen, kernel, (), 2)
 
 
@@ -100,6 +102,8 @@ def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
         screen.paragraph(line, indent=2)
     if kernel.skipped:
         screen.paragraph(kernel.skipped, indent=2)
+    if kernel.reason:
+        screen.paragraph(kernel.reason, indent=2)
     if kernel.cost:
         screen.paragraph(kernel.cost, ("cost: ", "yellow"), indent=2)
     _show_changes(screen, kernel, kernel.changes)
@@ -176,6 +180,8 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
         _show_figures(screen, kernel, offer.after, 4, limits=False)
     if offer.speed_up:
         screen.paragraph(words.speed_up(offer.speed_up, "it"), indent=4)
+    if offer.reason:
+        screen.paragraph(offer.reason, indent=4)
     if offer.cost:
         screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
     added = [change for change in offer.changes if change not in kernel.changes]

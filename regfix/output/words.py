@@ -145,15 +145,6 @@ def brief_limit(measurement: Measurement, joint: str, gives: str) -> str:
     return joint.join(filter(None, [limiter(measurement), next_step(measurement, gives)]))
 
 
-def is_pressured(measurement: Measurement) -> bool:
-    resources = measurement.resources
-    return bool(
-        resources.spill_bytes
-        or array_bytes(resources)
-        or measurement.occupancy.limiter in (Limiter.REGISTERS, Limiter.SGPRS, Limiter.GRF_MODE)
-    )
-
-
 def short_name(demangled: str) -> str:
     """Without the parameters, which can fill several lines."""
     signature = parse_signature(demangled)

@@ -64,7 +64,7 @@ class Program:
             cut_short = self._follow(running, files.values())
         trace = read_trace(files, cut_short)
         if not trace.kernels:
-            what = f"was ended {cut_short}, before it" if cut_short else "ended, and"
+            what = f"was ended {cut_short}, and had" if cut_short else "ended, and"
             raise CommandError(f"--run {what} launched no kernel on this machine", running.output)
         return trace
 

@@ -13,7 +13,7 @@ from regfix.gpu.resources import Measurement, Resources
 from regfix.gpu.targets import Dialect
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.kernel import Kernel, pair, paired
-from regfix.search.verdict import Pair
+from regfix.search.model import Pair
 from regfix.semantic.call_graph import reach
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.program import Program

@@ -8,11 +8,11 @@ from itertools import islice
 from regfix.search.candidate import Candidate, Variant, in_order
 from regfix.search.effort import Budget, budget_for
 from regfix.search.kernel import Kernel
+from regfix.search.model import memory_cost
 from regfix.search.paring import pare
 from regfix.search.proposals import Proposer
 from regfix.search.results import Entry, Permission, Results
 from regfix.search.trials import Trials, code_bytes, sample
-from regfix.search.verdict import memory_cost
 
 log = logging.getLogger(__name__)
 

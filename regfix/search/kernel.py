@@ -6,7 +6,7 @@ from functools import cached_property
 
 from regfix.gpu.occupancy import occupancy
 from regfix.gpu.resources import Limiter, Measurement, Resources
-from regfix.search.verdict import Pair, Workload, is_in_memory
+from regfix.search.model import Pair, Workload
 from regfix.semantic.function import Function
 from regfix.toolchains.signature import parse_signature
 
@@ -26,13 +26,15 @@ class Kernel:
 
     @property
     def is_pressured(self) -> bool:
-        return any(is_in_memory(m) or (m.resources.registers or 0) > 64 for m in self.before)
+        return any(each.is_pressured for each in self.before)
 
     @property
     def has_room(self) -> bool:
         """Whether spills, scratch or occupancy could get better."""
         return any(
-            is_in_memory(m) or m.occupancy.next_waves or m.occupancy.limiter is Limiter.GRF_MODE
+            m.resources.is_in_memory
+            or m.occupancy.next_waves
+            or m.occupancy.limiter is Limiter.GRF_MODE
             for m in self.before
         )
 

@@ -5,15 +5,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from regfix.fix import Merit
 from regfix.gpu.occupancy import counted_registers
 from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Vendor
 from regfix.search.candidate import Candidate, Variant, fixes_of, in_order, is_safe
 from regfix.search.kernel import Kernel
-from regfix.search.verdict import Judgement, Pair, Verdict, judge, memory_cost, occupancy_value
+from regfix.search.model import Pair
+from regfix.search.verdict import Judgement, Verdict, judge
 
 # Gains closer than this are equal: the tie-break decides, and then the smaller patch.
 _GAIN_STEP = 0.04
+# A trade has to be clearly better than a confirmed variant to displace it.
+_TRADE_HANDICAP = 0.15
+# Relief that the model expects to cost more than this is not worth showing.
+_DEAREST_RELIEF = 0.15
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,14 @@ class Entry:
 
     @property
     def progress(self) -> float:
-        """Like the gain, but it also sees registers shed within a step, and so leads the search."""
-        steps = (_score(before) - _score(after) for before, after in self.pairs)
-        return sum(steps) / len(self.pairs)
+        """The gain, and the registers shed within a step, which lead the search to the next."""
+        shed = sum(_registers(before) - _registers(after) for before, after in self.pairs)
+        return (self.judgement.gain + shed) / len(self.pairs)
+
+    @property
+    def worth(self) -> float:
+        is_trade = self.judgement.verdict is Verdict.TRADE
+        return self.judgement.gain / len(self.pairs) - _TRADE_HANDICAP * is_trade
 
     @property
     def figures(self) -> tuple[tuple[int, ...], ...]:
@@ -59,17 +69,19 @@ class Entry:
         return tuple((counted_registers(r), r.spill_bytes, r.scratch_bytes) for r in compiled)
 
     @property
-    def tie_break(self) -> tuple[int, int]:
-        """Parts variants of equal gain. Costs come first, as a rolled loop only hides its loads."""
+    def tie_break(self) -> tuple[int, float]:
+        """Parts variants of equal gain. On NVIDIA, each global load was timed to count."""
         costs = {fix.cost for fix in fixes_of(self.variant) if fix.cost}
-        return len(costs), sum(after.resources.loads for _, after in self.pairs)
+        compiled = (after.resources for _, after in self.pairs)
+        timed = (each.work for each in compiled if each.target.vendor is Vendor.NVIDIA)
+        return len(costs), sum(work.loads for work in timed if work)
 
     @property
     def is_worthwhile(self) -> bool:
         """Any kernel can buy occupancy with spills; such a trade is worth showing only if cheap."""
         if self.judgement.verdict is not Verdict.TRADE:
             return True
-        return self.judgement.gain > 0 or self.judgement.relieves
+        return self.judgement.gain / len(self.pairs) > -_DEAREST_RELIEF * self.judgement.relieves
 
     @property
     def is_final(self) -> bool:
@@ -112,13 +124,13 @@ class Results:
             and entry.is_worthwhile
             and permission.allows(entry.variant)
         )
-        return sorted(admitted, key=_rank)
+        return ranked(admitted, relief_first=permission.trades)
 
     def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
         """The variants to build on, best first, each with figures of its own."""
         entries = (e for e in self.entries.values() if wanted(e.variant) and not e.is_final)
-        ranked = sorted(entries, key=lambda e: (-round(e.progress, 3), *plainness(e.variant)))
-        return distinct(ranked, lambda entry: entry.figures)
+        ordered = sorted(entries, key=lambda e: (-round(e.progress, 3), *plainness(e.variant)))
+        return distinct(ordered, lambda entry: entry.figures)
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
@@ -132,21 +144,25 @@ def distinct(entries: Iterable[AnyEntry], key: Callable[[AnyEntry], object]) -> 
 
 
 def cheaper_math(variant: Variant) -> Variant:
-    return frozenset(c for c in variant if c.fix.merit is Merit.CHEAPER_MATH)
+    return frozenset(c for c in variant if c.fix.saves_arithmetic)
 
 
-def _score(measurement: Measurement) -> float:
-    resources = measurement.resources
-    registers = 0.6 * math.log(max(counted_registers(resources), 24))
-    code = 0.05 * math.log(max(resources.code_bytes, 1))
-    return memory_cost(measurement) - 0.5 * occupancy_value(measurement) + registers + code
+def _registers(measurement: Measurement) -> float:
+    return 0.4 * math.log(max(counted_registers(measurement.resources), 24))
 
 
-def _rank(entry: Entry) -> tuple[object, ...]:
-    # A trade has to be clearly better than a confirmed variant to displace it.
-    handicap = 0.15 if entry.judgement.verdict is Verdict.TRADE else 0.0
-    gain = round((entry.judgement.gain / len(entry.pairs) - handicap) / _GAIN_STEP)
-    return not entry.judgement.relieves, -gain, entry.tie_break, *plainness(entry.variant)
+def ranked(entries: Iterable[Entry], *, relief_first: bool) -> list[Entry]:
+    """Best first. Of each run of ties, the plainest patch comes first."""
+
+    def standing(entry: Entry, margin: float = 0.0) -> tuple[bool, float]:
+        return relief_first and entry.judgement.relieves, entry.worth + margin
+
+    left, found = sorted(entries, key=standing, reverse=True), []
+    while left:
+        ties = [entry for entry in left if standing(entry, _GAIN_STEP) >= standing(left[0])]
+        found += sorted(ties, key=lambda entry: (entry.tie_break, *plainness(entry.variant)))
+        del left[: len(ties)]
+    return found
 
 
 def plainness(variant: Variant) -> tuple[object, ...]:

@@ -1,14 +1,20 @@
 """The variants of a kernel that are worth timing, since half of real gains show in no report."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain, zip_longest
 
+from regfix.gpu.resources import Resources
 from regfix.search.candidate import is_safe
 from regfix.search.results import Entry, Permission, Results, cheaper_math, distinct
 
 _LONGEST = 12
 # The least of each is often the fastest, even where the other figures are worse for it.
-_SIGNS = ("scratch_bytes", "code_bytes", "loads")
+_SIGNS: tuple[Callable[[Resources], float], ...] = (
+    lambda resources: resources.scratch_bytes,
+    lambda resources: resources.code_bytes,
+    lambda resources: resources.work.loads if resources.work else 0,
+)
 
 
 def shortlist(results: Results, unsafe: bool) -> list[Entry]:
@@ -32,8 +38,8 @@ def shortlist(results: Results, unsafe: bool) -> list[Entry]:
     return distinct(filter(None, chain(*winners, others)), _figures)[:_LONGEST]
 
 
-def _total(figure: str, entry: Entry) -> int:
-    return sum(getattr(after.resources, figure) for _, after in entry.pairs)
+def _total(figure: Callable[[Resources], float], entry: Entry) -> float:
+    return sum(figure(after.resources) for _, after in entry.pairs)
 
 
 def _rules(entry: Entry) -> frozenset[str]:

@@ -9,7 +9,7 @@ from regfix.gpu.resources import Measurement, Resources
 from regfix.search.candidate import Variant, edits_of
 from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
 from regfix.search.kernel import Kernel, paired
-from regfix.search.verdict import Pair, memory_cost, occupancy_value
+from regfix.search.model import Pair, memory_cost, occupancy_value
 from regfix.semantic.program import Program
 from regfix.source.edit import edited_texts
 from regfix.system.pool import Pool

@@ -59,6 +59,7 @@ def offer(outcome: Outcome) -> str:
         gains(outcome),
         f"{words.count(len(changes), 'edit')} ({rules})"
         + f", measured with {compilers}" * any(kernel.after for kernel in outcome.kernels),
+        *(f"Verdict: {kernel.reason}" for kernel in outcome.kernels if kernel.reason),
         *(f"Cost: {kernel.cost}" for kernel in outcome.kernels if kernel.cost),
         *(f"Assumes: {change.assumption}" for change in changes if change.assumption),
         *(f"Note: {change.caveat}" for change in changes if change.caveat),

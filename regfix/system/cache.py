@@ -16,7 +16,7 @@ from regfix import __version__
 from regfix.system.installs import cache_folder
 
 # Part of every key: raise it when a stored entry would be read differently.
-FORMAT = 4
+FORMAT = 5
 MAX_BYTES = 256 * 1024 * 1024
 
 # Each shard is trimmed alone, so that a write never has to list the whole cache.

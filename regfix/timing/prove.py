@@ -41,7 +41,9 @@ def prove_patch(
         return outcome
     if not speed_up:
         raise RegfixError("--bench ran no faster with the patch, beyond the noise")
-    kernels = [replace(k, verdict=Verdict.FASTER) if k.after else k for k in outcome.kernels]
+    kernels = [
+        replace(k, verdict=Verdict.FASTER, reason=None) if k.after else k for k in outcome.kernels
+    ]
     return replace(outcome, kernels=kernels, speed_up=speed_up)
 
 
@@ -128,11 +130,12 @@ def _cut_down(kernel: KernelResult, chosen: Proposal) -> KernelResult:
     kept = {change.fix for change in chosen.changes}
     changes = tuple(change for change in kernel.changes if change.fix in kept)
     verdict = Verdict.UNMEASURED if changes else None
-    return replace(kernel, after=(), verdict=verdict, cost=None, changes=changes)
+    return replace(kernel, after=(), verdict=verdict, reason=None, cost=None, changes=changes)
 
 
 def _after_timing(kernel: KernelResult) -> KernelResult:
     """Trades were timed with the rest, so only unsafe fixes are still on offer."""
     offers = tuple(offer for offer in kernel.offers if "--unsafe-fixes" in offer.options)
-    verdict = Verdict.FASTER if kernel.changes else kernel.verdict
-    return replace(kernel, verdict=verdict, offers=offers)
+    if kernel.changes:
+        kernel = replace(kernel, verdict=Verdict.FASTER, reason=None)
+    return replace(kernel, offers=offers)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Target
+from regfix.gpu.work import Work
 from regfix.project import lookups
 from regfix.project.unit import Unit
 from regfix.system import cache
@@ -29,7 +30,10 @@ def load_report(key: str, unit: Unit, target: Target) -> Report | None:
     """The stored report, if all that went into it is as it was."""
     if (entry := cache.load(key)) is None:
         return None
-    kernels = [Resources(**{**kernel, "target": target}) for kernel in entry["kernels"]]
+    kernels = [
+        Resources(**{**kernel, "target": target, "work": kernel["work"] and Work(**kernel["work"])})
+        for kernel in entry["kernels"]
+    ]
     report = Report(kernels, entry["notes"], entry["files"], entry["error"], entry["wanted"])
     return report if entry["surroundings"] == report.surroundings(unit) else None
 

@@ -10,8 +10,9 @@ from regfix.engine.results import Change, KernelResult, Offer, Profile, Timing, 
 from regfix.replay.trace import Launch
 from regfix.replay.vendor import Code
 from regfix.search.kernel import pair
+from regfix.search.model import Pair
 from regfix.search.results import distinct
-from regfix.search.verdict import Judgement, Pair, Verdict
+from regfix.search.verdict import Judgement, Verdict
 from regfix.source.edit import Span
 from regfix.tuning.binary import Binary
 from regfix.tuning.choice import Timed, may_launch

@@ -9,8 +9,9 @@ from regfix.gpu.occupancy import launchable_threads
 from regfix.replay.vendor import Code, code_of
 from regfix.search.candidate import Variant, fixes_of, is_safe
 from regfix.search.kernel import Kernel
+from regfix.search.model import Pair, Workload
 from regfix.search.results import Entry, Permission, Results, distinct, plainness
-from regfix.search.verdict import Judgement, Pair, Verdict, Workload, judge
+from regfix.search.verdict import Judgement, Verdict, judge
 from regfix.semantic.unknown import Unknown
 
 # A smaller gain is not worth a patch.

@@ -9,9 +9,9 @@ from regfix.replay.vendor import Code
 from regfix.search.candidate import Candidate, Variant
 from regfix.search.effort import SCALES, Budget
 from regfix.search.explore import UNEDITED, KernelSearch, log_variant, next_round
+from regfix.search.model import Pair
 from regfix.search.results import Entry, Permission
 from regfix.search.trials import Trials, code_bytes
-from regfix.search.verdict import Pair
 from regfix.tuning.results import TIE, TimedResults, code_after
 from regfix.tuning.stopwatch import Stopwatch
 

@@ -50,7 +50,7 @@ from tree_sitter import Node
 from regfix.analysis.numerics.precision import number_types
 from regfix.rewrite.hoisting import Names
 from regfix.rewrite.math_calls import MathCall, math_calls, written_calls
-from regfix.rule import Context, Finding, Fix, Merit, Nominee, rule
+from regfix.rule import Context, Finding, Fix, Nominee, rule
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op
@@ -166,7 +166,7 @@ def _finding(function: Function, products: list[Product], assumption: str | None
         caveat="the last bits of the result can change",
         blind=True,
         promise=0.9,
-        merit=Merit.CHEAPER_MATH,
+        saves_arithmetic=True,
         bundles=("all",),
     )
     return Finding(function.file.span(calls[0].node), _message(calls), (fix,))

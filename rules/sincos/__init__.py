@@ -37,7 +37,7 @@ from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Names, Pieces
 from regfix.rewrite.lines import line_break
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
-from regfix.rule import Context, Finding, Fix, Merit, rule
+from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.semantic.queries import is_number, type_of
 from regfix.semantic.symbols import symbols_of
@@ -71,7 +71,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             claims=tuple(map(function.file.span, statements)),
             blind=True,
             promise=0.2 if cluster[0].joint.startswith("__") else 0.8,
-            merit=Merit.CHEAPER_MATH,
+            saves_arithmetic=True,
             bundles=("all",),
         )
         message = shared_message(values)

@@ -6,10 +6,10 @@ from regfix.fix import Fix
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
 from regfix.search.kernel import Kernel, measured
+from regfix.search.model import Workload
 from regfix.search.paring import pare
 from regfix.search.results import Permission, Results
 from regfix.search.shortlist import shortlist
-from regfix.search.verdict import Workload
 
 BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, loads=50)
 EVERYTHING = Permission(unsafe=True, trades=True)

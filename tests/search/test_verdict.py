@@ -6,7 +6,8 @@ from regfix.fix import Fix, Merit
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
 from regfix.search.kernel import measured
-from regfix.search.verdict import Verdict, Workload, judge
+from regfix.search.model import Workload
+from regfix.search.verdict import Verdict, judge
 from regfix.toolchains.signature import Signature, parse_signature
 
 PLAIN, MATH, BOUND = (Fix("", (), merit=merit) for merit in Merit)

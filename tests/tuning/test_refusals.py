@@ -135,7 +135,7 @@ def test_a_kernel_that_uses_the_heap_is_not_run_twice(tmp_path):
     [
         ("echo no input; exit 3", "--run failed with exit status 3; its output ended:\nno input"),
         ("true", "--run ended, and launched no kernel"),
-        ("sleep 600", "--run was ended after 1 s (--command-timeout), before it launched"),
+        ("sleep 600", "--run was ended after 1 s (--command-timeout), and had launched no"),
     ],
 )
 def test_a_program_that_fails(tmp_path, command, said):

@@ -11,7 +11,7 @@ from regfix.gpu.resources import Resources
 from regfix.plan.patch import Patch
 from regfix.project.unit import Unit
 from regfix.search.kernel import Kernel, paired
-from regfix.search.verdict import Pair
+from regfix.search.model import Pair
 from regfix.source.edit import Span
 
 

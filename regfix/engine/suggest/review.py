@@ -1,6 +1,5 @@
 """Measures a patch that is already made: the user's, or what timing and tests left of ours."""
 
-import re
 from collections.abc import Sequence
 
 from regfix.engine.describe import kernel_result
@@ -10,13 +9,10 @@ from regfix.engine.suggest.build_check import BuildCheck
 from regfix.engine.suggest.remeasure import remeasure
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
-from regfix.fix import Fix, Merit
 from regfix.plan.patch import Patch
 from regfix.project.project import Project
-from regfix.search.verdict import Pair, judge
+from regfix.search.verdict import judge
 from regfix.source.edit import Span
-
-_COSTLY_CALL = re.compile(rb"\b(?:pow|sin|cos)f?\s*\(")
 
 
 def review(
@@ -40,7 +36,7 @@ def review(
         pairs = measured.pairs[place]
         if any(a.overlaps(b) for a in edited for b in reached) or any(b != a for b, a in pairs):
             own = tuple(change for change in changes if _lies_in(change, reached))
-            fixes = [change.fix for change in own if change.fix] or _evident_fixes(patch, pairs)
+            fixes = [change.fix for change in own if change.fix]
             judgement = judge(pairs, fixes, kernels[0].workload)
             outcome.kernels.append(kernel_result(kernels[0].function).judged(pairs, judgement, own))
     return finished(outcome, surveyor)
@@ -49,13 +45,3 @@ def review(
 def _lies_in(change: Change, functions: set[Span]) -> bool:
     edits = change.fix.edits if change.fix else ()
     return any(function.contains(edit.span) for function in functions for edit in edits)
-
-
-def _evident_fixes(patch: Patch, pairs: Sequence[Pair]) -> list[Fix]:
-    """Stand-ins for the kinds of edit that the verdict treats specially, if the patch has any."""
-    merits = []
-    if any(before.resources.max_threads != after.resources.max_threads for before, after in pairs):
-        merits.append(Merit.TRUE_BOUND)
-    if any(len(_COSTLY_CALL.findall(f.after)) < len(_COSTLY_CALL.findall(f.before)) for f in patch):
-        merits.append(Merit.CHEAPER_MATH)
-    return [Fix("", (), merit=merit) for merit in merits]

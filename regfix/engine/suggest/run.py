@@ -148,7 +148,14 @@ class PatchSearch:
                 options.append("--accept-trades")
             result = results[place]
             figures = tuple(after.get(before, before) for before in result.before)
-            made = Offer(tuple(options), judgement.verdict, changes, figures, judgement.cost)
+            made = Offer(
+                tuple(options),
+                judgement.verdict,
+                changes,
+                figures,
+                judgement.cost,
+                reason=judgement.reason,
+            )
             results[place] = replace(result, offers=(*result.offers, made)) if options else result
 
     def _alternatives(self, kernel: Kernel, result: KernelResult) -> Iterator[Alternative]:

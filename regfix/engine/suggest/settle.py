@@ -15,8 +15,9 @@ from regfix.engine.workers import Workers
 from regfix.project.files import display
 from regfix.search.candidate import Candidate, Read, compatible, edits_of, fixes_of, in_order
 from regfix.search.kernel import Kernel
+from regfix.search.model import Workload
 from regfix.search.results import Entry, Permission
-from regfix.search.verdict import Judgement, Workload, judge
+from regfix.search.verdict import Judgement, judge
 from regfix.source.edit import Span
 from regfix.system.pool import Pool
 

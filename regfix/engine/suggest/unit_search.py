@@ -9,7 +9,6 @@ from regfix.engine.candidates import Inspector, candidates_of
 from regfix.engine.describe import advice_of
 from regfix.engine.results import Advice
 from regfix.engine.survey import Survey, Surveyor
-from regfix.fix import Merit
 from regfix.project.files import is_header
 from regfix.registry import selected_rules
 from regfix.rule import Context
@@ -51,19 +50,19 @@ def inspect_kernels(
     *,
     timed: bool = False,
 ) -> tuple[dict[Kernel, list[Candidate]], dict[Kernel, list[Advice]]]:
-    """Timing finds gains that no report shows, so `for_timing` every kernel has room."""
+    """A kernel that is under no pressure gets only cheaper mathematics, unless it will be timed."""
     settings = survey.program.project.settings
     made: dict[object, Candidate] = {}
     candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
     advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
     for kernel in kernels:
-        has_room = kernel.has_room or for_timing
+        has_room = (kernel.is_pressured and kernel.has_room) or for_timing
         rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
         for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
             found = inspector.findings(function, rules, _context(survey, function, timed))
             advice[kernel] += advice_of(function, found) if has_room else []
             for candidate in candidates_of(function, found):
-                if has_room or candidate.fix.merit is Merit.CHEAPER_MATH:
+                if has_room or candidate.fix.saves_arithmetic:
                     key = candidate.topic, candidate.rank
                     candidates[kernel].append(made.setdefault(key, candidate))
     return candidates, advice

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from regfix.engine.explain import Pressure, worst_first
 from regfix.engine.results import KernelResult, Outcome, Profile
-from regfix.output import timings, words
+from regfix.output import timings
 from regfix.output.concise import proof_lines
 from regfix.output.html.kernels import kernel_table
 from regfix.output.html.listings import diff_card
@@ -51,7 +51,7 @@ def _header(outcome: Outcome, command: str) -> Element:
     measured = ", ".join(f"{target} with {name}" for target, name in outcome.compilers.items())
     totals = {
         "kernel" if len(kernels) == 1 else "kernels": len(kernels),
-        "under pressure": sum(any(map(words.is_pressured, k.before)) for k in kernels),
+        "under pressure": sum(any(m.is_pressured for m in k.before) for k in kernels),
         "spilling": sum(any(each.resources.spill_bytes for each in k.before) for k in kernels),
         "patched": sum(bool(k.changes) for k in kernels) if command != "report" else None,
     }

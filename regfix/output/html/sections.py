@@ -28,7 +28,7 @@ def kernel_section(
             figure,
         ]
     if kernel.changes:
-        left.append(_list("Edits", [*_edits(kernel.changes), *_cost(kernel.cost)]))
+        left.append(_list("Edits", [*_edits(kernel.changes), *_grounds(kernel)]))
     left += [_offer(kernel, offer) for offer in kernel.offers]
     if kernel.advice:
         first_of_rule = {advice.rule: advice for advice in reversed(kernel.advice)}.values()
@@ -84,15 +84,18 @@ def _offer(kernel: KernelResult, offer: Offer) -> Element:
     figures += [tag("li", words.speed_up(offer.speed_up, "it"))] if offer.speed_up else []
     added = [change for change in offer.changes if change not in kernel.changes]
     title = f"With {' '.join(offer.options)}: {offer.verdict.value}"
-    return _list(title, [*figures, *_edits(added), *_cost(offer.cost)])
+    return _list(title, [*figures, *_edits(added), *_grounds(offer)])
 
 
 def _changed(old: Measurement, new: Measurement | None) -> Iterator[str]:
     return (figure.text() for figure in words.figures(old, new) if figure.gain)
 
 
-def _cost(cost: str | None) -> list[Element]:
-    return [tag("li", tag("span.badge.trade", "cost"), " ", *prose(cost))] if cost else []
+def _grounds(judged: KernelResult | Offer) -> Iterator[Element]:
+    if judged.reason:
+        yield tag("li", *prose(judged.reason))
+    if judged.cost:
+        yield tag("li", tag("span.badge.trade", "cost"), " ", *prose(judged.cost))
 
 
 def _item(rule: str, lines: Sequence[int], text: str) -> Element:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from regfix.gpu.architectures import AMD, chip
 from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Target
+from regfix.toolchains.amd import isa
 from regfix.toolchains.job import Job
 from regfix.toolchains.symbols import reachable
 
@@ -16,7 +17,6 @@ PREAMBLE = b""
 
 _DEFAULT_BOUND = 1024
 _FUNCTION = re.compile(r'^\s\.type\s+"?([^\s",]+)"?,@function$', re.MULTILINE)
-_CALLEE = re.compile(r"([\w.$]+)@(?:gotpc)?rel32@lo")
 _SPILL = re.compile(r"; (\d+)-byte Folded Spill")
 _COMMENTED_FIGURE = re.compile(r"^; (\w+)(?::| =) (\d+)$", re.MULTILINE)
 _METADATA_FIELD = re.compile(r"^(?:  - |    )\.(\w+): +'?([^\s']+)", re.MULTILINE)
@@ -50,7 +50,7 @@ def functions(assembly: str) -> dict[str, str]:
 
 def parse_assembly(assembly: str, target: Target) -> list[Resources]:
     bodies = functions(assembly)
-    callees = {name: _CALLEE.findall(body) for name, body in bodies.items()}
+    callees = {name: isa.CALLEE.findall(body) for name, body in bodies.items()}
     figures = {name: _figures(body) for name, body in bodies.items()}
     kernels = []
     for entry in re.split(r"\n(?=  - )", assembly.partition("\namdhsa.kernels:")[2]):
@@ -60,12 +60,13 @@ def parse_assembly(assembly: str, target: Target) -> list[Resources]:
             called = [figures[callee] for callee in reached - {name}]
             unlinked = any(_calls_elsewhere(bodies[each], assembly) for each in reached)
             kernel = _kernel(target, fields, figures[name], called)
-            kernels.append(replace(kernel, unlinked=unlinked))
+            work = isa.decode({each: bodies[each] for each in (name, *sorted(reached))}).work()
+            kernels.append(replace(kernel, unlinked=unlinked, work=work))
     return kernels
 
 
 def _calls_elsewhere(body: str, assembly: str) -> bool:
-    named = set(_CALLEE.findall(body)) if "s_swappc_b64" in body else ()
+    named = set(isa.CALLEE.findall(body)) if "s_swappc_b64" in body else ()
     return any(f"\n{name}:" not in assembly for name in named)
 
 

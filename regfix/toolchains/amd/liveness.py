@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_LABEL = re.compile(r"([.\w$]+):")
-_INSTRUCTION = re.compile(r"\s+([a-z]\w*)\s*([^;]*)")
+from regfix.toolchains.amd.isa import INSTRUCTION, LABEL, NEVER_FALLS_THROUGH
+
 _REGISTER = re.compile(r"(?<![\w.$])([va])(?:(\d+)|\[(\d+):(\d+)\])(?!\w)")
 _FIRST_AGPR = 256
 
@@ -20,7 +20,6 @@ _RETURNS_OLD_VALUE = re.compile(r"\b(glc|sc0|TH_ATOMIC_RETURN)\b")
 _READS_DESTINATION = re.compile(
     r"v_(dual_|pk_)?(fmac|mac|dot\dc|dot2acc)_|v_(writelane|swap|smfmac)|\w+_d16|buffer_atomic"
 )
-_NEVER_FALLS_THROUGH = ("s_branch", "s_endpgm", "s_setpc_b64")
 
 
 @dataclass
@@ -38,9 +37,9 @@ def live_counts(lines: Sequence[str]) -> dict[int, int]:
     steps: list[_Step] = []
     labels = {}
     for index, line in enumerate(lines):
-        if label := _LABEL.match(line):
+        if label := LABEL.match(line):
             labels[label[1]] = len(steps)
-        elif _INSTRUCTION.match(line):
+        elif INSTRUCTION.match(line):
             steps.append(_step(index, line))
     live_in = [0] * (len(steps) + 1)
 
@@ -65,7 +64,7 @@ def live_counts(lines: Sequence[str]) -> dict[int, int]:
 def _step(index: int, line: str) -> _Step:
     step = _Step(index)
     for half in line.split("::"):  # RDNA 3 issues two operations as one
-        if not (instruction := _INSTRUCTION.match(half)):
+        if not (instruction := INSTRUCTION.match(half)):
             continue
         opcode, operands = instruction.groups()
         first, _, rest = operands.partition(",")
@@ -73,7 +72,7 @@ def _step(index: int, line: str) -> _Step:
         keeps = _READS_DESTINATION.match(opcode) or "UNUSED_PRESERVE" in operands
         step.writes |= _registers(first) if writes else 0
         step.reads |= _registers(operands if keeps or not writes else rest)
-        step.falls_through = opcode not in _NEVER_FALLS_THROUGH
+        step.falls_through = opcode not in NEVER_FALLS_THROUGH
         if opcode.startswith(("s_branch", "s_cbranch")):
             step.jumps_to = first.strip()
     return step

@@ -2,7 +2,6 @@
 
 import math
 import re
-import struct
 from dataclasses import replace
 
 from regfix.errors import MissingCompilerError
@@ -11,8 +10,10 @@ from regfix.gpu.targets import Dialect
 from regfix.project.files import display
 from regfix.toolchains import flags
 from regfix.toolchains.compiler import Family
-from regfix.toolchains.elf import sections
+from regfix.toolchains.elf import functions_beside, sections
 from regfix.toolchains.job import Job, RefusedError
+from regfix.toolchains.machine_code import MachineCode
+from regfix.toolchains.nvidia import sass
 from regfix.toolchains.nvidia.ptxas import Function, parse_report
 from regfix.toolchains.symbols import reachable, stable_symbol
 
@@ -29,8 +30,6 @@ _PTX_FUNCTION = re.compile(
 _PTX_CALLEE = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$]+)")
 _PTX_CALL = re.compile(r"\bcall(?:\.uni)?\s")
 _PTX_BOUND = re.compile(r"^\.(?:max|req)ntid ([\d, ]+)", re.MULTILINE)
-# From Volta on, an instruction has 16 bytes and starts with its opcode.
-_VOLTA, _OPCODE, _LDG = 70, 0x1FF, 0x181
 # The tables that sin, cos and tan read for huge arguments, and the stack that this path takes.
 _TRIG_FRAMES = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
 
@@ -77,7 +76,9 @@ def read_kernels(
 ) -> list[Resources]:
     """In the order of the source."""
     bodies, callees = _functions(ptx)
-    parts = {name: data for cubin in cubins for name, data in sections(cubin).items()}
+    each_cubins = list(map(sections, cubins))
+    parts = {name: data for each in each_cubins for name, data in each.items()}
+    beside = {name: own for each in each_cubins for name, own in functions_beside(each).items()}
     functions = parse_report(report)
     entries = {entry.symbol: entry for entry in functions if entry.registers is not None}
     linked = _link(job) if relocatable and entries else {}
@@ -87,12 +88,20 @@ def read_kernels(
         if relocatable:
             entry = _with_callees(entry, functions, reached - {symbol}, linked.get(symbol))
         # In a whole program, a kernel's section holds its own copy of what it calls.
-        own = reached if relocatable else [symbol]
-        code = b"".join(parts.get(f".text.{name}", b"") for name in own)
+        own = [symbol, *sorted(reached - {symbol})] if relocatable else [symbol]
+        code = [parts.get(f".text.{name}", b"") for name in own]
+        decoded = machine_code(job, code, beside.get(symbol, {}))
         texts = [bodies[name] for name in reached]
         unlinked = relocatable and symbol not in linked and bool(_PTX_CALL.search(bodies[symbol]))
-        kernels.append(replace(_kernel(job, entry, code, bodies[symbol], texts), unlinked=unlinked))
+        kernel = _kernel(job, entry, sum(map(len, code)), bodies[symbol], texts)
+        kernels.append(replace(kernel, unlinked=unlinked, work=decoded.work() if decoded else None))
     return kernels
+
+
+def machine_code(job: Job, texts: list[bytes], callees: dict[int, str]) -> MachineCode | None:
+    """`texts` are a kernel's section, and in relocatable code those of what it calls."""
+    generation = int(re.sub(r"\D", "", job.target.name))
+    return sass.decode(texts, callees, generation) if generation >= sass.VOLTA else None
 
 
 def reached_ptx(ptx: str) -> dict[str, str]:
@@ -111,10 +120,9 @@ def _functions(ptx: str) -> tuple[dict[str, str], dict[str, list[str]]]:
     return bodies, {name: _PTX_CALLEE.findall(body) for name, body in bodies.items()}
 
 
-def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str]) -> Resources:
-    generation = int(re.sub(r"\D", "", job.target.name))
+def _kernel(job: Job, entry: Function, size: int, body: str, reached: list[str]) -> Resources:
     bound = _PTX_BOUND.search(body)
-    trig = (size for table, size in _TRIG_FRAMES.items() if any(table in text for text in reached))
+    trig = (_TRIG_FRAMES[table] for table in _TRIG_FRAMES if any(table in t for t in reached))
     return Resources(
         target=job.target,
         symbol=stable_symbol(entry.symbol),
@@ -124,15 +132,9 @@ def _kernel(job: Job, entry: Function, code: bytes, body: str, reached: list[str
         scratch_bytes=entry.stack,
         library_bytes=min(entry.stack, sum(trig)),
         shared_bytes=entry.shared,
-        code_bytes=len(code),
-        loads=_global_loads(code) if generation >= _VOLTA else 0,
+        code_bytes=size,
         max_threads=math.prod(map(int, bound[1].split(","))) if bound else None,
     )
-
-
-def _global_loads(code: bytes) -> int:
-    """From the machine code, since ptxas unrolls and reloads what the PTX shows once."""
-    return sum(head & _OPCODE == _LDG for (head,) in struct.iter_unpack("<H14x", code))
 
 
 def _with_callees(

@@ -1,0 +1,150 @@
+"""What a change does to a kernel's speed, estimated from the compiler's figures.
+
+A warp's time is its work, and its share of the waits for memory, which the warps of a
+multiprocessor sit out together. The constants were chosen on the timings that
+benchmarks/verdicts.py calls fitted.
+"""
+
+import math
+from dataclasses import dataclass
+
+from regfix.gpu.architectures import multiprocessors
+from regfix.gpu.resources import Measurement
+from regfix.gpu.targets import Vendor
+from regfix.gpu.work import Work
+
+Pair = tuple[Measurement, Measurement]
+
+# In instructions: one access to global or scratch memory, and one wait for global memory.
+_ACCESS, _WAIT = 8, 200
+# One for each scheduler of a multiprocessor, which is all that a small launch gives it.
+_FEWEST_WARPS = 4
+_SIMDS_PER_CU = 4
+# How much of a rise in occupancy counts as speed, beyond the waits that it hides.
+_OCCUPANCY_SHARE = {Vendor.NVIDIA: 0.25, Vendor.AMD: 1.0, Vendor.INTEL: 1.0}
+# Arithmetic that falls by this factor shows a loop that is unrolled less, if nothing else does.
+_ROLLED_UP = 1.5
+_INSTRUCTION_BYTES, _WORD_BYTES = 16, 4
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is known of how a kernel is launched."""
+
+    # No launch has larger blocks; None if that is not proven.
+    most_threads: int | None = None
+    # No launch has more blocks; None counts as a large grid.
+    most_blocks: int | None = None
+    multiprocessors: int | None = None
+    # A cooperative launch needs all its blocks resident, and does not ask how many fit.
+    needs_residency: bool = False
+    # False where SYCL's runtime picks a size that fits.
+    states_blocks: bool = True
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of one instantiation on one target. Each ratio is of after to before."""
+
+    before: Measurement
+    after: Measurement
+    instructions: float
+    # Instructions and memory accesses together.
+    work: float
+    scratch_accesses: float
+    waits: float
+    # With as many warps as before; with the fewest; with as many as now fit.
+    time: float
+    time_alone: float
+    time_as_launched: float
+    fills_gpu: bool
+    # The logarithm of a speed-up, in which relief of pressure also counts. It ranks changes.
+    score: float
+
+
+def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estimate:
+    before, after = pair
+    old = _work_of(before)
+    new = _on_same_trips(old, _work_of(after), saves_arithmetic)
+    launched = _launched_warps(before, workload)
+    warps, new_warps = (max(min(_warps(each), launched), _FEWEST_WARPS) for each in pair)
+    as_launched = _time(new, new_warps) / _time(old, warps)
+    fills_gpu = launched >= _warps(before)
+    occupancy = occupancy_value(after) - occupancy_value(before)
+    occupancy = occupancy if fills_gpu else min(occupancy, 0)
+    relief = memory_cost(before) - memory_cost(after)
+    relief += _OCCUPANCY_SHARE[before.resources.target.vendor] * occupancy
+    return Estimate(
+        before,
+        after,
+        instructions=_ratio(new.instructions, old.instructions),
+        work=_time(new, math.inf) / _time(old, math.inf),
+        scratch_accesses=_ratio(new.scratch, old.scratch),
+        waits=_ratio(new.waits, old.waits),
+        time=_time(new, warps) / _time(old, warps),
+        time_alone=_time(new, _FEWEST_WARPS) / _time(old, _FEWEST_WARPS),
+        time_as_launched=as_launched,
+        fills_gpu=fills_gpu,
+        score=relief - math.log(as_launched),
+    )
+
+
+def memory_cost(measurement: Measurement) -> float:
+    """The room that spills and scratch take, on the scale of the logarithm of occupancy."""
+    resources = measurement.resources
+    in_memory = max(resources.spill_per_lane, 0) + max(resources.own_scratch, 0)
+    return 0.45 * math.log1p(in_memory / 32) + 0.03 * math.log1p(resources.sgpr_spills / 8)
+
+
+def occupancy_value(measurement: Measurement) -> float:
+    waves, resources = max(measurement.occupancy.waves, 0.1), measurement.resources
+    if resources.grf_mode:
+        # The SIMD width can change too. Both only halve, the usual price of ending a spill.
+        return 0.4 * math.log(waves * resources.simd_width)
+    return math.log(waves)
+
+
+def _time(work: Work, warps: float) -> float:
+    accesses = work.loads + work.stores + work.scratch
+    return max(work.instructions, 1) + _ACCESS * accesses + _WAIT * work.waits / warps
+
+
+def _work_of(measurement: Measurement) -> Work:
+    """Where the machine code is not read, its size and that of its scratch stand in."""
+    resources = measurement.resources
+    return resources.work or Work(
+        instructions=resources.code_bytes / _INSTRUCTION_BYTES,
+        scratch=max(resources.own_scratch, 0) / _WORD_BYTES,
+    )
+
+
+def _on_same_trips(old: Work, new: Work, saves_arithmetic: bool) -> Work:
+    """Once loops are unrolled in another way, a fall in the counts may be only a wrong guess.
+
+    So the new code is taken to compute, load and store no less than the old.
+    """
+    accesses = (old.loads + old.stores + 1) / (new.loads + new.stores + 1)
+    arithmetic = 1 if saves_arithmetic else (old.arithmetic + 1) / (new.arithmetic + 1)
+    is_same = (old.loops, old.trips) == (new.loops, new.trips)
+    if is_same and (not old.loops or arithmetic < _ROLLED_UP):
+        return new
+    return new.times(max(accesses, arithmetic, 1))
+
+
+def _warps(measurement: Measurement) -> float:
+    """On one multiprocessor."""
+    is_amd = measurement.resources.target.vendor is Vendor.AMD
+    return measurement.occupancy.waves * (_SIMDS_PER_CU if is_amd else 1)
+
+
+def _launched_warps(measurement: Measurement, workload: Workload) -> float:
+    """For each multiprocessor."""
+    if workload.most_blocks is None or not measurement.block_size:
+        return math.inf
+    resources = measurement.resources
+    warps = workload.most_blocks * math.ceil(measurement.block_size / resources.simd_width)
+    return warps / (workload.multiprocessors or multiprocessors(resources.target))
+
+
+def _ratio(new: float, old: float) -> float:
+    return new / old if old else math.inf if new else 1.0
