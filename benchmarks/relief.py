@@ -26,7 +26,6 @@ from regfix.engine.results import KernelResult, Outcome
 from regfix.engine.suggest import suggest
 from regfix.engine.suggest.review import review
 from regfix.errors import RegfixError
-from regfix.fix import Merit
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Dialect, Vendor
@@ -35,7 +34,8 @@ from regfix.project.config import CONFIG_NAME, load_settings
 from regfix.project.files import UNIT_SUFFIXES
 from regfix.project.project import Project
 from regfix.project.settings import Effort, Settings
-from regfix.search.verdict import Pair, Verdict
+from regfix.search.model import Pair
+from regfix.search.verdict import Verdict
 
 DEFAULT_ARCH = ("sm_90", "gfx90a", "pvc")
 VENDORS = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
@@ -81,11 +81,12 @@ def is_relieved(pair: Pair) -> bool:
     return halved or (step and all(new <= old for old, new in memory(pair)))
 
 
-def is_worsened(pair: Pair, rebound: bool) -> bool:
-    """A launch bound, new or repaired, that halves the spills may cost occupancy."""
+def is_worsened(pair: Pair) -> bool:
+    """On AMD, halving the spills may cost occupancy."""
     before, after = pair
     old_spills, new_spills = memory(pair)[0]
-    excused = rebound and old_spills > 0 and new_spills <= old_spills / 2
+    is_amd = before.resources.target.vendor is Vendor.AMD
+    excused = is_amd and old_spills > 0 and new_spills <= old_spills / 2
     slower = after.occupancy.waves < before.occupancy.waves and not excused
     return slower or any(new > max(old, 0) for old, new in memory(pair))
 
@@ -164,16 +165,11 @@ def measure(folder: Path, settings: Settings, paths: list[Path], tally: Tally) -
     tally.pressured += [p for p in pressured_kernels(folder.name, outcome) if p.target in targets]
     tally.errors += [f"{folder.name}: {error.splitlines()[0]}" for error in outcome.errors]
     if outcome.patch:
-        rebound = {
-            (kernel.path, kernel.line)
-            for kernel in outcome.kernels
-            if any(c.fix and c.fix.merit is Merit.TRUE_BOUND for c in kernel.changes)
-        }
         tally.worsened += [
             f"{folder.name}: {kernel.name}: {figures(pair[0])} -> {figures(pair[1])}"
             for kernel in review(project, outcome.patch).kernels
             for pair in zip(kernel.before, kernel.after, strict=True)
-            if is_worsened(pair, (kernel.path, kernel.line) in rebound)
+            if is_worsened(pair)
         ]
 
 

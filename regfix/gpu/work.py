@@ -18,12 +18,12 @@ class Work:
     stores: float = 0
     # Loads and stores of spills and local arrays.
     scratch: float = 0
-    # Round trips to global memory. Loads that are in flight together share one.
+    # Round trips to global or scratch memory. Loads that are in flight together share one.
     waits: float = 0
     has_scratch_in_loop: bool = False
-    # How many loops there are, and the sum of their trips. They show when unrolling has changed.
-    loops: int = 0
-    trips: float = 0
+    # The loops whose trips the code does not show, and the sum of what was taken for them.
+    guessed_loops: int = 0
+    guessed_trips: float = 0
 
     def times(self, factor: float) -> Self:
         return replace(self, **{name: getattr(self, name) * factor for name in COUNTS})

@@ -15,7 +15,7 @@ from regfix.gpu.work import Work
 
 Pair = tuple[Measurement, Measurement]
 
-# In instructions: one access to global or scratch memory, and one wait for global memory.
+# In instructions: one access to global or scratch memory, and one wait for it.
 _ACCESS, _WAIT = 8, 200
 # One for each scheduler of a multiprocessor, which is all that a small launch gives it.
 _FEWEST_WARPS = 4
@@ -58,14 +58,16 @@ class Estimate:
     time_alone: float
     time_as_launched: float
     fills_gpu: bool
+    # The counts after it are the most that its loops may come to.
+    is_upper_bound: bool
     # The logarithm of a speed-up, in which relief of pressure also counts. It ranks changes.
     score: float
 
 
 def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estimate:
     before, after = pair
-    old = _work_of(before)
-    new = _on_same_trips(old, _work_of(after), saves_arithmetic)
+    old, new = _work_of(before), _work_of(after)
+    new = new.times(allowance := _allowance(old, new, saves_arithmetic))
     launched = _launched_warps(before, workload)
     warps, new_warps = (max(min(_warps(each), launched), _FEWEST_WARPS) for each in pair)
     as_launched = _time(new, new_warps) / _time(old, warps)
@@ -85,6 +87,7 @@ def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estim
         time_alone=_time(new, _FEWEST_WARPS) / _time(old, _FEWEST_WARPS),
         time_as_launched=as_launched,
         fills_gpu=fills_gpu,
+        is_upper_bound=allowance > 1,
         score=relief - math.log(as_launched),
     )
 
@@ -118,17 +121,17 @@ def _work_of(measurement: Measurement) -> Work:
     )
 
 
-def _on_same_trips(old: Work, new: Work, saves_arithmetic: bool) -> Work:
+def _allowance(old: Work, new: Work, saves_arithmetic: bool) -> float:
     """Once loops are unrolled in another way, a fall in the counts may be only a wrong guess.
 
-    So the new code is taken to compute, load and store no less than the old.
+    By this factor, the new code is taken to compute, load and store no less than the old.
     """
     accesses = (old.loads + old.stores + 1) / (new.loads + new.stores + 1)
     arithmetic = 1 if saves_arithmetic else (old.arithmetic + 1) / (new.arithmetic + 1)
-    is_same = (old.loops, old.trips) == (new.loops, new.trips)
-    if is_same and (not old.loops or arithmetic < _ROLLED_UP):
-        return new
-    return new.times(max(accesses, arithmetic, 1))
+    is_same = (old.guessed_loops, old.guessed_trips) == (new.guessed_loops, new.guessed_trips)
+    if is_same and (not old.guessed_loops or arithmetic < _ROLLED_UP):
+        return 1
+    return max(accesses, arithmetic, 1)
 
 
 def _warps(measurement: Measurement) -> float:

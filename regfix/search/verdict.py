@@ -156,10 +156,11 @@ def _losses_but_occupancy(change: Estimate) -> Iterator[str]:
     yield from (text.format(old, new) for text, old, new in figures if new > old)
     if after.simd_width < before.simd_width:
         yield f"SIMD width falls from {before.simd_width} to {after.simd_width}"
+    does = "may do" if change.is_upper_bound else "does"
     if change.work > 1 + _NOISE:
-        yield f"it does {change.work - 1:.0%} more work"
+        yield f"it {does} {change.work - 1:.0%} more work"
     elif _is_timed(change) and change.instructions > 1 + _MOST_MORE_INSTRUCTIONS:
-        yield f"it runs {change.instructions - 1:.0%} more instructions"
+        yield f"it {does} its work in {change.instructions - 1:.0%} more instructions"
     elif _is_timed(change) and change.time_alone > 1 + _NOISE:
         yield "fewer of its loads are in flight together"
 

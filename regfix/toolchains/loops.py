@@ -57,7 +57,7 @@ class Block:
 
 
 def blocks_from(entry: int, control: Control) -> tuple[list[Block], list[float]]:
-    """Those that the function at `entry` reaches, in order, and the trips of each of its loops."""
+    """Those that the function at `entry` reaches, in order, and the trips that had to be guessed."""
     ends = (at + 1 for at in control.branches)
     targets = (target for branch in control.branches.values() for target in branch.targets)
     inside = (target for target in targets if 0 <= target < control.length)
@@ -69,15 +69,16 @@ def blocks_from(entry: int, control: Control) -> tuple[list[Block], list[float]]
         following = (*branch.targets, *[extent.stop] * branch.falls_through)
         successors[start] = [each for each in following if each in extents]
     reached, loops = _natural_loops(entry, successors) if entry in extents else ([], {})
-    runs, looping, trips = dict.fromkeys(reached, 1.0), set[int](), []
+    runs, looping, guesses = dict.fromkeys(reached, 1.0), set[int](), []
     for body in sorted(loops.values(), key=len):
         own = [at for start in sorted(body - looping) for at in extents[start]]
         exits = (extents[start][-1] for start in body if not body.issuperset(successors[start]))
         conditions = {control.branches[at].condition for at in exits if at in control.branches}
-        trips.append(_trips(control, own, conditions, range(min(body) - 1, entry - 1, -1)))
-        runs |= {start: runs[start] * trips[-1] for start in body}
+        trips, is_known = _trips(control, own, conditions, range(min(body) - 1, entry - 1, -1))
+        guesses += [] if is_known else [trips]
+        runs |= {start: runs[start] * trips for start in body}
         looping |= body
-    return [Block(extents[at], runs[at], at in looping) for at in sorted(reached)], trips
+    return [Block(extents[at], runs[at], at in looping) for at in sorted(reached)], guesses
 
 
 def _natural_loops(
@@ -116,8 +117,13 @@ def _body(
     return body
 
 
-def _trips(control: Control, own: Sequence[int], conditions: set[Hashable], before: range) -> float:
-    """`own` are the instructions that no inner loop has. `before` runs back from the loop."""
+def _trips(
+    control: Control, own: Sequence[int], conditions: set[Hashable], before: range
+) -> tuple[float, bool]:
+    """And whether the code shows them.
+
+    `own` are the instructions that no inner loop has. `before` runs back from the loop.
+    """
     steps: Counter[Hashable] = Counter()
     for write in filter(None, map(control.writes.get, own)):
         steps[write.register] += write.step
@@ -128,10 +134,10 @@ def _trips(control: Control, own: Sequence[int], conditions: set[Hashable], befo
         first = next((w for w in earlier if w.register == test.register), Write(None))
         if first.mask and not test.bound and first.mask < UNKNOWN_TRIPS:
             # What an unrolled loop has left over.
-            return (first.mask + 1) / 2
+            return (first.mask + 1) / 2, False
         # A counter that starts at the thread's number goes much as one from 0 does.
         trips = (test.bound - (first.constant or 0)) / steps[test.register]
         if 1 < trips < _MOST_TRIPS:
-            return round(trips)
+            return round(trips), first.constant is not None
     least = min(filter(None, map(abs, steps.values())), default=1)
-    return UNKNOWN_TRIPS / (least if least in _UNROLLINGS else 1)
+    return UNKNOWN_TRIPS / (least if least in _UNROLLINGS else 1), False

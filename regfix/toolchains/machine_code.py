@@ -21,14 +21,14 @@ class MachineCode(Control):
     kinds: dict[int, Kind] = field(default_factory=dict)
     # Where the callee starts. Calls that are seldom made are left out.
     calls: dict[int, int] = field(default_factory=dict)
-    # The latest of the global loads that must be back before an instruction can go on.
+    # The latest of the global or scratch loads that an instruction must wait for.
     awaited: dict[int, int] = field(default_factory=dict)
 
     def work(self) -> Work:
         counts = dict.fromkeys(COUNTS, 0.0)
-        trips: list[float] = []
+        guesses: list[float] = []
         has_scratch_in_loop, last_wait = False, -1
-        for block in self._blocks(trips):
+        for block in self._blocks(guesses):
             counts["instructions"] += len(block.indices) * block.runs
             for kind in filter(None, map(self.kinds.get, block.indices)):
                 counts[kind] += block.runs
@@ -41,8 +41,8 @@ class MachineCode(Control):
         return Work(
             **counts,
             has_scratch_in_loop=has_scratch_in_loop,
-            loops=len(trips),
-            trips=sum(trips),
+            guessed_loops=len(guesses),
+            guessed_trips=sum(guesses),
         )
 
     def scratch_accesses(self) -> dict[int, bool]:
@@ -50,14 +50,14 @@ class MachineCode(Control):
         indexed = ((at, block.in_loop) for block in self._blocks([]) for at in block.indices)
         return {at: in_loop for at, in_loop in indexed if self.kinds.get(at) == "scratch"}
 
-    def _blocks(self, trips: list[float]) -> Iterator[Block]:
+    def _blocks(self, guesses: list[float]) -> Iterator[Block]:
         """For one run of the kernel. A call back to a caller counts for nothing."""
         functions: dict[int, list[Block]] = {}
         callers_last: list[int] = []
 
         def visit(entry: int) -> None:
-            functions[entry], own_trips = blocks_from(entry, self)
-            trips.extend(own_trips)
+            functions[entry], own = blocks_from(entry, self)
+            guesses.extend(own)
             for _, callee in self._calls_in(functions[entry]):
                 if callee not in functions:
                     visit(callee)

@@ -54,7 +54,7 @@ class _Decoder:
         self.labels: dict[str, int] = {}
         self._jumps: dict[int, str] = {}
         self._calls: dict[int, str] = {}
-        # Memory instructions end in order. Each is here by its index if it is a global load.
+        # Memory instructions end in order. Each is here by its index if it is a load.
         self._in_flight: list[int | None] = []
         self._callee = self._far_label = ""
 
@@ -87,7 +87,7 @@ class _Decoder:
         if found := _KIND.match(opcode):
             code.kinds[at] = kind = _KINDS[found.lastgroup]
             if kind != "arithmetic":
-                self._in_flight.append(at if kind == "loads" else None)
+                self._in_flight.append(at if "_load" in opcode or kind == "loads" else None)
         elif opcode.startswith(("s_cbranch", *NEVER_FALLS_THROUGH)):
             condition = "scc" if "_scc" in opcode else "vector"
             code.branches[at] = Branch((), opcode not in NEVER_FALLS_THROUGH, condition)

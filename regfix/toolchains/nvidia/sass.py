@@ -69,7 +69,7 @@ def decode(texts: Sequence[bytes], callees: Mapping[int, str], generation: int) 
             code.awaited[at] = max(map(loading.pop, back))
         if kind := KINDS.get(operation):
             code.kinds[at] = kind
-            if kind == "loads" and (scoreboard := high >> 46 & 7) < _SCOREBOARDS:
+            if kind in ("loads", "scratch") and (scoreboard := high >> 46 & 7) < _SCOREBOARDS:
                 loading[scoreboard] = at
         if opcode in (_BRA, _BRA_U, _CALL):
             target = at + 1 + _offset(low, high, generation) // INSTRUCTION_BYTES
