@@ -64,7 +64,9 @@ def report(
     if stored and not part:
         paths = [*paths, *_compiled_with(run.project, paths)]
     with progress() as show:
-        outcome = engine.report(run.project, paths, show)
+        outcome = engine.report(
+            run.project, paths, show, locate_spills=not (stored or write_baseline)
+        )
     current = baselines.make_baseline(outcome, run.root, part)
     if write_baseline and outcome.errors:
         outcome.errors.append(f"{write_baseline} was not written, since it would lack kernels")

@@ -10,6 +10,7 @@ from regfix.engine.describe import kernel_result
 from regfix.engine.report import as_they_stand, finished
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope
+from regfix.engine.spills import with_scratch_lines
 from regfix.engine.survey import Surveyor
 from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
@@ -67,8 +68,12 @@ def explain(
             if scope.covers(kernel, [kernel]):
                 results.setdefault(kernel.span, kernel_result(kernel))
     outcome.kernels = list(results.values())
+    ordered = sorted(outcome.kernels, key=lambda kernel: kernel.key)
+    chosen = ordered if project.settings.kernel else worst_first(ordered)[:1]
+    chosen = with_scratch_lines(
+        chosen, lambda each: each.is_in_memory, surveys, surveyor.toolbox, workers
+    )
     outcome = finished(outcome, surveyor)
-    chosen = outcome.kernels if project.settings.kernel else worst_first(outcome.kernels)[:1]
     wanted = [(kernel, each) for kernel in chosen for each in _worst_of_each_target(kernel)]
     return outcome, _Profiler(scope, surveyor.toolbox).run(wanted, workers, outcome)
 

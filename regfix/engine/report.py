@@ -8,6 +8,7 @@ from regfix.engine.describe import kernel_result
 from regfix.engine.kernel_map import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
 from regfix.engine.scope import Scope, wants_kernel
+from regfix.engine.spills import with_scratch_lines
 from regfix.engine.survey import Survey, Surveyor
 from regfix.engine.workers import Workers
 from regfix.project.project import Project
@@ -20,14 +21,23 @@ _STRAY = "it is defined by a macro or in a system header"
 _LIBRARY = "it is a library's, and what it runs was not found in the project"
 
 
-def report(project: Project, paths: Iterable[Path], progress: Progress | None = None) -> Outcome:
+def report(
+    project: Project,
+    paths: Iterable[Path],
+    progress: Progress | None = None,
+    *,
+    locate_spills: bool = False,
+) -> Outcome:
     scope, surveyor = Scope(project, paths), Surveyor(project)
-    surveyed = Workers(project.settings.jobs, progress).map(
-        "Compiling", surveyor.survey, scope.units
-    )
+    workers = Workers(project.settings.jobs, progress)
+    surveyed = workers.map("Compiling", surveyor.survey, scope.units)
     surveys = [survey for survey in surveyed if isinstance(survey, Survey)]
     errors = [str(error) for error in surveyed if not isinstance(error, Survey)]
     results = [*as_they_stand(scope, surveys).values(), *stray_results(scope, surveys)]
+    if locate_spills:
+        results = with_scratch_lines(
+            results, lambda each: each.spill_bytes > 0, surveys, surveyor.toolbox, workers
+        )
     return finished(Outcome(results, notes=scope.notes, errors=[*scope.errors, *errors]), surveyor)
 
 

@@ -1,13 +1,20 @@
 """What a compiler says that a kernel needs, and the occupancy that follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from regfix.gpu.targets import Target
 from regfix.gpu.work import Work
 
 # With no more than these, a kernel has at least half of the warps that fit on NVIDIA and on CDNA.
 _FEW_REGISTERS = 64
+
+
+class ScratchLine(NamedTuple):
+    file: str
+    line: int
+    in_loop: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Resources:
     dynamic_shared_bytes: int | None = 0
     # It calls into another file, and was measured without that.
     unlinked: bool = False
+    # Where it accesses scratch. None unless that was asked for, and the toolchain can say.
+    scratch_lines: tuple[ScratchLine, ...] | None = field(default=None, compare=False)
 
     @property
     def all_shared_bytes(self) -> int:

@@ -54,9 +54,9 @@ def proof_lines(outcome: Outcome) -> Iterator[str]:
 def _figures(kernel: KernelResult, after: tuple[Measurement, ...]) -> Iterator[str]:
     for old, new in words.pairs(kernel.before, after):
         text = ", ".join(figure.text("->") for figure in words.figures(old, new))
-        limit = words.limit(new or old)
+        remarks = words.limit(new or old), words.scratch_use(kernel, (new or old).resources)
         name = f"{words.instance_name(kernel, old)} on {old.resources.target.name}"
-        yield f"{name}: {text}" + (f"; {limit}" if limit else "")
+        yield "; ".join(filter(None, [f"{name}: {text}", *remarks]))
 
 
 def _assumptions(*changes: Change) -> str:

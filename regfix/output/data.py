@@ -68,6 +68,11 @@ def measurement_record(measurement: Measurement) -> Record:
         "dynamic_shared_bytes": resources.dynamic_shared_bytes,
         "code_bytes": resources.code_bytes or None,
         "work": resources.work and _work(resources.work),
+        "scratch_lines": resources.scratch_lines
+        and [
+            {"file": display(Path(file)), "line": line, "in_loop": in_loop}
+            for file, line, in_loop in resources.scratch_lines
+        ],
         "block_size": measurement.block_size,
         "waves": occupancy.waves,
         "max_waves": occupancy.max_waves,

@@ -10,6 +10,8 @@ from regfix.project.files import display
 _BAR_CELLS = 16
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _MOST_VALUES = 24
+# By whether the line accesses scratch in a loop; None where it accesses none.
+_SCRATCH_MARKS = {True: " scratch in loop", False: " scratch".ljust(16), None: " " * 16}
 
 
 def caption(pressure: Pressure, compilers: Mapping[str, str]) -> str:
@@ -38,6 +40,8 @@ def show_pressure(
         facts = [figure.text() for figure in words.figures(measurement)]
         facts += filter(None, [words.limit(measurement)])
         screen.phrases(facts, f"{measurement.resources.target.name}  ", indent=2)
+        if use := words.scratch_use(kernel, measurement.resources):
+            screen.paragraph(use, indent=2)
     elif kernel.skipped:
         screen.paragraph(kernel.skipped, indent=2)
     screen.gap()
@@ -46,18 +50,22 @@ def show_pressure(
         screen.gap()
         if listing[0].path != kernel.path:
             screen.line((display(listing[0].path), "cyan"))
-        _show_listing(screen, listing, pressure.peak, blocks)
+        _show_listing(screen, listing, pressure, blocks)
     _show_values(screen, pressure)
 
 
-def _show_listing(screen: Screen, lines: Sequence[Line], peak: Line, blocks: bool) -> None:
+def _show_listing(screen: Screen, lines: Sequence[Line], pressure: Pressure, blocks: bool) -> None:
+    peak, measurement = pressure.peak, pressure.measurement
     most = peak.live or 1
+    accessing = measurement.resources.scratch_lines if measurement else None
+    in_loop = {(each.file, each.line): each.in_loop for each in accessing or ()}
     for line in lines:
         live, is_peak = line.live or 0, line is peak and bool(peak.live)
         style = "bold red" if is_peak else "yellow" if live >= NEAR_PEAK * most else "blue"
         screen.line(
             (f"{line.number:>5} ", "dim"),
             (f"{'' if line.live is None else live:>4} {_bar(live / most, blocks)}", style),
+            (_SCRATCH_MARKS[in_loop.get((str(line.path), line.number))] * bool(in_loop), "red"),
             (" peak> " if is_peak else " " * 7, style),
             source_text(line.text).expandtabs(4),
         )

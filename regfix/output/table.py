@@ -65,6 +65,8 @@ def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
             below = [f"limited by {limits[index]}"] if limits[index] and not beside else []
             if below := below + _scratch_causes(measurement.resources):
                 screen.phrases([(remark, "dim") for remark in below], indent=digits + 4)
+            if use := words.scratch_use(kernel, measurement.resources):
+                screen.paragraph(use, indent=digits + 4, style="dim")
 
 
 def _columns(target: Target, measurements: Sequence[Measurement]) -> dict[str, list[str]]:

@@ -1,15 +1,18 @@
 """Figures in each vendor's own words."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from regfix.engine.results import KernelResult, SpeedUp
-from regfix.gpu.resources import Limiter, Measurement, Resources
+from regfix.gpu.resources import Limiter, Measurement, Resources, ScratchLine
 from regfix.gpu.targets import Vendor
 from regfix.toolchains.signature import parse_signature
 
 _QUOTED = re.compile(r"`[^`]*`")
+# Of neighbouring lines. JSON leaves none out.
+_MOST_RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,37 @@ def figures(before: Measurement, after: Measurement | None = None) -> list[Figur
     if old.code_bytes and 0 != new.code_bytes != old.code_bytes and (grown or not eased):
         found.append(Figure(old.code_bytes, new.code_bytes, "{} B of code"))
     return [figure for figure in found if figure.before or figure.after or figure.sense > 0]
+
+
+def scratch_use(kernel: KernelResult, resources: Resources) -> str | None:
+    """Such as `spills are accessed in a loop, on lines 12-14 and 20; and outside, on line 8`."""
+    held = {"spills": resources.spill_bytes, "local arrays": array_bytes(resources)}
+    if not (resources.work and resources.work.scratch and any(held.values())):
+        return None
+    subject = " and ".join(name for name in held if held[name]) + " are accessed"
+    inside, outside = (
+        _lines(kernel, [each for each in resources.scratch_lines or () if each.in_loop is looped])
+        for looped in (True, False)
+    )
+    if not resources.work.has_scratch_in_loop:
+        return f"{subject} outside any loop{outside}"
+    return f"{subject} in a loop{inside}" + f"; and outside loops{outside}" * bool(outside)
+
+
+def _lines(kernel: KernelResult, lines: Sequence[ScratchLine]) -> str:
+    runs: list[list[ScratchLine]] = []
+    for each in lines:
+        if runs and (each.file, each.line - 1) == runs[-1][-1][:2]:
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    named = [
+        f"{Path(first.file).name}:" * (Path(first.file) != kernel.path)
+        + "-".join(str(each.line) for each in (first, *rest[-1:]))
+        for first, *rest in runs[:_MOST_RUNS]
+    ]
+    named += [f"{more} more"] if (more := sum(map(len, runs[_MOST_RUNS:]))) else []
+    return f", on line{'s' * (len(lines) > 1)} {_listed(named)}" if lines else ""
 
 
 def limiter(measurement: Measurement) -> str:

@@ -57,7 +57,7 @@ class Block:
 
 
 def blocks_from(entry: int, control: Control) -> tuple[list[Block], list[float]]:
-    """Those that the function at `entry` reaches, in order, and the trips that had to be guessed."""
+    """Those that the function at `entry` reaches, in order, and the trips that were guessed."""
     ends = (at + 1 for at in control.branches)
     targets = (target for branch in control.branches.values() for target in branch.targets)
     inside = (target for target in targets if 0 <= target < control.length)

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from regfix.errors import CompileError, MissingCompilerError, RegfixError
-from regfix.gpu.resources import Resources
+from regfix.gpu.resources import Resources, ScratchLine
 from regfix.gpu.targets import Target
 from regfix.project import lookups
 from regfix.project.files import display
@@ -34,6 +34,7 @@ from regfix.toolchains.liveness import Profile, profiles
 from regfix.toolchains.nvidia import hip_on_cuda
 from regfix.toolchains.preamble import Preamble, Preambles, leading_includes
 from regfix.toolchains.report import Report, load_report, store_report
+from regfix.toolchains.scratch_lines import scratch_lines
 from regfix.toolchains.symbols import demangle
 from regfix.toolchains.whole_build import Warnings
 
@@ -59,6 +60,7 @@ class Toolbox:
             partial(lookups.named_files, launcher=settings.launcher)
         )
         self._profiles: Once[dict[str, Profile]] = Once()
+        self._scratch_lines: Once[dict[str, list[ScratchLine]]] = Once()
         # A launcher may run the compiler on a node that does not see this one's /tmp.
         self._scratch_parent = cache.work_folder() if settings.launcher else None
         self._preambles = Preambles(self._scratch_parent)
@@ -116,6 +118,26 @@ class Toolbox:
                 return profiles(job)
 
         return self._profiles.get((compiler, unit, target), produce).get(symbol)
+
+    def scratch_lines(
+        self, unit: Unit, target: Target, symbol: str
+    ) -> tuple[ScratchLine, ...] | None:
+        """None if the toolchain cannot say."""
+        edits, is_cached = self._edits({}), self._project.settings.cache
+        surroundings = self._report(unit, target, edits).surroundings(unit)
+        key = cache.key("scratch lines", self._key(unit, target, edits), surroundings)
+
+        def produce() -> dict[str, list[ScratchLine]]:
+            if is_cached and (stored := cache.load(key)):
+                return {name: [ScratchLine(*line) for line in stored[name]] for name in stored}
+            with self._job(unit, target, edits) as job:
+                found = scratch_lines(job)
+            if is_cached and found:
+                cache.store(key, found)
+            return found
+
+        lines = self._scratch_lines.get(key, produce).get(symbol)
+        return None if lines is None else tuple(lines)
 
     def warnings(self, unit: Unit, target: Target, targets: Sequence[str], view: Edits) -> Warnings:
         """Of a whole build for `targets`, as a command spells them, or else for `target`.
@@ -183,13 +205,16 @@ class Toolbox:
             if cache.digest(text) != cache.file_digest(str(path))
         }
 
-    def _report(self, unit: Unit, target: Target, edits: Edits) -> Report:
+    def _key(self, unit: Unit, target: Target, edits: Edits) -> str:
         compiler = self._compiler(unit, target)
         # A new header that hides another changes no file that was read, but it changes these.
         project_files = cache.contents_digest(map(str, [unit.path, *unit.headers]))
         edited = [(path, cache.digest(text)) for path, text in edits.items()]
         alone = replace(unit, arch=(), target_flags=())
-        key = cache.key(compiler, alone, target, project_files, self._named_files(unit), edited)
+        return cache.key(compiler, alone, target, project_files, self._named_files(unit), edited)
+
+    def _report(self, unit: Unit, target: Target, edits: Edits) -> Report:
+        key = self._key(unit, target, edits)
 
         def produce() -> Report:
             cached = self._project.settings.cache

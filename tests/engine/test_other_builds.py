@@ -95,7 +95,7 @@ def test_a_cap_for_one_card_is_in_range_or_absent_on_the_others(tmp_path):
 def test_the_command_of_a_build_for_two_cards_takes_the_cap(tmp_path):
     command = [*nvcc(), "-gencode=arch=compute_75,code=sm_75", "-Werror", "all-warnings"]
     command += ["-gencode=arch=compute_80,code=sm_80"]
-    lay_out(tmp_path, {"k.cu": mixing("__global__ void k", 12) + main(128)})
+    lay_out(tmp_path, {"k.cu": mixing("__global__ void k", 24) + main(128)})
     database(tmp_path, ("k.cu", " ".join(map(str, command))))
     assert regfix(tmp_path, "apply", "k.cu", "-p", ".", *CAPS).status == 0
     assert "__launch_bounds__(128, " in (tmp_path / "k.cu").read_text()
@@ -118,7 +118,7 @@ def test_a_cap_leaves_the_debug_build_linking(tmp_path, block, flags):
 
 
 def test_a_kernel_that_calls_into_another_file_gets_advice_and_no_cap(tmp_path):
-    kernel = mixing("__global__ void k", 16, start="relax(cells, steps);") + main(256)
+    kernel = mixing("__global__ void k", 24, start="relax(cells, steps);") + main(256)
     files = {
         "main.cu": f"__device__ void relax(double *cells, int steps);\n{kernel}",
         "relax.cu": mixing("__device__ void relax", 30),

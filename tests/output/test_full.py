@@ -99,9 +99,9 @@ def test_a_report_of_templates_with_every_column_fits_80_columns(shown):
     assert max(map(len, text.splitlines())) <= 80
 
 
-def test_kernels_with_nothing_to_gain_become_a_count(shown):
+def test_kernels_under_no_pressure_become_a_count(shown):
     light = [replace(kernel(measured("sm_90", 16)), line=line) for line in range(20)]
-    assert shown(show_outcome, *light) == "20 kernels have nothing to gain.\n"
+    assert shown(show_outcome, *light) == "20 kernels are under no pressure.\n"
 
 
 def test_the_users_text_stays_text(shown):

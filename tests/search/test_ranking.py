@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from regfix.fix import Fix
 from regfix.gpu.architectures import parse_target
 from regfix.gpu.resources import Resources
+from regfix.gpu.work import Work
 from regfix.search.kernel import Kernel, measured
 from regfix.search.model import Workload
 from regfix.search.paring import pare
 from regfix.search.results import Permission, Results
 from regfix.search.shortlist import shortlist
 
-BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, loads=50)
+WORK = Work(instructions=9000, loads=50)
+BEFORE = Resources(parse_target("sm_90"), "k", "k", 112, code_bytes=9000, work=WORK)
 EVERYTHING = Permission(unsafe=True, trades=True)
 
 
@@ -33,7 +35,8 @@ def new_results():
     return Results(Kernel(None, lambda: Workload(256), (measured(BEFORE, 256),), ()))
 
 
-def record(results, edits, before=BEFORE, **figures):
+def record(results, edits, before=BEFORE, loads=50, instructions=9000, **figures):
+    figures["work"] = Work(instructions=instructions, loads=loads)
     pair = measured(before, 256), measured(replace(before, **figures), 256)
     results.record(frozenset(edits), [pair])
 
@@ -59,6 +62,24 @@ def test_rolling_a_loop_does_not_count_as_saving_loads():
     record(results, [parks], registers=80)
     record(results, [parks, rolls], registers=80, loads=10)
     assert results.winners(EVERYTHING)[0].variant == {parks}
+
+
+def test_a_bloated_variant_neither_wins_nor_leads_the_search():
+    lean, bloated = Edit(0), Edit(1)
+    results = new_results()
+    record(results, [lean], registers=80)
+    record(results, [bloated], registers=64, instructions=27000)
+    assert [entry.variant for entry in results.winners(EVERYTHING)] == [{lean}]
+    assert results.leaders(bool)[0].variant == {lean}
+
+
+def test_an_edit_that_adds_little_to_the_gain_is_left_out():
+    pays, rides = Edit(0), Edit(1)
+    for instructions in range(7000, 7400, 50):
+        results = new_results()
+        record(results, [pays], instructions=instructions)
+        record(results, [pays, rides], instructions=instructions - 100)
+        assert results.winners(Permission(False, False))[0].variant == {pays}
 
 
 def test_the_variant_with_least_scratch_is_timed_though_it_spills_more():

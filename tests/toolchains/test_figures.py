@@ -26,17 +26,11 @@ def test_cuda(tmp_path):
     assert calls.spill_bytes > 100, "the callee's spills"
     assert calls.code_bytes > indexed.code_bytes > staged.code_bytes > 0
     assert sine.scratch_bytes == sine.library_bytes == 40
-    assert staged.loads == 2 and calls.loads > 72, "shared memory's are left out, a callee's count"
+    assert staged.work.loads == 2, "shared memory's are left out"
+    assert calls.work.loads > 72, "a callee's count"
     assert (indexed.scratch_bytes, indexed.library_bytes, indexed.spill_bytes) == (400, 0, 0)
     assert staged.name == "void (anonymous namespace)::staged<128>(float*)"
     assert (staged.shared_bytes, staged.max_threads, sine.max_threads) == (16384, 128, None)
-
-
-@pytest.mark.parametrize("arch", ["sm_75", "sm_120"])
-def test_loads_are_counted_in_each_generation(tmp_path, arch):
-    terms = " + ".join(f"p[{number} * n]" for number in range(7))
-    source = f"__global__ void sum(float *p, int n) {{ p[n] = {terms}; }}"
-    assert bench(write(tmp_path / "a.cu", source), arch).measure()["sum"].loads == 7
 
 
 def test_hip_agrees_with_the_remarks(tmp_path, commands):

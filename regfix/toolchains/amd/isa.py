@@ -31,9 +31,9 @@ def code_lines(body: str) -> list[str]:
     return body.partition("\n.Lfunc_end")[0].splitlines()
 
 
-def instructions(lines: list[str]) -> Iterator[int]:
-    """The line of each instruction that `decode` numbers."""
-    for number, line in enumerate(lines):
+def numbered(body: str) -> Iterator[int]:
+    """The line of each instruction that `decode` gives an index."""
+    for number, line in enumerate(code_lines(body)):
         if (found := INSTRUCTION.match(line)) and not found[1].startswith(_IDLE):
             yield number
 

@@ -33,7 +33,9 @@ _FSETP, _ISETP, _DSETP, _PLOP3, _UISETP = 0x0B, 0x0C, 0x2A, 0x1C, 0x8C
 _FIRST_CONTROL = 0x140
 _LOADS_OF_ANY_SPACE = range(0x180, 0x185)
 
-_BRA, _BRA_U, _BRX, _CALL, _EXIT, _RET = 0x947, 0x547, 0x949, 0x944, 0x94D, 0x950
+_BRA, _BRA_U, _CALL, _EXIT, _RET = 0x947, 0x547, 0x944, 0x94D, 0x950
+# BRX, BRXU.
+_SWITCHES = (0x949, 0x958)
 _IF_DIVERGED, _IF_CONVERGED = 2, 3
 # With an immediate value: MOV and UMOV; IMAD and HFMA2, which move it if their factor is zero.
 _MOVES, _MULTIPLY_ADDS = (0x802, 0x882), (0x424, 0x431, 0x435)
@@ -81,7 +83,7 @@ def decode(texts: Sequence[bytes], callees: Mapping[int, str], generation: int) 
                 code.branches[at], slow_until = Branch((target,), False), max(slow_until, target)
             else:
                 code.branches[at] = _branch(low, high, target)
-        elif opcode in (_EXIT, _RET, _BRX):
+        elif opcode in (_EXIT, _RET, *_SWITCHES):
             code.branches[at] = Branch((), _is_conditional(low, high), low >> 12 & 7)
         elif operation in (_FSETP, _ISETP, _DSETP, _UISETP):
             predicate = high >> 17 & 7
@@ -96,7 +98,7 @@ def decode(texts: Sequence[bytes], callees: Mapping[int, str], generation: int) 
         ):
             code.writes[at] = _write(low, high)
     code.entries += accumulate(len(text) // INSTRUCTION_BYTES for text in texts[:-1])
-    _join_cases(code, [at for at in code.branches if words[at][0] & 0xFFF == _BRX], starts)
+    _join_cases(code, [at for at in code.branches if words[at][0] & 0xFFF in _SWITCHES], starts)
     return code
 
 
