@@ -24,6 +24,8 @@ _AMD_PLACE = re.compile(r"\s\.loc\s+(\d+) (\d+)")
 _SECTION = re.compile(r"^\s\.section\s+\.text\.([^,]+),", re.MULTILINE)
 _OFFSET = re.compile(r"\s+/\*([0-9a-f]+)\*/")
 _NVIDIA_PLACE = re.compile(r'"(.*?)", line (\d+)')
+# ptxas takes the last backslash of an escaped file name for the end of its folder.
+_SPLIT_ESCAPE = re.compile(r"(\\\d{3})/(\d{3})")
 
 
 def users_places(job: Job, chains: Iterable[Chain]) -> Iterator[list[Place]]:
@@ -83,9 +85,8 @@ def nvidia_chains(text: str) -> Iterator[tuple[int, Chain]]:
     fresh: Chain = []
     for line in text.splitlines():
         if "//## File" in line:
-            fresh += [
-                (_unescape(file), int(number)) for file, number in _NVIDIA_PLACE.findall(line)
-            ]
+            places = _NVIDIA_PLACE.findall(_SPLIT_ESCAPE.sub(r"\1\\\2", line))
+            fresh += [(_unescape(file), int(number)) for file, number in places]
         elif offset := _OFFSET.match(line):
             chain, fresh = fresh or chain, []
             yield int(offset[1], 16), chain
