@@ -51,6 +51,11 @@ class Symbol:
     def is_local(self) -> bool:
         return self.sort is Sort.VARIABLE and self.storage is Storage.AUTOMATIC
 
+    @property
+    def written(self) -> str:
+        """As code outside its namespaces would name it."""
+        return "::".join(filter(str.isidentifier, self.qualified.split("::")))
+
     def __repr__(self) -> str:
         return f"<{self.qualified}>"
 

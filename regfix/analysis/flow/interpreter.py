@@ -229,7 +229,7 @@ class Interpreter:
         symbol = found.uncast.symbol
         if symbol is None or text(node) in self._function.program.macros:
             return text(node)
-        return "::".join(filter(str.isidentifier, symbol.qualified.split("::")))
+        return symbol.written
 
     def _binary(self, node: Node) -> Number:
         sign, left = operator(node), self._value(field(node, "left"))

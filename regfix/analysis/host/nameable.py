@@ -55,7 +55,7 @@ def named_term(kernel: Function, constant: Constant) -> Term | None:
         # A variable template's name is no value without its arguments.
         if text.endswith(">"):
             return None
-        text = "::".join(filter(str.isidentifier, site.node.named.qualified.split("::")))
+        text = site.node.named.written
     words = macros.names_behind(identifiers(text.encode()))
     variation = variation_of(program)
     basis = words.union(*map(variation.basis_of, symbols))
