@@ -177,10 +177,20 @@ class Session:
     def _reply(self, worker: _Worker, question: Question) -> str:
         reply = self._send(worker, question) if worker is self._worker else _LACKING
         self._worker = worker
-        if reply == _LACKING:
-            for position, earlier in enumerate([*(q for q, _ in self._log), question]):
-                reply = self._send(worker, earlier, parse=position == 0)
-        return reply
+        if reply != _LACKING:
+            return reply
+        for position, (earlier, logged) in enumerate(self._log):
+            again = self._send(worker, earlier, parse=position == 0)
+            # As when only one of the two parses had the precompiled headers.
+            if again != logged and _numbered(again) != _numbered(logged):
+                self._forget()
+                raise Unknown("clang read it differently a second time; run regfix again")
+        return self._send(worker, question, parse=not self._log)
+
+    def _forget(self) -> None:
+        if self._key:
+            cache.store(self._key, {})
+        self._key = None
 
     def _send(self, worker: _Worker, question: Question, *, parse: bool = False) -> str:
         message = {"unit": self._name, "question": question}
@@ -188,6 +198,11 @@ class Session:
         if reply.startswith('{"refused"'):
             raise Unknown(json.loads(reply)["refused"])
         return reply
+
+
+def _numbered(reply: str) -> tuple[object, object]:
+    parts = json.loads(reply)
+    return parts.get("types"), parts.get("symbols")
 
 
 @once
