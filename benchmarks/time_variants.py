@@ -54,6 +54,8 @@ _MOST_KERNELS, _MOST_INSTANTIATIONS, _LEAST_SHARE = 4, 2, 0.02
 _MOST_OTHERS, _OTHERS_BYTES = 20, 400_000
 # Of the card's time: for one program, and for one variant within the fewest and the most runs.
 _PROGRAM_SECONDS, _VARIANT_SECONDS, _RUNS = 1.5, 0.003, (2, 6)
+# Of a kernel that takes longer than that. The first is the one that `suggest` would apply.
+_FEWEST_TIMED = 2
 _TOLERANCE, _COMMAND_SECONDS = 1e-4, 600
 
 
@@ -165,7 +167,8 @@ def speed_ups(replays: Replays, wanted: Sequence[Subject]) -> dict[Entry, float]
             sound = (e for e in entries if _may_launch(e, subject.launch))
             codes = [code_after(e.pairs) for e in distinct(sound, lambda e: code_after(e.pairs))]
             each = max((1 + _RUNS[0]) * subject.launch.seconds, 2 * _VARIANT_SECONDS)
-            if not (codes := codes[: int(_PROGRAM_SECONDS / len(wanted) / each)]):
+            codes = codes[: max(int(_PROGRAM_SECONDS / len(wanted) / each), _FEWEST_TIMED)]
+            if not codes:
                 continue
             with suppress(NotReplayableError), replays.at(subject.launch) as stopwatch:
                 stopwatch.race(list(filter(stopwatch.admit, codes)), _VARIANT_SECONDS, _RUNS)

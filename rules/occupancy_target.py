@@ -39,7 +39,7 @@ A cap stands behind a guard, which keeps it from the builds that it could break:
 
 **Safe**: a register budget changes no result. The rule needs measurements, so it finds nothing
 with `--no-verify`. A target that is only reached by spilling is a trade at best, and on
-NVIDIA so is one that takes 8 registers or more.
+NVIDIA so is one that gains nothing but warps.
 """
 
 import math

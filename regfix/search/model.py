@@ -6,6 +6,7 @@ benchmarks/verdicts.py calls fitted.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from regfix.gpu.architectures import multiprocessors
@@ -17,6 +18,12 @@ Pair = tuple[Measurement, Measurement]
 
 # In instructions: one access to global or scratch memory, and one wait for it.
 _ACCESS, _WAIT = 8, 200
+# Of the estimated time. Less did not show on the card.
+_LEAST_SAVING = 0.05
+# Smaller changes are within what any edit stirs up: of the work, and of spills or scratch.
+NOISE, _MEMORY_NOISE = 0.02, 0.10
+# Instructions that take the place of memory accesses were timed to cost more than they save.
+_MOST_MORE_INSTRUCTIONS = 0.05
 # One for each scheduler of a multiprocessor, which is all that a small launch gives it.
 _FEWEST_WARPS = 4
 _SIMDS_PER_CU = 4
@@ -62,6 +69,91 @@ class Estimate:
     is_upper_bound: bool
     # The logarithm of a speed-up, in which relief of pressure also counts. It ranks changes.
     score: float
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the model was judged on times from that vendor's GPUs."""
+        return self.before.resources.target.vendor is Vendor.NVIDIA
+
+    @property
+    def more_waves(self) -> float:
+        return self.after.occupancy.waves - self.before.occupancy.waves
+
+    @property
+    def saves_time(self) -> bool:
+        return (self.time if self.is_timed else self.work) <= 1 - _LEAST_SAVING
+
+    @property
+    def frees_memory(self) -> bool:
+        return self._cuts_memory(_MEMORY_NOISE)
+
+    @property
+    def improves(self) -> bool:
+        return self.saves_time or self.frees_memory or self.more_waves > 0
+
+    @property
+    def relieves(self) -> bool:
+        is_free = memory_cost(self.after) <= memory_cost(self.before)
+        return self._cuts_memory(0.5) or (is_free and self.more_waves > 0)
+
+    @property
+    def hides_spills(self) -> bool:
+        """As when a rolled loop sends a whole array to scratch."""
+        old, new = self.before.resources, self.after.resources
+        return new.spill_per_lane < old.spill_per_lane and self.scratch_accesses > 1
+
+    @property
+    def doubt(self) -> str | None:
+        """Why a change that improves may still be no faster."""
+        if self.saves_time or (self.frees_memory and not self.is_timed):
+            return None
+        if self.frees_memory:
+            return "the scratch that it frees is too seldom accessed to promise a gain"
+        if not self.fills_gpu:
+            return "its launches are too small to fill the GPU"
+        if self.before.resources.dynamic_shared_bytes is None:
+            return "its dynamic shared memory is unknown, and may hold the occupancy down"
+        return "on NVIDIA, more warps alone are often no faster" if self.is_timed else None
+
+    @property
+    def losses(self) -> list[str]:
+        old, new = self.before.occupancy.waves, self.after.occupancy.waves
+        return [*self._other_losses(), *[f"occupancy falls from {old:g} to {new:g}"] * (new < old)]
+
+    @property
+    def pays_its_way(self) -> bool:
+        """It loses nothing; or, where no times say otherwise, only occupancy to end most spills."""
+        if not self.losses:
+            return True
+        if self.is_timed or not self.before.resources.work or any(self._other_losses()):
+            return False
+        return self._cuts_spills(0.5) and self.time_as_launched < 1
+
+    def _other_losses(self) -> Iterator[str]:
+        old, new = self.before.resources, self.after.resources
+        figures = (
+            ("spills rise from {:g} to {:g} bytes", max(old.spill_per_lane, 0), new.spill_per_lane),
+            ("scratch rises from {:g} to {:g} bytes", old.scratch_per_lane, new.scratch_per_lane),
+            ("SGPR spills rise from {} to {}", old.sgpr_spills, new.sgpr_spills),
+        )
+        yield from (text.format(first, then) for text, first, then in figures if then > first)
+        if new.simd_width < old.simd_width:
+            yield f"SIMD width falls from {old.simd_width} to {new.simd_width}"
+        does = "may do" if self.is_upper_bound else "does"
+        if self.work > 1 + NOISE:
+            yield f"it {does} {self.work - 1:.0%} more work"
+        elif self.is_timed and self.instructions > 1 + _MOST_MORE_INSTRUCTIONS:
+            yield f"it {does} its work in {self.instructions - 1:.0%} more instructions"
+        elif self.is_timed and self.time_alone > 1 + NOISE:
+            yield "fewer of its loads are in flight together"
+
+    def _cuts_spills(self, share: float) -> bool:
+        old, new = self.before.resources.spill_per_lane, self.after.resources.spill_per_lane
+        return old > 0 and new <= old * (1 - share)
+
+    def _cuts_memory(self, share: float) -> bool:
+        old, new = self.before.resources.own_scratch, self.after.resources.own_scratch
+        return self._cuts_spills(share) or (old > 0 and new <= old * (1 - share))
 
 
 def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estimate:
