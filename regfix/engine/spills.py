@@ -20,6 +20,7 @@ def with_scratch_lines(
 ) -> list[KernelResult]:
     """It takes one more compile of each file that has a kernel which is wanted."""
     units = {m: s.program.unit for s in surveys for k in s.kernels for m in k.before}
+    units |= {stray: survey.program.unit for survey in surveys for stray in survey.strays}
 
     def located(measurement: Measurement) -> Measurement:
         resources = measurement.resources

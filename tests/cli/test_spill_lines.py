@@ -71,6 +71,13 @@ def test_a_line_in_a_header_has_its_files_name(tmp_path, arch):
     )
 
 
+def test_a_kernel_that_a_macro_makes_has_its_line_too(tmp_path):
+    include, body = SOURCE.replace("STEP", MIXING).split("\n", 1)
+    source = f"{HIP}{include}\n#define MAKE {' '.join(body.split())}\nMAKE\n"
+    lay_out(tmp_path, {"k.hip": source, "étape.h": HEADER})
+    assert "in a loop, on line 4" in said(regfix(tmp_path, "report", "k.hip", "--arch", "gfx90a"))
+
+
 def test_a_kernel_that_does_not_spill_is_compiled_once(tmp_path, commands):
     done = regfix(lay_out(tmp_path, {"k.hip": HIP + CUBE}), "report", ".", "--arch", "gfx90a")
     assert "accessed" not in done.out
