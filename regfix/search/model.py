@@ -65,8 +65,9 @@ class Estimate:
     time_alone: float
     time_as_launched: float
     fills_gpu: bool
-    # The counts after it are the most that its loops may come to.
-    is_upper_bound: bool
+    # Where loops are unrolled in another way, the counts after it are the most that they may come
+    # to. This is the logarithm of how much less they may be.
+    leeway: float
     # The logarithm of a speed-up, in which relief of pressure also counts. It ranks changes.
     score: float
 
@@ -139,7 +140,7 @@ class Estimate:
         yield from (text.format(first, then) for text, first, then in figures if then > first)
         if new.simd_width < old.simd_width:
             yield f"SIMD width falls from {old.simd_width} to {new.simd_width}"
-        does = "may do" if self.is_upper_bound else "does"
+        does = "may do" if self.leeway else "does"
         if self.work > 1 + NOISE:
             yield f"it {does} {self.work - 1:.0%} more work"
         elif self.is_timed and self.instructions > 1 + _MOST_MORE_INSTRUCTIONS:
@@ -159,7 +160,8 @@ class Estimate:
 def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estimate:
     before, after = pair
     old, new = _work_of(before), _work_of(after)
-    new = new.times(allowance := _allowance(old, new, saves_arithmetic))
+    least, most = _allowances(old, new, saves_arithmetic)
+    new = new.times(most)
     launched = _launched_warps(before, workload)
     warps, new_warps = (max(min(_warps(each), launched), _FEWEST_WARPS) for each in pair)
     as_launched = _time(new, new_warps) / _time(old, warps)
@@ -179,7 +181,7 @@ def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estim
         time_alone=_time(new, _FEWEST_WARPS) / _time(old, _FEWEST_WARPS),
         time_as_launched=as_launched,
         fills_gpu=fills_gpu,
-        is_upper_bound=allowance > 1,
+        leeway=math.log(most / least),
         score=relief - math.log(as_launched),
     )
 
@@ -213,17 +215,18 @@ def _work_of(measurement: Measurement) -> Work:
     )
 
 
-def _allowance(old: Work, new: Work, saves_arithmetic: bool) -> float:
-    """Once loops are unrolled in another way, a fall in the counts may be only a wrong guess.
+def _allowances(old: Work, new: Work, saves_arithmetic: bool) -> tuple[float, float]:
+    """Once loops are unrolled in another way, a change in the counts may be only a wrong guess.
 
-    By this factor, the new code is taken to compute, load and store no less than the old.
+    By the first factor, the new code computes no more than the old. By the second, it computes,
+    loads and stores no less.
     """
     accesses = (old.loads + old.stores + 1) / (new.loads + new.stores + 1)
     arithmetic = 1 if saves_arithmetic else (old.arithmetic + 1) / (new.arithmetic + 1)
     is_same = (old.guessed_loops, old.guessed_trips) == (new.guessed_loops, new.guessed_trips)
     if is_same and (not old.guessed_loops or arithmetic < _ROLLED_UP):
-        return 1
-    return max(accesses, arithmetic, 1)
+        return 1, 1
+    return min(arithmetic, 1), max(accesses, arithmetic, 1)
 
 
 def _warps(measurement: Measurement) -> float:

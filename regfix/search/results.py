@@ -81,7 +81,8 @@ class Entry:
         """Any kernel can buy occupancy with spills; such a trade is worth showing only if cheap."""
         if self.judgement.verdict is not Verdict.TRADE:
             return True
-        return self.judgement.gain / len(self.pairs) > -_DEAREST_RELIEF * self.judgement.relieves
+        at_best = (self.judgement.gain + self.judgement.leeway) / len(self.pairs)
+        return self.judgement.gain > 0 or (self.judgement.relieves and at_best > -_DEAREST_RELIEF)
 
     @property
     def is_final(self) -> bool:

@@ -37,6 +37,8 @@ class Judgement:
     may_not_launch: bool = False
     # It gains an occupancy step for no more memory, or halves spills or scratch.
     relieves: bool = False
+    # By how much the gain may be larger, since the trips of loops were guessed.
+    leeway: float = 0.0
 
     def beats(self, other: "Judgement", margin: float = 0.0) -> bool:
         return (self.relieves, self.gain) > (other.relieves, other.gain + margin)
@@ -70,7 +72,10 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     reason = [gains if is_one_target else _on_target(gains, best), *_provisos(best, verdict)]
     costs = _listed([*losses, *stated] or [best.doubt])
     relieves = any(each.relieves for each in estimates)
-    return Judgement(verdict, gain, _listed(reason), costs, bool(losses), relieves=relieves)
+    leeway = sum(each.leeway for each in estimates)
+    return Judgement(
+        verdict, gain, _listed(reason), costs, bool(losses), relieves=relieves, leeway=leeway
+    )
 
 
 def _gains(change: Estimate) -> str:
@@ -102,7 +107,7 @@ def _memory_gain(change: Estimate) -> str:
 
 def _fall(ratio: float) -> str:
     """Rounding must not make it all."""
-    return f"{min(1 - ratio, 0.99):.0%}"
+    return f"{min(1 - ratio, 0.99) if ratio else 1:.0%}"
 
 
 def _provisos(change: Estimate, verdict: Verdict) -> Iterator[str]:

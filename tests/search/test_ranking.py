@@ -73,6 +73,18 @@ def test_a_bloated_variant_neither_wins_nor_leads_the_search():
     assert results.leaders(bool)[0].variant == {lean}
 
 
+def test_relief_is_offered_where_the_extra_work_may_be_only_a_wrong_guess():
+    loop = Work(instructions=900, arithmetic=300, guessed_loops=1, guessed_trips=8)
+    before = replace(BEFORE, work=loop)
+    longer = replace(loop.times(4), guessed_trips=32)
+    for work, is_offered in ((longer, True), (replace(longer, arithmetic=300), False)):
+        results, after = new_results(), replace(before, registers=80, work=work)
+        results.record(frozenset([Edit(0)]), [(measured(before, 256), measured(after, 256))])
+        assert ["may do" in e.judgement.cost for e in results.winners(EVERYTHING)] == [
+            True
+        ] * is_offered
+
+
 def test_an_edit_that_adds_little_to_the_gain_is_left_out():
     pays, rides = Edit(0), Edit(1)
     for instructions in range(7000, 7400, 50):
