@@ -144,6 +144,20 @@ def distinct(entries: Iterable[AnyEntry], key: Callable[[AnyEntry], object]) -> 
     return list(firsts.values())
 
 
+def with_ties_broken(
+    best_first: Iterable[AnyEntry],
+    is_tie: Callable[[AnyEntry, AnyEntry], bool],
+    key: Callable[[AnyEntry], tuple[object, ...]],
+) -> list[AnyEntry]:
+    """Each run of entries that tie with its best is sorted by `key`."""
+    left, found = list(best_first), []
+    while left:
+        ties = [entry for entry in left if is_tie(entry, left[0])]
+        found += sorted(ties, key=key)
+        del left[: len(ties)]
+    return found
+
+
 def cheaper_math(variant: Variant) -> Variant:
     return frozenset(c for c in variant if c.fix.saves_arithmetic)
 
@@ -158,12 +172,11 @@ def ranked(entries: Iterable[Entry], *, relief_first: bool) -> list[Entry]:
     def standing(entry: Entry, margin: float = 0.0) -> tuple[bool, float]:
         return relief_first and entry.judgement.relieves, entry.worth + margin
 
-    left, found = sorted(entries, key=standing, reverse=True), []
-    while left:
-        ties = [entry for entry in left if standing(entry, _GAIN_STEP) >= standing(left[0])]
-        found += sorted(ties, key=lambda entry: (entry.tie_break, *plainness(entry.variant)))
-        del left[: len(ties)]
-    return found
+    return with_ties_broken(
+        sorted(entries, key=standing, reverse=True),
+        lambda entry, best: standing(entry, _GAIN_STEP) >= standing(best),
+        lambda entry: (entry.tie_break, *plainness(entry.variant)),
+    )
 
 
 def plainness(variant: Variant) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from regfix.replay.vendor import Code, code_of
 from regfix.search.candidate import Variant, fixes_of, is_safe
 from regfix.search.kernel import Kernel
 from regfix.search.model import Pair, Workload
-from regfix.search.results import Entry, Permission, Results, distinct, plainness
+from regfix.search.results import Entry, Permission, Results, distinct, plainness, with_ties_broken
 from regfix.search.verdict import Judgement, Verdict, judge
 from regfix.semantic.unknown import Unknown
 
@@ -63,12 +63,11 @@ class TimedResults(Results):
 
     def finalists(self, unsafe: bool) -> list[TimedEntry]:
         """Of each run of ties, the smallest patch first."""
-        left = [e for e in self.fastest(unsafe) if e.variant and e.speed_up >= LEAST_SPEED_UP]
-        ranked: list[TimedEntry] = []
-        while left:
-            ties = [entry for entry in left if entry.progress >= left[0].progress - TIE]
-            ranked += sorted(ties, key=lambda e: (not is_proven(e), _size(e), -e.speed_up))
-            del left[: len(ties)]
+        ranked = with_ties_broken(
+            (e for e in self.fastest(unsafe) if e.variant and e.speed_up >= LEAST_SPEED_UP),
+            lambda entry, best: entry.progress >= best.progress - TIE,
+            lambda entry: (not is_proven(entry), _size(entry), -entry.speed_up),
+        )
         return distinct(ranked, lambda entry: entry.code)
 
     def winners(self, permission: Permission) -> list[Entry]:
