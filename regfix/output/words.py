@@ -117,7 +117,7 @@ def figures(before: Measurement, after: Measurement | None = None) -> list[Figur
 
 
 def scratch_use(kernel: KernelResult, resources: Resources) -> str | None:
-    """Such as `spills are accessed in a loop, on lines 12-14 and 20; and outside, on line 8`."""
+    """Such as `spills are accessed in a loop, on lines 12-14 and 20`."""
     held = {"spills": resources.spill_bytes, "local arrays": array_bytes(resources)}
     if not (resources.work and resources.work.scratch and any(held.values())):
         return None

@@ -26,9 +26,9 @@ class MachineCode(Control):
 
     def work(self) -> Work:
         counts = dict.fromkeys(COUNTS, 0.0)
-        guesses: list[float] = []
+        blocks, guesses = self._blocks()
         has_scratch_in_loop, last_wait = False, -1
-        for block in self._blocks(guesses):
+        for block in blocks:
             counts["instructions"] += len(block.indices) * block.runs
             for kind in filter(None, map(self.kinds.get, block.indices)):
                 counts[kind] += block.runs
@@ -47,11 +47,14 @@ class MachineCode(Control):
 
     def scratch_accesses(self) -> dict[int, bool]:
         """Whether each is in a loop."""
-        indexed = ((at, block.in_loop) for block in self._blocks([]) for at in block.indices)
+        blocks, _ = self._blocks()
+        indexed = ((at, block.in_loop) for block in blocks for at in block.indices)
         return {at: in_loop for at, in_loop in indexed if self.kinds.get(at) == "scratch"}
 
-    def _blocks(self, guesses: list[float]) -> Iterator[Block]:
-        """For one run of the kernel. A call back to a caller counts for nothing."""
+    def _blocks(self) -> tuple[list[Block], list[float]]:
+        """As `blocks_from`, with the callees'. A call back to a caller counts for nothing."""
+        found: list[Block] = []
+        guesses: list[float] = []
         functions: dict[int, list[Block]] = {}
         callers_last: list[int] = []
 
@@ -74,7 +77,8 @@ class MachineCode(Control):
             for block, callee in self._calls_in(blocks):
                 runs[callee] += block.runs
                 looped |= {callee} if block.in_loop else set()
-            yield from blocks
+            found += blocks
+        return found, guesses
 
     def _calls_in(self, blocks: list[Block]) -> Iterator[tuple[Block, int]]:
         for block in blocks if self.calls else ():

@@ -123,11 +123,11 @@ class Toolbox:
         self, unit: Unit, target: Target, symbol: str
     ) -> tuple[ScratchLine, ...] | None:
         """None if the toolchain cannot say."""
-        edits, is_cached = self._edits({}), self._project.settings.cache
-        surroundings = self._report(unit, target, edits).surroundings(unit)
-        key = cache.key("scratch lines", self._key(unit, target, edits), surroundings)
 
         def produce() -> dict[str, list[ScratchLine]]:
+            edits, is_cached = self._edits({}), self._project.settings.cache
+            surroundings = self._report(unit, target, edits).surroundings(unit)
+            key = cache.key("scratch lines", self._key(unit, target, edits), surroundings)
             if is_cached and (stored := cache.load(key)):
                 return {name: [ScratchLine(*line) for line in stored[name]] for name in stored}
             with self._job(unit, target, edits) as job:
@@ -136,7 +136,7 @@ class Toolbox:
                 cache.store(key, found)
             return found
 
-        lines = self._scratch_lines.get(key, produce).get(symbol)
+        lines = self._scratch_lines.get((unit, target), produce).get(symbol)
         return None if lines is None else tuple(lines)
 
     def warnings(self, unit: Unit, target: Target, targets: Sequence[str], view: Edits) -> Warnings:
