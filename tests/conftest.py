@@ -11,6 +11,12 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """What a command prints must not depend on how busy the machine is."""
+    monkeypatch.setattr("regfix.cli.streams.QUIET_SECONDS", 3600)
+
+
 @pytest.fixture
 def commands(monkeypatch):
     """Every command that gets run."""

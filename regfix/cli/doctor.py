@@ -41,8 +41,7 @@ def doctor(run: Run) -> None:
         return (found.version, "green"), [command, *(f"passed over {why}" for why in passed)]
 
     with progress() as show, Pool() as pool:
-        if show:
-            show("building a probe kernel with each compiler", 0, 1)
+        show("building a probe kernel with each compiler", 0, 1)
         diagnoses = list(pool.map(lambda case: diagnose(*case), cases))
     screen = Screen()
     screen.line((f"regfix {__version__}", "bold"))

@@ -1,8 +1,10 @@
 """Standard output holds the result alone; notes, errors and progress go to standard error."""
 
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +14,9 @@ from regfix.project.files import read_bytes
 
 if TYPE_CHECKING:
     from regfix.engine.results import Progress
+
+# Between two lines of progress in a log, and before the first.
+QUIET_SECONDS = 15.0
 
 
 class Status(IntEnum):
@@ -41,12 +46,38 @@ def print_bytes(data: bytes) -> None:
     sys.stdout.buffer.write(data)
 
 
+def progress() -> AbstractContextManager["Progress"]:
+    return _spinner() if sys.stderr.isatty() else _log_lines()
+
+
 @contextmanager
-def progress() -> Iterator["Progress | None"]:
-    """One line that vanishes when the work is done, and only on a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
+def _log_lines() -> Iterator["Progress"]:
+    """They come from a thread of their own, since one step of the work may take minutes."""
+    started, over, state = time.monotonic(), threading.Event(), "Reading the project"
+
+    def update(doing: str, done: int, total: int) -> None:
+        nonlocal state
+        state = one_line(doing) + f"; {done} of {total} done" * (total > 1)
+
+    def speak() -> None:
+        with suppress(OSError):
+            while not over.wait(QUIET_SECONDS):
+                minutes, seconds = divmod(round(time.monotonic() - started), 60)
+                print(f"progress: {minutes}:{seconds:02} {state}", file=sys.stderr, flush=True)
+
+    speaker = threading.Thread(target=speak, daemon=True)
+    speaker.start()
+    try:
+        yield update
+    finally:
+        over.set()
+        # A pipe that nobody reads must not hold up an interrupt.
+        speaker.join(0.2)
+
+
+@contextmanager
+def _spinner() -> Iterator["Progress"]:
+    """One line that vanishes when the work is done."""
     from rich import progress as bars
     from rich.console import Console
     from rich.table import Column

@@ -22,15 +22,21 @@ class Workers:
         self.progress = progress or (lambda *_: None)
 
     def map(
-        self, doing: str, work: Callable[[Item], Result], items: Sequence[Item]
+        self,
+        doing: str,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        detail: Callable[[], str] = str,
     ) -> list[Result]:
+        """Items are begun in order. In the progress, `detail` follows `doing`."""
         with Pool(self._threads) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 pending = set(futures)
                 while pending:
                     checkpoint()
-                    self.progress(doing, len(futures) - len(pending), len(futures))
+                    state = f"{doing} {detail()}".rstrip()
+                    self.progress(state, len(futures) - len(pending), len(futures))
                     pending = wait(pending, timeout=_TICK_SECONDS).not_done
             except BaseException:
                 pool.cancel()
