@@ -1,16 +1,27 @@
 """`regfix apply`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
-from regfix.cli.options import COMPILING, FILES, FORMAT, PROVING, RULES, SEARCHING, option, with_run
+from regfix.cli.options import (
+    COMPILING,
+    FILES,
+    FORMAT,
+    PROVING,
+    RULES,
+    SEARCHING,
+    TimeLimitOption,
+    option,
+    with_run,
+)
 from regfix.cli.outcomes import finish, print_outcome
 from regfix.cli.run import Run
 from regfix.cli.streams import Status, progress, read_input, tell
 from regfix.cli.suggest import search
 from regfix.engine.results import Outcome
 from regfix.errors import RegfixError
-from regfix.output.summary import applied
+from regfix.output.summary import PLAN_CUT_SHORT, applied
 from regfix.plan.parse import parse_diff
 from regfix.plan.store import current_patch, discard_plan, load_plan
 from regfix.plan.write import write_patch
@@ -23,6 +34,7 @@ def apply(
     patch: Annotated[
         Path | None, option("--patch FILE", "Measure and apply a unified diff; - is stdin.")
     ] = None,
+    search_seconds: TimeLimitOption = math.inf,
     output_format: Annotated[Literal["full", "concise", "json", "diff"], FORMAT] = "full",
 ) -> Status:
     """Apply the saved plan; or, given paths, search and then apply.
@@ -31,8 +43,10 @@ def apply(
     """
     if patch and run.paths:
         raise RegfixError("give either paths or --patch, not both")
+    if search_seconds < math.inf and not run.paths:
+        raise RegfixError("--time-limit limits a search, so it needs paths")
     if run.paths:
-        outcome = search(run)
+        outcome = search(run, seconds=search_seconds)
         _require_figures(run, outcome)
     else:
         outcome = _reviewed(run, patch) if patch else _saved(run)
@@ -49,7 +63,10 @@ def apply(
 
 
 def _saved(run: Run) -> Outcome:
-    outcome = Outcome(patch=current_patch(run.home, load_plan(run.home)))
+    plan = load_plan(run.home)
+    outcome = Outcome(patch=current_patch(run.home, plan))
+    if plan.is_cut_short:
+        outcome.notes.append(PLAN_CUT_SHORT)
     if run.overrides or run.flags:
         outcome.notes.append("Options do not change a saved plan; give a path to search again.")
     return outcome

@@ -7,8 +7,9 @@ import typer
 
 from regfix.baseline import baseline
 from regfix.cli.options import option
-from regfix.cli.streams import print_bytes
+from regfix.cli.streams import print_bytes, tell
 from regfix.errors import RegfixError
+from regfix.output.summary import PLAN_CUT_SHORT
 from regfix.plan import store
 from regfix.plan.diff import unified_diff
 from regfix.plan.stored import kind_of
@@ -36,3 +37,5 @@ def merge(
     patch = store.current_patch(root, plan)
     store.save_plan(root, plan)
     print_bytes(unified_diff(patch, root))
+    if plan.is_cut_short:
+        tell("note", PLAN_CUT_SHORT)

@@ -39,6 +39,13 @@ def _setting(kind: Any, usage: str, help: str, **details: Any) -> Any:
     return Annotated[kind | None, option(usage, help, show_default=False, **details)]
 
 
+# For a parameter named `search_seconds`, which `with_run` checks.
+TimeLimitOption = Annotated[
+    float,
+    option(
+        "--time-limit SECONDS", "End the search then, with the best so far.", show_default=False
+    ),
+]
 ShardOption = Annotated[
     str | None, option("--shard I/N", "Do only the I-th of N shares of the files.")
 ]
@@ -105,6 +112,8 @@ def with_run(*groups: Group) -> Callable[[Callable[..., T]], Callable[..., T]]:
     def decorate(command: Callable[..., T]) -> Callable[..., T]:
         @functools.wraps(command)
         def wrapper(context: typer.Context, paths: list[Path] | None, **values: Any) -> T:
+            if not values.get("search_seconds", 1) > 0:
+                raise RegfixError("--time-limit must be a number of seconds above zero")
             given = {name: value for name in shared if (value := values.pop(name)) is not None}
             flags, files = _split_trailing(context.obj)
             commands = Commands(**{name: given.pop(name) for name in PROVING if name in given})

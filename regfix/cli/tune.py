@@ -10,6 +10,7 @@ from regfix.cli.options import (
     RULES,
     SEARCHING,
     ShardOption,
+    TimeLimitOption,
     option,
     with_run,
 )
@@ -21,9 +22,6 @@ from regfix.errors import RegfixError
 from regfix.project.shards import Shard
 
 _RUN = option("--run CMD", "Your program, already built. It is run as given, several times.")
-_TIME_LIMIT = option(
-    "--time-limit SECONDS", "End the search then, with the best so far.", show_default=False
-)
 _TOLERANCE = option("--tolerance NORM", "How far results may differ, as a relative norm.")
 
 
@@ -31,7 +29,7 @@ _TOLERANCE = option("--tolerance NORM", "How far results may differ, as a relati
 def tune(
     run: Run,
     command: Annotated[str, _RUN],
-    search_seconds: Annotated[float, _TIME_LIMIT] = math.inf,
+    search_seconds: TimeLimitOption = math.inf,
     tolerance: Annotated[float, _TOLERANCE] = 1e-5,
     shard: ShardOption = None,
     output_format: Format = "full",
@@ -43,8 +41,6 @@ def tune(
     """
     if not command.strip():
         raise RegfixError("--run is empty; give it a shell command")
-    if not search_seconds > 0:
-        raise RegfixError("--time-limit must be a number of seconds above zero")
     if not 0 <= tolerance < math.inf:
         raise RegfixError("--tolerance must be a number, 0 or more")
     if not run.settings.verify:

@@ -173,6 +173,22 @@ class Dropped:
     cause: str
 
 
+@dataclass(frozen=True)
+class Unreached:
+    """A file or a kernel that `suggest`'s time limit left unfinished."""
+
+    state: Literal["not compiled", "not searched", "searched in part"]
+    path: Path
+    # Neither is set for a file.
+    line: int | None = None
+    kernel: str | None = None
+
+    @property
+    def key(self) -> tuple[Path, int | None, str | None]:
+        """The same as its kernel's."""
+        return self.path, self.line, self.kernel
+
+
 @dataclass
 class Outcome:
     """The result of `report`, `suggest`, `tune` or measuring a patch."""
@@ -192,6 +208,8 @@ class Outcome:
     dropped: list[Dropped] = field(default_factory=list)
     # Only from `tune`.
     profile: Profile | None = None
+    # Kernels, the worst first, and then files.
+    unreached: list[Unreached] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

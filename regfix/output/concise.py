@@ -41,7 +41,10 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
 
 
 def proof_lines(outcome: Outcome) -> Iterator[str]:
-    """What replay, `--test` and `--bench` found."""
+    """What the time limit left, and what replay, `--test` and `--bench` found."""
+    for each in outcome.unreached:
+        where = f"{each.line}: {each.kernel}" if each.kernel else "1"
+        yield f"{display(each.path)}:{where}: {each.state} [--time-limit]"
     for dropped in outcome.dropped:
         for change in dropped.changes:
             summary = f"{change.summary} [dropped: {dropped.cause}]"

@@ -32,6 +32,10 @@ def outcome_record(outcome: Outcome, root: Path) -> Record:
             {"cause": dropped.cause, "changes": [change_record(c) for c in dropped.changes]}
             for dropped in outcome.dropped
         ],
+        "unreached": [
+            {"state": u.state, "file": display(u.path), "line": u.line, "kernel": u.kernel}
+            for u in outcome.unreached
+        ],
         "notes": outcome.notes,
         "errors": outcome.errors,
     }

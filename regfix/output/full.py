@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import filterfalse, groupby
 from pathlib import Path
 
-from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome
+from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome, Unreached
 from regfix.gpu.resources import Measurement
 from regfix.output import timings, words
 from regfix.output.screen import Part, Screen, source_text
@@ -24,11 +24,14 @@ _DIFF_STYLES = {b"+": "green", b"-": "red", b"@": "dim", b"\\": "dim"}
 # Past these the rest is counted; the diff and `--output-format json` leave nothing out.
 _MOST_OF_A_RULE = 4
 _MOST_NAMED = 3
+_MOST_UNREACHED = 10
 
 
 def show_outcome(screen: Screen, outcome: Outcome) -> None:
     # Those with edits come last, next to the diff.
     kernels = sorted(outcome.kernels, key=lambda k: (bool(k.changes), bool(k.offers)))
+    unreached = {each.key for each in outcome.unreached}
+    kernels = [k for k in kernels if k.changes or k.offers or k.key not in unreached]
     if outcome.profile:
         timings.show_profile(screen, outcome.profile)
         for kernel in filter(_was_tuned, kernels):
@@ -45,6 +48,7 @@ def show_outcome(screen: Screen, outcome: Outcome) -> None:
             screen.paragraph(change.summary, place, (change.rule, "magenta"), ": ", indent=2)
         _show_rest(screen, len(dropped.changes), "edit", 2)
     show_diff(screen, outcome.patch)
+    _show_unreached(screen, outcome.unreached)
     screen.gap()
 
 
@@ -56,6 +60,19 @@ def show_diff(screen: Screen, patch: Patch) -> None:
         for chunk in hunks(file):
             line = chunk.partition(b"\n")[0]
             screen.line((source_text(line), _DIFF_STYLES.get(line[:1], "")))
+
+
+def _show_unreached(screen: Screen, unreached: Sequence[Unreached]) -> None:
+    for state in dict.fromkeys(each.state for each in unreached):
+        same = [each for each in unreached if each.state == state]
+        screen.gap()
+        screen.line((f"{state.capitalize()} within --time-limit:", "yellow"))
+        for each in same[:_MOST_UNREACHED]:
+            rest: list[Part] = (
+                [(f":{each.line}", "cyan"), f"  {each.kernel}"] if each.kernel else []
+            )
+            screen.line("  ", (display(each.path), "cyan"), *rest)
+        _show_rest(screen, len(same) - _MOST_UNREACHED, "kernel" if same[0].kernel else "file", 2)
 
 
 def _was_tuned(kernel: KernelResult) -> bool:

@@ -8,6 +8,8 @@ from regfix.plan.patch import Patch
 from regfix.project.files import display
 from regfix.search.verdict import Verdict
 
+PLAN_CUT_SHORT = "--time-limit ended the search for this plan early, so there may be more to gain."
+
 
 def suggested(outcome: Outcome) -> str:
     if not outcome.patch:
@@ -18,8 +20,14 @@ def suggested(outcome: Outcome) -> str:
 
 def applied(outcome: Outcome) -> str:
     if not outcome.patch:
-        return _nothing(outcome) if outcome.kernels or outcome.errors else "Nothing to apply."
+        has_searched = outcome.kernels or outcome.errors or outcome.unreached
+        return _nothing(outcome) if has_searched else "Nothing to apply."
     return "\n".join([f"Patched {_size(outcome.patch)}{_measured(outcome)}", _more(outcome)])
+
+
+def cut_short(*, is_cached: bool) -> str:
+    rerun = "continues from the cache" if is_cached else "starts over, since the cache is off"
+    return f"--time-limit ended the search early. The next run {rerun}."
 
 
 def checked(result: Checked, patch: Patch, fixed: int) -> str:
@@ -60,6 +68,8 @@ def _more(outcome: Outcome) -> str:
 
 
 def _nothing(outcome: Outcome) -> str:
+    if outcome.unreached:
+        return f"No patch so far.\n{_more(outcome)}"
     if not outcome.kernels:
         return "" if outcome.errors else "No kernels found."
     return f"No patch.\n{_more(outcome)}"

@@ -29,6 +29,8 @@ class Plan:
     shard: Shard | None = None
     # The SHA-256 of each file once it is edited. The first release's plans lack it.
     results: Mapping[str, str] = field(default_factory=dict)
+    # By a time limit, in any of its shards.
+    is_cut_short: bool = False
 
 
 def make_plan(root: Path, patch: Patch, project: Project, shard: Shard | None = None) -> Plan:
@@ -57,6 +59,7 @@ def save_plan(root: Path, plan: Plan) -> None:
         "searched": dict(sorted(plan.evidence.searched.items())),
         "edits": edits,
         "results": dict(sorted(plan.results.items())),
+        "cut_short": plan.is_cut_short,
     }
     discard_plan(root, shard)
     write_file(root / FOLDER / ".gitignore", b"*\n")
@@ -92,7 +95,8 @@ def read_plan(path: Path) -> Plan:
             for name, folders in body.get("searched", {}).items()
         }
         shard = Shard.parse(body["shard"]) if body["shard"] else None
-        return Plan(edits, Evidence(digests, searched), shard, results)
+        is_cut_short = bool(body.get("cut_short"))
+        return Plan(edits, Evidence(digests, searched), shard, results, is_cut_short)
 
 
 def merge_plans(plans: Sequence[Plan]) -> Plan:
@@ -111,7 +115,8 @@ def merge_plans(plans: Sequence[Plan]) -> Plan:
         for name, replacements in plan.edits.items():
             if edits.setdefault(name, replacements) != replacements:
                 raise RegfixError(f"two shards edit {name}; run them again with the same paths")
-    return Plan(edits, Evidence(digests, searched), None, results)
+    is_cut_short = any(plan.is_cut_short for plan in plans)
+    return Plan(edits, Evidence(digests, searched), None, results, is_cut_short)
 
 
 def current_patch(root: Path, plan: Plan) -> Patch:

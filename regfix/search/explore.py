@@ -22,8 +22,12 @@ _OFFER_SHARE = 0.25
 
 
 def explore(
-    candidates: Mapping[Kernel, Sequence[Candidate]], trials: Trials, permission: Permission
+    candidates: Mapping[Kernel, Sequence[Candidate]],
+    trials: Trials,
+    permission: Permission,
+    ends_after: Callable[[set[Kernel]], bool] = lambda _: False,
 ) -> dict[Kernel, Results]:
+    """`ends_after` is told the kernels of each round once it has run, and may make it the last."""
     results = {kernel: Results(kernel) for kernel in candidates}
     running = {
         kernel: KernelSearch(results[kernel], each, trials, permission).rounds()
@@ -39,6 +43,8 @@ def explore(
         for (kernel, variant), pairs in trials.run(wanted).items():
             results[kernel].record(variant, pairs)
             log_variant(results[kernel], variant)
+        if ends_after({kernel for kernel, _ in wanted}):
+            break
     return results
 
 

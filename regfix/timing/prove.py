@@ -1,5 +1,6 @@
 """`suggest`, with the last word given to the user's own test and benchmark."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -19,10 +20,17 @@ from regfix.timing.workbench import Workbench, open_workbench
 
 
 def suggest_and_prove(
-    project: Project, paths: Sequence[Path], commands: Commands, progress: Progress | None = None
+    project: Project,
+    paths: Sequence[Path],
+    commands: Commands,
+    progress: Progress | None = None,
+    seconds: float = math.inf,
 ) -> Outcome:
+    """`seconds` limits the search, and not the commands."""
     with open_workbench(project, project.expand(paths), commands, progress) as workbench:
-        outcome = suggest(project, paths, progress, alternatives=bool(commands.bench))
+        outcome = suggest(
+            project, paths, progress, alternatives=bool(commands.bench), seconds=seconds
+        )
         return _Proof(project, workbench, outcome, progress).run()
 
 

@@ -24,6 +24,7 @@ from regfix.system.cancel import checkpoint
 from regfix.system.once import Once
 from regfix.system.pool import cores
 from regfix.system.process import Runner
+from regfix.system.time_limit import OutOfTimeError, TimeLimit
 from regfix.toolchains import flags, views, whole_build
 from regfix.toolchains.backends import backend
 from regfix.toolchains.compiler import Compiler, Family
@@ -45,8 +46,10 @@ NO_EDITS: Edits = MappingProxyType({})
 class Toolbox:
     """Thread-safe. It takes the files on disk to stay as they are while it lives."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, limit: TimeLimit | None = None) -> None:
         settings = project.settings
+        # Once it is over, a report that is not at hand raises OutOfTimeError.
+        self.limit = limit or TimeLimit()
         self.notes: list[str] = []
         # A compile failed in a way that might not come again, such as by running out of time.
         self.had_passing_fault = False
@@ -231,21 +234,33 @@ class Toolbox:
                 store_report(key, unit, report, started)
             return report
 
-        return self._reports.get(key, produce)
+        try:
+            return self._reports.get(key, produce)
+        except OutOfTimeError:
+            self._reports.forget(key)
+            raise
 
     def _build(self, unit: Unit, target: Target, edits: Edits) -> tuple[Report, bool]:
         """The report, and whether the same compile would give it again."""
         with self._job(unit, target, edits) as job:
-            # The original is always compiled plainly, and may be all that is ever asked for.
-            preamble = self._preamble(job, edits) if edits else None
-            if preamble:
-                report, lasting = _compile(preamble.added_to(job))
-                preamble.proven |= not report.error
-                if lasting and preamble.proven:
-                    ours = f"{preamble.path.parent}{os.sep}"
-                    files = [file for file in report.files if not file.startswith(ours)]
-                    return replace(report, files=files), True
-            return _compile(job)
+            # Both while the job has its slot, which others may have waited long for.
+            self.limit.admit()
+            report, lasting = self._run(job, edits)
+            if lasting and report.files:
+                self.limit.advance()
+            return report, lasting
+
+    def _run(self, job: Job, edits: Edits) -> tuple[Report, bool]:
+        # The original is always compiled plainly, and may be all that is ever asked for.
+        preamble = self._preamble(job, edits) if edits else None
+        if preamble:
+            report, lasting = _compile(preamble.added_to(job))
+            preamble.proven |= not report.error
+            if lasting and preamble.proven:
+                ours = f"{preamble.path.parent}{os.sep}"
+                files = [file for file in report.files if not file.startswith(ours)]
+                return replace(report, files=files), True
+        return _compile(job)
 
     def _preamble(self, job: Job, edits: Edits) -> Preamble | None:
         if job.compiler.family is not Family.CLANG or hip_on_cuda.applies(job.unit, job.target):

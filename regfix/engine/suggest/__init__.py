@@ -1,5 +1,6 @@
 """The main job: from paths to a measured patch."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from regfix.engine.workers import Workers
 from regfix.project.project import Project
 from regfix.project.unit import Unit
 from regfix.system.pool import Pool
+from regfix.system.time_limit import TimeLimit
 from regfix.toolchains.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -23,9 +25,14 @@ def suggest(
     progress: Progress | None = None,
     *,
     alternatives: bool = False,
+    seconds: float = math.inf,
 ) -> Outcome:
-    """With `alternatives`, also the patches that are worth timing."""
-    scope, toolbox = Scope(project, paths), Toolbox(project)
+    """With `alternatives`, also the patches that are worth timing.
+
+    After `seconds` the search starts no compile, and what it has found is settled.
+    """
+    limit = TimeLimit(seconds)
+    scope, toolbox = Scope(project, paths), Toolbox(project, limit)
     workers = Workers(project.settings.jobs, progress)
     memo = Memo(scope, toolbox, workers, alternatives)
     if outcome := memo.recall():

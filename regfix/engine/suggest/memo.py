@@ -20,6 +20,7 @@ from regfix.errors import RegfixError
 from regfix.project.unit import Unit
 from regfix.semantic.clang.session import Session
 from regfix.system import cache
+from regfix.system.time_limit import OutOfTimeError
 from regfix.toolchains.toolbox import Toolbox
 
 
@@ -44,7 +45,7 @@ class Memo:
     def remember(self, outcome: Outcome, units: Sequence[Unit]) -> None:
         """`units` are all that were compiled, which may be more than were asked for."""
         may_differ = self._toolbox.had_passing_fault or Session.had_passing_fault
-        if not self._key or outcome.errors or may_differ:
+        if not self._key or outcome.errors or outcome.unreached or may_differ:
             return
         fingerprints = self._fingerprints(units)
         saved_meanwhile = cache.changed_since(
@@ -79,7 +80,7 @@ class Memo:
         def fingerprint(unit: Unit) -> str:
             try:
                 return self._toolbox.fingerprint(unit)
-            except RegfixError:
+            except (RegfixError, OutOfTimeError):
                 return ""
 
         return self._workers.map("Compiling", fingerprint, units)

@@ -9,9 +9,10 @@ from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
 from regfix.engine.describe import changes_of, patch_of
 from regfix.engine.report import as_they_stand, finished, stray_results
-from regfix.engine.results import Alternative, KernelResult, Offer, Outcome
+from regfix.engine.results import Alternative, KernelResult, Offer, Outcome, Unreached
 from regfix.engine.scope import Scope
 from regfix.engine.suggest.build_check import BuildCheck
+from regfix.engine.suggest.schedule import Schedule, severity
 from regfix.engine.suggest.settle import Settled, by_figures, settle
 from regfix.engine.suggest.unit_search import Searched, search_unit
 from regfix.engine.suggest.unmeasured import Unmeasured
@@ -28,6 +29,8 @@ from regfix.source.edit import Span
 from regfix.system.pool import Pool
 from regfix.toolchains.toolbox import Toolbox
 
+_NO_TIME = "--time-limit left no time for it"
+
 
 class PatchSearch:
     def __init__(self, scope: Scope, toolbox: Toolbox, workers: Workers, for_timing: bool) -> None:
@@ -38,6 +41,7 @@ class PatchSearch:
         self.scope = scope
         self.surveyor = Surveyor(project, toolbox)
         self.workers = workers
+        self.schedule = Schedule(self.surveyor, workers)
         self.check = BuildCheck(project, toolbox, workers)
         self.inspector = Inspector(project, self.scope.may_edit)
         self.permission = Permission(settings.unsafe_fixes, settings.accept_trades)
@@ -49,6 +53,7 @@ class PatchSearch:
         surveys: list[Survey] = []
         without_compiler = units = self.scope.units
         if self.project.settings.verify:
+            units = self.schedule.survey(units)
             surveys, without_compiler = self.surveyor.survey_all(units, self.workers, self.outcome)
         results = as_they_stand(self.scope, surveys)
         candidates = self._search(surveys, results)
@@ -65,6 +70,11 @@ class PatchSearch:
         self.outcome.kernels = [*(unmeasured.results | results).values()]
         self.outcome.kernels += stray_results(self.scope, surveys)
         self.outcome.notes += [*self.inspector.faults, *self.check.notes]
+        if left := sorted({unit.path for unit in set(self.scope.units).difference(units)}):
+            self.outcome.unreached += [Unreached("not compiled", path) for path in left]
+            # That `--kernel` matches nothing yet is no error.
+            errors = list(dict.fromkeys(self.outcome.errors))
+            return replace(finished(self.outcome, self.surveyor), errors=errors)
         return finished(self.outcome, self.surveyor)
 
     def _search(
@@ -75,23 +85,31 @@ class PatchSearch:
         # A header's kernel is searched once, in a unit where it has most to gain.
         ranked = sorted(kernels, key=lambda k: (not k.is_pressured, not k.has_room))[::-1]
         wanted = {k.function.span: k for k in ranked if k.function.span in results}
-
-        def search(survey: Survey) -> dict[Kernel, Searched]:
-            own = [k for k in survey.kernels if wanted.get(k.function.span) is k]
-            return search_unit(self.surveyor, self.inspector, survey, own, self.for_timing)
-
-        for searched in self.workers.map("Searching", search, surveys):
-            self.searched |= searched
+        own = {s: [k for k in s.kernels if wanted.get(k.function.span) is k] for s in surveys}
+        search = partial(search_unit, self.surveyor, self.inspector, for_timing=self.for_timing)
+        self.searched = self.schedule.search(search, own)
+        # What was found must be borne out, however late it is.
+        self.surveyor.toolbox.limit.lift()
         for kernel, each in self.searched.items():
             place, skipped = kernel.function.span, self.inspector.obstacle(kernel.function)
             results[place] = replace(results[place], advice=each.advice, skipped=skipped)
             if self.for_timing:
                 self.outcome.alternatives += self._alternatives(kernel, results[place])
+        self._record_unreached([kernel for each in own.values() for kernel in each], results)
         settled, offered = self._settle()
         self._record(settled, results)
         for offer in offered:
             self._record_offers(offer, settled, results)
         return settled.candidates
+
+    def _record_unreached(self, wanted: list[Kernel], results: dict[Span, KernelResult]) -> None:
+        for kernel in sorted(wanted, key=severity, reverse=True):
+            searched, result = self.searched.get(kernel), results[kernel.function.span]
+            if not searched or (searched.is_cut_short and not any(searched.results.entries)):
+                self.outcome.unreached.append(Unreached("not searched", *result.key))
+                results[kernel.function.span] = replace(result, skipped=_NO_TIME)
+            elif searched.is_cut_short:
+                self.outcome.unreached.append(Unreached("searched in part", *result.key))
 
     def _settle(self) -> tuple[Settled, list[Settled]]:
         """The patch, and beside it the patches that further options would give."""

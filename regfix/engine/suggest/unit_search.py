@@ -1,14 +1,14 @@
 """Searches one unit's kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import filterfalse
 
 from regfix.engine.candidates import Inspector, candidates_of
 from regfix.engine.describe import advice_of
 from regfix.engine.results import Advice
 from regfix.engine.survey import Survey, Surveyor
+from regfix.gpu.resources import Resources
 from regfix.project.files import is_header
 from regfix.registry import selected_rules
 from regfix.rule import Context
@@ -19,12 +19,16 @@ from regfix.search.results import Permission, Results
 from regfix.search.trials import Trials
 from regfix.semantic.function import Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
+from regfix.system.time_limit import OutOfTimeError
+from regfix.toolchains.toolbox import Edits
 
 
 @dataclass(frozen=True)
 class Searched:
     results: Results
     advice: tuple[Advice, ...]
+    # The time limit left some of its variants unmeasured.
+    is_cut_short: bool
 
 
 def search_unit(
@@ -32,14 +36,33 @@ def search_unit(
     inspector: Inspector,
     survey: Survey,
     kernels: Sequence[Kernel],
+    show_round: Callable[[int], None],
+    *,
     for_timing: bool,
 ) -> dict[Kernel, Searched]:
     settings = surveyor.project.settings
+    round_number, is_late, unfinished = 1, False, set[Kernel]()
+
+    def measure(view: Edits) -> list[Resources]:
+        nonlocal is_late
+        show_round(round_number)
+        try:
+            return surveyor.measure(survey.program.unit, view)
+        except OutOfTimeError:
+            # The round's other compiles still count.
+            is_late = True
+            return []
+
+    def ends_after(served: set[Kernel]) -> bool:
+        nonlocal round_number
+        round_number += 1
+        unfinished.update(served if is_late else ())
+        return is_late
+
     candidates, advice = inspect_kernels(inspector, survey, kernels, for_timing)
-    trials = Trials(survey.program, partial(surveyor.measure, survey.program.unit))
     permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
-    results = explore(candidates, trials, permission)
-    return {kernel: Searched(results[kernel], tuple(advice[kernel])) for kernel in kernels}
+    results = explore(candidates, Trials(survey.program, measure), permission, ends_after)
+    return {k: Searched(results[k], tuple(advice[k]), k in unfinished) for k in kernels}
 
 
 def inspect_kernels(
