@@ -9,7 +9,7 @@ from regfix.gpu.resources import Measurement
 from regfix.gpu.targets import Target
 from regfix.project.settings import Settings
 from regfix.semantic.function import Function
-from regfix.source.edit import Span
+from regfix.source.edit import Edit, Span
 
 __all__ = ["Context", "Finding", "Fix", "Nominee", "Rule", "rule"]
 
@@ -21,6 +21,8 @@ class Finding:
     message: str
     # Alternatives, best first. At most one is used.
     fixes: tuple[Fix, ...] = ()
+    # Edits that are measured but never offered. The message is completed by "gives ...".
+    what_if: tuple[Edit, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,16 @@ run is such a bound too.
 
 **Advice** when a block size is only known at run time.
 
+A Kokkos kernel gets `Kokkos::LaunchBounds<256, 1>` in its policy, and a bare count becomes a
+`RangePolicy`. Kokkos then launches no larger block, so that is **safe** for a range, and for a team
+or a tile that Kokkos sizes or whose size is a constant. Any other team or tile size is assumed to
+fit. See [your project](../your-project.md#kokkos).
+
+Where another layer's launch gives the bound as a template argument, as `ParallelFor<1024>` does or
+by its default, a spilling kernel is offered 256 there. That is **unsafe**, since what the layer
+does with the number is not proven. Where the launch does not show the bound, its measured effect
+is **advice**.
+
 A SYCL kernel gets `[[sycl::reqd_work_group_size]]`, with the sizes in the order of its `nd_range`.
 That is no bound: every launch must be proven to have exactly this size.
 """
@@ -48,13 +58,18 @@ from regfix.analysis.launch.block_bound import (
     likely_bound,
 )
 from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
+from regfix.dialects.kokkos.launches import is_run_by_kokkos
 from regfix.dialects.sycl.launches import index_type
 from regfix.gpu.targets import Vendor
 from regfix.rewrite import attributes, caps, sycl_attributes
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, Attribute
 from regfix.rewrite.context import has_spills, vendors, wants_registers
+from regfix.rewrite.kokkos_bounds import USUAL_THREADS, bounds_of
+from regfix.rewrite.layer_bounds import bound_edits, overriding_edit
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
+from regfix.semantic.launch_sites import launch_sites
+from regfix.semantic.layers import is_innermost, kernels_running
 from regfix.semantic.prototypes import has_attribute
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
@@ -64,6 +79,9 @@ from regfix.source.edit import Edit
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function) and wants_registers(context):
         yield from _required_size(function, context)
+    if kernels_running(function) and context.measurements and wants_registers(context):
+        yield from _in_policy(function, context)
+        yield from _in_layer(function, context)
     if function.role is not Role.KERNEL:
         return
     if not has_attribute(function, LAUNCH_BOUNDS, MAX_REGISTERS, WORK_GROUP_SIZE, BLOCK_SIZE):
@@ -146,6 +164,48 @@ def _repair(kernel: Function, summary: str, edit: Edit, context: Context) -> Fix
         claims=(edit.span,),
         promise=0.9 if has_spills(context) else 0.2,
     )
+
+
+def _in_policy(body: Function, context: Context) -> Iterator[Finding]:
+    if (bounds := bounds_of(body)) is None:
+        return
+    message = "Kokkos compiles it for blocks of any size"
+    if isinstance(bounds, Unknown):
+        if has_spills(context):
+            why = f"`LaunchBounds` in its policy would change that, but {bounds.reason}"
+            yield Finding(sycl_attributes.head_span(body), f"{message}. {why}")
+        return
+    threads = max(USUAL_THREADS, 1 << (bounds.least - 1).bit_length())
+    if threads < (allowed := _allowed_threads(context)):
+        is_amd = Vendor.AMD in vendors(context, body)
+        promise = 0.98 if has_spills(context) else 0.6 if is_amd else 0.2
+        message = message if allowed == MOST_THREADS else f"its policy allows {allowed} threads"
+        yield Finding(bounds.span, message, (bounds.fix(threads, 1, promise),))
+
+
+def _in_layer(body: Function, context: Context) -> Iterator[Finding]:
+    """Of a layer that is not modelled, whose own bound is what makes the kernel spill."""
+    sites, old, new = launch_sites(body), _allowed_threads(context), USUAL_THREADS
+    if not (sites and is_innermost(body) and has_spills(context) and old > new) or is_run_by_kokkos(
+        body
+    ):
+        return
+    span, layer = sites[0].host.file.span(sites[0].call), sites[0].handovers[0].callee.qualified
+    message = f"`{layer}` compiles it for blocks of {old} threads"
+    if edits := bound_edits(body, old, new):
+        assumption = f"`{layer}` then launches blocks of {new} threads, and the body works in those"
+        summary = f"give `{layer}` a bound of {new}"
+        fix = Fix(summary, edits, assumption=assumption, claims=(span,), promise=0.98)
+        yield Finding(span, message, (fix,))
+    else:
+        what_if = (overriding_edit(body, new),)
+        yield Finding(
+            span, f"{message}, which its launch does not show. A bound of {new}", (), what_if
+        )
+
+
+def _allowed_threads(context: Context) -> int:
+    return max(each.resources.max_threads or MOST_THREADS for each in context.measurements)
 
 
 def _required_size(kernel: Function, context: Context) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ no spill. The rule tries the next steps, each in the vendor's own terms.
 | AMD | `amdgpu_waves_per_eu(waves per SIMD)` |
 | NVIDIA, block size proven | `__launch_bounds__(threads, blocks per multiprocessor)` |
 | NVIDIA, otherwise | `__maxnreg__(registers)`, which takes effect from CUDA 12.4 |
+| [Kokkos](../your-project.md#kokkos) | `Kokkos::LaunchBounds<threads, waves or blocks>` in the policy |
 
 ```cuda
 __global__ void collide(double *cells)
@@ -48,8 +49,9 @@ from dataclasses import dataclass
 
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
+from regfix.dialects.kokkos.policies import FEWEST_THREADS
 from regfix.gpu.architectures import AMD
-from regfix.gpu.occupancy import counted_registers, staircase
+from regfix.gpu.occupancy import counted_registers, occupancy, staircase
 from regfix.gpu.resources import Limiter, Measurement
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite import attributes, caps
@@ -60,6 +62,7 @@ from regfix.rewrite.attributes import (
     WORK_GROUP_SIZE,
     Attribute,
 )
+from regfix.rewrite.kokkos_bounds import USUAL_THREADS, Bounds, bounds_of
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function, Role
 from regfix.semantic.prototypes import has_attribute
@@ -103,11 +106,14 @@ class _Step:
 
 @rule("occupancy-target", __doc__, measured_only=True, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if function.role is not Role.KERNEL:
+    is_kokkos = isinstance(bounds_of(function), Bounds)
+    if function.role is not Role.KERNEL and not is_kokkos:
         return
-    for vendor, build in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
+    for vendor, own in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):
+        starts, build = _starts(context, vendor), _kokkos_fix if is_kokkos else own
+        starts = [_in_small_blocks(start) for start in starts] if is_kokkos else starts
         for choose in (_every_step_down, _every_step_up) if context.timed else (_likely_steps,):
-            steps = [step for start in _starts(context, vendor) for step in choose(function, start)]
+            steps = [step for start in starts for step in choose(function, start)]
             steps.sort(key=lambda step: abs(step.shed))
             if steps:
                 yield from _findings(context, steps, build)
@@ -133,6 +139,11 @@ def _starts(context: Context, vendor: Vendor) -> list[Measurement]:
     own = [each for each in context.measurements if each.resources.target.vendor is vendor]
     ordered = sorted(own, key=lambda m: (counted_registers(m.resources), m.resources.spill_bytes))
     return list({each.resources.target: each for each in ordered}.values())
+
+
+def _in_small_blocks(start: Measurement) -> Measurement:
+    """Kokkos makes its blocks as small as the bound says, so every step is in reach."""
+    return Measurement(start.resources, occupancy(start.resources, FEWEST_THREADS), FEWEST_THREADS)
 
 
 def _likely_steps(kernel: Function, start: Measurement) -> list[_Step]:
@@ -198,6 +209,17 @@ def _amd_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
     text = attributes.bounds_text(kernel, bound.text)
     edits.append(attributes.add(kernel, text))
     return step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
+
+
+def _kokkos_fix(body: Function, _: Context, step: _Step) -> Fix | None:
+    bounds, is_amd = bounds_of(body), step.start.resources.target.vendor is Vendor.AMD
+    for threads in (USUAL_THREADS, FEWEST_THREADS):
+        least = math.floor(step.waves(threads)) if is_amd else _blocks(step, threads)
+        is_reached = is_amd or step.waves(threads) == step.waves(FEWEST_THREADS)
+        if isinstance(bounds, Bounds) and least and is_reached and bounds.allows(threads, least):
+            plain = step.fix("", [])
+            return bounds.fix(threads, least, plain.promise, plain.cap)
+    return None
 
 
 def _nvidia_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:

@@ -1,20 +1,27 @@
 """CUDA and HIP, which differ here only in how some names are spelt."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
 from regfix.dialects import library
 from regfix.dialects.library import ATOMIC, BARRIER, FENCE, PLAIN, WARP, names, ordered, table
+from regfix.gpu.targets import Dialect
 from regfix.semantic.function import Function, Role
+from regfix.semantic.launch_sites import launch_sites
+from regfix.semantic.layers import kernels_running
 from regfix.semantic.programming_model import Behaviour, Flag, ProgrammingModel, Runtime
 from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Type
-from regfix.source.syntax import field, walk
+from regfix.source.lexing import source_text
+from regfix.source.syntax import arguments, field, text, walk
 
+_MAY_HOLD_LAMBDA = re.compile(rb"\]\s*[({<]|[,(]\s*\{")
+_LABEL = re.compile(rb'"([^"\n]+)"')
 _API, _ROUNDING, _AXES = "cuda hip", "_rn _rz _ru _rd", "x y z"
 _GROUPS = "cooperative_groups:: cooperative_groups::__v1::"
-_MATH = [
+MATH = [
     *names(library.MATH, "- f"),
     *names("""rsqrt rcbrt rhypot sinpi cospi sincospi erfinv erfcinv erfcx normcdf normcdfinv norm
         rnorm norm3d rnorm3d norm4d rnorm4d cyl_bessel_i0 cyl_bessel_i1 fdivide powi""", "- f"),
@@ -46,7 +53,7 @@ _INTRINSICS = [
 _FETCHES = names("tex", "1D 1Dfetch 2D 3D 1DLayered 2DLayered Cubemap 2DLod")
 _UPDATES = "Add Sub Min Max Exch CAS And Or Xor Inc Dec"
 _BEHAVIOURS = library.BEHAVIOURS | table({
-    PLAIN: [*_MATH, *_INTRINSICS, *names(_GROUPS, "this_thread_block this_grid")],
+    PLAIN: [*MATH, *_INTRINSICS, *names(_GROUPS, "this_thread_block this_grid")],
     Behaviour(is_thread_index=True): [
         *names("__nvvm_read_ptx_sreg_tid_", _AXES), "__ockl_get_local_id", "__lane_id",
     ],
@@ -97,32 +104,42 @@ _RUNTIME = library.RUNTIME | table({
 
 class Cuda(ProgrammingModel):
     launched_role = Role.KERNEL
-    _math = frozenset(_MATH)
+    math_namespaces: tuple[str, ...] = ("", "std::")
+    _math = frozenset(MATH)
 
     def is_kernel(self, function: Function) -> bool:
-        return function.role in (Role.KERNEL, Role.KERNEL_BODY)
+        return ("__device__" if function.is_lambda else "__global__") in function.specifiers
 
     def role_of(self, function: Function) -> Role:
-        if "__global__" in function.specifiers:
+        if function.is_lambda:
+            is_run = self.is_kernel(function) or kernels_running(function)
+            return Role.KERNEL_BODY if is_run else Role.HOST
+        if self.is_kernel(function):
             return Role.KERNEL
-        if "__device__" not in function.specifiers:
-            return Role.HOST
-        return Role.KERNEL_BODY if function.is_lambda else Role.DEVICE
+        return Role.DEVICE if "__device__" in function.specifiers else Role.HOST
 
     def may_be_device_code(self, function: Function) -> bool:
-        return function.role is not Role.HOST
+        return function.is_lambda or function.role is not Role.HOST
 
     def device_lambdas(self, host: Function) -> Iterator[Node]:
-        marks = host.file.decorations_in(host.body.start_byte, host.body.end_byte)
-        if not any("__device__" in mark.words for mark in marks) or host.role is not Role.HOST:
+        if host.role is not Role.HOST or not _MAY_HOLD_LAMBDA.search(host.body.text or b""):
             return
         end = 0
-        for node in walk(host.body):
-            body = field(node, "body") if node.type == "lambda_expression" else None
-            is_next = body and node.start_byte >= end
-            if body and is_next and self.is_kernel(Function(host.program, host.file, node, body)):
-                end = node.end_byte
-                yield node
+        for node in (each for each in walk(host.body) if each.start_byte >= end):
+            if node.type == "lambda_expression" and (body := field(node, "body")):
+                function = Function(host.program, host.file, node, body)
+                end = node.end_byte if self.is_kernel(function) else end
+                if end == node.end_byte or _may_be_unmarked(function):
+                    yield node
+            elif node.type == "argument_list":
+                yield from (each for each in node.children if each.type == "compound_statement")
+
+    def labels(self, kernel: Function) -> list[str]:
+        """A string that a layer is given first, as Kokkos and its wrappers are."""
+        sites = (site for site in launch_sites(kernel) if site.is_outermost)
+        given = ((site.host.file, each) for site in sites for each in arguments(site.call)[:1])
+        strings = (_LABEL.fullmatch(file.data, *node.byte_range) for file, node in given)
+        return list(dict.fromkeys(source_text(each[1]) for each in strings if each))
 
     def behaviour(self, callee: Symbol) -> Behaviour | None:
         return library.entry_for(callee, _BEHAVIOURS)
@@ -136,7 +153,15 @@ class Cuda(ProgrammingModel):
         return record is not None and (not record.is_library or record.name in _VECTORS.split())
 
     def math_function(self, callee: Symbol) -> tuple[str, str] | None:
-        return library.math_function(callee, self._math, ("", "std::"))
+        return library.math_function(callee, self._math, self.math_namespaces)
 
     def math_result(self, namespace: str, name: str, *arguments: Type) -> Type | None:
         return library.overloaded_result(name, *arguments)
+
+
+def _may_be_unmarked(function: Function) -> bool:
+    """In HIP a lambda needs no `__device__`, and a library's macro may hold one unseen."""
+    captures = field(function.node, "captures")
+    marks = function.file.decorations_in(function.node.start_byte, function.body.start_byte)
+    copies = captures is not None and not text(captures).replace(" ", "").startswith("[&")
+    return copies and (function.program.dialect is Dialect.HIP or any(marks))

@@ -69,6 +69,15 @@ def entry_for(callee: Symbol, entries: Mapping[str, Entry]) -> Entry | None:
     return entries.get(callee.qualified) if callee.is_library else None
 
 
+def scope_of(callee: Symbol) -> str:
+    return callee.qualified.removesuffix(f"::{callee.name}")
+
+
+def class_of(type_: Type) -> str:
+    """Empty for all but a library's class."""
+    return type_.record.name if type_.record and type_.record.is_library else ""
+
+
 def math_function(
     callee: Symbol, known: frozenset[str], namespaces: tuple[str, ...]
 ) -> tuple[str, str] | None:

@@ -12,7 +12,11 @@ from regfix.gpu.architectures import known_targets
 from regfix.gpu.targets import Dialect
 from regfix.project.project import Project
 from regfix.project.unit import Unit
-from regfix.rewrite.conditions import instantiation_assumption, keeps_meaning_of_text
+from regfix.rewrite.conditions import (
+    fits_macro_argument,
+    instantiation_assumption,
+    keeps_meaning_of_text,
+)
 from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
 from regfix.semantic.function import Function, Role
@@ -98,7 +102,8 @@ class Inspector:
             spans = [edit.span for edit in fix.edits]
             if not all(self._may_edit(s.path) and not touches(file, s, silenced) for s in spans):
                 return False
-            return keeps_meaning_of_text(function.program, fix.edits)
+            fits = fits_macro_argument(function, fix.edits)
+            return fits and keeps_meaning_of_text(function.program, fix.edits)
 
         for finding in found:
             fixes = tuple(filter(allowed, finding.fixes))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
-from regfix.engine.describe import change_of, full_name, patch_of
+from regfix.engine.describe import change_of, patch_of
 from regfix.engine.results import Change, Checked, Diagnostic
-from regfix.engine.scope import wants_kernel
+from regfix.engine.scope import is_wanted
 from regfix.engine.suggest.unmeasured import blind_choice
 from regfix.engine.suppression import suppressed_lines
 from regfix.errors import RegfixError
@@ -83,7 +83,7 @@ def _findings(project: Project, path: Path) -> Iterator[tuple[Diagnostic, Candid
         if not nominating or function.role is Role.HOST:
             continue
         reaching = kernels_reaching(function) if settings.kernel else ()
-        if settings.kernel and not any(wants_kernel(project, full_name(k)) for k in reaching):
+        if settings.kernel and not any(map(is_wanted, reaching)):
             continue
         for rule, finding in inspector.findings(function, nominating, context):
             candidates = candidates_of(function, [(rule, finding)])

@@ -1,31 +1,30 @@
 """Turns the search's objects into the plain results that users see."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
+from regfix.dialects.kokkos.launches import policy_names, tag_of
 from regfix.engine.candidates import Found
 from regfix.engine.results import Advice, Change, KernelResult
 from regfix.plan.patch import FilePatch, Patch
 from regfix.project.project import Project
 from regfix.search.candidate import Candidate, in_order
 from regfix.semantic.function import Function
-from regfix.semantic.instances import definitions_of
-from regfix.semantic.unknown import Unknown
+from regfix.semantic.kernel_names import full_name
+from regfix.semantic.layers import kernels_running
 from regfix.source.edit import Edit, by_path, flatten
 
 
 def kernel_result(kernel: Function) -> KernelResult:
-    name = kernel.name if kernel.is_lambda else "::".join(full_name(kernel))
-    return KernelResult(name, kernel.file.path, kernel.line)
-
-
-def full_name(kernel: Function) -> tuple[str, ...]:
-    """Where a macro names it, what that expands to in this build."""
-    name = kernel.name
-    if name in kernel.program.macros:
-        with suppress(Unknown):
-            name = next((d.name for d in definitions_of(kernel, kernel.program.model())), name)
-    return *kernel.qualifiers, name
+    own = kernel.name if kernel.is_lambda else "::".join(full_name(kernel))
+    return KernelResult(
+        next(iter(kernel.program.language.labels(kernel)), own),
+        kernel.file.path,
+        kernel.line,
+        function=own,
+        is_layered=bool(kernels_running(kernel)),
+        tag=tag_of(kernel),
+        policy=", ".join(policy_names(kernel)) or None,
+    )
 
 
 def change_of(candidate: Candidate) -> Change:
@@ -42,7 +41,9 @@ def changes_of(candidates: Iterable[Candidate]) -> tuple[Change, ...]:
 def advice_of(function: Function, found: Iterable[Found]) -> list[Advice]:
     file = function.program.file
     return [
-        Advice(rule.name, span.path, file(span.path).line(span.start), finding.message)
+        Advice(
+            rule.name, span.path, file(span.path).line(span.start), finding.message, finding.what_if
+        )
         for rule, finding in found
         if not finding.fixes
         for span in [finding.span]

@@ -11,11 +11,13 @@ from regfix.semantic.call_graph import function_of
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.instances import home_model
 from regfix.semantic.kinds import Trait
+from regfix.semantic.layers import LayerKernel, layer_kernels
 from regfix.semantic.program import Program
 from regfix.semantic.unknown import Unknown
 from regfix.source.layout import line_start
 from regfix.source.syntax import compact, enclosing, field
 from regfix.toolchains.signature import Signature, parse_signature
+from regfix.toolchains.symbols import demangle
 
 _LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
 _WORD = re.compile(r"\w+")
@@ -23,6 +25,8 @@ _WORD = re.compile(r"\w+")
 
 def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:
     """By demangled name. A library's kernel belongs to the lambda or functor that it runs."""
+    layered = layered_functions(program, compiled)
+    compiled = [each for each in compiled if each.name not in layered]
     names = list(dict.fromkeys(resources.name for resources in compiled))
     found = {r.name: owner for r in compiled if r.file and (owner := _at_place(program, r))}
     found |= _by_symbol(program, compiled)
@@ -31,7 +35,30 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
         owner = _reducing(program, name) or _kernel(program, parse_signature(name))
         if owner := owner or next(iter(functors(program, name)), None):
             found[name] = owner
+    return found | {name: functions[0] for name, functions in layered.items() if functions}
+
+
+def layered_functions(program: Program, compiled: Sequence[Resources]) -> dict[str, list[Function]]:
+    """By demangled name: the body that clang sees a layer's kernel run, then what else it does."""
+    found = {}
+    with suppress(Unknown):
+        model = program.model()
+        kernels = layer_kernels(model) if compiled else []
+        # nvcc mangles internal linkage in its own way, and some C++ is new to the demangler.
+        names = demangle(each.symbol.mangled for each in kernels)
+        known: dict[object, LayerKernel] = {each.symbol.mangled: each for each in kernels}
+        known |= {_identity(names[each.symbol.mangled]): each for each in kernels}
+        for resources in compiled:
+            if kernel := known.get(resources.symbol) or known.get(_identity(resources.name)):
+                parts = (*kernel.bodies[::-1], *kernel.entries, kernel.symbol)
+                functions = (function_of(program, model, each) for each in parts if kernel.bodies)
+                found[resources.name] = [f for f in functions if f and f.role is not Role.HOST]
     return found
+
+
+def _identity(demangled: str) -> tuple[tuple[str, ...], str]:
+    signature = parse_signature(demangled)
+    return signature.qualified, signature.template_arguments
 
 
 def place_of_stray(program: Program, name: str) -> tuple[Path, int]:

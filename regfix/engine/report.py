@@ -11,6 +11,7 @@ from regfix.engine.scope import Scope, wants_kernel
 from regfix.engine.spills import with_scratch_lines
 from regfix.engine.survey import Survey, Surveyor
 from regfix.engine.workers import Workers
+from regfix.project.libraries import NAMESPACES
 from regfix.project.project import Project
 from regfix.semantic.function import Function
 from regfix.source.edit import Span
@@ -61,7 +62,7 @@ def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelR
 
 def _not_compiled(survey: Survey) -> list[Function]:
     """A kernel that only runs lambdas was compiled, though its figures are listed under those."""
-    compiled = {kernel.function for kernel in survey.kernels}
+    compiled = {function for kernel in survey.kernels for function in kernel.functions}
     lambdas = (kernel for kernel in survey.kernels if kernel.function.is_lambda)
     runners = {parse_signature(m.resources.name).name for k in lambdas for m in k.before}
     return [k for k in survey.program.kernels if k not in compiled and k.name not in runners]
@@ -79,6 +80,8 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
                 is_library = not survey.is_users(stray)
                 why = _LIBRARY if is_library else _STRAY
                 new = KernelResult(name, file, line, skipped=why, is_library=is_library)
+                if is_library and not survey.program.project.settings.kernel:
+                    new = replace(new, counted_as=NAMESPACES.get(signature.qualified[0]))
                 result = results.get((file, name), new)
                 before = tuple(dict.fromkeys((*result.before, stray)))
                 results[file, name] = replace(result, before=before)

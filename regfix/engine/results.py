@@ -10,7 +10,7 @@ from regfix.gpu.resources import Measurement
 from regfix.plan.patch import Patch
 from regfix.search.model import Pair
 from regfix.search.verdict import Judgement, Verdict
-from regfix.source.edit import Span
+from regfix.source.edit import Edit, Span
 
 # Told what is being done, how many files are finished, and how many there are.
 # An exception that it raises cancels the job.
@@ -43,6 +43,8 @@ class Advice:
     path: Path
     line: int
     message: str
+    # Until it is measured.
+    what_if: tuple[Edit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,14 @@ class KernelResult:
     skipped: str | None = None
     is_library: bool = False
     timing: Timing | None = None
+    # Its name in the source, where `name` may be a label.
+    function: str | None = None
+    # A lambda or a functor that a launch layer runs, with Kokkos's work tag and policy.
+    is_layered: bool = False
+    tag: str | None = None
+    policy: str | None = None
+    # The portability library whose own housekeeping it is. For reading, these are only counted.
+    counted_as: str | None = None
 
     @property
     def key(self) -> tuple[Path, int, str]:

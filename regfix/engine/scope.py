@@ -42,10 +42,7 @@ class Scope:
 
     def covers(self, kernel: "Function", reached: Iterable["Function"]) -> bool:
         """A source stands for every kernel that it compiles; a header, for those that use it."""
-        # A search that is recalled from the cache must not wait for the parser to load.
-        from regfix.engine.describe import full_name
-
-        if not wants_kernel(self.project, full_name(kernel)):
+        if not is_wanted(kernel):
             return False
         if self.names(kernel.program.unit.path) or kernel.file.path in self._included:
             return not self.project.excluded(kernel.file.path) or self.names(kernel.file.path)
@@ -85,9 +82,17 @@ def _headers(project: Project, path: Path) -> tuple[Path, ...]:
     return ()
 
 
+def is_wanted(kernel: "Function") -> bool:
+    # A search that is recalled from the cache must not wait for the parser to load.
+    from regfix.semantic.kernel_names import names_of
+
+    project = kernel.program.project
+    return not project.settings.kernel or any(wants_kernel(project, n) for n in names_of(kernel))
+
+
 def wants_kernel(project: Project, qualified: tuple[str, ...]) -> bool:
     """Whether `--kernel` asks for it, by its name with or without namespaces."""
     names = ["::".join(qualified[start:]) for start in range(len(qualified))]
     names += [qualified[-1].rpartition(" ")[2]]
     patterns = project.settings.kernel
-    return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+    return not patterns or any(n == p or fnmatchcase(n, p) for n in names for p in patterns)

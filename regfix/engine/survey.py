@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from regfix.analysis.launch.shape import block_sizes
 from regfix.dialects import program_of
-from regfix.engine.kernel_map import functors, owners
+from regfix.engine.kernel_map import functors, layered_functions, owners
 from regfix.engine.results import Outcome
 from regfix.engine.workers import Workers
 from regfix.engine.workload import measured_as_launched, workload_of
@@ -21,6 +21,7 @@ from regfix.project.unit import Unit
 from regfix.search.kernel import Kernel, measured
 from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Function
+from regfix.semantic.kernel_names import own_runners
 from regfix.semantic.program import Program
 from regfix.system.pool import Pool
 from regfix.toolchains.signature import parse_signature
@@ -92,7 +93,7 @@ class Surveyor:
     def _survey(self, unit: Unit) -> Survey:
         program = program_of(self.project, unit)
         # Parsing refuses what is past our limits before a compiler is given it.
-        if program.kernels or _has_device_code(program):
+        if any(map(program.language.is_kernel, program.functions)) or _has_device_code(program):
             return self._compiled(program)
         try:
             return self._compiled(program)
@@ -102,14 +103,14 @@ class Surveyor:
             return Survey(program, (), (), ())
 
     def _compiled(self, program: Program) -> Survey:
-        unit, kernels = program.unit, program.kernels
+        unit = program.unit
         targets = self.toolbox.targets(unit)
         for target in targets:
             self.compilers[target.name] = self.toolbox.compiler(unit, target)
         with Pool(1) as pool:
             compiling = pool.submit(self.measure, unit)
             # Clang reads the launches while the compiler works.
-            for kernel in kernels:
+            for kernel in program.kernels:
                 block_sizes(kernel)
             compiled = compiling.result()
         owner_of = owners(program, compiled)
@@ -120,7 +121,9 @@ class Surveyor:
                 grouped[owner].append(resources)
             else:
                 strays.append(measured(resources, self.project.settings.block_size))
-        measured_kernels = (_kernel(k, grouped[k]) for k in sorted(grouped, key=lambda k: k.span))
+        layered = layered_functions(program, compiled)
+        ordered = sorted(grouped, key=lambda kernel: kernel.span)
+        measured_kernels = (_kernel(each, grouped[each], layered) for each in ordered)
         return Survey(program, targets, tuple(measured_kernels), tuple(strays))
 
 
@@ -131,9 +134,14 @@ def _has_device_code(program: Program) -> bool:
     return has_launch or any(program.paths_naming(word) for word in words)
 
 
-def _kernel(kernel: Function, compiled: list[Resources]) -> Kernel:
-    program = kernel.program
-    roots = [kernel, *(f for resources in compiled for f in functors(program, resources.name))]
+def _kernel(
+    kernel: Function, compiled: list[Resources], layered: Mapping[str, list[Function]]
+) -> Kernel:
+    others = (layered.get(each.name) or functors(kernel.program, each.name) for each in compiled)
+    roots = [kernel, *(function for each in others for function in each)]
     functions = dict.fromkeys(function for root in roots for function in reach(root))
-    before = tuple(measured_as_launched(resources, kernel) for resources in compiled)
-    return Kernel(kernel, partial(workload_of, kernel), before, tuple(functions))
+    # The launches of the project's own layer are those of its kernel.
+    runners = own_runners(kernel)
+    launched = runners[0] if len(runners) == 1 else kernel
+    before = tuple(measured_as_launched(resources, launched) for resources in compiled)
+    return Kernel(kernel, partial(workload_of, launched), before, tuple(functions))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from regfix.analysis.launch.block_bound import BlockBound, block_bound
 from regfix.analysis.launch.launches import residency_assumption
 from regfix.analysis.launch.shape import block_sizes, dynamic_bytes, largest_grid
+from regfix.dialects.kokkos.launches import has_only_ranges
 from regfix.dialects.sycl.launches import takes_work_groups
 from regfix.gpu.resources import Measurement, Resources
 from regfix.search.kernel import measured
@@ -22,7 +23,8 @@ def workload_of(kernel: Function) -> Workload:
     multiprocessors = kernel.program.project.settings.multiprocessors
     needs_residency = residency_assumption(kernel) is not None
     states_blocks = not kernel.program.language.has_work_groups or takes_work_groups(kernel)
-    return Workload(proven, largest_grid(kernel), multiprocessors, needs_residency, states_blocks)
+    grid, fits_blocks = largest_grid(kernel), has_only_ranges(kernel)
+    return Workload(proven, grid, multiprocessors, needs_residency, states_blocks, fits_blocks)
 
 
 def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:

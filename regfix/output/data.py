@@ -100,6 +100,9 @@ def _work(work: Work) -> Record:
 def _kernel(kernel: KernelResult) -> Record:
     return {
         "name": kernel.name,
+        "function": kernel.function,
+        "tag": kernel.tag,
+        "policy": kernel.policy,
         "file": display(kernel.path),
         "line": kernel.line,
         "before": [measurement_record(measurement) for measurement in kernel.before],

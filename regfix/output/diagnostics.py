@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from regfix.engine.results import Diagnostic
 from regfix.output.data import Record, change_record
-from regfix.output.screen import Screen, printable, source_text
+from regfix.output.screen import Screen, printable
 from regfix.project.files import display
 from regfix.project.git import git_root
+from regfix.source.lexing import source_text
 
 # A generated line can be a megabyte long.
 _WIDEST_EXCERPT = 160

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from regfix.engine.explain import NEAR_PEAK, Line, Pressure
 from regfix.output import words
-from regfix.output.screen import Screen, source_text
+from regfix.output.screen import Screen
 from regfix.project.files import display
+from regfix.source.lexing import source_text
 
 _BAR_CELLS = 16
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -7,11 +7,12 @@ from pathlib import Path
 from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome, Unreached
 from regfix.gpu.resources import Measurement
 from regfix.output import timings, words
-from regfix.output.screen import Part, Screen, source_text
+from regfix.output.screen import Part, Screen
 from regfix.plan.diff import hunks
 from regfix.plan.patch import Patch
 from regfix.project.files import display
 from regfix.search.verdict import Verdict
+from regfix.source.lexing import source_text
 
 _VERDICT_STYLES = {
     Verdict.CONFIRMED: "bold green",
@@ -37,9 +38,12 @@ def show_outcome(screen: Screen, outcome: Outcome) -> None:
         for kernel in filter(_was_tuned, kernels):
             _show_kernel(screen, kernel)
     else:
-        for kernel in filterfalse(_is_quiet, kernels):
+        listed = [kernel for kernel in kernels if not kernel.counted_as]
+        for kernel in filterfalse(_is_quiet, listed):
             _show_kernel(screen, kernel)
-        _show_quiet(screen, list(filter(_is_quiet, kernels)))
+        _show_quiet(screen, list(filter(_is_quiet, listed)))
+        for line in words.library_counts(kernels):
+            screen.line((line, "dim"))
     for dropped in outcome.dropped:
         screen.gap()
         screen.paragraph(dropped.cause, ("dropped: ", "yellow"))
@@ -131,7 +135,8 @@ def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
 
 def _show_heading(screen: Screen, kernel: KernelResult, status: Part) -> None:
     where = f"{display(kernel.path)}:{kernel.line}"
-    screen.line((where, "cyan"), "  ", (kernel.name, "bold"), "  ", status)
+    name = next((row[0] for row in words.rows(kernel) if kernel.is_layered), kernel.name)
+    screen.line((where, "cyan"), "  ", (name, "bold"), "  ", status)
 
 
 def _show_figures(
@@ -143,8 +148,8 @@ def _show_figures(
 ) -> None:
     width = max((len(m.resources.target.name) for m in kernel.before), default=0) + 2
     instances: dict[str, list[tuple[Measurement, Measurement | None]]] = {}
-    for old, new in words.pairs(kernel.before, after):
-        instances.setdefault(words.instance_name(kernel, old), []).append((old, new))
+    for name, old, new in words.rows(kernel, after):
+        instances.setdefault(name, []).append((old, new))
     for name, measured in list(instances.items())[:_MOST_OF_A_RULE]:
         if len(instances) > 1:
             screen.line(" " * indent, (name, "dim"))

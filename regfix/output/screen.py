@@ -20,14 +20,6 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.splitlines()))
 
 
-def source_text(line: bytes) -> str:
-    line = line.rstrip(b"\r\n")
-    try:
-        return line.decode().replace("\ufeff", "")
-    except UnicodeDecodeError:
-        return line.decode("latin-1")
-
-
 class Screen:
     def __init__(self, stream: TextIO | None = None) -> None:
         from rich.console import Console

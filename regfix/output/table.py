@@ -11,24 +11,26 @@ from regfix.output import words
 from regfix.output.screen import Part, Screen
 from regfix.project.files import display
 
-Row = tuple[KernelResult, Measurement]
+Row = tuple[KernelResult, Measurement, str]
 
 _NARROWEST_NAMES = 12
 
 
 def show_report(screen: Screen, outcome: Outcome) -> None:
     by_target: dict[Target, list[Row]] = defaultdict(list)
-    for kernel in outcome.kernels:
-        for measurement in kernel.before:
-            by_target[measurement.resources.target].append((kernel, measurement))
+    for kernel in (each for each in outcome.kernels if not each.counted_as):
+        for name, measurement, _ in words.rows(kernel):
+            by_target[measurement.resources.target].append((kernel, measurement, name))
     for target, rows in by_target.items():
         screen.gap()
         compiler = outcome.compilers.get(target.name)
-        spills = any(measurement.resources.spill_bytes for _, measurement in rows)
+        spills = any(measurement.resources.spill_bytes for _, measurement, _ in rows)
         remarks = ", ".join(filter(None, [compiler, None if spills else "no spills"]))
         screen.line((target.name, "bold"), (f"  {remarks}".rstrip(), "dim"))
         _show_table(screen, target, rows)
     screen.gap()
+    for line in words.library_counts(outcome.kernels):
+        screen.line((line, "dim"))
     for kernel in outcome.kernels:
         if not kernel.before:
             where = f"{display(kernel.path)}:{kernel.line}"
@@ -38,11 +40,11 @@ def show_report(screen: Screen, outcome: Outcome) -> None:
 
 
 def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
-    columns = _columns(target, [measurement for _, measurement in rows])
+    columns = _columns(target, [measurement for _, measurement, _ in rows])
     widths = {title: max(len(title), *map(len, cells)) for title, cells in columns.items()}
-    limits = [words.brief_limit(measurement, ", ", "→") for _, measurement in rows]
-    names = [words.instance_name(*row) for row in rows]
-    digits = max(len(str(kernel.line)) for kernel, _ in rows) + 2
+    limits = [words.brief_limit(measurement, ", ", "→") for _, measurement, _ in rows]
+    names = [name for *_, name in rows]
+    digits = max(len(str(kernel.line)) for kernel, *_ in rows) + 2
     spare = screen.width - (digits + 2) - sum(width + 2 for width in widths.values())
     # Where the limiters do not fit beside the figures, they go under them.
     beside = spare - 2 - max(map(len, limits)) >= min(max(map(len, names)), _NARROWEST_NAMES)
@@ -55,7 +57,7 @@ def _show_table(screen: Screen, target: Target, rows: Sequence[Row]) -> None:
     for path, indices in groupby(range(len(rows)), lambda index: rows[index][0].path):
         screen.line((display(path), "cyan"))
         for index in indices:
-            kernel, measurement = rows[index]
+            kernel, measurement, _ = rows[index]
             lead: list[Part] = [(f"{kernel.line:>{digits}}  ", "dim"), names[index].ljust(room)]
             if len(names[index]) > room:
                 screen.line(*lead)

@@ -1,6 +1,7 @@
 """Figures in each vendor's own words."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -187,8 +188,15 @@ def short_name(demangled: str) -> str:
     return "::".join(signature.qualified) + signature.template_arguments
 
 
+def title(kernel: KernelResult) -> str:
+    details = ", ".join(filter(None, (kernel.tag, kernel.policy)))
+    return f"{kernel.name} ({details})" if details else kernel.name
+
+
 def instance_name(kernel: KernelResult, measurement: Measurement) -> str:
     """The kernel's name, with the template arguments of this one instantiation."""
+    if kernel.is_layered:
+        return title(kernel)
     name = measurement.resources.name
     start = name.find(kernel.name.rpartition("::")[2] + "<")
     if start < 0:
@@ -200,6 +208,38 @@ def instance_name(kernel: KernelResult, measurement: Measurement) -> str:
         if not depth:
             return kernel.name + name[start : at + 1]
     return kernel.name
+
+
+def rows(
+    kernel: KernelResult, after: tuple[Measurement, ...] = ()
+) -> list[tuple[str, Measurement, Measurement | None]]:
+    """Each with its name. The instantiations of a layer's kernel fold into the worst."""
+    if not kernel.is_layered:
+        return [(instance_name(kernel, old), old, new) for old, new in pairs(kernel.before, after)]
+    counts = Counter(each.resources.target for each in kernel.before)
+    return [
+        (title(kernel) + f", worst of {folded}" * (folded > 1), old, new)
+        for old, new in worst_pairs(kernel.before, after)
+        for folded in [counts[old.resources.target]]
+    ]
+
+
+def library_counts(kernels: Iterable[KernelResult]) -> list[str]:
+    """Of the kernels that are only counted."""
+    symbols: dict[str, set[str]] = defaultdict(set)
+    for kernel in kernels:
+        if kernel.counted_as:
+            symbols[kernel.counted_as].update(each.resources.symbol for each in kernel.before)
+    return [f"{name} adds {count(len(own), 'kernel')} of its own." for name, own in symbols.items()]
+
+
+def worst_pairs(
+    before: tuple[Measurement, ...], after: tuple[Measurement, ...]
+) -> list[tuple[Measurement, Measurement | None]]:
+    """For each target, the instantiation under most pressure."""
+    ordered = sorted(pairs(before, after), key=lambda pair: pair[0].severity)
+    worst = {old.resources.target: (old, new) for old, new in ordered}
+    return [worst[target] for target in dict.fromkeys(each.resources.target for each in before)]
 
 
 def pairs(

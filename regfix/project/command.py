@@ -49,10 +49,12 @@ _SYNONYMS = {
 _VALUE_OPTIONS = _PATH_OPTIONS | _TARGET_OPTIONS | _OUTPUT_OPTIONS | {"-x", "-ccbin"}
 _JOINED = re.compile(r"(-I|-iquote|-isystem|-x(?=hip$|cuda$))=?(.+)", re.DOTALL)
 _LANGUAGES = {"hip": Dialect.HIP, "cu": Dialect.CUDA, "cuda": Dialect.CUDA}
+NVCC_WRAPPER = "nvcc_wrapper"
+_NVCC_TARGET = re.compile(r"-(?:arch=(?:sm|compute)_|gencode)")
 _PROGRAMS = {
     "hipcc": Dialect.HIP,
     "nvcc": Dialect.CUDA,
-    "nvcc_wrapper": Dialect.CUDA,
+    NVCC_WRAPPER: Dialect.CUDA,
     "dpcpp": Dialect.SYCL,
     **dict.fromkeys(("acpp", "syclcc", "syclcc-clang"), Dialect.SYCL),
 }
@@ -80,12 +82,12 @@ def parse_command(words: Sequence[str], directory: Path, source: Path) -> Comman
     start = next((i for i, word in enumerate(words) if not _is_launcher(word)), None)
     if start is None:
         raise RegfixError(f"the command for {display(source)} names no compiler")
-    program = words[start]
+    program, *arguments = _as_kokkos_runs(_expand(words[start:], directory))
     if "/" in program:
         program = os.path.normpath(directory / program)
     rest = [
         word
-        for word in _expand(words[start + 1 :], directory)
+        for word in arguments
         if not (word.endswith(source.name) and (directory / word).resolve() == source.resolve())
     ]
     parsed = parse_flags(rest, directory)
@@ -209,6 +211,18 @@ def _targets(value: str) -> list[str]:
 def _without_device(option: str, value: str) -> list[str]:
     rest = _DEVICE.sub("", value).strip()
     return [option, rest] if rest else []
+
+
+def _as_kokkos_runs(words: list[str]) -> list[str]:
+    """Kokkos hands the compiles that depend on it to a compiler other than the one named."""
+    depends = "-DKOKKOS_DEPENDENCE" in words
+    if Path(words[0]).name == "kokkos_launch_compiler" and words[3:]:
+        redirected, _, named, *arguments = words[1:]
+        return [redirected if depends else named, *arguments]
+    # CMake's database leaves that script out, and shows nvcc's flags on the host compiler.
+    if depends and not program_dialect(words[0]) and any(map(_NVCC_TARGET.match, words)):
+        return [NVCC_WRAPPER, "-ccbin", *words]
+    return words
 
 
 def _is_launcher(word: str) -> bool:

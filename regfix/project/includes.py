@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from regfix.project.command import options
 from regfix.project.files import canonical, real
+from regfix.project.libraries import library_trees
 from regfix.project.scan import Include, Scan
 
 _SYSTEM_FOLDER = re.compile(
@@ -51,7 +52,8 @@ def search_path(flags: Sequence[str], root: Path) -> SearchPath:
         given[option].append(value or "")
     folders = [Path(folder) for folder in given["-I"]]
     system = [Path(folder) for folder in given["-isystem"] + given["-idirafter"]]
-    system = [folder for folder in folders if _is_vendor_folder(folder, root)] + system
+    libraries = library_trees(folders, root)
+    system = [folder for folder in folders if _is_vendor_folder(folder, root, libraries)] + system
     return SearchPath(
         quoted=tuple(map(Path, given["-iquote"])),
         user=tuple(folder for folder in folders if folder not in system),
@@ -158,8 +160,13 @@ def _is_system(path: Path, root: Path) -> bool:
     )
 
 
-def _is_vendor_folder(folder: Path, root: Path) -> bool:
-    if _is_system(folder, root):
+def _is_vendor_folder(folder: Path, root: Path, libraries: Sequence[Path]) -> bool:
+    # A project may lie within the library's tree, as its examples do.
+    around = (tree for tree in libraries if folder.is_relative_to(tree))
+    is_library = any(
+        tree.is_relative_to(root) or not folder.is_relative_to(root) for tree in around
+    )
+    if is_library or _is_system(folder, root):
         return True
     # A toolkit keeps some headers one folder down, such as CUDA's `include/cccl`.
     return not folder.is_relative_to(root) and any(

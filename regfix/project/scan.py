@@ -15,8 +15,9 @@ class Sign(Flag):
     KERNEL = auto()
     # `__device__`, which plain C++ files also meet in the headers that they share.
     DEVICE = auto()
-    # A lambda or function that Kokkos or RAJA may run on a GPU.
+    # A lambda or function that a portability library may run on a GPU.
     PORTABLE = auto()
+    KOKKOS = auto()
     SYCL = auto()
     HIP = auto()
     CUDA = auto()
@@ -63,9 +64,11 @@ _SIGNS = {
     ),
     Sign.DEVICE: ((b"__device__",), rb"__device__"),
     Sign.PORTABLE: (
-        (b"KOKKOS_", b"RAJA_"),
-        rb"KOKKOS_(?:CLASS_)?LAMBDA|KOKKOS_(?:\w*INLINE_)?FUNCTION|RAJA_(?:HOST_)?DEVICE",
+        (b"KOKKOS_", b"RAJA_", b"AMREX_GPU_", b"MFEM_"),
+        rb"KOKKOS_(?:CLASS_)?LAMBDA|KOKKOS_(?:\w*INLINE_)?FUNCTION|MFEM_FORALL"
+        rb"|(?:RAJA|AMREX_GPU|MFEM)_(?:HOST_)?DEVICE",
     ),
+    Sign.KOKKOS: ((b"Kokkos", b"KOKKOS_"), rb"\bKokkos(?:\b|_\w+\.hpp)|\bKOKKOS_"),
     Sign.SYCL: ((b"sycl",), rb"sycl ?::|sycl\.hpp|namespace\s+(?:cl::)?sycl\b"),
     Sign.HIP: ((b"hip",), rb"hip/hip_|hip(?:Thread|Block)Idx_|hip" + _API),
     Sign.CUDA: ((b"cuda",), rb"cuda(?:_runtime|_runtime_api|_fp16)?\.h\b|cuda" + _API),

@@ -11,6 +11,7 @@ from regfix.semantic.program import Program
 from regfix.semantic.tree import Node
 from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span, by_path, flatten
+from regfix.source.lexing import split_arguments
 
 
 def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
@@ -30,6 +31,16 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
             if change.text.count(b"\n") != old_lines and change.start <= max(numbered):
                 return False
     return True
+
+
+def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
+    """A body that is a macro's argument can take no directive, and no comma that would end it."""
+    if function.macro_use is None:
+        return True
+    file, body = function.file, function.file.span(function.body)
+    changes = flatten(file.data, (edit for edit in edits if body.contains(edit.span)))
+    added = (change.text for change in changes)
+    return not any(b"#" in text or split_arguments(text, 0, len(text))[1:] for text in added)
 
 
 @derived

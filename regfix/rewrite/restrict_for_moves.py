@@ -50,6 +50,8 @@ class Promises:
 
     def carried_by(self, fix: Fix, needs: Iterable[Need]) -> Fix:
         """The fix, with the qualifiers that it relies on and the assumption behind them."""
+        if self._takes_no_qualifier:
+            return self._with_overlaps(fix, needs)
         if not (pointers := self._cover(needs)):
             return fix
         if sycl_attributes.is_kernel(self.function):
@@ -65,9 +67,34 @@ class Promises:
             assumption=assumption,
         )
 
+    @property
+    def _takes_no_qualifier(self) -> bool:
+        """What a library's lambda captures can only be shown to be apart, pair by pair."""
+        return self.function.is_lambda and self.function.program.language.has_library_launches
+
+    def _with_overlaps(self, fix: Fix, needs: Iterable[Need]) -> Fix:
+        pairs = sorted(
+            (sorted(need, key=offset_of) for need in needs), key=lambda p: [*map(offset_of, p)]
+        )
+        claims = [(pair, aliasing.are_apart(self.function, *pair)) for pair in pairs]
+        unproven = [(pair, claim) for pair, claim in claims if not claim.is_proven]
+        if not unproven:
+            return fix
+        names = listed(each.name for pair, _ in unproven for each in pair)
+        why = f"{unproven[0][1].reason}; `no-overlap` in regfix.toml would state it"
+        return replace(fix, assumption=f"{names} do not overlap (not proven: {why})")
+
+    def _are_apart(self, need: Need) -> bool:
+        if len(need) != 2 or not need.issubset(aliasing.pointers_of(self.function)):
+            return False
+        claim = aliasing.are_apart(self.function, *sorted(need, key=offset_of))
+        return claim.is_proven or (self.assume and not claim.is_refuted)
+
     def _can_meet(self, need: Need) -> bool:
         if need not in self._met:
-            if need.isdisjoint(aliasing.restricted_in(self.function)):
+            if self._takes_no_qualifier:
+                self._met[need] = self._are_apart(need)
+            elif need.isdisjoint(aliasing.restricted_in(self.function)):
                 self._met[need] = any(map(self._can_add, sorted(need, key=offset_of)))
             else:
                 # A qualifier that a launch belies is not built upon.

@@ -10,6 +10,9 @@ from regfix.project.settings import Effort
 _CLONED_BYTES = {Vendor.AMD: 500_000, Vendor.NVIDIA: 300_000, Vendor.INTEL: 100_000}
 _FEWEST_CLONES, _MOST_CLONES = 12, 72
 _UNCLONED_VARIANTS = 9
+# Of one round. Each clone also instantiates the library's launch anew.
+_FEWEST_LAUNCHED, _MOST_LAUNCHED, _LAUNCHED_BYTES = 3, 10, 100_000
+_LIBRARY_ROUNDS = {Effort.QUICK: 1, Effort.NORMAL: 2, Effort.THOROUGH: 6}
 SCALES = {Effort.QUICK: 0.4, Effort.NORMAL: 1.0, Effort.THOROUGH: 4.0}
 _ROUND_SHARES = {
     Effort.QUICK: (0.7, 0.3),
@@ -24,6 +27,8 @@ class Budget:
     rounds: tuple[int, ...]
     # How many of a round's variants may need a compile to themselves.
     uncloned: int
+    # How many rounds may go to paring; None for as many as it takes.
+    paring: int | None = None
 
 
 def budget_for(
@@ -35,3 +40,10 @@ def budget_for(
     variants *= SCALES[effort] * (1.0 if pressured else 0.4)
     rounds = tuple(max(round(variants * share), 2) for share in _ROUND_SHARES[effort])
     return Budget(rounds, max(round(2 * SCALES[effort]), 1) if cloned else rounds[0])
+
+
+def library_budget(effort: Effort, code_bytes: int, *, cloned: bool, pressured: bool) -> Budget:
+    """Where a library such as Kokkos runs the kernel, it is the compiles that cost."""
+    rounds = _LIBRARY_ROUNDS[effort] if pressured else 1
+    variants = min(_FEWEST_LAUNCHED + _LAUNCHED_BYTES // code_bytes, _MOST_LAUNCHED)
+    return Budget((variants if cloned else 1,) * rounds, int(not cloned), max(rounds - 1, 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from regfix.search.candidate import Candidate, Variant, in_order
-from regfix.search.effort import Budget, budget_for
+from regfix.search.effort import Budget, budget_for, library_budget
 from regfix.search.kernel import Kernel
 from regfix.search.model import memory_cost
 from regfix.search.paring import pare
@@ -75,7 +75,8 @@ class KernelSearch:
             if self._is_over():
                 break
             yield self._mixed(self.proposer.following, count, budget)
-        yield from pare(self.results, self.permission, max(budget.rounds[1], 4))
+        paring = pare(self.results, self.permission, max(budget.rounds[:2][-1], 4))
+        yield from islice((each for each in paring if {*each} - self.results.tried), budget.paring)
 
     def _open(self) -> Iterator[list[Variant]]:
         budget = self._budget()
@@ -94,11 +95,16 @@ class KernelSearch:
     def _budget(self) -> Budget:
         # Cheaper mathematics can leave a fraction of the code, and so of what a variant costs.
         leading = [after for e in self.results.leaders(bool)[:1] for _, after in e.pairs]
+        effort, cloned = self.project.settings.effort, self.trials.clones(self.kernel)
+        if self.kernel.is_library_run:
+            # A launch is cloned with all of its instantiations.
+            size = code_bytes(self.kernel.before)
+            return library_budget(effort, size, cloned=cloned, pressured=self.kernel.is_pressured)
         budget = budget_for(
-            self.project.settings.effort,
+            effort,
             code_bytes(leading or sample(self.kernel)),
             vendor=self.kernel.before[0].resources.target.vendor,
-            cloned=self.trials.clones(self.kernel),
+            cloned=cloned,
             pressured=self.kernel.is_pressured,
         )
         return budget if self.kernel.has_room else replace(budget, rounds=budget.rounds[:2])

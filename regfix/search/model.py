@@ -47,6 +47,8 @@ class Workload:
     needs_residency: bool = False
     # False where SYCL's runtime picks a size that fits.
     states_blocks: bool = True
+    # Kokkos asks how large a block can be, for a plain range.
+    fits_blocks: bool = False
 
 
 @dataclass(frozen=True)

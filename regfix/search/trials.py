@@ -7,8 +7,9 @@ from pathlib import Path
 from regfix.errors import CompileError
 from regfix.gpu.resources import Measurement, Resources
 from regfix.search.candidate import Variant, edits_of
-from regfix.search.clones import Clone, blamed, can_clone, figures_of, view_with
-from regfix.search.kernel import Kernel, paired
+from regfix.search.clones import blamed, can_clone, figures_of, view_with
+from regfix.search.clones.copies import Clone
+from regfix.search.kernel import Kernel
 from regfix.search.model import Pair, memory_cost, occupancy_value
 from regfix.semantic.program import Program
 from regfix.source.edit import edited_texts
@@ -104,17 +105,23 @@ class Trials:
         except CompileError:
             half = len(lane) // 2
             return self._run_in_place(lane[:half]) | self._run_in_place(lane[half:]) if half else {}
-        return {trial: paired(sample(trial[0]), compiled) for trial in lane}
+        return {trial: trial[0].paired(compiled, sample(trial[0])) for trial in lane}
 
 
 def _meet(first: Trial, second: Trial) -> bool:
     def touches(trial: Trial, kernel: Kernel) -> bool:
         return any(candidate.function in kernel.functions for candidate in trial[1])
 
-    return first[0] is second[0] or touches(first, second[0]) or touches(second, first[0])
+    if first[0] is second[0] or touches(first, second[0]) or touches(second, first[0]):
+        return True
+    # As two kernels' edits to the policy that they share do.
+    return any(one.clashes(other) for one in first[1] for other in second[1])
 
 
 def _batches(clones: Sequence[Clone], jobs: int | None) -> list[Sequence[Clone]]:
+    # Each compile more would read the library again, which takes longer than the clones.
+    if not jobs and any(clone.kernel.is_library_run for clone in clones):
+        return [clones]
     total = sum(code_bytes(clone.sample) for clone in clones)
     count = 1 if total < _WORTH_SPLITTING_BYTES else 2 * (1 + total // (2 * _BATCH_BYTES))
     count = max(count, min(jobs or 0, total // _WORTH_SPLITTING_BYTES))

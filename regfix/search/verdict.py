@@ -136,7 +136,7 @@ def _may_not_launch(pair: Pair, workload: Workload) -> bool:
         # Functions in other files may have shared memory of their own.
         if after.unlinked or (is_intel and after.shared_bytes > _INTEL_LOCAL_BYTES):
             return True
-    if after.target.vendor is Vendor.INTEL and not workload.states_blocks:
+    if workload.fits_blocks or (after.target.vendor is Vendor.INTEL and not workload.states_blocks):
         return False
     bounds = filter(None, (launchable_threads(before), workload.most_threads, after.max_threads))
     return launchable_threads(after) < min(bounds, default=0)

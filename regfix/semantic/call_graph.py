@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
-from regfix.semantic.instances import home_model, instances_of, reached_from
+from regfix.semantic.instances import home_model, instances_of
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.linkage import is_used_elsewhere, unread_use
 from regfix.semantic.model import Model
@@ -43,7 +43,7 @@ def called_by(root: Function) -> list[Function]:
     """Itself, then the project's functions that it runs in this build, also through a library."""
     with suppress(Unknown):
         model = home_model(root)
-        reached = reached_from(model, model.defined_at(*root.end))
+        reached = model.reached_from(model.defined_at(*root.end))
         found = (function_of(root.program, model, each) for each in reached)
         return list(dict.fromkeys([root, *filter(None, found)]))
     return [root]
@@ -66,7 +66,7 @@ def is_recursive(function: Function) -> bool:
         return False
     for body in instances_of(function).bodies:
         model = body.model
-        callees = reached_from(model, model.uses.get(body.symbol, ()))
+        callees = model.reached_from(model.uses.get(body.symbol, ()))
         named = (each for each in callees if Trait.LAMBDA not in each.traits)
         if any(function_of(function.program, model, each) is function for each in named):
             return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tree_sitter import Node
 
 from regfix.semantic.scopes import Scopes, Variable, parameters_of
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
@@ -43,7 +45,7 @@ class Role(Enum):
 class Function:
     program: Program
     file: SourceFile
-    # A function_definition or a lambda_expression.
+    # A function_definition, a lambda_expression, or a block that a macro makes a lambda of.
     node: Node
     body: Node
 
@@ -52,7 +54,12 @@ class Function:
 
     @property
     def is_lambda(self) -> bool:
-        return self.node.type == "lambda_expression"
+        return self.node.type != "function_definition"
+
+    @cached_property
+    def macro_use(self) -> Node | None:
+        """That of the macro whose argument it is, as with `FORALL(i, n, { ... })`."""
+        return self.node.parent and self.node.parent.parent if self.node == self.body else None
 
     @cached_property
     def declarator(self) -> Node | None:
@@ -106,10 +113,15 @@ class Function:
             start = decoration.start
         return Span(self.file.path, start, self.node.end_byte)
 
-    @property
+    @cached_property
     def end(self) -> tuple[Path, int]:
         """Both parsers agree on this, whatever macros stand in its head."""
-        return self.file.path, self.body.end_byte
+        path = self.file.path
+        # Unless a macro puts braces of its own around it.
+        with suppress(Unknown):
+            if self.macro_use and not self.program.model().ending_at(path, self.body.end_byte):
+                return path, self.macro_use.end_byte
+        return path, self.body.end_byte
 
     @property
     def line(self) -> int:

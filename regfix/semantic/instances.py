@@ -119,17 +119,6 @@ def checked_body(program: Program, model: Model, number: int) -> Body | Unknown 
     return body
 
 
-def reached_from(model: Model, roots: Iterable[Symbol]) -> list[Symbol]:
-    """With the functions and static variables that they refer to, directly or not."""
-    found = dict.fromkeys(roots)
-    pending = list(found)
-    while pending:
-        new = [symbol for symbol in model.uses.get(pending.pop(), ()) if symbol not in found]
-        found |= dict.fromkeys(new)
-        pending += new
-    return list(found)
-
-
 def _instances(function: Function) -> Instances:
     program, variation = function.program, variation_of(function.program)
     fixed = variation.required_at(function.file.path, function.body.start_byte)
@@ -183,7 +172,7 @@ def _wanted(function: Function, found: Instances) -> Iterator[frozenset[Group]]:
     for body in found.all:
         yield from (doubt.groups for doubt in doubts_in(body, variation))
     for body in found.bodies:
-        for symbol in reached_from(body.model, [body.symbol])[1:]:
+        for symbol in body.model.reached_from([body.symbol])[1:]:
             callee = body.model.body(symbol.number) if symbol.sort is Sort.FUNCTION else None
             doubts = doubts_in(callee, variation) if isinstance(callee, Body) else []
             # With a doubt that nothing settles, a call of it is opaque in any case.

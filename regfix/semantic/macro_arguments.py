@@ -57,7 +57,8 @@ def only_selects_or_scales(program: Program, name: str) -> bool:
 
 def _macros_around(function: Function, node: Node) -> list[str]:
     """A library's are known by being used as macros in the file that clang read."""
-    calls = (around for around in ancestors(node) if around.type == "call_expression")
+    around = (each for each in ancestors(node) if each != function.macro_use)
+    calls = (each for each in around if each.type == "call_expression")
     program, path = function.program, function.file.path
     return [
         callee_name(call)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -123,6 +123,18 @@ class Model:
         return {symbols[user]: [symbols[each] for each in used] for user, used in rows}
 
     @cached_property
+    def kernel_entries(self) -> dict[Symbol, list[Symbol]]:
+        """For each instantiation of a kernel, the project's code that it or its library calls."""
+        rows, symbols = self._references["kernels"], self._symbols
+        return {symbols[kernel]: [symbols[each] for each in called] for kernel, called, _ in rows}
+
+    @cached_property
+    def launchers(self) -> dict[Symbol, list[tuple[Symbol, int]]]:
+        """For the same, the project's calls that lead to it, as caller and callee's number."""
+        rows, symbols = self._references["kernels"], self._symbols
+        return {symbols[k]: [(symbols[user], n) for user, n in calls] for k, _, calls in rows}
+
+    @cached_property
     def sizes(self) -> Counter[int]:
         """In clang's nodes, by number: what it costs to read each of `uses`."""
         return Counter(dict(self._references["sizes"]))
@@ -134,6 +146,16 @@ class Model:
             for symbol in used if not user.name.startswith(INSTANCE_PREFIX) else ():
                 found[symbol].append(user)
         return dict(found)
+
+    def reached_from(self, roots: Iterable[Symbol]) -> list[Symbol]:
+        """With the functions and static variables that they refer to, directly or not."""
+        found = dict.fromkeys(roots)
+        pending = list(found)
+        while pending:
+            new = [symbol for symbol in self.uses.get(pending.pop(), ()) if symbol not in found]
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
 
     def written_at(self, path: Path, offset: int) -> list[Definition]:
         return [each for each in self.written if each.span.contains(Span(path, offset, offset))]

@@ -12,7 +12,8 @@ from regfix.project.unit import Unit
 from regfix.semantic.configurations import AS_BUILT, Conditions, Configuration
 from regfix.semantic.derived import derived
 from regfix.semantic.explicit_instantiations import references
-from regfix.semantic.function import Function
+from regfix.semantic.function import Function, Role
+from regfix.semantic.layers import kernels_running
 from regfix.semantic.model import Model
 from regfix.semantic.programming_model import ProgrammingModel
 from regfix.source.decorations import blanked_macros
@@ -60,7 +61,7 @@ class Program:
 
     @derived
     def functions_in(self, path: Path) -> list[Function]:
-        """Its function definitions, and the lambdas in host code that run on the device."""
+        """Its function definitions, and the lambdas in host code that may run on the device."""
         return list(self._find_functions(self.file(path)))
 
     @cached_property
@@ -80,13 +81,16 @@ class Program:
         around = [
             function
             for function in self.functions_in(file.path)
-            if function.body.start_byte <= offset < function.body.end_byte
+            if function.body.start_byte <= offset < (function.macro_use or function.body).end_byte
         ]
-        return around[0 if outermost else -1] if around else None
+        # A lambda that no kernel runs belongs to the function around it.
+        inner = (each for each in around[:0:-1] if not outermost and each.role is not Role.HOST)
+        return next(inner, around[0]) if around else None
 
     @cached_property
     def kernels(self) -> list[Function]:
-        return list(filter(self.language.is_kernel, self.functions))
+        """With the lambdas and functors that clang shows to be launched."""
+        return [f for f in self.functions if self.language.is_kernel(f) or kernels_running(f)]
 
     def model(self, configuration: Configuration = AS_BUILT) -> Model:
         """Clang is started when the model is first asked something."""

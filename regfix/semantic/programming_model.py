@@ -52,6 +52,8 @@ class Result(Enum):
     FIRST = auto()
     # What its object leads to, as with an accessor.
     ELEMENT = auto()
+    # The same, or its value, by a layout that may give two indices one element.
+    MAPPED = auto()
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Runtime(Enum):
     LAUNCHES_COOPERATIVELY = auto()
     # (queue or handle, range, ..., function object)
     LAUNCHES_OBJECT = auto()
+    # (..., lambda, ...), in blocks of the library's choice.
+    RUNS_BODY = auto()
 
 
 class LaunchPart(Enum):
@@ -122,8 +126,8 @@ class ProgrammingModel(ABC):
     launched_role: Role
     # Whether a block's size is given with its other ranges, and must be matched exactly.
     has_work_groups = False
-    # Whether the library's classes are plain data on the device, whatever their headers say.
-    has_plain_handles = False
+    # Whether the lambdas that its library launches can be followed there from the host.
+    has_library_launches = False
 
     @abstractmethod
     def is_kernel(self, function: Function) -> bool:
@@ -138,11 +142,15 @@ class ProgrammingModel(ABC):
 
     @abstractmethod
     def device_lambdas(self, host: Function) -> Iterator[Node]:
-        """Those in a host function that run on the device."""
+        """Those in a host function that may run on the device. `role_of` settles it."""
 
     def is_stray_kernel(self, node: Node) -> bool:
         """Of a lambda in code that does not parse."""
         return False
+
+    @abstractmethod
+    def labels(self, kernel: Function) -> list[str]:
+        """The names that its launches give it."""
 
     @abstractmethod
     def behaviour(self, callee: Symbol) -> Behaviour | None: ...
@@ -153,6 +161,10 @@ class ProgrammingModel(ABC):
     def runs_as_written(self, callee: Symbol) -> bool:
         """Whether the body that clang shows is the one that the device runs."""
         return True
+
+    def is_followed_on_host(self, callee: Symbol) -> bool:
+        """Of a library's function."""
+        return self.runs_as_written(callee)
 
     @abstractmethod
     def math_function(self, callee: Symbol) -> tuple[str, str] | None:
@@ -175,6 +187,10 @@ class ProgrammingModel(ABC):
 
     def is_local_memory(self, handle: Type) -> bool:
         """Whether an object of this class leads to a block's shared memory."""
+        return False
+
+    def is_plain_handle(self, held: Type) -> bool:
+        """Whether the library's code to copy and to end it changes no data, whatever it says."""
         return False
 
     def is_data_handle(self, handle: Type) -> bool:

@@ -12,6 +12,7 @@ from regfix.semantic.instances import instances_of, pattern_of, standing_doubts
 from regfix.semantic.kinds import Op, Sort, Storage, Trait
 from regfix.semantic.numbers import Number
 from regfix.semantic.program import Program
+from regfix.semantic.programming_model import Result
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.tree import Body, Symbol
@@ -200,6 +201,13 @@ def callees_of(function: Function, call: Node) -> list[Symbol]:
     found = [as_written(each) for _, each in resolved(function, call)]
     is_direct = all(each.op is Op.CALL and each.symbol and not each.detail for each in found)
     return [each.named for each in found] if is_direct else []
+
+
+def is_mapped_element(function: Function, call: Node) -> bool:
+    """Whether it is one such as the `x(i, j)` of a Kokkos View."""
+    callees = callees_of(function, call) if call.type == "call_expression" else []
+    found = map(function.program.language.behaviour, callees)
+    return bool(callees) and all(each and each.result is Result.MAPPED for each in found)
 
 
 def symbols_behind(function: Function, node: Node) -> set[Symbol]:

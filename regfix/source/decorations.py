@@ -17,6 +17,7 @@ _PLAIN = {
     "__global__", "__device__", "__host__", "__forceinline__", "__noinline__", "__inline__",
     "__inline", "__forceinline", "__grid_constant__", "__managed__", "__restrict", "SYCL_EXTERNAL",
     "__dpct_inline__", "__dpct_noinline__", "RAJA_INLINE", "AMREX_FORCE_INLINE", "AMREX_RESTRICT",
+    "KOKKOS_RESTRICT", "AMREX_INLINE",
 }  # fmt: skip
 _WITH_ARGUMENTS = {
     "__launch_bounds__", "__maxnreg__", "__cluster_dims__", "__align__", "__attribute__",
@@ -27,11 +28,11 @@ _LIBRARY_MACROS = {
     "KOKKOS_LAMBDA": b"[=] __host__ __device__",
     "KOKKOS_CLASS_LAMBDA": b"[=, *this] __host__ __device__",
     "AMREX_GPU_GLOBAL": b"__global__",
-    **dict.fromkeys(("RAJA_DEVICE", "AMREX_GPU_DEVICE"), b"__device__"),
+    **dict.fromkeys(("RAJA_DEVICE", "AMREX_GPU_DEVICE", "MFEM_DEVICE"), b"__device__"),
     **dict.fromkeys(
         (
             "KOKKOS_FUNCTION", "KOKKOS_INLINE_FUNCTION", "KOKKOS_FORCEINLINE_FUNCTION",
-            "RAJA_HOST_DEVICE", "AMREX_GPU_HOST_DEVICE",
+            "RAJA_HOST_DEVICE", "AMREX_GPU_HOST_DEVICE", "MFEM_HOST_DEVICE",
         ),
         b"__host__ __device__",
     ),

@@ -60,6 +60,11 @@ class SourceFile:
         """The line of `offset`, from 1."""
         return bisect_right(self._line_starts, offset)
 
+    def words(self, name: str) -> list[Node]:
+        """The innermost node at each place where an identifier is written."""
+        found = re.finditer(rb"\b%b\b" % re.escape(name.encode()), self.code)
+        return [self.root.descendant_for_byte_range(*each.span()) or self.root for each in found]
+
     def is_written(self, node: Node) -> bool:
         """False for a statement whose `for` or `if` only stands in for a macro."""
         is_headed = node.type in ("for_statement", "if_statement")

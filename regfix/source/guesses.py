@@ -31,6 +31,8 @@ _AFTER_STATEMENT = re.compile(
 )
 _NO_EXPRESSION = re.compile(rb"\s*(?:(?:const\s+)?(?:%b\s*)+[\s*&]*|[-+*/%%<>=!&|^]+\s*)" % _TYPE)
 _LAMBDA = re.compile(rb"\]\s*[({]")
+_LAMBDA_BODY = re.compile(rb"\s*(?:(?:mutable|noexcept)\s*)*(?:->[^;{}]*)?\{")
+_BY_COPY = b"[=]"
 _SPACE = re.compile(rb"[ \t]*\r?\n?[ \t]*(?:static\s+)?__(?:global|device|host)__")
 _STATEMENT_STARTS = (b";", b"{", b"}", b")", b"else", b"do")
 
@@ -44,6 +46,8 @@ def guess_macros(blanking: Blanking, fails: Callable[[int, int], bool]) -> None:
         if name[0] in _KEYWORDS or code[start:end] != name[0]:
             continue
         stop = arguments_end(code, end)
+        if stop and _LAMBDA_BODY.match(code, stop) and _guess_lambda(blanking, start, end):
+            continue
         if stop and _takes_no_expressions(code, end, stop) and fails(start, stop + 1):
             blanking.show(code.index(b"(", end) + 1, stop - 1)
             blanking.masked.append((start, stop))
@@ -66,6 +70,18 @@ def guess_macros(blanking: Blanking, fails: Callable[[int, int], bool]) -> None:
                 blanking.show_head(start, stop, may_take_else=True)
             elif fails(start, stop + 1):
                 blanking.terminate(stop)
+
+
+def _guess_lambda(blanking: Blanking, start: int, end: int) -> bool:
+    """Of a name before parameters and a body: it follows a lambda's captures, or holds them."""
+    before = blanking.token_before(start)
+    # After a comma it could also be a constructor's last initializer.
+    is_argument = before in (b"(", b",", b"=") and blanking.function_bodies()(start)
+    if before == b"]" and blanking.lexed.code[:start].rstrip()[-2:] != b"]]":
+        blanking.hide_decoration(start, end)
+    elif is_argument and end - start >= len(_BY_COPY):
+        blanking.hide_decoration(start, end, remainder=_BY_COPY)
+    return blanking.code[start:end] != blanking.lexed.code[start:end]
 
 
 def _takes_no_expressions(code: bytearray, start: int, end: int) -> bool:

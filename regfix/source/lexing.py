@@ -113,3 +113,11 @@ def split_arguments(code: bytes, start: int, end: int) -> list[Range]:
             parts.append((first, match.start()))
             first = match.end()
     return [*parts, (first, end)]
+
+
+def source_text(line: bytes) -> str:
+    line = line.rstrip(b"\r\n")
+    try:
+        return line.decode().replace("\ufeff", "")
+    except UnicodeDecodeError:
+        return line.decode("latin-1")

@@ -43,6 +43,10 @@ _CLANG_ONLY = re.compile(
     r"--(rocm|hip|cuda|gcc|offload)-|-f(no-)?(gpu|hip|cuda)-|-munsafe-fp-atomics|-mllvm|-Xclang"
     r"|-D__HIP_(PLATFORM_AMD|PLATFORM_HCC|ROCclr)__"
 )
+# nvcc_wrapper keeps these from nvcc, whose generated code is not pedantic.
+_NOT_FOR_NVCC = re.compile(
+    r"-W?pedantic$|-ansi$|-Woverloaded-virtual$|--remove-duplicate-link-files|--replace-pragma-ident"
+)
 
 
 def for_family(flags: Sequence[str], family: Family) -> list[str]:
@@ -128,7 +132,7 @@ def _for_clang(name: str, value: str | None) -> Option:
 
 
 def _for_nvcc(name: str, value: str | None) -> Option:
-    if _CLANG_ONLY.match(name):
+    if _CLANG_ONLY.match(name) or _NOT_FOR_NVCC.match(name):
         return "", None
     if name == "-Xcuda-ptxas":
         return "-Xptxas", value

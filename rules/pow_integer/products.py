@@ -15,13 +15,20 @@ from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_na
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
-from regfix.semantic.queries import can_be_asserted, has_open_literal, resolved, type_of
+from regfix.semantic.queries import (
+    can_be_asserted,
+    has_open_literal,
+    is_mapped_element,
+    resolved,
+    type_of,
+)
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import DOUBLE, FLOAT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import (
     COMPARISONS,
     ancestors,
+    arguments,
     callee_name,
     compact,
     field,
@@ -127,6 +134,8 @@ def _grouped(pieces: Pieces) -> Pieces:
 
 def _is_place(function: Function, base: Node) -> bool:
     """Whether it names a variable, member or element, whatever its macros expand to."""
+    if is_mapped_element(function, base):
+        return not any(any(find(index, "call_expression")) for index in arguments(base))
     found = [each.uncast for _, each in resolved(function, base)]
     has_call = any(each.op is Op.CALL for root in found for each in root.walk())
     is_macro = base.type == "call_expression" and macros_in(function.program, base)

@@ -31,6 +31,8 @@ def element_at(body: Body, place: Node, language: ProgrammingModel) -> Element |
             place = base
             continue
         behaviour = language.behaviour(place.symbol) if place.symbol else None
+        if behaviour and behaviour.result is Result.MAPPED:
+            return _member_handle(base)
         if place.op is Op.CALL and not (behaviour and behaviour.result is Result.ELEMENT):
             return None
         step = _step(body, place.children[-1], inputs) if len(place.children) == 2 else Step("", 0)
@@ -49,6 +51,16 @@ def element_at(body: Body, place: Node, language: ProgrammingModel) -> Element |
     is_named = body.span and place.op is Op.NAME and not place.named.type.reference
     used = frozenset(inputs) or EMPTY
     return Element(place.named, tuple(steps[::-1]), used) if is_named else None
+
+
+def _member_handle(address: Node) -> Element | None:
+    """The `x` of `x(i, j)`, where it is a member of `this`. Which element it is stays unknown."""
+    handle = address.children[0].uncast if address.op is Op.ADDRESS else address
+    if handle.op is not Op.MEMBER or handle.named.traits & Trait.MUTABLE:
+        return None
+    owner = handle.children[0]
+    this = owner.children[0].uncast.symbol if owner.op is Op.DEREFERENCE else None
+    return Element(handle.named) if this and this.name == "this" else None
 
 
 def _step(body: Body, index: Node, inputs: set[Symbol]) -> Step | None:

@@ -26,7 +26,7 @@ class Region(NamedTuple):
     space: Space
     # The local, the parameter, or the function's own shared or static variable.
     variable: Variable | None = None
-    # Of a variable that is declared outside the function.
+    # Of a variable that is declared outside the function, or of a functor's member.
     name: str = ""
 
 

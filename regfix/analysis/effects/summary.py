@@ -16,7 +16,8 @@ from regfix.analysis.effects.tracer import Mark, Touch
 from regfix.semantic.derived import EMPTY, derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
-from regfix.semantic.kinds import Op, Storage, Trait
+from regfix.semantic.kernel_names import stated_facts
+from regfix.semantic.kinds import Op, Sort, Storage, Trait
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import declared_types, is_doubted
 from regfix.semantic.scopes import Variable
@@ -216,7 +217,13 @@ class _Traces:
     def _access(self, touch: Touch, within: Node, is_nested: bool) -> list[Access]:
         if (key := (touch.cell, is_nested)) not in self._regions:
             self._regions[key] = self._region(*key)
-        region = self._regions[key]
+        region, element = self._regions[key], touch.element
+        if element and element.root.sort is Sort.FIELD:
+            is_data = region == UNKNOWN and self._tells_members_apart
+            region, element = (
+                Region(Space.POINTEE, None, element.root.name) if is_data else region,
+                None,
+            )
         variable = region and region.variable
         # A macro's own variable is nothing to the code around it.
         is_inner = variable and variable.is_made_by_macro and holds(within, variable.scope)
@@ -224,7 +231,7 @@ class _Traces:
             return []
         size = touch.at.type.size if touch.at.is_place else 4
         words = max((size or 4) // 4, 1)
-        return [Access(region, touch.stores, self._address(touch.element), words)]
+        return [Access(region, touch.stores, self._address(element), words)]
 
     def _address(self, element: Element | None) -> Address | None:
         if element is None:
@@ -258,10 +265,17 @@ class _Traces:
         return Region(Space.POINTEE, variable) if variable else Region(Space.OBJECT)
 
     @cached_property
+    def _tells_members_apart(self) -> bool:
+        """Only the user can say that a functor's handles lead to different data."""
+        is_const = all(Trait.CONST_METHOD in each.symbol.traits for each in self._instances.bodies)
+        return is_const and bool(stated_facts(self._function).no_overlap)
+
+    @cached_property
     def _captures_copies(self) -> bool:
         """What a kernel's lambda captures by copy are its parameters."""
         function = self._function
-        if not function.is_lambda or "&" in text(field(function.node, "captures")):
+        captures = field(function.node, "captures")
+        if captures is None or "&" in text(captures):
             return False
         types = (t for v in self._symbols.captured for t in declared_types(function, v))
         return function.is_launched or not any(t.reference for t in types)

@@ -265,7 +265,7 @@ class Tracer:
     def _capture(self, capture: Node) -> Cells:
         """A call of the lambda is then taken to use the variable itself."""
         (given,) = capture.children
-        if capture.detail == "?" and not self._language.has_plain_handles:
+        if capture.detail == "?" and not self._language.is_plain_handle(capture.type):
             self._opaque(capture)
         if given.op is Op.DECLARE:
             self.run(given)
@@ -306,7 +306,8 @@ class Tracer:
     def _destructors(self, node: Node) -> list[Symbol]:
         layout = node.type.layout
         found = map(self._body.model.symbol, layout.destructors if layout else ())
-        return [d for d in found if not (d.is_library and self._language.has_plain_handles)]
+        is_handle = self._language.is_plain_handle(node.type)
+        return [each for each in found if not (each.is_library and is_handle)]
 
     def _destroy(self, node: Node, cells: Cells) -> None:
         for destructor in self._destructors(node):
@@ -423,6 +424,8 @@ class Tracer:
             self.events += [Touch(node, cell, False), Touch(node, cell, True)]
         if behaviour.result is Result.ELEMENT:
             return self._pointers.held_in(given[0])
+        if behaviour.result is Result.MAPPED:
+            return self._mapped(node, self._pointers.held_in(given[0]))
         for parameter, cells in zip(wanted, given, strict=False):
             pointee = parameter if parameter.reference else parameter.element
             is_object = parameter is wanted[0] and Trait.CONST_METHOD in node.named.traits
@@ -431,8 +434,15 @@ class Tracer:
                 self._pointers.hold(cells, NOWHERE if pointee.is_arithmetic else held)
         return held.union(*given) if node.is_place or node.type.holds_addresses else NOWHERE
 
+    def _mapped(self, call: Node, elements: Cells) -> Cells:
+        """The result is the element, its value, or a proxy that points to it."""
+        if call.is_place:
+            return elements
+        loaded = self._load(call, elements)
+        return loaded | elements if call.type.holds_addresses else loaded
+
     def _opaque(self, node: Node) -> Cells:
-        is_handle = self._language.has_plain_handles and not _is_own_class(node.type)
+        is_handle = self._language.is_plain_handle(node.type) and not _is_own_class(node.type)
         if node.detail == "copy" and is_handle:
             made = frozenset({Cell(node)})
             self._pointers.hold(made, self.value(node.children[0]))

@@ -7,6 +7,7 @@ from regfix.analysis.effects.events import Access, Address, Region, Space
 from regfix.analysis.effects.summary import Effects, escapes
 from regfix.analysis.flow.statements import Statement
 from regfix.semantic.function import Function, Role
+from regfix.semantic.kernel_names import stated_facts
 from regfix.semantic.queries import is_data_pointer, is_number
 from regfix.semantic.scopes import Variable
 
@@ -54,6 +55,9 @@ def overlap_need(function: Function, x: Region, y: Region) -> Need | None:
     if x == y or Space.UNKNOWN in spaces or spaces == {Space.SHARED}:
         # Warp-synchronous code signals through one shared array about another.
         return frozenset()
+    members = {each.name for each in (x, y) if each.space is Space.POINTEE and each.name}
+    if members and members & stated_facts(function).no_overlap:
+        return None
     if spaces <= {Space.SHARED, Space.GLOBAL}:
         return None
     if Space.SHARED in spaces:

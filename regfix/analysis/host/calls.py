@@ -211,7 +211,7 @@ class Calls(Statements):
     def _enter(self, node: Node, callee: Symbol, given: list[Value], home: Site) -> Value | None:
         language = self.frame.program.language
         is_conversion = Trait.LAMBDA in callee.traits and callee.name != "operator()"
-        if is_conversion or (callee.is_library and not language.runs_as_written(callee)):
+        if is_conversion or (callee.is_library and not language.is_followed_on_host(callee)):
             return None
         found = self.orders.locate(home.program, home.body, callee)
         if not isinstance(found, tuple) or len(self._active) > _DEEPEST_CALL:

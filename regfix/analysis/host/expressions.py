@@ -138,7 +138,7 @@ class Expressions(Places):
     def is_handle(self, type_: Type) -> bool:
         """Whether a copy of it shares what it leads to, and does nothing else."""
         is_library = type_.record is not None and type_.record.is_library
-        return is_library and self.frame.program.language.has_plain_handles
+        return is_library and self.frame.program.language.is_plain_handle(type_)
 
     def bound(self, parameter: Type, argument: Node) -> Value:
         """What a parameter or a result of this type holds. A reference holds an address."""

@@ -7,6 +7,7 @@ from regfix.analysis.host.calls import Calls, Orders
 from regfix.analysis.host.cases import Values
 from regfix.analysis.host.places import CHANGED
 from regfix.analysis.host.values import (
+    CODE,
     UNSET,
     Code,
     Constant,
@@ -262,6 +263,24 @@ class Run(Calls):
         for value in entries_of(kernel).values():
             if not isinstance(value, Code):
                 self.lose(value, node)
+        return self.opaque(node)
+
+    def _runs_body(self, node: Node, given: list[Value]) -> Value | None:
+        written = self._written_arguments(node, given)
+        closures = [pair for pair in written if isinstance(part_of(pair[1], CODE), Code)]
+        if len(closures) != 1:
+            return None
+        ((kernel_type, kernel),) = closures
+        site, facts = self.site(node), self.state.facts
+        self._record(Launch(site, kernel, kernel_type, None, None, (), (kernel,), facts))
+        others = (
+            value
+            for value, each in zip(given, node.children, strict=True)
+            if each.type != kernel_type
+        )
+        captured = (value for value in entries_of(kernel).values() if not isinstance(value, Code))
+        for value in (*others, *captured):
+            self.lose(value, node)
         return self.opaque(node)
 
     def _written_arguments(self, node: Node, given: list[Value]) -> list[tuple[Type, Value]]:

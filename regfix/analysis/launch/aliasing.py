@@ -10,7 +10,7 @@ from regfix.analysis.effects.summary import effects_of, is_reseated
 from regfix.analysis.host.allocations import Meeting, meetings, objects_behind, origins
 from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.values import UNSET, Value, entries_of, part_of
-from regfix.analysis.launch.launches import Launches, launches_of, observed, stated_facts
+from regfix.analysis.launch.launches import Launches, launches_of, observed
 from regfix.analysis.launch.proof import PROVEN, Overlap, Proof, refuted, unproven, weakest
 from regfix.analysis.launch.thread_sharing import exchange
 from regfix.dialects.sycl import RESTRICT_ALL
@@ -18,6 +18,7 @@ from regfix.project.observed import Observed
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import standing_doubts
+from regfix.semantic.kernel_names import stated_facts
 from regfix.semantic.queries import declared_types, is_data_pointer
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of

@@ -11,9 +11,10 @@ from regfix.analysis.host.nameable import is_always_declared, named_term
 from regfix.analysis.host.runtime import Launch
 from regfix.analysis.host.terms import Term, largest, product_of
 from regfix.analysis.host.values import Code, Constant, Operation, Value
-from regfix.analysis.launch.launches import Launches, blocks, launches_of, observed, stated_facts
+from regfix.analysis.launch.launches import Launches, blocks, launches_of, observed
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
+from regfix.semantic.kernel_names import stated_facts
 from regfix.semantic.prototypes import is_specialised
 from regfix.semantic.types import Kind
 from regfix.semantic.unknown import Unknown

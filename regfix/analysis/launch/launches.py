@@ -1,4 +1,4 @@
-"""Every launch of a kernel in the project, and what the user has stated about the kernel."""
+"""Every launch of a kernel in the project."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ from regfix.analysis.launch.recognition import losses, recognizer
 from regfix.analysis.launch.runs import Plan, Survey
 from regfix.errors import RegfixError
 from regfix.project.observed import Observed
-from regfix.project.settings import KernelFacts
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import has_attribute
 from regfix.semantic.unknown import Budget, Unknown
@@ -70,15 +69,6 @@ def observed(kernel: Function) -> Observed | None:
     return kernel.program.project.observed.get(kernel.span)
 
 
-def stated_facts(kernel: Function) -> KernelFacts:
-    """From `regfix.toml`, where the name with the most qualifiers wins, and `--block-size`."""
-    settings = kernel.program.project.settings
-    parts = (*kernel.qualifiers, kernel.name)
-    names = ("::".join(parts[first:]) for first in range(len(parts)))
-    facts = next((settings.kernels[n] for n in names if n in settings.kernels), KernelFacts())
-    return KernelFacts(facts.block_size or settings.block_size, facts.no_overlap)
-
-
 def residency_assumption(kernel: Function) -> str | None:
     """What an edit that may lower occupancy takes on trust.
 
@@ -96,7 +86,9 @@ def residency_assumption(kernel: Function) -> str | None:
 def _refined(
     kernel: Function, topic: Topic, is_enough: Callable[[Launches], bool], plan: Plan
 ) -> Launches:
-    if not kernel.is_launched:
+    # A library chooses the shape, so only the arguments of its launches can be known.
+    is_library = kernel.is_lambda and kernel.program.language.has_library_launches
+    if not kernel.is_launched and not (is_library and topic not in (blocks, sizes, shared_memory)):
         return Launches(gap=Unknown(f"a library launches `{kernel.name}`"))
     if kernel.program.paths_naming(BLOCK_SIZE) and has_attribute(kernel, BLOCK_SIZE):
         return Launches(gap=Unknown(f"`{BLOCK_SIZE}` gives a launch's arguments another meaning"))

@@ -15,11 +15,11 @@ from regfix.analysis.launch.launches import (
     launches_of,
     shared_memory,
     sizes,
-    stated_facts,
 )
 from regfix.analysis.launch.shared_memory import names_dynamic_shared
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
+from regfix.semantic.kernel_names import stated_facts
 from regfix.semantic.unknown import Unknown
 
 # A size that a launch's callers and callees do not settle is nearly always the user's input.

@@ -12,14 +12,16 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import escapes
 from regfix.analysis.numerics.signs import may_cancel
+from regfix.dialects.kokkos.launches import KOKKOS
 from regfix.dialects.library import names
 from regfix.dialects.sycl import SYCL
 from regfix.semantic import queries
-from regfix.semantic.call_graph import calls_to, receivers
+from regfix.semantic.call_graph import calls_to, reach, receivers
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import instances_of, standing_doubts
 from regfix.semantic.kinds import Op
+from regfix.semantic.layers import kernels_running
 from regfix.semantic.macro_arguments import in_macro_argument, only_selects_or_scales
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.scopes import Variable
@@ -40,7 +42,7 @@ from regfix.source.syntax import (
     unparenthesized,
 )
 
-_STANDARD = ("", "std::", SYCL, "dpct::")
+_STANDARD = ("", "std::", SYCL, "dpct::", KOKKOS)
 _SMOOTH_STEMS = "exp exp2 exp10 expm1 sin sinh cos cosh tanh atan erf erfc min fmin max fmax hypot"
 _SMOOTH = frozenset(names("- __", _SMOOTH_STEMS, "- f"))
 # Compilers drop the `fabs` of a square.
@@ -102,8 +104,7 @@ def _has_power(function: Function, term: Node) -> bool:
 
 def _has_later_reader(function: Function) -> bool:
     """Whether another kernel, or a root on the host, may take up what a kernel leaves in memory."""
-    functions = function.program.functions
-    kernels = sum(f.role is Role.KERNEL for f in functions)
+    functions, kernels = function.program.functions, len(function.program.kernels)
     nominees = (f for f in functions if f.role is Role.HOST and f.names_used & _ROOT_OR_LOGARITHM)
     return kernels > 1 or any(map(_may_take_root, nominees))
 
@@ -127,7 +128,8 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
     kind = parent.type
     call = parent.parent if parent.parent and parent.parent.type == "call_expression" else None
     is_arm = kind == "conditional_expression" and field(parent, "condition") != node
-    if kind in _SAME_VALUE or is_arm or (kind == "unary_expression" and operator(parent) in "+-"):
+    is_signed = kind == "unary_expression" and operator(parent) in "+-"
+    if _is_same_value(function, parent) or is_arm or is_signed:
         yield _Flow(function, parent, stage)
     elif kind == "cast_expression":
         # `(a) - b` may be read as a cast.
@@ -146,6 +148,11 @@ def _onward(flow: _Flow) -> Iterator[_Flow]:
         yield from _returned(flow)
     elif stage is _Stage.RESIDUE:
         raise _HarmError
+
+
+def _is_same_value(function: Function, outer: Node) -> bool:
+    """Whether it stands for the value of its first part, or for a part of that."""
+    return outer.type in _SAME_VALUE or queries.is_mapped_element(function, outer)
 
 
 def _is_given_to_constructor(function: Function, value: Node) -> bool:
@@ -219,7 +226,13 @@ def _stored(function: Function, place: Node, stage: _Stage) -> Iterator[_Flow]:
     root = _root(place)
     variable = symbols_of(function).resolve(root)
     if variable is None:
-        yield from (_Flow(f, use, stage) for f, use in _uses_on_device(function, root))
+        # A functor's Views are its kernel's parameters, which other kernels do not name.
+        is_parameter = kernels_running(function) and queries.is_mapped_element(function, place)
+        for user, use in _uses_on_device(function, root):
+            is_later = (
+                _may_follow(user, place, use) if user is function else user in reach(function)
+            )
+            yield from [_Flow(user, use, stage)] * (is_later or not is_parameter)
         return
     is_plain = not variable.shape and root == place
     has_alias = is_plain and escapes(function, variable)
@@ -240,7 +253,7 @@ def _readers(function: Function, variable: Variable) -> list[Node]:
     """Without the targets of `=`, or each of many stores would lead to all the later ones."""
 
     def is_target(node: Node) -> bool:
-        while node.parent and node.parent.type in _SAME_VALUE:
+        while node.parent and _is_same_value(function, node.parent):
             node = node.parent
         return operator(node.parent or node) == "=" and field(node.parent, "left") == node
 
@@ -324,12 +337,21 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
         yield flow._replace(node=call)
     elif receivers(function, node):
         yield from _received(flow)
+    elif is_residue and standard_name in ("pow", "powf") and _is_whole_power(function, call, node):
+        yield flow._replace(node=call)
     elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and standard_name in _SMOOTH):
         yield flow._replace(node=call)
     elif is_residue and Flag.POLLS in flags:
         yield from _stored(function, arguments(call)[0], stage)
     elif is_residue and standard_name != "printf":
         raise _HarmError
+
+
+def _is_whole_power(function: Function, call: Node, base: Node) -> bool:
+    """Whether it is a product of `base`, and so as smooth as one."""
+    first, exponent = arguments(call)
+    value = queries.constant_value(function, exponent)
+    return first == base and value is not None and value >= 1 and value == int(value)
 
 
 def _received(flow: _Flow) -> Iterator[_Flow]:

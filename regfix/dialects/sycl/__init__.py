@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from regfix.dialects import library
-from regfix.dialects.library import BARRIER, FENCE, PLAIN, WARP, names, table
+from regfix.dialects.library import BARRIER, FENCE, PLAIN, WARP, class_of, names, scope_of, table
 from regfix.dialects.sycl import kernels
 from regfix.semantic.call_graph import called_by
 from regfix.semantic.derived import derived
@@ -104,7 +104,7 @@ _LAUNCH_PARTS = table({
 
 class Sycl(ProgrammingModel):
     launched_role = Role.KERNEL_BODY
-    has_work_groups = has_plain_handles = True
+    has_work_groups = True
     _math = frozenset(_MATH)
 
     def is_kernel(self, function: Function) -> bool:
@@ -133,6 +133,13 @@ class Sycl(ProgrammingModel):
     def is_stray_kernel(self, node: Node) -> bool:
         return kernels.launch_around(node) is not None
 
+    def labels(self, kernel: Function) -> list[str]:
+        if not (kernel.is_lambda and (host := kernel.owner)):
+            return []
+        calls = kernels.launch_calls(host.body)
+        own = (call for call in calls if kernel.node in kernels.launched_values(call, host.written))
+        return list(dict.fromkeys(filter(None, map(kernels.kernel_name, own))))
+
     def behaviour(self, callee: Symbol) -> Behaviour | None:
         found = library.entry_for(callee, _BEHAVIOURS)
         # A `multi_ptr` or a swizzle leads to more than an entry speaks of.
@@ -149,7 +156,7 @@ class Sycl(ProgrammingModel):
             return True
         classes = _classes_taken(callee)
         is_operator = callee.name.startswith("operator") and bool(classes)
-        return _scope_of(callee) in _VALUES or (is_operator and classes <= set(_VALUES))
+        return scope_of(callee) in _VALUES or (is_operator and classes <= set(_VALUES))
 
     def math_function(self, callee: Symbol) -> tuple[str, str] | None:
         return library.math_function(callee, self._math, ("", "std::", SYCL, "dpct::"))
@@ -165,34 +172,37 @@ class Sycl(ProgrammingModel):
         return DOUBLE if reals == {DOUBLE} else None
 
     def launch_part(self, given: Type) -> LaunchPart | None:
-        if given.record and _class_of(given) == _CONFIGURATION:
+        if given.record and class_of(given) == _CONFIGURATION:
             has_groups = self.launch_part(given.record.arguments[0]) is LaunchPart.GROUPS
             return LaunchPart.CONFIGURED_GROUPS if has_groups else LaunchPart.PLAIN
-        return _LAUNCH_PARTS.get(_class_of(given))
+        return _LAUNCH_PARTS.get(class_of(given))
 
     def may_ask_local_memory(self, given: Type) -> bool:
         """A reduction does, and so does a property."""
-        if _class_of(given) in (_CONFIGURATION, _PROPERTIES):
+        if class_of(given) in (_CONFIGURATION, _PROPERTIES):
             return "work_group_scratch_size" in given.spelling
-        if given.record and _class_of(given) == "std::vector":
+        if given.record and class_of(given) == "std::vector":
             return self.may_ask_local_memory(given.record.arguments[0])
         return not given.is_integer and self.launch_part(given) is None
 
     def lends_memory(self, given: Type) -> bool:
-        return _class_of(given) in ("sycl::buffer", "sycl::property_list")
+        return class_of(given) in ("sycl::buffer", "sycl::property_list")
 
     def is_local_memory(self, handle: Type) -> bool:
         # A template's values are shown only in its spelling.
         is_old_form = self.is_data_handle(handle) and "target::local" in handle.spelling
-        return is_old_form or _class_of(handle) in _LOCAL
+        return is_old_form or class_of(handle) in _LOCAL
+
+    def is_plain_handle(self, held: Type) -> bool:
+        return True
 
     def is_data_handle(self, handle: Type) -> bool:
-        return _class_of(handle) in _HANDLES
+        return class_of(handle) in _HANDLES
 
 
 def _method_behaviour(callee: Symbol) -> Behaviour | None:
     """Of those that are known by their class and their result."""
-    scope, result = _scope_of(callee), callee.type
+    scope, result = scope_of(callee), callee.type
     if Trait.METHOD not in callee.traits:
         return None
     if scope in _ATOMICS:
@@ -206,17 +216,8 @@ def _method_behaviour(callee: Symbol) -> Behaviour | None:
     return _ELEMENT if is_conversion and scope in _HANDLES else None
 
 
-def _scope_of(callee: Symbol) -> str:
-    return callee.qualified.removesuffix(f"::{callee.name}")
-
-
 def _classes_taken(callee: Symbol) -> set[str]:
-    return {_class_of(each) for each in callee.parameters if each.record}
-
-
-def _class_of(type_: Type) -> str:
-    """Empty for all but a library's class."""
-    return type_.record.name if type_.record and type_.record.is_library else ""
+    return {class_of(each) for each in callee.parameters if each.record}
 
 
 @derived

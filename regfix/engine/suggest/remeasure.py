@@ -58,6 +58,6 @@ def remeasure(
             for kernel in survey.kernels:
                 place = kernel.function.span
                 result.kernels[place].append(kernel)
-                new = paired(kernel.before, after) or []
+                new = kernel.paired(after) or []
                 result.pairs[place] += [pair for pair in new if pair not in result.pairs[place]]
     return result

@@ -146,8 +146,8 @@ def _combine(
     for place in sorted(waiting, key=lambda place: (-queues[place][0].judgement.gain, place)):
         for entry in queues[place]:
             new = {c.fix.edits: c for c in in_order(entry.variant) if c.fix.edits not in taken}
-            files = {candidate.function.file.path for candidate in new.values()}
-            near = [c for c in taken.values() if c.function.file.path in files]
+            files = {edit.span.path for edit in edits_of(new.values())}
+            near = [c for c in taken.values() if any(e.span.path in files for e in c.fix.edits)]
             if len(compatible([*near, *new.values()], read)) == len(near) + len(new):
                 chosen[place] = entry
                 taken.update(new.items())

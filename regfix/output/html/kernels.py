@@ -9,7 +9,7 @@ from regfix.output import words
 from regfix.output.html.markup import Child, tag
 from regfix.project.files import display
 
-Row = tuple[KernelResult, Measurement | None, Measurement | None]
+Row = tuple[KernelResult, str, Measurement | None, Measurement | None]
 
 # How to read each figure, and whether more of it is better (1), worse (-1) or neither (0).
 _FIGURES: dict[str, tuple[Callable[[Measurement], float | None], int]] = {
@@ -27,9 +27,9 @@ def kernel_table(kernels: Sequence[KernelResult], anchors: Mapping[int, str]) ->
     """`anchors` has the section of each kernel that has one, by the kernel's `id`."""
     rows: list[Row] = []
     for kernel in kernels:
-        pairs = list(words.pairs(kernel.before, kernel.after))
-        rows += [(kernel, *pair) for pair in pairs] or [(kernel, None, None)]
-    measurements = [each for _, *pair in rows for each in pair if each]
+        own = words.rows(kernel, kernel.after)
+        rows += [(kernel, *row) for row in own] or [(kernel, kernel.name, None, None)]
+    measurements = [each for _, _, *pair in rows for each in pair if each]
     figures = [title for title, (read, _) in _FIGURES.items() if any(map(read, measurements))]
     judged = any(kernel.verdict for kernel in kernels)
     headers = [
@@ -51,8 +51,7 @@ def _header(kind: str, title: str) -> Element:
 
 
 def _row(row: Row, figures: Sequence[str], anchor: str | None, judged: bool) -> Element:
-    kernel, before, after = row
-    name = words.instance_name(kernel, before) if before else kernel.name
+    kernel, name, before, after = row
     now = after or before
     limit = words.brief_limit(now, ": ", "gives") if now else kernel.skipped or "not measured"
     return tag(

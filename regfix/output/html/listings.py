@@ -7,10 +7,10 @@ from regfix.engine.explain import NEAR_PEAK, Line, Pressure
 from regfix.output import words
 from regfix.output.explain import caption, values_caption
 from regfix.output.html.markup import tag
-from regfix.output.screen import source_text
 from regfix.plan.diff import hunks
 from regfix.plan.patch import FilePatch
 from regfix.project.files import display
+from regfix.source.lexing import source_text
 
 _DIFF_STYLES = {b"+": "added", b"-": "removed", b"@": "hunk"}
 _MOST_VALUES = 60

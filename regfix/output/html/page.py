@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from regfix.engine.explain import Pressure, worst_first
 from regfix.engine.results import KernelResult, Outcome, Profile
-from regfix.output import timings
+from regfix.output import timings, words
 from regfix.output.concise import proof_lines
 from regfix.output.html.kernels import kernel_table
 from regfix.output.html.listings import diff_card
@@ -87,13 +87,13 @@ def _cards(outcome: Outcome, pressures: Sequence[Pressure]) -> Iterator[Element]
         yield tag("p.card.messages.errors", "\n".join(outcome.errors))
     if outcome.profile:
         yield _profile_card(outcome.profile)
-    if kernels:
-        yield tag("section.card", kernel_table(kernels, anchors))
+    if listed := [kernel for kernel in kernels if not kernel.counted_as]:
+        yield tag("section.card", kernel_table(listed, anchors))
     for kernel in detailed:
         pressure = pressure_of.get(id(kernel))
         yield kernel_section(kernel, pressure, outcome.compilers, anchors[id(kernel)])
     yield from map(diff_card, outcome.patch)
-    notes = [*proof_lines(outcome), *outcome.notes]
+    notes = [*words.library_counts(kernels), *proof_lines(outcome), *outcome.notes]
     if len(kernels) > MOST_WITH_BARS:
         notes.append(
             f"Only the first {MOST_WITH_BARS} kernels have pressure bars; "

@@ -44,17 +44,8 @@ def kernel_section(
     )
 
 
-def _worst_pairs(
-    before: tuple[Measurement, ...], after: tuple[Measurement, ...]
-) -> list[tuple[Measurement, Measurement | None]]:
-    """For each target, the instantiation under most pressure."""
-    pairs = sorted(words.pairs(before, after), key=lambda pair: pair[0].severity)
-    worst = {old.resources.target: (old, new) for old, new in pairs}
-    return [worst[target] for target in dict.fromkeys(each.resources.target for each in before)]
-
-
 def _staircases(kernel: KernelResult) -> Iterator[Element]:
-    for before, after in _worst_pairs(kernel.before, kernel.after):
+    for before, after in words.worst_pairs(kernel.before, kernel.after):
         if (chart := staircase_chart(before, after)) is not None:
             name = words.instance_name(kernel, before)
             title = f"Occupancy on {before.resources.target.name}"
@@ -79,7 +70,7 @@ def _edits(changes: Sequence[Change]) -> Iterator[Element]:
 def _offer(kernel: KernelResult, offer: Offer) -> Element:
     figures = [
         tag("li", f"{old.resources.target.name}: ", ", ".join(_changed(old, new)) or "no change")
-        for old, new in _worst_pairs(kernel.before, offer.after)
+        for old, new in words.worst_pairs(kernel.before, offer.after)
     ]
     figures += [tag("li", words.speed_up(offer.speed_up, "it"))] if offer.speed_up else []
     added = [change for change in offer.changes if change not in kernel.changes]

@@ -91,7 +91,8 @@ _RESULTS: dict[Any, str] = {
         getCursorSemanticParent getSpecializedCursorTemplate getTypeDeclaration Cursor_getArgument
         Cursor_getVarDeclInitializer""",
     ClangType: """getCursorType getCanonicalType getUnqualifiedType getPointeeType getElementType
-        getResultType getArgType getEnumDeclIntegerType Type_getTemplateArgumentAsType""",
+        getResultType getArgType getEnumDeclIntegerType Type_getTemplateArgumentAsType
+        Cursor_getTemplateArgumentType""",
     String: """getCursorSpelling getTypeSpelling getFileName getDiagnosticSpelling
         Cursor_getMangling getBinaryOperatorKindSpelling getUnaryOperatorKindSpelling
         Cursor_getGCCAssemblyTemplate""",

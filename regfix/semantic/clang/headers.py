@@ -56,7 +56,7 @@ def portable_flags(flags: Sequence[str]) -> tuple[str, list[str]]:
             name, value = _FLAGS[match[1]], match[2] or next(remaining, "")
             if name != "-std=":
                 kept += [name, value]
-            elif re.fullmatch(r"(?:c|gnu)\+\+(?:1[147]|2[03])", value):
+            elif re.fullmatch(r"(?:c|gnu)\+\+(?:1[147]|2[036abc])", value):
                 standard = name + value
     return standard, kept
 

@@ -1,5 +1,7 @@
 """Finds a unit's definitions, and what each refers to. Libclang lists no instantiations."""
 
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from regfix.semantic.clang.bindings import (
@@ -22,6 +24,7 @@ from regfix.semantic.clang.tables import (
     innermost,
     is_dependent,
     is_instance,
+    is_kernel,
     type_arguments,
 )
 from regfix.semantic.kinds import INSTANCE_PREFIX
@@ -44,6 +47,8 @@ class Definitions:
         tables.parsed.macro_ends = {(p, at): end for p, at, end in map(tables.parsed.extent, uses)}
         self._is_own_type: dict[int, bool] = {}
         self._sizes: dict[int, int] = {}
+        # By number: all that each piece of code refers to, a library's too.
+        self._callees: dict[int, list[int]] = {}
         tables.own_names = set(map(spelling, self._declared))
 
     def written(self) -> list[list[Any]]:
@@ -61,12 +66,14 @@ class Definitions:
     def references(self) -> dict[str, Any]:
         """From what is no template, through the instantiations that it causes."""
         tables, uses, rows, followed = self._tables, {}, [], 0
-        pending = [c for c in self._declared if _is_root(c) and not is_dependent(c)][::-1]
+        roots = (root for each in self._declared for root in self._roots(each))
+        pending = list({tables.number(each): each for each in roots}.values())[::-1]
         seen = set(map(tables.number, pending))
         while pending and followed < _MOST_FOLLOWED:
             user = pending.pop()
             used, is_own = self._used_by(user), tables.parsed.is_own(user)
             followed += not is_own
+            self._callees[tables.number(user)] = list(map(tables.number, used))
             if is_own and user.kind in FUNCTIONS:
                 rows.append(self._row(user))
                 tables.symbol(user)
@@ -78,7 +85,36 @@ class Definitions:
                 if exists(definition) and self._may_lead_home(definition):
                     pending.append(definition)
         lists = {"definitions": rows, "uses": [*uses.items()], "sizes": [*self._sizes.items()]}
-        return {**lists, "is_complete": not pending}
+        return {**lists, "kernels": self._kernels(), "is_complete": not pending}
+
+    def _roots(self, cursor: Cursor) -> list[Cursor]:
+        """An explicit instantiation of a class stands for its methods."""
+        found = [cursor] if cursor.kind in FUNCTIONS or cursor.kind == K.VAR_DECL else []
+        if cursor.kind in RECORDS and exists(clang.getSpecializedCursorTemplate(cursor)):
+            methods = map(clang.getCursorDefinition, self._tables.parts(type_of(cursor)).methods)
+            found = list(filter(self._tables.is_own_declaration, methods))
+        return [c for c in found if clang.isCursorDefinition(c) and not is_dependent(c)]
+
+    def _kernels(self) -> list[list[Any]]:
+        """Each instantiated kernel, what it calls in the project, and the calls that lead to it."""
+        tables, callers, rows = self._tables, defaultdict(list), []
+        for user, callees in self._callees.items():
+            for callee in callees:
+                callers[callee].append(user)
+        cursors = {number: tables.cursors[number] for number in self._callees}
+        own = {number for number, cursor in cursors.items() if tables.parsed.is_own(cursor)}
+        instances = {number for number, cursor in cursors.items() if is_instance(cursor)}
+        for kernel in sorted(number for number in instances if is_kernel(cursors[number])):
+            below = _closure(kernel, self._callees, cursors.keys() - own)
+            above = _closure(kernel, callers, instances)
+            entries = (each for user in below for each in self._callees[user] if each in own)
+            calls = ((user, each) for each in above for user in callers[each] if user in own)
+            rows.append([
+                tables.symbol(cursors[kernel]),
+                [tables.symbol(cursors[each]) for each in dict.fromkeys(entries)],
+                [(tables.symbol(cursors[user]), callee) for user, callee in calls],
+            ])  # fmt: skip
+        return rows
 
     def _row(self, function: Cursor) -> list[Any]:
         extent = self._tables.parsed.extent(function)
@@ -122,10 +158,18 @@ class Definitions:
             return True
         if definition.kind not in FUNCTIONS or not is_instance(definition):
             return False
-        signature = type_of(definition)
+        return self._is_made_from_own(definition)
+
+    def _is_made_from_own(self, scope: Cursor) -> bool:
+        """Of a function or a class."""
+        if scope.kind not in FUNCTIONS:
+            return scope.kind in RECORDS and self._is_own(type_of(scope))
+        signature, count = type_of(scope), clang.Cursor_getNumTemplateArguments(scope)
         given = [clang.getArgType(signature, n) for n in range(clang.getNumArgTypes(signature))]
-        owner = type_of(clang.getCursorSemanticParent(definition))
-        return any(map(self._is_own, [*given, clang.getResultType(signature), owner]))
+        arguments = (clang.Cursor_getTemplateArgumentType(scope, n) for n in range(count))
+        given += (clang.getCanonicalType(each) for each in arguments if each.kind != T.INVALID)
+        is_own = any(map(self._is_own, [*given, clang.getResultType(signature)]))
+        return is_own or self._is_made_from_own(clang.getCursorSemanticParent(scope))
 
     def _is_own(self, found: ClangType) -> bool:
         """Whether it is, or is made from, one of the project's classes."""
@@ -135,12 +179,21 @@ class Definitions:
             if (pointee := clang.getPointeeType(inner)).kind != T.INVALID:
                 self._is_own_type[found.identity] = self._is_own(pointee)
             elif inner.kind == T.RECORD:
-                is_own = self._tables.parsed.is_own(clang.getTypeDeclaration(inner))
-                is_own = is_own or any(map(self._is_own, type_arguments(inner)))
+                declaration = clang.getTypeDeclaration(inner)
+                is_own = (
+                    self._tables.parsed.is_own(declaration)
+                    or any(map(self._is_own, type_arguments(inner)))
+                    # A library's own lambda may capture what the function around it was given.
+                    or self._is_made_from_own(clang.getCursorSemanticParent(declaration))
+                )
                 self._is_own_type[found.identity] = is_own
         return self._is_own_type[found.identity]
 
 
-def _is_root(cursor: Cursor) -> bool:
-    is_code = cursor.kind in FUNCTIONS or cursor.kind == K.VAR_DECL
-    return is_code and bool(clang.isCursorDefinition(cursor))
+def _closure(start: int, edges: Mapping[int, list[int]], passable: Collection[int]) -> list[int]:
+    found, seen = [start], {start}
+    for number in found:
+        new = [each for each in edges[number] if each in passable and each not in seen]
+        found += new
+        seen.update(new)
+    return found

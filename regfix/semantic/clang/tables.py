@@ -282,7 +282,7 @@ class Tables:
         if sort in (Sort.VARIABLE, Sort.ENUMERATOR) and storage > Storage.AUTOMATIC:
             traits |= Trait.MEMBER * any(c.kind in RECORDS | FUNCTIONS for c in scopes(cursor))
         is_linked = sort is Sort.FUNCTION or (sort is Sort.VARIABLE and storage > Storage.AUTOMATIC)
-        if is_own and is_linked and not is_dependent(cursor):
+        if (is_own or Trait.KERNEL in traits) and is_linked and not is_dependent(cursor):
             mangled = decoded(clang.Cursor_getMangling(cursor))
             is_c = sort is Sort.FUNCTION and mangled == name != "main"
             traits |= Trait.EXPORTED * bool(is_c or marks & {K.VISIBILITY_ATTR, K.DLLEXPORT_ATTR})
@@ -378,6 +378,11 @@ def is_dependent(cursor: Cursor) -> bool:
 
 def is_instance(cursor: Cursor) -> bool:
     return any(exists(clang.getSpecializedCursorTemplate(each)) for each in scopes(cursor))
+
+
+def is_kernel(function: Cursor) -> bool:
+    has_marks = function.kind == K.FUNCTION_DECL and clang.Cursor_hasAttrs(function)
+    return bool(has_marks) and any(mark.kind == K.CUDAGLOBAL_ATTR for mark in children(function))
 
 
 def is_closure(record: Cursor) -> bool:

@@ -1,11 +1,13 @@
 """The compilers that might build a unit for a target, best first."""
 
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from regfix.gpu.targets import Dialect, Vendor
+from regfix.project.command import NVCC_WRAPPER
 from regfix.semantic.clang.headers import clang_cuda_flags
 from regfix.system import installs
 from regfix.toolchains.compiler import Candidate, Origin
@@ -16,6 +18,9 @@ _SYSTEM_GCC = "--gcc-toolchain=/usr"
 
 def candidates(dialect: Dialect, vendor: Vendor, given: tuple[str, ...]) -> Iterator[Candidate]:
     """Each as it is, then with the headers and libraries that regfix can lend it."""
+    if given and Path(given[0]).name == NVCC_WRAPPER:
+        yield from _behind_wrapper(given[1:], candidates(dialect, vendor, ()))
+        return
     if given:
         found = [Candidate((shutil.which(given[0]) or given[0], *given[1:]), Origin.GIVEN)]
     else:
@@ -35,6 +40,13 @@ def how_to_get(dialect: Dialect, vendor: Vendor) -> str:
     if vendor is Vendor.AMD:
         return f"install ROCm, or {script.format('amd')}"
     return "install the CUDA toolkit, or regfix's cuda extra (regfix[cuda]); nvcc also needs g++"
+
+
+def _behind_wrapper(flags: tuple[str, ...], others: Iterable[Candidate]) -> Iterator[Candidate]:
+    """Kokkos's script would give our flags to the host compiler, so its nvcc is run directly."""
+    root = os.environ.get("CUDA_ROOT")
+    chosen = [Candidate((f"{root}/bin/nvcc",), Origin.SYSTEM)] if root else []
+    return (replace(each, flags=(*each.flags, *flags)) for each in (*chosen, *others))
 
 
 def _own(dialect: Dialect, vendor: Vendor) -> list[Candidate]:

@@ -89,7 +89,7 @@ def find_compiler(
     if given and unproven and not afresh:
         return unproven, []
     job = f"{dialect.value.upper()} for {target.name}"
-    if given:
+    if given and reasons:
         raise MissingCompilerError(f"cannot build {job} with {next(iter(reasons.values()))}")
     advice = f"no compiler builds {job}: {how_to_get(dialect, target.vendor)}"
     raise MissingCompilerError("\n  tried ".join([advice, *reasons.values()]))

@@ -2,30 +2,37 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tree_sitter import Node
 
 from regfix.dialects.sycl.kernels import launch_around
-from regfix.gpu.resources import Measurement, Resources
+from regfix.gpu.resources import Resources
 from regfix.gpu.targets import Dialect
 from regfix.search.candidate import Variant, edits_of
+from regfix.search.clones.copies import (
+    NUMBERED,
+    TAG,
+    Clone,
+    Copier,
+    functions_to_copy,
+    is_copyable_method,
+    is_free,
+)
+from regfix.search.clones.launches import declarations_to_copy, launch_copies, sites_to_copy
 from regfix.search.kernel import Kernel, pair, paired
 from regfix.search.model import Pair
-from regfix.semantic.call_graph import reach
-from regfix.semantic.function import CLASSES, Function, Role
+from regfix.semantic.function import Function, Role
+from regfix.semantic.layers import is_innermost
 from regfix.semantic.program import Program
-from regfix.source.edit import Edit, Span, apply_edits, edited_texts
+from regfix.semantic.types import Kind
+from regfix.source.edit import Edit, Span, edited_texts
 from regfix.source.lexing import DIRECTIVE, lex
-from regfix.source.syntax import ancestors, enclosing, field, last_name
+from regfix.source.syntax import ancestors, field, last_name
 from regfix.toolchains.signature import parse_signature
 
-_TAG = "_regfix_clone{}"
-# A SYCL kernel is named after the functions around it, so a clone goes in a lambda that takes this.
-_MARKER = "char (*)[7007{:05}]"
-_NUMBERED = re.compile(r"_regfix_clone(\d+)|char \(\*\) ?\[7007(\d{5})\]")
 # A host function may have to return something.
 _EMPTY = {False: b"{}", True: b"{ for (;;); }"}
 # An include, a namespace alias or a macro for an attribute, which all clones can share.
@@ -33,43 +40,39 @@ _HEADING = re.compile(rb"#include|^namespace \w+ =|#define \w+ __grid_constant__
 _CLONE_LINE = re.compile(r"regfix_clone(\d+)\W")
 
 
-@dataclass(frozen=True)
-class Clone:
-    kernel: Kernel
-    variant: Variant
-    # The instantiations to measure.
-    sample: tuple[Measurement, ...]
-
-
 def can_clone(kernel: Kernel, variant: Variant) -> bool:
     """Whether a copy under a new name would be compiled just as the edited original."""
     entry, program = kernel.function, kernel.function.program
     arguments = (parse_signature(m.resources.name).template_arguments for m in kernel.before)
     is_named = entry.role is Role.KERNEL and not any("lambda" in text for text in arguments)
-    if not (is_named and _is_free(entry)) and not _launch_of(entry):
+    sites = sites_to_copy(entry)
+    if not ((is_named and is_free(entry)) or _launch_of(entry) or sites):
         return False
-    functions = _functions_to_copy(kernel, variant)
+    functions, edits = functions_to_copy(kernel, variant), edits_of(variant)
     copied = {function.name for function in functions}
     for function in functions:
         span = _extent(function)
         hidden = program.macros.names_behind(n for n in function.names_used if n in program.macros)
         if copied & hidden or _has_definitions(function.file.code[span.start : span.end]):
             return False
-        # A copy has no prototype, so it must come before its callers.
+        # A free function's copy has no prototype, so it must come before its callers.
         later = (f for f in functions if f.file is function.file and f.span.start >= span.end)
-        if any(f.name != function.name and f.name in function.names_used for f in later):
+        if any(is_free(f) and function.name != f.name in function.names_used for f in later):
             return False
-    inside = list(map(_extent, functions))
-    outside = [e for e in edits_of(variant) if not any(span.contains(e.span) for span in inside)]
+    inside = [*map(_extent, functions), *(site.host.file.span(site.call) for site in sites)]
+    inside += declarations_to_copy(entry, edits) if sites else ()
+    outside = [edit for edit in edits if not any(span.contains(edit.span) for span in inside)]
     is_left_out = (_is_include(edit) or _is_in_prototype(edit, program) for edit in outside)
-    return all(map(_is_free, functions[1:])) and all(is_left_out)
+    # The classes of a layer's bodies are where most of their helpers are.
+    methods = (f for f in functions[1:] if not is_free(f))
+    are_copied = all(sites and f.name.isidentifier() and is_copyable_method(f) for f in methods)
+    return are_copied and all(is_left_out)
 
 
 def view_with(program: Program, clones: Sequence[Clone]) -> dict[Path, bytes]:
     """The unit with the clones, numbered in order, in place of its kernels and host code."""
-    edits = [
-        Edit.replace(f.file.span(f.body), _EMPTY[f.role is Role.HOST]) for f in _unneeded(program)
-    ]
+    unneeded = _unneeded(program, any(clone.kernel.is_layered for clone in clones))
+    edits = [Edit.replace(f.file.span(f.body), _EMPTY[f.role is Role.HOST]) for f in unneeded]
     for number, clone in enumerate(clones):
         edits += _insertions(clone, number)
         edits += filter(_is_include, edits_of(clone.variant))
@@ -80,12 +83,12 @@ def figures_of(clones: Sequence[Clone], compiled: Iterable[Resources]) -> list[l
     """Each clone's figures from the report of `view_with`; None for one that is not there."""
     numbered: dict[int, list[Resources]] = defaultdict(list)
     for resources in compiled:
-        if tag := _NUMBERED.search(resources.name):
-            name = _NUMBERED.sub("", resources.name)
+        if tag := NUMBERED.search(resources.name):
+            name = NUMBERED.sub("", resources.name)
             numbered[int(tag[1] or tag[2])].append(replace(resources, name=name))
     return [
         _in_name_order(clone, numbered[number])
-        if clone.kernel.function.is_lambda
+        if clone.kernel.function.role is not Role.KERNEL
         else paired(clone.sample, numbered[number])
         for number, clone in enumerate(clones)
     ]
@@ -98,34 +101,35 @@ def blamed(error: str) -> set[int]:
 
 
 def _in_name_order(clone: Clone, compiled: list[Resources]) -> list[Pair] | None:
-    """A lambda's clones have other names than it has, but its instantiations sort alike."""
+    """A body's clones have other names than it has, but its instantiations sort alike."""
     before = sorted(clone.kernel.before, key=lambda m: (m.resources.target, m.resources.name))
     if len(before) != len(compiled):
         return None
     after = dict(zip(before, sorted(compiled, key=lambda r: (r.target, r.name)), strict=True))
-    return [pair(old, after[old]) for old in clone.sample]
+    return [pair(old, after[old], clone.kernel.is_library_run) for old in clone.sample]
 
 
 def _insertions(clone: Clone, number: int) -> Iterator[Edit]:
-    kernel, *helpers = functions = _functions_to_copy(clone.kernel, clone.variant)
-    names = {function.name for function in functions if not function.is_lambda}
-    span, edits = _extent(kernel), edits_of(clone.variant)
+    kernel, *helpers = functions = functions_to_copy(clone.kernel, clone.variant)
+    copier = Copier(number, edits_of(clone.variant), [f for f in functions if not f.is_lambda])
+    span = _extent(kernel)
     for helper in helpers:
-        copy = _copy(helper.span, helper, edits, names, number)
-        yield Edit.insert(helper.file.path, helper.span.end, copy)
+        yield from copier.beside(helper)
     if launch := _launch_of(kernel):
-        copy = _without_kernel_name(_copy(span, kernel, edits, names, number), launch)
-        marker = _MARKER.format(number).encode()
-        yield Edit.insert(span.path, span.start, b"([&](%s) {%s;}(nullptr), " % (marker, copy))
+        copy = _without_kernel_name(copier.text(kernel.file, span), launch)
+        yield Edit.insert(span.path, span.start, b"(%s, " % copier.in_marker(copy))
         yield Edit.insert(span.path, span.end, b")/*%d*/" % number)
-        return
-    yield Edit.insert(span.path, span.end, _copy(span, kernel, edits, names, number))
-    if kernel.template:
+    elif clone.kernel.is_layered:
+        yield from launch_copies(kernel, copier)
+    elif kernel.template:
+        yield from copier.beside(kernel)
         main = kernel.program.file(kernel.program.unit.path)
-        keeper = _keeper(number, _instantiations(clone, number))
-        yield Edit.insert(main.path, len(main.data), keeper)
+        yield Edit.insert(
+            main.path, len(main.data), _keeper(copier, _instantiations(clone, number))
+        )
     else:
-        yield Edit.insert(span.path, span.end, _keeper(number, [kernel.name + _TAG.format(number)]))
+        yield from copier.beside(kernel)
+        yield Edit.insert(span.path, span.end, _keeper(copier, [copier.name(kernel.name)]))
 
 
 def _launch_of(kernel: Function) -> Node | None:
@@ -154,24 +158,6 @@ def _is_include(edit: Edit) -> bool:
     return is_insertion and any(isinstance(p, bytes) and _HEADING.search(p) for p in edit.pieces)
 
 
-def _functions_to_copy(kernel: Kernel, variant: Variant) -> list[Function]:
-    """The edited functions and their callers up to the kernel, with all their overloads."""
-    entry = kernel.function
-    reached = reach(entry)[1:]
-    overloads = (each for f in reached for each in entry.program.functions_named(f.name))
-    helpers = list(dict.fromkeys([*reached, *(f for f in overloads if f.role is Role.DEVICE)]))
-    spans = [edit.span for edit in edits_of(variant)]
-    names = {f.name for f in helpers if any(f.span.contains(span) for span in spans)}
-    while callers := {f.name for f in helpers if f.names_used & names} - names:
-        names |= callers
-    return [entry, *(helper for helper in helpers if helper.name in names)]
-
-
-def _is_free(function: Function) -> bool:
-    is_plain = field(function.declarator, "declarator") == function.name_node
-    return is_plain and function.name.isidentifier() and not enclosing(function.node, CLASSES)
-
-
 def _has_definitions(code: bytes) -> bool:
     """Whether a second copy of `code` would be preprocessed differently from the first."""
     keywords = [directive[2] for directive in DIRECTIVE.finditer(code)]
@@ -189,13 +175,16 @@ def _is_in_prototype(edit: Edit, program: Program) -> bool:
     )
 
 
-def _unneeded(program: Program) -> Iterable[Function]:
+def _unneeded(program: Program, has_layers: bool) -> Iterable[Function]:
     reached = {name for f in program.functions if f.role is not Role.HOST for name in f.names_used}
     for function in program.functions:
-        is_host = function.role is Role.HOST and function.name not in reached and _is_free(function)
+        is_host = function.role is Role.HOST and function.name not in reached and is_free(function)
+        # In SYCL and with layers, it is the host code that instantiates the kernels.
         if program.dialect is Dialect.SYCL:
-            # Here it is the host code that instantiates the kernels.
             if not _launch_of(function):
+                continue
+        elif has_layers:
+            if not _is_only_launched(function):
                 continue
         elif function.role is not Role.KERNEL and not is_host:
             continue
@@ -209,30 +198,21 @@ def _unneeded(program: Program) -> Iterable[Function]:
             yield function
 
 
-def _copy(
-    span: Span, function: Function, edits: Iterable[Edit], names: Collection[str], number: int
-) -> bytes:
-    data = function.file.data
-    edited = apply_edits(data, (edit for edit in edits if span.contains(edit.span)))
-    text = edited[span.start : len(edited) - (len(data) - span.end)]
-    words = re.finditer(rb"(?<![\w.])(?<!->)\w+", lex(text).code)
-    ends = [word.end() for word in words if word[0].decode() in names]
-    parts = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
-    return _marked(number, _TAG.format(number).encode().join(parts))
+def _is_only_launched(function: Function) -> bool:
+    """Whether it is a layer's body that returns nothing, or a kernel that runs no such body."""
+    if function.role is Role.KERNEL:
+        return not function.template
+    own = function.program.model().defined_at(*function.end) if is_innermost(function) else []
+    return bool(own) and all(each.type.kind is Kind.VOID for each in own)
 
 
 def _instantiations(clone: Clone, number: int) -> list[str]:
     signatures = dict.fromkeys(parse_signature(m.resources.name) for m in clone.sample)
-    tag = _TAG.format(number)
+    tag = TAG.format(number)
     return ["::".join((*s.scopes, s.name + tag + s.template_arguments)) for s in signatures]
 
 
-def _keeper(number: int, kernels: Sequence[str]) -> bytes:
+def _keeper(copier: Copier, kernels: Sequence[str]) -> bytes:
     """Host code that names the kernels, so that they are instantiated and not discarded."""
     uses = " ".join(f"*kept++ = (void *){kernel};" for kernel in kernels)
-    return _marked(number, f"void regfix_keep{number}(void **kept) {{ {uses} }}".encode())
-
-
-def _marked(number: int, text: bytes) -> bytes:
-    """`text` under a file name of its own, which `blamed` finds in an error."""
-    return b'\n#line 1 "regfix_clone%d"\n%s\n#line 1 "regfix_original"\n' % (number, text)
+    return copier.marked(f"void regfix_keep{copier.number}(void **kept) {{ {uses} }}".encode())
