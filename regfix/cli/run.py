@@ -48,8 +48,7 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
-        stored = load_settings(self.root)
-        settings = replace(stored, **self.overrides, flags=stored.flags + self.flags)
+        settings = replace(load_settings(self.root), **self.overrides, trailing_flags=self.flags)
         # One among others is only passed over.
         if settings.arch and not known_targets(settings.arch):
             parse_target(settings.arch[0])

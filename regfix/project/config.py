@@ -11,7 +11,7 @@ from typing import Any
 from regfix.errors import RegfixError
 from regfix.project.files import display, read_bytes
 from regfix.project.git import git_root
-from regfix.project.settings import Effort, KernelFacts, Settings
+from regfix.project.settings import Effort, KernelFacts, PathFlags, Settings
 
 CONFIG_NAME = "regfix.toml"
 VERSION = 1
@@ -87,6 +87,7 @@ def _settings(table: dict[str, Any], root: Path) -> Settings:
         "launcher": command,
         "launches": _launches,
         "multiprocessors": _count,
+        "paths": _paths,
         "select": _strings,
         "timeout": _seconds,
         "unsafe-fixes": _boolean,
@@ -120,6 +121,20 @@ def _kernels(value: object) -> dict[str, KernelFacts]:
         name: KernelFacts(**_fields(facts, readers, f"kernels.{name}."))
         for name, facts in value.items()
     }
+
+
+def _paths(value: object) -> tuple[PathFlags, ...]:
+    if not isinstance(value, dict) or not all(isinstance(table, dict) for table in value.values()):
+        raise _WrongValueError('tables written as [paths."PATTERN"]')
+    for pattern in value:
+        if not pattern.strip() or pattern.startswith(("!", "#", "./", "../")):
+            raise RegfixError(
+                f'[paths."{pattern}"] can match no file; write a pattern such as "src/" or "*.cu"'
+            )
+    return tuple(
+        PathFlags(pattern, **_fields(table, {"flags": _strings}, f'paths."{pattern}".'))
+        for pattern, table in value.items()
+    )
 
 
 def _boolean(value: object) -> bool:

@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import or_
 from pathlib import Path
@@ -12,13 +11,13 @@ from types import MappingProxyType
 from typing import Any
 
 from regfix.errors import RegfixError
-from regfix.gpu.targets import Dialect
 from regfix.project import files
-from regfix.project.command import Command, parse_flags, program_dialect, response_files
+from regfix.project.command import Command
 from regfix.project.config import CONFIG_NAME
 from regfix.project.database import Database
 from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
 from regfix.project.discovery import Listing, Patterns, walk
+from regfix.project.given import Given, merged
 from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
 from regfix.project.observed import Observed
 from regfix.project.scan import Sign, scan, signs
@@ -45,7 +44,7 @@ class Project:
         # Unsaved text that stands in for files.
         self.buffers = {files.canonical(path): data for path, data in buffers.items()}
         self._database = open_database(settings.build_path) if settings.build_path else None
-        self._given = _given_command(settings, self.root)
+        self._given = Given(settings, self.root)
         # Analyses that span translation units keep their results here.
         self.derived: dict[object, Any] = {}
         # By the kernel's place. `tune` fills it in before any rule runs.
@@ -103,7 +102,7 @@ class Project:
 
     def settings_files(self) -> list[Path]:
         """Those that say how to compile it, as far as they were read."""
-        config = [self.root / CONFIG_NAME, *response_files(self.settings.flags, self.root)]
+        config = [self.root / CONFIG_NAME, *self._given.response_files()]
         return config + (self._database.inputs() if self._database else [])
 
     def includes(self, path: Path) -> tuple[Path, ...]:
@@ -216,13 +215,14 @@ class Project:
     def _commands(self, path: Path) -> list[Command]:
         lent = self._database and not self._listed(path) and self._database.nearest(path.parent)
         built = [lent] if lent else self._listed(path)
-        return [_merged(command, self._given) for command in built] or [self._given]
+        given = self._given.command(path)
+        return [merged(command, given) for command in built] or [given]
 
     def _resolve(self, path: Path) -> list[Resolved]:
         try:
             searches: list[SearchPath] = [self._search_path(c.flags) for c in self._commands(path)]
         except RegfixError:  # one broken command must not hide the rest of the project
-            searches = [self._search_path(self._given.flags)]
+            searches = [self._search_path(self._given.command(path).flags)]
         return [self._resolver.direct(path, search) for search in searches]
 
     def _make_units(self, path: Path) -> tuple[Unit, ...]:
@@ -253,25 +253,3 @@ class Project:
             missing_headers=closure.missing,
             target_flags=command.target_flags,
         )
-
-
-def _given_command(settings: Settings, root: Path) -> Command:
-    """What the options and `regfix.toml` say about compiling."""
-    parsed = parse_flags(settings.flags, root)
-    dialect: Dialect | None = parsed.dialect
-    if settings.compiler and not dialect:
-        program, *arguments = settings.compiler
-        dialect = parse_flags(arguments, root).dialect or program_dialect(program)
-    arch = settings.arch or parsed.arch
-    return replace(parsed, compiler=settings.compiler, arch=arch, dialect=dialect)
-
-
-def _merged(built: Command, given: Command) -> Command:
-    return Command(
-        directory=built.directory,
-        compiler=given.compiler or built.compiler,
-        flags=built.flags + given.flags,
-        arch=given.arch or built.arch,
-        dialect=built.dialect or given.dialect,
-        target_flags=built.target_flags or given.target_flags,
-    )

@@ -21,11 +21,21 @@ class KernelFacts:
 
 
 @dataclass(frozen=True)
+class PathFlags:
+    # As in `.gitignore`.
+    pattern: str
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Settings:
     arch: tuple[str, ...] = ()
     compiler: tuple[str, ...] = ()
     launcher: tuple[str, ...] = ()
+    # A file gets `flags`, then those of the `paths` that match it, then those after `--`.
     flags: tuple[str, ...] = ()
+    paths: tuple[PathFlags, ...] = ()
+    trailing_flags: tuple[str, ...] = ()
     build_path: Path | None = None
     exclude: tuple[str, ...] = ()
     # Names or glob patterns; empty means every kernel.

@@ -44,7 +44,7 @@ class UntrustedProject(Project):
         super().__init__(root, settings, buffers, open_database)
         # The programs and flags that were left out so far.
         self.withheld = {*settings.compiler[:1], *settings.launcher[:1]}
-        self.settings = replace(settings, compiler=(), launcher=(), flags=())
+        self.settings = replace(settings, compiler=(), launcher=(), flags=(), paths=())
 
     def unit(self, path: Path) -> Unit | None:
         unit = super().unit(path)

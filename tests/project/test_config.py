@@ -19,8 +19,8 @@ def test_a_version_1_file_sets_every_option():
     assert settings.effort is Effort.THOROUGH
     assert settings.kernels == {"lbm::collide": KernelFacts(128, frozenset({"f_in", "f_out"}))}
     untouched = [f.name for f in fields(Settings) if getattr(settings, f.name) == f.default]
-    # It came after that file.
-    assert untouched == ["launches"]
+    # These came after that file, or only from the command line.
+    assert untouched == ["paths", "trailing_flags", "launches"]
 
 
 def test_a_file_from_a_windows_editor_reads_the_same(tmp_path):
@@ -39,6 +39,10 @@ def test_a_file_from_a_windows_editor_reads_the_same(tmp_path):
         ("timeout = nan", "`timeout` must be a number of seconds"),
         ("[kernels.k]\nblock-size = 4096", "`kernels.k.block-size` must be a number of threads"),
         ("kernels = 3", r"\[kernels.NAME\]"),
+        ('paths = ["src"]', r'\[paths."PATTERN"\]'),
+        ('[paths."src/"]\nflag = []', 'unknown key `paths."src/".flag`; did you mean `flags`'),
+        ('[paths.src]\nflags = "-O2"', '`paths."src".flags` must be a list of strings'),
+        ('[paths."./src"]\nflags = []', "can match no file"),
         ("effort = []", "one of quick, normal, thorough"),
         ('compiler = "\'nvcc"', "no closing quotation"),
         ("version = 2", "has version 2; this regfix reads version 1"),

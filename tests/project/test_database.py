@@ -1,13 +1,15 @@
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.command import CUBE, lay_out
+from support.command import CUBE, database, lay_out
 
 from regfix.errors import RegfixError
 from regfix.project.command import parse_command, split_words
+from regfix.project.config import load_settings
 from regfix.project.project import Project
 from regfix.project.settings import Settings
 
@@ -112,3 +114,24 @@ def test_a_bad_command_fails_only_its_own_file(tmp_path):
             project.units(tmp_path / name)
     assert len(project.mentions("cube")) == 3
     assert project.units(tmp_path / "c.cu")[0].compiler == ("nvcc",)
+
+
+def test_flags_by_path_come_after_the_projects_and_before_the_command_lines(tmp_path):
+    config = """
+        flags = ["-DALL"]
+        [paths."old/"]
+        flags = ["-Iold/inc", "@old/more.rsp"]
+        [paths."*.cu"]
+        flags = ["-DCU"]
+    """
+    files = {"old/a.cu": '#include "a.h"\n' + CUBE, "old/inc/a.h": "", "b.cu": CUBE, "c.hip": CUBE}
+    lay_out(tmp_path, {"regfix.toml": config, "old/more.rsp": "-arch=sm_80", **files})
+    database(tmp_path, ("old/a.cu", "nvcc -DBUILD -arch=sm_90"))
+    settings = replace(load_settings(tmp_path), build_path=tmp_path, trailing_flags=("-DLAST",))
+    project = Project(tmp_path, settings)
+    a, b, c = (project.unit(tmp_path / name) for name in ("old/a.cu", "b.cu", "c.hip"))
+    assert a.flags == ("-DBUILD", "-DALL", f"-I{tmp_path}/old/inc", "-DCU", "-DLAST")
+    assert (a.arch, b.arch, a.headers) == (("sm_80",), ("sm_90",), (tmp_path / "old/inc/a.h",))
+    assert (b.flags[2:], c.flags[2:]) == (("-DCU", "-DLAST"), ("-DLAST",))
+    # Plans and remembered searches rest on these.
+    assert {tmp_path / "regfix.toml", tmp_path / "old/more.rsp"} <= {*project.settings_files()}
