@@ -77,7 +77,7 @@ class Command:
 
 def parse_command(words: Sequence[str], directory: Path, source: Path) -> Command:
     """A whole line of a build, which compiles `source`."""
-    start = next((i for i, word in enumerate(words) if not _is_launcher(word)), None)
+    start = program_index(words)
     if start is None:
         raise RegfixError(f"the command for {display(source)} names no compiler")
     program = words[start]
@@ -126,6 +126,16 @@ def response_files(words: Sequence[str], directory: Path) -> list[Path]:
     with suppress(RegfixError):
         _expand(words, directory, read)
     return read
+
+
+def without_responses(words: Sequence[str], directory: Path) -> list[str]:
+    """The same words, with those of each response file in its place."""
+    return _expand(words, directory)
+
+
+def program_index(words: Sequence[str]) -> int | None:
+    """Where the program stands, behind any launchers."""
+    return next((i for i, word in enumerate(words) if not _is_launcher(word)), None)
 
 
 def split_words(line: str) -> list[str]:
