@@ -27,7 +27,7 @@ from regfix.system.shutdown import shut_down
 # code, or None for 0.
 COMMANDS = (
     *("suggest", "tune", "apply", "report", "explain", "check"),
-    *("rule", "doctor", "server", "merge", "clean"),
+    *("capture", "rule", "doctor", "server", "merge", "clean"),
 )
 
 
@@ -88,7 +88,7 @@ def _regfix(
     """Relieves register pressure in HIP, CUDA and SYCL kernels with small, measured patches."""
 
 
-def _guarded(command: Callable[..., Status | None]) -> Callable[..., None]:
+def _guarded(command: Callable[..., int | None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: object) -> None:
         try:

@@ -45,7 +45,9 @@ ShardOption = Annotated[
 FORMAT = option("--output-format", "How to print the result.")
 FILES: Group = {
     "arch": _setting(list[str], "--arch ARCH", "A target: gfx90a, sm_90, pvc... Repeatable."),
-    "build_path": _setting(Path, "-p --build-path BUILD", "The folder of compile_commands.json."),
+    "build_path": _setting(
+        Path, "-p --build-path BUILD", "The folder of compile_commands.json. Default: the capture."
+    ),
     "kernel": _setting(list[str], "--kernel NAME", "Only this kernel, or glob. Repeatable."),
     "block_size": _setting(
         int,

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from regfix.plan.stored import FOLDER
-from regfix.project.files import display
+from regfix.project.files import FOLDER, display
 
 
 class Rewrite(NamedTuple):

@@ -8,9 +8,9 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.plan.evidence import Evidence, absolute, evidence_for
 from regfix.plan.patch import FilePatch, Patch
-from regfix.plan.stored import FOLDER, encode, opened, typed
-from regfix.plan.write import write_file
-from regfix.project.files import display, is_source, read_bytes
+from regfix.plan.stored import encode, opened, typed
+from regfix.plan.write import make_folder, write_file
+from regfix.project.files import FOLDER, display, is_source, read_bytes
 from regfix.project.project import Project
 from regfix.project.shards import Shard, require_all
 from regfix.source.edit import Replacement
@@ -59,7 +59,7 @@ def save_plan(root: Path, plan: Plan) -> None:
         "results": dict(sorted(plan.results.items())),
     }
     discard_plan(root, shard)
-    write_file(root / FOLDER / ".gitignore", b"*\n")
+    make_folder(root)
     write_file(_path(root, shard), encode(KIND, body))
 
 

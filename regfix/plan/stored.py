@@ -10,8 +10,6 @@ from regfix.errors import RegfixError
 from regfix.project.files import display, read_bytes
 
 VERSION = 1
-# In the project, for what is kept between runs.
-FOLDER = ".regfix"
 
 
 def encode(kind: str, body: Mapping[str, object]) -> bytes:

@@ -10,8 +10,7 @@ from pathlib import Path
 from regfix.errors import RegfixError
 from regfix.plan.journal import Rewrite, journalled, overwrite, undo
 from regfix.plan.patch import Patch
-from regfix.plan.stored import FOLDER
-from regfix.project.files import describe, display, read_bytes
+from regfix.project.files import FOLDER, describe, display, read_bytes
 from regfix.system.cancel import checkpoint
 from regfix.system.shutdown import FINISH_FIRST
 
@@ -43,6 +42,11 @@ def write_patch(patch: Patch, home: Path) -> None:
             raise RegfixError(
                 f"cannot write {display(path)}: {describe(error)}; {state}"
             ) from error
+
+
+def make_folder(root: Path) -> None:
+    """The one for our own files, which git is to ignore."""
+    write_file(root / FOLDER / ".gitignore", b"*\n")
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -5,10 +5,12 @@ import math
 import shlex
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
+from regfix.project.captured import own_capture
 from regfix.project.files import display, read_bytes
 from regfix.project.git import git_root
 from regfix.project.settings import Effort, KernelFacts, PathFlags, Settings
@@ -32,6 +34,11 @@ def find_root(start: Path) -> Path:
 
 
 def load_settings(root: Path) -> Settings:
+    settings = _stored(root)
+    return replace(settings, build_path=settings.build_path or own_capture(root))
+
+
+def _stored(root: Path) -> Settings:
     path = root / CONFIG_NAME
     if not path.exists():
         return Settings()

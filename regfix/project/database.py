@@ -21,7 +21,7 @@ class Database:
         self._path = (build if build.is_file() else build / NAME).absolute()
         self._entries: dict[Path, list[dict[str, Any]]] = defaultdict(list)
         self._commands: dict[Path, list[Command]] = {}
-        for entry in self._load():
+        for entry in read_entries(self._path):
             self._entries[canonical(self._directory(entry) / entry["file"])].append(entry)
 
     def files(self) -> list[Path]:
@@ -60,23 +60,6 @@ class Database:
         except RegfixError:  # told when that file itself is asked for
             return None
 
-    def _load(self) -> list[dict[str, Any]]:
-        if not self._path.exists():
-            raise RegfixError(
-                f"{display(self._path)}: no such file; "
-                "CMake writes it when given -DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
-            )
-        try:
-            entries = json.loads(read_bytes(self._path).decode("utf-8-sig", "surrogateescape"))
-        except (ValueError, RecursionError) as error:
-            raise RegfixError(f"{display(self._path)}: is not valid JSON: {error}") from error
-        if not isinstance(entries, list) or not all(map(_is_entry, entries)):
-            raise RegfixError(
-                f"{display(self._path)}: must be a list of entries, "
-                "each with `directory`, `file`, and `command` or `arguments`"
-            )
-        return entries
-
     def _directory(self, entry: dict[str, Any]) -> Path:
         return resolved(self._path.parent, entry["directory"])
 
@@ -91,7 +74,27 @@ class Database:
             raise RegfixError(
                 f"{display(self._path)}: the command for {display(path)}: {str(error).lower()}"
             ) from error
-        return parse_command(words, self._directory(entry), path)
+        command = parse_command(words, self._directory(entry), path)
+        # pip removes the folder that it built in. The command's paths are absolute by now.
+        return command if command.directory.is_dir() else replace(command, directory=path.parent)
+
+
+def read_entries(path: Path) -> list[dict[str, Any]]:
+    if not path.exists():
+        raise RegfixError(
+            f"{display(path)}: no such file; CMake writes it when given "
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON, and `regfix capture` records any other build"
+        )
+    try:
+        entries = json.loads(read_bytes(path).decode("utf-8-sig", "surrogateescape"))
+    except (ValueError, RecursionError) as error:
+        raise RegfixError(f"{display(path)}: is not valid JSON: {error}") from error
+    if not isinstance(entries, list) or not all(map(_is_entry, entries)):
+        raise RegfixError(
+            f"{display(path)}: must be a list of entries, "
+            "each with `directory`, `file`, and `command` or `arguments`"
+        )
+    return entries
 
 
 def _is_entry(entry: object) -> bool:

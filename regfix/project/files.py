@@ -7,6 +7,8 @@ from pathlib import Path
 
 from regfix.errors import RegfixError
 
+# In the project, for what is kept between runs.
+FOLDER = ".regfix"
 MAX_BYTES = 8 * 1024 * 1024
 _LONE_CR = re.compile(rb"\r(?=[ \t]*\S)")
 

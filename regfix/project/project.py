@@ -18,6 +18,7 @@ from regfix.project.database import Database
 from regfix.project.dialect import Evidence, choose_dialect, is_gpu_code
 from regfix.project.discovery import Listing, Patterns, walk
 from regfix.project.given import Given, merged
+from regfix.project.hints import hint
 from regfix.project.includes import Graph, Resolved, Resolver, SearchPath, search_path
 from regfix.project.observed import Observed
 from regfix.project.scan import Sign, scan, signs
@@ -104,6 +105,10 @@ class Project:
         """Those that say how to compile it, as far as they were read."""
         config = [self.root / CONFIG_NAME, *self._given.response_files()]
         return config + (self._database.inputs() if self._database else [])
+
+    def flags_hint(self, unit: Unit) -> str:
+        """Why a unit that does not compile may lack its build's flags; empty if nothing shows."""
+        return hint(unit, self.root, self.settings.build_path, bool(self._listed(unit.path)))
 
     def includes(self, path: Path) -> tuple[Path, ...]:
         resolved = self._resolve(files.canonical(path))

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from regfix.errors import RegfixError
 from regfix.plan.patch import Patch
-from regfix.project.files import describe, display, real
+from regfix.project.files import FOLDER, describe, display, real
 
 MAX_BYTES = 4 << 30
 
-_LEFT_OUT = frozenset({".git", ".regfix"})
+_LEFT_OUT = frozenset({".git", FOLDER})
 # A configured build folder names its sources by absolute path, so it would build the original.
 _CONFIGURED = frozenset({"CMakeCache.txt", "CMakeFiles", "meson-private"})
 _BUILD_SOURCES = frozenset({"CMakeLists.txt", "meson.build"})

@@ -94,7 +94,8 @@ class Toolbox:
         checkpoint()
         report = self._report(unit, target, self._edits(view))
         if report.error:
-            raise CompileError(report.error)
+            hint = "" if view else self._project.flags_hint(unit)
+            raise CompileError(f"{report.error}\n{hint}" if hint else report.error)
         self.note(*report.notes)
         return list(report.kernels)
 

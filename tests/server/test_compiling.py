@@ -4,11 +4,10 @@ import json
 import os
 import re
 import signal
-import time
 from pathlib import Path
 
 import pytest
-from support.lsp import MODERN, PATIENCE, Client, edited, line_of
+from support.lsp import MODERN, Client, edited, eventually, line_of
 
 SOURCE = """#include <hip/hip_runtime.h>
 __global__ void square(double* out, const double* in) {
@@ -31,13 +30,6 @@ def script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def start_search(client, path):

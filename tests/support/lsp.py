@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 REGFIX = Path(sys.executable).parent / "regfix"
@@ -18,6 +19,13 @@ MODERN = {
     "window": {"workDoneProgress": True},
 }
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def index_of(text, position, encoding="utf-16"):

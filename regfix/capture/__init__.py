@@ -1,0 +1,1 @@
+"""Records the compiles that a build runs, as a build database."""
