@@ -63,7 +63,8 @@ class Recorder:
         try:
             with suppress(psutil.Error):
                 self._record(program)
-        except RegfixError as error:
+        # An odd path or response file must not stop the build.
+        except (RegfixError, OSError, ValueError, RuntimeError) as error:
             self.faults.append(f"A compile was not recorded: {error}")
 
     def ended(self, pid: int) -> None:
@@ -123,4 +124,7 @@ def _compiles(compiler: str, arguments: list[str], directory: Path) -> Iterator[
 
 
 def _is_source(word: str, directory: Path) -> bool:
-    return not (word.startswith("-") or is_header(Path(word))) and (directory / word).is_file()
+    path = directory / word
+    # `conftest` is Autoconf's trial.
+    is_other = word.startswith("-") or is_header(path) or path.stem == "conftest"
+    return not is_other and path.is_file()

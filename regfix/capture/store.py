@@ -44,9 +44,10 @@ def add(root: Path, compiles: Sequence[Compile]) -> int:
         entries = [*(entry for _, entry in kept), *map(_entry, compiles)]
         entries.sort(key=lambda entry: (entry["file"], str(entry)))
         lines = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in entries)
-        origin.truncate(0)
-        origin.write(bytes(real(root)))
-        origin.flush()
+        if not capture_path(root).exists():
+            origin.truncate(0)
+            origin.write(bytes(real(root)))
+            origin.flush()
         write_file(capture_path(root), f"[\n{lines}\n]\n".encode("utf-8", "surrogateescape"))
     return len({file for file, _ in kept})
 

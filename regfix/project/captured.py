@@ -23,7 +23,7 @@ def own_capture(root: Path) -> Path | None:
     path, origin = capture_path(root), origin_path(root)
     if not (path.is_file() and origin.is_file() and os.access(origin, os.R_OK)):
         return None
-    return path if origin.read_bytes() == bytes(real(root)) and not _is_tracked(root) else None
+    return None if _is_tracked(root) or origin.read_bytes() != bytes(real(root)) else path
 
 
 def _is_tracked(root: Path) -> bool:

@@ -151,7 +151,9 @@ def test_a_later_capture_adds_and_replaces_even_if_it_fails(tmp_path):
 def test_what_the_build_removed_is_named(tmp_path):
     lay_out(tmp_path, {"k.cu": "", "copy/k.cu": "", "env/torch.h": ""})
     stand_ins(tmp_path, nvcc="")
-    done = capture(tmp_path, "bin/nvcc -Ienv -Inever k.cu; bin/nvcc copy/k.cu; rm -r env copy")
+    script = "bin/nvcc -Ienv -Inever k.cu; bin/nvcc copy/k.cu; rm -r env copy; bin/nvcc @lost k.cu"
+    done = capture(tmp_path, script)
+    assert done.returncode == 0 and "not recorded: lost: no such file" in done.stderr
     assert "since removed (copy/k.cu)" in done.stderr
     assert "that it used (env)" in done.stderr and "--no-build-isolation" in done.stderr
     assert [file for file, _ in entries(tmp_path)] == ["k.cu"]
