@@ -5,13 +5,15 @@ import math
 import shlex
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from regfix.errors import RegfixError
+from regfix.project.captured import own_capture
 from regfix.project.files import display, read_bytes
 from regfix.project.git import git_root
-from regfix.project.settings import Effort, KernelFacts, Settings
+from regfix.project.settings import Effort, KernelFacts, PathFlags, Settings
 
 CONFIG_NAME = "regfix.toml"
 VERSION = 1
@@ -32,6 +34,11 @@ def find_root(start: Path) -> Path:
 
 
 def load_settings(root: Path) -> Settings:
+    settings = _stored(root)
+    return replace(settings, build_path=settings.build_path or own_capture(root))
+
+
+def _stored(root: Path) -> Settings:
     path = root / CONFIG_NAME
     if not path.exists():
         return Settings()
@@ -87,6 +94,7 @@ def _settings(table: dict[str, Any], root: Path) -> Settings:
         "launcher": command,
         "launches": _launches,
         "multiprocessors": _count,
+        "paths": _paths,
         "select": _strings,
         "timeout": _seconds,
         "unsafe-fixes": _boolean,
@@ -120,6 +128,20 @@ def _kernels(value: object) -> dict[str, KernelFacts]:
         name: KernelFacts(**_fields(facts, readers, f"kernels.{name}."))
         for name, facts in value.items()
     }
+
+
+def _paths(value: object) -> tuple[PathFlags, ...]:
+    if not isinstance(value, dict) or not all(isinstance(table, dict) for table in value.values()):
+        raise _WrongValueError('tables written as [paths."PATTERN"]')
+    for pattern in value:
+        if not pattern.strip() or pattern.startswith(("!", "#", "./", "../")):
+            raise RegfixError(
+                f'[paths."{pattern}"] can match no file; write a pattern such as "src/" or "*.cu"'
+            )
+    return tuple(
+        PathFlags(pattern, **_fields(table, {"flags": _strings}, f'paths."{pattern}".'))
+        for pattern, table in value.items()
+    )
 
 
 def _boolean(value: object) -> bool:
