@@ -329,6 +329,8 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
     # Any library's function may carry a value, but only a standard one may excuse a residue.
     is_standard = all(each.qualified.removesuffix(name) in _STANDARD for each in callees)
     standard_name = name if is_standard else ""
+    is_power = standard_name in ("pow", "powf")
+    is_smooth = standard_name in _SMOOTH or (is_power and _is_whole_power(function, call, node))
     if queries.as_cast(function, call):
         yield from _converted(flow._replace(node=call))
     elif in_macro_argument(function, node):
@@ -337,9 +339,7 @@ def _passed(flow: _Flow, call: Node) -> Iterator[_Flow]:
         yield flow._replace(node=call)
     elif receivers(function, node):
         yield from _received(flow)
-    elif is_residue and standard_name in ("pow", "powf") and _is_whole_power(function, call, node):
-        yield flow._replace(node=call)
-    elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and standard_name in _SMOOTH):
+    elif name in _CARRIES or Flag.COLLECTIVE in flags or (is_residue and is_smooth):
         yield flow._replace(node=call)
     elif is_residue and Flag.POLLS in flags:
         yield from _stored(function, arguments(call)[0], stage)

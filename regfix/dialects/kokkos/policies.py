@@ -153,8 +153,8 @@ def _spelling(site: LaunchSite, named: Node) -> tuple[tuple[SourceFile, Node], N
 
 
 def _is_policy_class(site: LaunchSite, written: Node) -> bool:
-    name = last_name(written)
-    name = text(field(name, "name") or name)
+    last = last_name(written)
+    name = text(field(last, "name") or last)
     is_own = name in variation_of(site.host.program).declared or name in site.host.program.macros
     return not is_own and policy_class(site.handovers[0]).endswith(f"::{name}")
 

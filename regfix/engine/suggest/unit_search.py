@@ -7,6 +7,7 @@ from itertools import filterfalse
 from regfix.engine.candidates import Inspector, candidates_of
 from regfix.engine.describe import advice_of
 from regfix.engine.results import Advice
+from regfix.engine.suggest.what_ifs import with_figures
 from regfix.engine.survey import Survey, Surveyor
 from regfix.gpu.resources import Resources
 from regfix.project.files import is_header
@@ -62,6 +63,7 @@ def search_unit(
     candidates, advice = inspect_kernels(inspector, survey, kernels, for_timing)
     permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
     results = explore(candidates, Trials(survey.program, measure), permission, ends_after)
+    advice = {k: list(with_figures(k, advice[k], measure)) for k in kernels}
     return {k: Searched(results[k], tuple(advice[k]), k in unfinished) for k in kernels}
 
 
@@ -83,7 +85,8 @@ def inspect_kernels(
         rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
         for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
             found = inspector.findings(function, rules, _context(survey, function, timed))
-            advice[kernel] += advice_of(function, found) if has_room else []
+            advised = advice_of(function, found) if has_room else []
+            advice[kernel] += [each for each in advised if not (timed and each.what_if)]
             for candidate in candidates_of(function, found):
                 if has_room or candidate.fix.saves_arithmetic:
                     key = candidate.topic, candidate.rank
