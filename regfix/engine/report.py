@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from regfix.dialects.kokkos import Kokkos
 from regfix.engine.describe import kernel_result
 from regfix.engine.kernel_map import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
@@ -81,11 +82,17 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
                 why = _LIBRARY if is_library else _STRAY
                 new = KernelResult(name, file, line, skipped=why, is_library=is_library)
                 if is_library and not survey.program.project.settings.kernel:
-                    new = replace(new, counted_as=NAMESPACES.get(signature.qualified[0]))
+                    new = replace(new, counted_as=_library_of(signature.qualified, survey))
                 result = results.get((file, name), new)
                 before = tuple(dict.fromkeys((*result.before, stray)))
                 results[file, name] = replace(result, before=before)
     return list(results.values())
+
+
+def _library_of(name: tuple[str, ...], survey: Survey) -> str | None:
+    """Kokkos includes CUB, which adds an empty kernel to every file."""
+    is_cubs = name[-1] == "EmptyKernel" and isinstance(survey.program.language, Kokkos)
+    return "Kokkos" if is_cubs else NAMESPACES.get(name[0])
 
 
 def finished(outcome: Outcome, surveyor: Surveyor) -> Outcome:

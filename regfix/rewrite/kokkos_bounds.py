@@ -21,9 +21,9 @@ from regfix.semantic.call_graph import reach
 from regfix.semantic.derived import derived
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.instances import instances_of
+from regfix.semantic.macro_arguments import macros_in
 from regfix.semantic.program import Program
 from regfix.semantic.queries import possible_types
-from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
@@ -144,7 +144,8 @@ def _check(body: Function, policy: Policy, every: tuple[Policy, ...]) -> None:
         launched = {each.given for each in every}
         others = (use for use in uses_of(host, variable) if use not in launched)
         is_other = any(use.parent and use.parent.type != "expression_statement" for use in others)
-        if is_other or symbols_of(host).has_hidden_use(variable):
+        macros = macros_in(program, variable.scope)
+        if is_other or variable.name in program.macros.names_behind(macros):
             raise Unknown(f"the policy `{variable.name}` has other uses")
     if policy.alias and (other := next(_other_uses(policy, every), None)):
         raise Unknown(f"`{compact(policy.named)}` is also used at {program.where(*other)}")

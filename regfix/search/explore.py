@@ -115,7 +115,8 @@ class KernelSearch:
         beyond = self._affordable(propose(beyond=True), budget.uncloned)
         offers = list(islice(beyond, round(count * _OFFER_SHARE)))
         others = (variant for variant in propose(beyond=False) if variant not in offers)
-        return [*islice(self._affordable(others, budget.uncloned), count - len(offers)), *offers]
+        allowed = islice(self._affordable(others, budget.uncloned), count - len(offers))
+        return [*allowed, *offers] or list(islice(beyond, 1))
 
     def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
         seen = {UNEDITED, *self.results.tried}

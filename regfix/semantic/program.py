@@ -27,6 +27,8 @@ _INCLUDE = re.compile(rb"#\s*include\s*[\"<]([^\">]+)")
 _SPLIT_LAUNCH = re.compile(rb"(?<!operator)(<[ \t]*<[ \t]*<)([^;{}]*?)(>[ \t]*>[ \t]*>)(?=\s*\()")
 # Of one unit. The budget is in clang's nodes, with four bytes of text as one.
 _FEWEST_PARSES, _MOST_PARSES, _PARSING_BUDGET = 2, 32, 1_500_000
+# With a library's launches, such as Kokkos's, a parse costs a third of a compile.
+_MOST_LIBRARY_PARSES = 4
 
 
 class Program:
@@ -102,7 +104,9 @@ class Program:
     def can_afford(self, configurations: Collection[Configuration]) -> bool:
         """Each is one more parse of the whole unit, so a large unit gets few."""
         cost = self.model().sizes.total() + sum(map(len, self.model().files.values())) // 4
-        most = min(max(_PARSING_BUDGET // (cost + 1), _FEWEST_PARSES), _MOST_PARSES)
+        has_library = any(kernel.is_library for kernel in self.model().kernel_entries)
+        limit = _MOST_LIBRARY_PARSES if has_library else _MOST_PARSES
+        most = min(max(_PARSING_BUDGET // (cost + 1), _FEWEST_PARSES), limit)
         with self._lock:
             new = set(configurations) - self._models.keys()
             return not new or len(new) + len(self._models) <= most

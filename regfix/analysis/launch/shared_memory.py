@@ -103,9 +103,10 @@ def uses_dynamic_shared(kernel: Function) -> bool:
 @derived
 def names_dynamic_shared(kernel: Function) -> bool:
     """Whether it is seen to. Most units have no such array, and are not analysed for one."""
-    words = ("extern", "HIP_DYNAMIC_SHARED")
+    naming = kernel.program.paths_naming
+    may_have = naming("HIP_DYNAMIC_SHARED") or (naming("extern") and naming("__shared__"))
     with suppress(Unknown):
-        return any(map(kernel.program.paths_naming, words)) and _names_extern_shared(kernel)
+        return bool(may_have) and _names_extern_shared(kernel)
     return False
 
 

@@ -18,17 +18,20 @@ from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 from regfix.source.file import SourceFile
+from regfix.source.lexing import DIRECTIVE
 from regfix.source.syntax import (
     callee_name,
     compact,
     enclosing,
     field,
+    holds,
     last_name,
     text,
     unparenthesized,
 )
 
 _SETTERS = ("set_scratch_size", "set_chunk_size")
+_INTEGERS = ("int", "unsigned", "unsigned int", "long", "long long", "size_t", "std::size_t")
 _ALIASES = ("type_definition", "alias_declaration")
 # On CUDA a scan has blocks of 128 threads, whatever its bound.
 FEWEST_THREADS = 128
@@ -62,22 +65,20 @@ def policy_at(site: LaunchSite) -> Policy:
     kinds = {policy_class(each) for each in site.handovers}
     if given is None or len(kinds) > 1 or not kinds <= {RANGE, TILED, TEAM}:
         raise Unknown("its policy is made by a macro, or is of another kind")
-    if is_doubted(host, given):
-        raise Unknown("another build may give it another policy")
+    if DIRECTIVE.search(host.file.code, *given.byte_range):
+        raise Unknown("its policy depends on an `#if`")
     if all(policy_argument(each).type.is_integer for each in site.handovers):
+        if is_doubted(host, given) and not _is_plain_integer(symbols_of(host).resolve(given)):
+            raise Unknown("another build may give it a policy in place of its count")
         return Policy(site, given)
     made = _without_setters(given)
     if variable := symbols_of(host).resolve(made):
-        if (
-            variable.is_parameter
-            or variable.conditional
-            or variable.shape
-            or not variable.initializer
-        ):
+        is_own = not (variable.is_parameter or variable.conditional)
+        if not (is_own and _made_from(variable)):
             raise Unknown(f"the policy `{variable.name}` is made elsewhere")
         if variable.base_type != "auto":
             return _declared(site, given, variable)
-        made = _without_setters(variable.initializer)
+        made = _without_setters(variable.initializer or made)
     named = field(made, "function") or field(made, "type")
     listed = field(made, "arguments") or field(made, "value")
     if named is None or listed is None:
@@ -86,8 +87,9 @@ def policy_at(site: LaunchSite) -> Policy:
 
 
 def uses_of(host: Function, variable: Variable) -> Iterator[Node]:
-    """Each use of a policy's variable, with the setters that are called on it."""
-    for use in symbols_of(host).uses(variable):
+    """Its name in every branch of an `#if`, with the setters that are called on it."""
+    named = host.file.words(variable.name)
+    for use in (n for n in named if holds(variable.scope, n) and n != variable.identifier):
         while (call := use.parent and use.parent.parent) and _setter_object(call) == use:
             use = call
         yield use
@@ -117,12 +119,23 @@ def least_threads(policy: Policy) -> int:
     raise Unknown("its tile size is not written here")
 
 
+def _is_plain_integer(variable: Variable | None) -> bool:
+    return variable is not None and not variable.conditional and variable.base_type in _INTEGERS
+
+
+def _made_from(variable: Variable) -> Node | None:
+    """With only names for arguments, its declaration reads as a function's."""
+    if variable.shape == ("function",):
+        return field(variable.declarator, "parameters")
+    return None if variable.shape else variable.initializer
+
+
 def _declared(site: LaunchSite, given: Node, variable: Variable) -> Policy:
-    listed, named = variable.initializer, field(variable.declaration, "type")
+    listed, named = _made_from(variable), field(variable.declaration, "type")
     is_alone = len(variable.declaration.children_by_field_name("declarator")) == 1
     if not (listed and named and is_alone):
         raise Unknown(f"the policy `{variable.name}` shares its declaration")
-    if listed.type not in ("argument_list", "initializer_list"):
+    if listed.type not in ("argument_list", "initializer_list", "parameter_list"):
         # It is converted from another policy, whose arguments count.
         listed = field(_without_setters(listed), "arguments") or listed
         is_made = listed.parent and compact(field(listed.parent, "function")) == compact(named)
@@ -175,7 +188,8 @@ def _classes(host: Function, argument: Node) -> set[str]:
 
 
 def _is_auto(host: Function, argument: Node) -> bool:
-    return _classes(host, argument) == {"Kokkos::AUTO_t"}
+    is_spelt = compact(argument).removesuffix("()") == "Kokkos::AUTO"
+    return is_spelt or _classes(host, argument) == {"Kokkos::AUTO_t"}
 
 
 def _is_execution_space(host: Function, argument: Node) -> bool:

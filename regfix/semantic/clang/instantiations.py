@@ -104,9 +104,11 @@ class Definitions:
         cursors = {number: tables.cursors[number] for number in self._callees}
         own = {number for number, cursor in cursors.items() if tables.parsed.is_own(cursor)}
         instances = {number for number, cursor in cursors.items() if is_instance(cursor)}
+        # Copying a functor refers to its virtual methods, which may launch it in other ways.
+        virtual = {number for number in own if clang.CXXMethod_isVirtual(cursors[number])}
         for kernel in sorted(number for number in instances if is_kernel(cursors[number])):
             below = _closure(kernel, self._callees, cursors.keys() - own)
-            above = _closure(kernel, callers, instances)
+            above = _closure(kernel, callers, instances - virtual)
             entries = (each for user in below for each in self._callees[user] if each in own)
             calls = ((user, each) for each in above for user in callers[each] if user in own)
             rows.append([
