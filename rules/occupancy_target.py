@@ -218,7 +218,8 @@ def _kokkos_fix(body: Function, _: Context, step: _Step) -> Fix | None:
         is_reached = is_amd or step.waves(threads) == step.waves(FEWEST_THREADS)
         if isinstance(bounds, Bounds) and least and is_reached and bounds.allows(threads, least):
             plain = step.fix("", [])
-            return bounds.fix(threads, least, plain.promise, plain.cap)
+            # Few variants are tried behind a library, and a bound is the likeliest to tell.
+            return bounds.fix(threads, least, 0.9 + plain.promise / 20, plain.cap)
     return None
 
 

@@ -21,6 +21,7 @@ from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
 from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import obstacle_of
+from regfix.semantic.layers import kernels_running
 from regfix.semantic.linkage import host_units_including
 from regfix.semantic.program import Program
 from regfix.semantic.unknown import Unknown
@@ -59,6 +60,9 @@ class Inspector:
         is_sycl_helper = function.role is Role.DEVICE and own.dialect is Dialect.SYCL
         if is_sycl_helper or "__host__" in function.specifiers:
             units += [each.unit for each in host_units_including(function.program, path)]
+        if rule.for_any_type and kernels_running(function):
+            # A bound means nothing to a unit that does not launch it.
+            units = [unit for unit in units if unit != own and _launches(unit, function)]
         return all(
             any(_is_same(fix, candidate.fix) for found in findings for fix in found.fixes)
             for unit in units
@@ -67,11 +71,9 @@ class Inspector:
         )
 
     def _run_in(self, unit: Unit, rule: Rule, like: Function, context: Context) -> list[Finding]:
-        program = like.program.sibling(unit)
         with suppress(RegfixError):
-            for function in program.functions_in(like.file.path):
-                if function.body.start_byte == like.body.start_byte and not obstacle_of(function):
-                    return self._run(rule, function, context)
+            if (function := _as_read_by(unit, like)) and not obstacle_of(function):
+                return self._run(rule, function, context)
         return []
 
     def _run(self, rule: Rule, function: Function, context: Context) -> list[Finding]:
@@ -132,6 +134,19 @@ def unmeasured_context(program: Program) -> Context:
 
 def device_functions(program: Program, path: Path) -> list[Function]:
     return [function for function in program.functions_in(path) if function.role is not Role.HOST]
+
+
+def _as_read_by(unit: Unit, like: Function) -> Function | None:
+    functions = like.program.sibling(unit).functions_in(like.file.path)
+    return next((each for each in functions if each.body.start_byte == like.body.start_byte), None)
+
+
+def _launches(unit: Unit, body: Function) -> bool:
+    """True also where clang cannot tell."""
+    with suppress(RegfixError, Unknown):
+        function = _as_read_by(unit, body)
+        return not function or bool(function.program.model().errors or kernels_running(function))
+    return True
 
 
 def _is_same(first: Fix, second: Fix) -> bool:

@@ -126,6 +126,8 @@ def bounds_of(body: Function) -> Bounds | Unknown | None:
 def _check(body: Function, policy: Policy, every: tuple[Policy, ...]) -> None:
     """Raises Unknown unless the edit would change these launches, and nothing else."""
     host, program = policy.site.host, body.program
+    if not policy.site.is_outermost:
+        raise Unknown(f"its policy is that of all that `{host.name}` launches")
     if policy.spelling is None:
         # A bare count runs where the functor says, and a policy where it says itself.
         if not body.is_lambda and any(

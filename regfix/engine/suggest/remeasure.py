@@ -28,11 +28,17 @@ class Remeasured:
 
 
 def remeasure(
-    surveyor: Surveyor, workers: Workers, patch: Patch, known: Iterable[Unit] = ()
+    surveyor: Surveyor,
+    workers: Workers,
+    patch: Patch,
+    known: Iterable[Unit] = (),
+    *,
+    is_whole: bool = True,
 ) -> Remeasured:
+    """Unless `is_whole`, only in the `known` units."""
     view = {file.path: file.after for file in patch}
     touched = (unit for unit in known if not view.keys().isdisjoint((unit.path, *unit.headers)))
-    including = (unit for path in view for unit in surveyor.project.units(path))
+    including = (unit for path in view if is_whole for unit in surveyor.project.units(path))
     units = list(dict.fromkeys((*touched, *including)))
 
     def compiled(unit: Unit) -> list[Resources] | CompileError:

@@ -115,17 +115,23 @@ class PatchSearch:
         """The patch, and beside it the patches that further options would give."""
         allowed = {kernel: self._winners(kernel, self.permission) for kernel in self.searched}
         quiet = Workers(self.project.settings.jobs)
+        offer = partial(settle, self.surveyor, quiet, is_applied=False)
         with Pool() as pool:
             offers = [
-                pool.submit(settle, self.surveyor, quiet, ranked, partial(by_figures, permission))
+                pool.submit(offer, ranked, partial(by_figures, permission))
                 for permission, ranked in self._better_with_options().items()
             ]
             culprits = partial(by_figures, self.permission)
             settled = settle(self.surveyor, self.workers, allowed, culprits, self.check)
-            return settled, [offer.result() for offer in offers]
+            return settled, [each.result() for each in offers]
 
     def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
         return self._sound(self.searched[kernel].results.winners(permission))
+
+    def _offers(self, kernel: Kernel, permission: Permission) -> Iterable[Entry]:
+        """Behind a library, each other unit would cost more than the whole search."""
+        winners = self.searched[kernel].results.winners(permission)
+        return winners if kernel.is_library_run else self._sound(winners)
 
     def _sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return (e for e in entries if all(map(self.inspector.holds_in_every_unit, e.variant)))
@@ -136,7 +142,7 @@ class PatchSearch:
             applied = list(islice(self._winners(kernel, self.permission), 1))
             shown = list(applied)
             for permission in self.permission.widened():
-                for entry in islice(self._winners(kernel, permission), 1):
+                for entry in islice(self._offers(kernel, permission), 1):
                     beside = shown if permission.is_widest else applied
                     if all(entry.beats(other) for other in beside) and entry not in shown:
                         better.setdefault(permission, {})[kernel] = [entry]

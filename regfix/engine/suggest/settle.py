@@ -96,11 +96,14 @@ def settle(
     ranked: Mapping[Kernel, Iterable[Entry]],
     find_culprits: Callable[[Settled], set[Span]],
     check: BuildCheck | None = None,
+    *,
+    is_applied: bool = True,
 ) -> Settled:
     """`find_culprits` names the kernels whose variants have to give way."""
     queues = {k.function.span: deque(islice(entries, _ATTEMPTS)) for k, entries in ranked.items()}
     units = [kernel.function.program.unit for kernel in ranked]
     refused: dict[Candidate, Fault] = {}
+    is_whole = is_applied or not all(kernel.is_library_run for kernel in ranked)
     attempt = 0
     while True:
         chosen, candidates = _combine(queues, surveyor.project.read)
@@ -109,7 +112,7 @@ def settle(
             # The first patch nearly always stands, so its build need not wait for its figures.
             if check and not attempt:
                 pool.submit(check.fault, patch, units)
-            measured = remeasure(surveyor, workers, patch, units)
+            measured = remeasure(surveyor, workers, patch, units, is_whole=is_whole)
         settled, attempt = Settled(chosen, candidates, measured, refused), attempt + 1
         culprits = find_culprits(settled)
         is_last = not culprits or measured.broken

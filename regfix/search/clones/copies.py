@@ -11,7 +11,6 @@ from regfix.search.candidate import Variant, edits_of
 from regfix.search.kernel import Kernel
 from regfix.semantic.call_graph import reach
 from regfix.semantic.function import CLASSES, Function, Role
-from regfix.semantic.instances import instances_of
 from regfix.source.edit import Edit, Span, apply_edits
 from regfix.source.file import SourceFile
 from regfix.source.lexing import lex
@@ -103,11 +102,11 @@ def class_declaration(method: Function) -> tuple[SourceFile, Span] | None:
     """Of a method that is defined outside its class."""
     if method.is_lambda or is_free(method) or enclosing(method.node, CLASSES):
         return None
-    program = method.program
-    texts = (span for body in instances_of(method).bodies[:1] for span in body.symbol.text)
-    for span in (each for each in texts if not each.overlaps(method.span)):
-        file = program.file(span.path)
-        node: Node | None = file.root.descendant_for_byte_range(span.end - 1, span.end)
+    model = method.program.model()
+    own = {each.number for each in model.ending_at(*method.end, instantiated=False)}
+    for path, offset in (place for place, number in model.declarations.items() if number in own):
+        file = method.program.file(path)
+        node: Node | None = file.root.descendant_for_byte_range(offset, offset + 1)
         while node and node.parent and node.parent.type != "field_declaration_list":
             node = node.parent
         if node and node.parent:
