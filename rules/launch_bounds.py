@@ -79,7 +79,9 @@ from regfix.source.edit import Edit
 def find(function: Function, context: Context) -> Iterator[Finding]:
     if sycl_attributes.is_kernel(function) and wants_registers(context):
         yield from _required_size(function, context)
-    if kernels_running(function) and context.measurements and wants_registers(context):
+    # A replay has the blocks that the layer chose under the old bound.
+    is_measured = context.measurements and not context.timed
+    if is_measured and kernels_running(function) and wants_registers(context):
         yield from _in_policy(function, context)
         yield from _in_layer(function, context)
     if function.role is not Role.KERNEL:
@@ -186,9 +188,8 @@ def _in_policy(body: Function, context: Context) -> Iterator[Finding]:
 def _in_layer(body: Function, context: Context) -> Iterator[Finding]:
     """Of a layer that is not modelled, whose own bound is what makes the kernel spill."""
     sites, old, new = launch_sites(body), _allowed_threads(context), USUAL_THREADS
-    if not (sites and is_innermost(body) and has_spills(context) and old > new) or is_run_by_kokkos(
-        body
-    ):
+    is_held_down = has_spills(context) and old > new
+    if not (sites and is_held_down and is_innermost(body)) or is_run_by_kokkos(body):
         return
     span, layer = sites[0].host.file.span(sites[0].call), sites[0].handovers[0].callee.qualified
     message = f"`{layer}` compiles it for blocks of {old} threads"

@@ -106,7 +106,7 @@ class _Step:
 
 @rule("occupancy-target", __doc__, measured_only=True, for_any_type=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    is_kokkos = isinstance(bounds_of(function), Bounds)
+    is_kokkos = not context.timed and isinstance(bounds_of(function), Bounds)
     if function.role is not Role.KERNEL and not is_kokkos:
         return
     for vendor, own in ((Vendor.AMD, _amd_fix), (Vendor.NVIDIA, _nvidia_fix)):

@@ -137,9 +137,11 @@ def _has_device_code(program: Program) -> bool:
 def _kernel(
     kernel: Function, compiled: list[Resources], layered: Mapping[str, list[Function]]
 ) -> Kernel:
-    others = (layered.get(each.name) or functors(kernel.program, each.name) for each in compiled)
-    roots = [kernel, *(function for each in others for function in each)]
+    plain = (each.name for each in compiled if not layered.get(each.name))
+    roots = [kernel, *(function for name in plain for function in functors(kernel.program, name))]
     functions = dict.fromkeys(function for root in roots for function in reach(root))
+    # Not all that a layer's template reaches, which is every other body too.
+    functions |= dict.fromkeys(f for each in compiled for f in layered.get(each.name, ()))
     # The launches of the project's own layer are those of its kernel.
     runners = own_runners(kernel)
     launched = runners[0] if len(runners) == 1 else kernel

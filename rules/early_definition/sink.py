@@ -18,6 +18,7 @@ from regfix.analysis.pressure.uniformity import origins_of
 from regfix.rewrite import motion
 from regfix.rewrite.restrict_for_moves import Promises
 from regfix.semantic.function import Function, Role
+from regfix.semantic.layers import kernels_running
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import declared_types, has_kind
 from regfix.semantic.scopes import Variable
@@ -195,6 +196,9 @@ class _Sinker:
         variable = lifetime.variable
         enters_kernel = lifetime.enters and self.function.role is Role.KERNEL
         if variable is None or (variable.is_parameter and enters_kernel):
+            return 0
+        # What a layer's lambda captures is its kernel's parameter.
+        if variable in symbols_of(self.function).captured and kernels_running(self.function):
             return 0
         is_loaded = variable in origins_of(self.function).loaded
         if is_loaded or lifetime.statements[0] not in self.movable or lifetime.enters:

@@ -289,7 +289,9 @@ def _root(place: Node) -> Node:
 
 def _uses_on_device(function: Function, name: Node) -> Iterator[tuple[Function, Node]]:
     """Of a member or a global variable."""
-    symbols = (each.uncast.symbol for _, each in queries.resolved(function, name))
+    named = (each.uncast for _, each in queries.resolved(function, name))
+    # A View is indexed by a method, which is given its address.
+    symbols = ((n.children[0].uncast if n.op is Op.ADDRESS else n).symbol for n in named)
     stored = {(symbol.path, symbol.offset) for symbol in symbols if symbol}
     if not stored:
         raise _HarmError

@@ -27,6 +27,11 @@ _BEHAVIOURS = table({
     ordered(): ["Kokkos::printf"],
     ordered(Flag.HALTS): ["Kokkos::abort"],
 })  # fmt: skip
+_RUNTIME = table({
+    Runtime.RUNS_BODY: PATTERNS,
+    Runtime.INSPECTS: names(" ".join(_VIEWS), "::", _SHAPE),
+    Runtime.SHARES_ALLOCATION: names(" ".join(_VIEWS), "::data"),
+})  # fmt: skip
 # What a View is made from, besides its extents, when it allocates.
 _OPTIONS = names("std::basic_string Kokkos::Impl::ViewCtorProp")
 _LAYOUTS = names("Kokkos::Layout", "Left Right Stride")
@@ -46,9 +51,10 @@ class Kokkos(Cuda):
         if callee.is_library and callee.qualified == f"{_VIEW}::View":
             is_copy = any(map(self.is_data_handle, callee.parameters[:1]))
             return Runtime.SHARES_ALLOCATION if is_copy else Runtime.OWNS_ALLOCATION
-        if callee.is_library and callee.qualified in PATTERNS:
-            return Runtime.RUNS_BODY
-        return super().runtime(callee)
+        if callee.is_library and callee.qualified == "Kokkos::deep_copy":
+            is_plain = all(p.is_arithmetic or self.is_data_handle(p) for p in callee.parameters[:2])
+            return Runtime.INSPECTS if is_plain else None
+        return library.entry_for(callee, _RUNTIME) or super().runtime(callee)
 
     def is_followed_on_host(self, callee: Symbol) -> bool:
         """There a View stands for its allocation, and has no members."""

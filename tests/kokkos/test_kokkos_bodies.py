@@ -1,0 +1,143 @@
+"""What the rules may do in a Kokkos kernel's body."""
+
+import pytest
+from support.kokkos import by_label, kokkos_program, run_on_host
+
+from regfix.project.settings import KernelFacts
+from regfix.registry import rule_named
+from regfix.rule import Context
+from regfix.semantic.instances import obstacle_of, standing_doubts
+from regfix.source.edit import apply_edits
+
+# The load of `b(i)` can sink to its use, unless something between may change it.
+EARLY = """const double early = b(i);
+    double u = a(i) / s;
+    {}
+    u = u * u + 1;
+    u = u / (u + s);
+    u = u * u + 2;
+    out(i) = early * u;"""
+BODIES = {
+    "nothing between": ("", "own"),
+    "a store to another allocation": ("c(i) = u;", "own"),
+    "a store to a copy": ("same(i) = u;", "own"),
+    "a store to a subview": ("part(i) = u;", "own"),
+    "a store to borrowed memory": ("lent(i) = u;", "own"),
+    "a store by address": ("b.data()[i] = u;", "own"),
+    "an atomic": ("Kokkos::atomic_add(&b(i), u);", "own"),
+    "an atomic view": ("atomic(i) += u;", "own"),
+    "a fence": ("Kokkos::memory_fence();", "own"),
+    "a store to a copy that was assigned": ("later(i) = u;", "last"),
+    "a store to a parameter": ("c(i) = u;", "given"),
+}
+
+
+def launches(place):
+    return "".join(
+        f'  Kokkos::parallel_for("{label}", 8, KOKKOS_LAMBDA(int i) {{\n'
+        f"    {EARLY.format(between)}\n  }});\n  show(out);\n"
+        for label, (between, where) in BODIES.items()
+        if where == place
+    )
+
+
+SOURCE = f"""
+using V = Kokkos::View<double *>;
+using Team = Kokkos::TeamPolicy<>::member_type;
+using Scratch = Kokkos::View<double *, Kokkos::DefaultExecutionSpace::scratch_memory_space>;
+void show(V x);
+
+struct Step {{
+  struct Stated {{}}; struct Unstated {{}};
+  V a, b, c, out;
+  double s;
+  KOKKOS_FUNCTION void operator()(Stated, int i) const {{
+    {EARLY.format("out(i) = u;")}
+  }}
+  KOKKOS_FUNCTION void operator()(Unstated, int i) const {{
+    {EARLY.format("out(i) = u;")}
+  }}
+}};
+
+void given(V a, V b, V c, V out, double s) {{
+{launches("given")}
+  const Step step{{a, b, c, out, s}};
+  Kokkos::parallel_for("stated", Kokkos::RangePolicy<Step::Stated>(0, 8), step);
+  Kokkos::parallel_for("unstated", Kokkos::RangePolicy<Step::Unstated>(0, 8), step);
+  const auto teams = Kokkos::TeamPolicy<>(8, 1).set_scratch_size(0, Kokkos::PerTeam(64));
+  Kokkos::parallel_for("a barrier", teams, KOKKOS_LAMBDA(const Team &team) {{
+    const int i = team.league_rank();
+    {EARLY.format("team.team_barrier();")}
+  }});
+  Kokkos::parallel_for("scratch", teams, KOKKOS_LAMBDA(const Team &team) {{
+    const int i = team.league_rank();
+    Scratch first(team.team_scratch(0), 4), second = first;
+    {EARLY.format("second(0) = u;").replace("b(i)", "first(0)")}
+  }});
+  Kokkos::parallel_for("power", 8, KOKKOS_LAMBDA(int i) {{
+    out(i) = Kokkos::pow(a(i), 2) * Kokkos::pow(s, 3.0);
+  }});
+  show(out);
+  Kokkos::parallel_for("power of a call", 8, KOKKOS_LAMBDA(int i) {{
+    out(i) = Kokkos::pow(a(int(Kokkos::atomic_fetch_add(&c(i), 1.0)) % 2), 2);
+  }});
+  show(out);
+  Kokkos::parallel_for("angle", 8, KOKKOS_LAMBDA(int i) {{
+    const double angle = a(i);
+    out(i) = Kokkos::sin(angle) / Kokkos::cos(angle);
+  }});
+  show(out);
+}}
+
+void own(double s) {{
+  V a("a", 8), b("b", 9), c("c", 8), out("out", 8), same = b, lent(b.data(), 8), later("later", 8);
+  V part(b, Kokkos::make_pair(0, 8));
+  Kokkos::View<double *, Kokkos::MemoryTraits<Kokkos::Atomic>> atomic = b;
+  Kokkos::deep_copy(c, double(b.extent(0)));
+  Kokkos::parallel_for(8, KOKKOS_LAMBDA(int i) {{ a(i) = i + 1; b(i) = 2 * i + 1; }});
+{launches("own")}  later = b;
+{launches("last")}}}
+
+void show(V x) {{ for (int i = 0; i < 8; i++) printf("%.9g ", x(i)); }}
+
+int main() {{
+  Kokkos::ScopeGuard guard;
+  own(0.5);
+  V a("a", 8), b("b", 8), c("c", 8), out("out", 8);
+  Kokkos::deep_copy(a, 3.0);
+  given(a, b, b, out, 0.5);
+}}
+"""
+
+
+def passes_all(fix, original):
+    return b"+ 2;\n    const double early" in apply_edits(original, fix.edits)
+
+
+@pytest.mark.parametrize("back_end", ["hip", "cuda"])
+def test_views_may_alias_unless_they_are_shown_or_stated_to_be_apart(tmp_path, back_end):
+    stated = {"stated": KernelFacts(no_overlap=frozenset({"out"}))}
+    program = kokkos_program(tmp_path, SOURCE, back_end, kernels=stated)
+    kernels, original = by_label(program), program.project.read(program.unit.path)
+    assert kernels.keys() >= BODIES.keys()
+    assert not any(obstacle_of(k) or standing_doubts(k) for k in kernels.values())
+
+    def safe_fixes(rule, label):
+        found = rule_named(rule).find(kernels[label], Context(program.project.settings, ()))
+        safe = ([fix for fix in each.fixes if not fix.assumption] for each in found)
+        return [fixes[0] for fixes in safe if fixes]
+
+    found = {label: safe_fixes("early-definition", label) for label in kernels}
+    moves = {label: fix for label in found for fix in found[label] if "`early` down" in fix.summary}
+    assert {label for label, fix in moves.items() if passes_all(fix, original)} == {
+        "nothing between", "a store to another allocation", "stated",
+    }  # fmt: skip
+    fixes = list(moves.values())
+    fixes += [*safe_fixes("pow-integer", "power"), *safe_fixes("sincos", "angle")]
+    fixes += safe_fixes("pow-integer", "power of a call")
+    patched = apply_edits(original, [edit for fix in fixes for edit in fix.edits])
+    assert b"a(i) * a(i) * (s * s * s)" in patched and b"sincos(angle, " in patched
+    assert patched.count(b"atomic_fetch_add") == 1 and b"base * base" in patched
+    if back_end == "hip":
+        (tmp_path / "patched.cpp").write_bytes(patched)
+        assert run_on_host(tmp_path / "patched.cpp") == run_on_host(program.unit.path) != ""
