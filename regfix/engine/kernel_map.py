@@ -39,7 +39,7 @@ def owners(program: Program, compiled: Sequence[Resources]) -> dict[str, Functio
 
 
 def layered_functions(program: Program, compiled: Sequence[Resources]) -> dict[str, list[Function]]:
-    """By demangled name: the body that clang sees a layer's kernel run, then all else that it does."""
+    """By demangled name: the body that clang sees a layer's kernel run, then all else in it."""
     found = {}
     with suppress(Unknown):
         model = program.model()
@@ -50,10 +50,8 @@ def layered_functions(program: Program, compiled: Sequence[Resources]) -> dict[s
         known |= {_identity(names[each.symbol.mangled]): each for each in kernels}
         for resources in compiled:
             if kernel := known.get(resources.symbol) or known.get(_identity(resources.name)):
-                parts = (
-                    *kernel.bodies[::-1],
-                    *model.reached_from([kernel.symbol, *kernel.entries]),
-                )
+                reached = model.reached_from([kernel.symbol, *kernel.entries])
+                parts = (*kernel.bodies[::-1], *reached)
                 functions = (function_of(program, model, each) for each in parts if kernel.bodies)
                 found[resources.name] = [f for f in functions if f and f.role is not Role.HOST]
     return found
