@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from regfix.dialects.kokkos import Kokkos
 from regfix.engine.describe import kernel_result
 from regfix.engine.kernel_map import place_of_stray
 from regfix.engine.results import KernelResult, Outcome, Progress
@@ -90,9 +89,12 @@ def stray_results(scope: Scope, surveys: Sequence[Survey]) -> list[KernelResult]
 
 
 def _library_of(name: tuple[str, ...], survey: Survey) -> str | None:
-    """Kokkos includes CUB, which adds an empty kernel to every file."""
-    is_cubs = name[-1] == "EmptyKernel" and isinstance(survey.program.language, Kokkos)
-    return "Kokkos" if is_cubs else NAMESPACES.get(name[0])
+    """They include CUB, which adds an empty kernel to every file."""
+    names = [name]
+    if name[-1] == "EmptyKernel":
+        compiled = (*survey.strays, *(kernel.before[0] for kernel in survey.kernels))
+        names = [parse_signature(each.resources.name).qualified for each in compiled]
+    return next((NAMESPACES[each[0]] for each in names if each[0] in NAMESPACES), None)
 
 
 def finished(outcome: Outcome, surveyor: Surveyor) -> Outcome:

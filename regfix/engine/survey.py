@@ -41,7 +41,7 @@ class Survey:
         scopes = parse_signature(stray.resources.name).scopes
         if not scopes:
             return True
-        opening = re.compile(rb"\bnamespace\s+%s\b" % re.escape(scopes[0].encode()))
+        opening = re.compile(rb"\bnamespace\s+%s\b[\w\s:]*\{" % re.escape(scopes[0].encode()))
         paths = self.program.paths_naming(scopes[0])
         return any(opening.search(self.program.file(path).code) for path in paths)
 
