@@ -33,7 +33,8 @@ void fill(Field temperature, Mixture amount, Rates rate) {
 }
 
 void react(Field temperature, Mixture amount, Rates rate) {
-  Kokkos::parallel_for("react", temperature.extent(0), KOKKOS_LAMBDA(int cell) {
+  const int cells = temperature.extent(0);
+  Kokkos::parallel_for("react", cells, KOKKOS_LAMBDA(int cell) {
     const double step = TIME_STEP * temperature(cell) / AMBIENT;
     double a[SPECIES][SPECIES], b[SPECIES];
     for (int row = 0; row < SPECIES; row++) {

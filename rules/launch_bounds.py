@@ -36,7 +36,7 @@ run is such a bound too.
 A Kokkos kernel gets `Kokkos::LaunchBounds<256, 1>` in its policy, and a bare count becomes a
 `RangePolicy`. Kokkos then launches no larger block, so that is **safe** for a range, and for a team
 or a tile that Kokkos sizes or whose size is a constant. Any other team or tile size is assumed to
-fit. See [your project](../your-project.md#kokkos).
+fit. See [layers](../layers.md#launchbounds).
 
 Where another layer's launch gives the bound as a template argument, as `ParallelFor<1024>` does or
 by its default, a spilling kernel is offered 256 there. That is **unsafe**, since what the layer
@@ -178,7 +178,7 @@ def _in_policy(body: Function, context: Context) -> Iterator[Finding]:
             yield Finding(sycl_attributes.head_span(body), f"{message}. {why}")
         return
     threads = max(USUAL_THREADS, 1 << (bounds.least - 1).bit_length())
-    if threads < (allowed := _allowed_threads(context)):
+    if threads < (allowed := _allowed_threads(context)) and bounds.allows(threads, 1):
         is_amd = Vendor.AMD in vendors(context, body)
         promise = 0.98 if has_spills(context) else 0.6 if is_amd else 0.2
         message = message if allowed == MOST_THREADS else f"its policy allows {allowed} threads"

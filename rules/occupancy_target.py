@@ -8,7 +8,7 @@ no spill. The rule tries the next steps, each in the vendor's own terms.
 | AMD | `amdgpu_waves_per_eu(waves per SIMD)` |
 | NVIDIA, block size proven | `__launch_bounds__(threads, blocks per multiprocessor)` |
 | NVIDIA, otherwise | `__maxnreg__(registers)`, which takes effect from CUDA 12.4 |
-| [Kokkos](../your-project.md#kokkos) | `LaunchBounds<threads, waves or blocks>` in the policy |
+| [Kokkos](../layers.md#launchbounds) | `LaunchBounds<threads, waves or blocks>` in the policy |
 
 ```cuda
 __global__ void collide(double *cells)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from regfix.baseline.baseline import Baseline, Entry
+from regfix.dialects.kokkos.launches import without_bounds
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,11 @@ def compare(
 ) -> Comparison:
     """`is_gone` says, by its file, whether a kernel that was not found has been removed."""
     measured = {entry.file for entry in current.entries}
-    old = [entry for entry in stored.entries if entry.file in measured or is_gone(entry.file)]
+    # A layer's kernel may have been listed under the file that compiles it, and not its body's.
+    instances = {entry.name for entry in current.entries if "<" in entry.name}
+    old = [
+        e for e in stored.entries if e.file in measured or e.name in instances or is_gone(e.file)
+    ]
     new = list(current.entries)
     pairs: list[Difference] = []
     for identity in _IDENTITIES:
@@ -107,6 +112,7 @@ _IDENTITIES: tuple[Callable[[Entry], Hashable], ...] = (
     lambda e: e.key,
     lambda e: (e.name, e.target),
     lambda e: (e.file, _without_parameters(e.name), e.target),
+    lambda e: (e.file, without_bounds(e.name), e.target),
     lambda e: (e.file, _figures(e)),
 )
 

@@ -1,7 +1,9 @@
 """What every edit has to keep to, whichever rule makes it."""
 
+import re
 from collections.abc import Sequence
 
+from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import instances_of
@@ -10,8 +12,12 @@ from regfix.semantic.linkage import ALL_HERE, may_be_instantiated_elsewhere
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Node
 from regfix.semantic.variation import variation_of
+from regfix.source.decorations import LIBRARY_MACROS
 from regfix.source.edit import Edit, Span, by_path, flatten
-from regfix.source.lexing import split_arguments
+from regfix.source.lexing import lex, split_arguments
+from regfix.source.syntax import callee_name
+
+_STRINGIFIED = re.compile(rb"(?<!#)#(?!#)")
 
 
 def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
@@ -33,11 +39,28 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
     return True
 
 
+def is_portable(function: Function) -> bool:
+    """Code that hides `__device__` behind a macro is also built by compilers for no GPU."""
+    macros, words = function.program.macros, function.specifiers
+    hiding = (name for name in words if "__device__" in macros.names_behind([name]))
+    defined = (macro for name in hiding for macro in macros.definitions(name))
+    is_hidden = any(macro.conditional or macro.name == "__device__" for macro in defined)
+    is_unmarked = words.isdisjoint(("__device__", "__global__"))
+    return is_hidden or is_unmarked or is_marked_by_library(function) or bool(function.macro_use)
+
+
+def is_marked_by_library(function: Function) -> bool:
+    return not function.specifiers.isdisjoint(LIBRARY_MACROS)
+
+
 def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
     """A body that is a macro's argument can take no directive, and no comma that would end it."""
     if function.macro_use is None:
         return True
     file, body = function.file, function.file.span(function.body)
+    macros = definitions_behind(function.program.macros, callee_name(function.macro_use))
+    if any(_STRINGIFIED.search(lex(macro.body).code) for macro in macros):
+        return False
     changes = flatten(file.data, (edit for edit in edits if body.contains(edit.span)))
     added = (change.text for change in changes)
     return not any(b"#" in text or split_arguments(text, 0, len(text))[1:] for text in added)

@@ -4,6 +4,7 @@ import re
 
 from regfix.gpu.targets import Dialect
 from regfix.project.files import is_header
+from regfix.rewrite.conditions import is_portable
 from regfix.semantic.call_graph import is_recursive
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
@@ -40,13 +41,8 @@ def no_inline_edit(function: Function) -> Edit | None:
 
 
 def _takes_specifiers(function: Function) -> bool:
-    """Code that hides `__device__` behind a macro is also built by compilers that lack these."""
-    macros = function.program.macros
-    if function.role is not Role.DEVICE or function.program.dialect is Dialect.SYCL:
-        return False
-    hiding = (name for name in function.specifiers if "__device__" in macros.names_behind([name]))
-    defined = (macro for name in hiding for macro in macros.definitions(name))
-    return not any(macro.conditional or macro.name == "__device__" for macro in defined)
+    is_native = function.program.dialect is not Dialect.SYCL and not is_portable(function)
+    return function.role is Role.DEVICE and is_native
 
 
 def _is_seen_by_host_compiler(function: Function) -> bool:

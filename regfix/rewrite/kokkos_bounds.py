@@ -11,11 +11,12 @@ from regfix.dialects.kokkos.launches import RANGE, TEAM, pattern_sites, policy_a
 from regfix.dialects.kokkos.policies import (
     FEWEST_THREADS,
     Policy,
+    has_automatic_team,
     least_threads,
     policy_at,
     uses_of,
 )
-from regfix.dialects.library import class_of
+from regfix.dialects.library import class_of, names
 from regfix.fix import Fix
 from regfix.semantic.call_graph import reach
 from regfix.semantic.derived import derived
@@ -25,6 +26,7 @@ from regfix.semantic.macro_arguments import macros_in
 from regfix.semantic.program import Program
 from regfix.semantic.queries import possible_types
 from regfix.semantic.unknown import Unknown
+from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
 from regfix.source.syntax import compact, enclosing, field, holds, text
@@ -36,7 +38,11 @@ _MOST_RESIDENT, _MOST_BLOCKS = 1024, 8
 _LARGEST_VALUE = 32
 _BOUNDS = "Kokkos::LaunchBounds"
 _NUMBERS = re.compile(r"(?:Kokkos::)?LaunchBounds ?<[\d, ]*>")
-_NATIVE = frozenset({"threadIdx", "blockDim", "__shared__"})
+_NATIVE = frozenset([
+    *names("threadIdx blockIdx blockDim gridDim __shared__"),
+    *names("hip", "ThreadIdx BlockIdx BlockDim GridDim", "_x _y _z"),
+])  # fmt: skip
+_OF_TEAM = frozenset({"team_size", "team_rank"})
 _CAVEAT = "Kokkos then picks other block sizes, for CUDA and HIP alike"
 _REORDERS = ", which can change the last bits of a sum"
 
@@ -49,6 +55,8 @@ class Bounds:
     policies: tuple[Policy, ...]
     # No smaller bound will do.
     least: int
+    # The body may count on a bound that is written already.
+    most: int
     # Why even a bound of `least` is not proven to do.
     doubt: str | None
 
@@ -59,7 +67,8 @@ class Bounds:
 
     def allows(self, threads: int, blocks: int) -> bool:
         """Host code cannot ask which GPU it is built for, so a bound must suit them all."""
-        return self.least <= threads <= _MOST_RESIDENT // blocks and blocks <= _MOST_BLOCKS
+        most = min(self.most, _MOST_RESIDENT // blocks)
+        return self.least <= threads <= most and blocks <= _MOST_BLOCKS
 
     def fix(self, threads: int, blocks: int, promise: float, cap: int | None = None) -> Fix:
         bound = f"{_BOUNDS}<{threads}, {blocks}>"
@@ -84,8 +93,7 @@ class Bounds:
     @property
     def _sums(self) -> bool:
         callees = (each.callee for policy in self.policies for each in policy.site.handovers)
-        names = (name for function in reach(self.body) for name in function.names_used)
-        is_nested = not {"parallel_reduce", "parallel_scan", "team_reduce"}.isdisjoint(names)
+        is_nested = bool({"parallel_reduce", "parallel_scan", "team_reduce"} & _names_in(self.body))
         return is_nested or any(callee.name != "parallel_for" for callee in callees)
 
     @property
@@ -118,15 +126,24 @@ def bounds_of(body: Function) -> Bounds | Unknown | None:
             least = max(least, least_threads(policy))
         except Unknown as unknown:
             least, doubt = max(least, USUAL_THREADS), unknown.reason
-    if native := _NATIVE.intersection(name for each in reach(body) for name in each.names_used):
-        doubt = f"it uses `{min(native)}`, and may count on a block's size"
-    return Bounds(body, policies, least, doubt)
+    telling = _NATIVE | _OF_TEAM if any(map(has_automatic_team, policies)) else _NATIVE
+    if used := telling & _names_in(body):
+        doubt = f"it uses `{min(used)}`, and may count on a block's size"
+    written = (_written_bound(each.spelling[1]) for each in policies if each.spelling)
+    stated = (int(n) for each in written for n in re.findall(r"\d+", text(each))[:1])
+    return Bounds(body, policies, least, min(filter(None, stated), default=_MOST_RESIDENT), doubt)
+
+
+def _names_in(body: Function) -> set[str]:
+    used = (name for function in reach(body) for name in function.names_used)
+    return set(body.program.macros.names_behind(used))
 
 
 def _check(body: Function, policy: Policy, every: tuple[Policy, ...]) -> None:
     """Raises Unknown unless the edit would change these launches, and nothing else."""
     host, program = policy.site.host, body.program
-    if not policy.site.is_outermost:
+    others = (site for each in program.kernels if each is not body for site in pattern_sites(each))
+    if not policy.site.is_outermost or any(site.call == policy.site.call for site in others):
         raise Unknown(f"its policy is that of all that `{host.name}` launches")
     if policy.spelling is None:
         # A bare count runs where the functor says, and a policy where it says itself.
@@ -135,22 +152,30 @@ def _check(body: Function, policy: Policy, every: tuple[Policy, ...]) -> None:
         ):
             raise Unknown("its functor may choose the execution space of a bare count")
         return
-    written, record = policy.spelling[1], policy_argument(policy.site.handovers[0]).type.record
-    is_bounded = record is not None and _BOUNDS in map(class_of, record.arguments)
-    if is_bounded and not _written_bound(written):
-        raise Unknown("its policy has a bound that is not written there as numbers")
+    written = policy.spelling[1]
+    if _may_be_bounded(policy) and not _written_bound(written):
+        raise Unknown("its policy may have a bound that is not written there as numbers")
     types = (t for each in policy.made_of or () for t in possible_types(host, each) or ())
     if _listed(written) is None and (policy.kind != RANGE or any(t.record for t in types)):
         raise Unknown("its policy's class is deduced")
     if variable := policy.variable:
         launched = {each.given for each in every}
-        others = (use for use in uses_of(host, variable) if use not in launched)
-        is_other = any(use.parent and use.parent.type != "expression_statement" for use in others)
+        uses = (use for use in uses_of(host, variable) if use not in launched)
+        is_other = any(use.parent and use.parent.type != "expression_statement" for use in uses)
         macros = macros_in(program, variable.scope)
         if is_other or variable.name in program.macros.names_behind(macros):
             raise Unknown(f"the policy `{variable.name}` has other uses")
     if policy.alias and (other := next(_other_uses(policy, every), None)):
         raise Unknown(f"`{compact(policy.named)}` is also used at {program.where(*other)}")
+
+
+def _may_be_bounded(policy: Policy) -> bool:
+    """In any instantiation, or by a trait that another build chooses."""
+    program, listed = policy.site.host.program, policy.spelling and _listed(policy.spelling[1])
+    records = (policy_argument(each).type.record for each in policy.site.handovers)
+    places = program.occurrences("LaunchBounds") if listed and listed.named_children else ()
+    is_unread = any(variation_of(program).is_unread(program.model(), *each) for each in places)
+    return is_unread or any(_BOUNDS in map(class_of, each.arguments) for each in records if each)
 
 
 def _other_uses(policy: Policy, every: tuple[Policy, ...]) -> Iterator[tuple[Path, int]]:
@@ -163,12 +188,19 @@ def _other_uses(policy: Policy, every: tuple[Policy, ...]) -> Iterator[tuple[Pat
     uses = [(file, use) for file in map(program.file, paths) for use in file.words(name)]
     aliases = [(file, use) for file, use in uses if use.parent and _declares(use.parent, use)]
     own_class = _class_around(program, home, policy.alias)
-    rivals = {_class_around(program, *each) for each in aliases} - {own_class, ""}
+    blocks = {use: enclosing(use, ("compound_statement",)) for _, use in aliases}
+    members = (each for each in aliases if blocks[each[1]] is None)
+    rivals = {_class_around(program, *each) for each in members} - {own_class, ""}
+    hiding = [(f, use, b) for f, use in aliases if (b := blocks[use]) and b != is_local]
     for file, use in uses:
         after = file.code[use.end_byte : use.end_byte + 40].split()
         is_member = b"".join(after).startswith(b"::member_type")
         is_qualified = file.code[: use.start_byte].rstrip().endswith(b"::")
         is_rival = not is_qualified and _class_around(program, file, use) in rivals
+        is_rival |= not is_qualified and any(
+            other is file and holds(block, use) and declared.start_byte <= use.start_byte
+            for other, declared, block in hiding
+        )
         is_outside = is_local and not holds(is_local, use)
         is_ours = (file.path, use) in ours or (file is home and holds(policy.alias, use))
         if not (is_member or is_rival or is_outside or is_ours):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from regfix.analysis.flow.loops import Loop
 from regfix.gpu.targets import Dialect
+from regfix.rewrite.conditions import is_marked_by_library
 from regfix.rewrite.lines import line_break
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source import layout
@@ -48,9 +49,11 @@ def unroll_edit(loop: Loop, factor: int) -> Edit | None:
     lines = [b"#pragma unroll" + (b" %d" % factor if factor else b"")]
     if hint:
         return _changed(loop, hint, lines[0]) if hint.factor != factor else None
-    if "__host__" in function.specifiers and function.program.dialect is Dialect.CUDA:
+    is_cuda = function.program.dialect is Dialect.CUDA
+    if is_marked_by_library(function) or (is_cuda and "__host__" in function.specifiers):
         # The host compiler warns of pragmas that it does not know.
-        lines = [b"#ifdef __CUDA_ARCH__", *lines, b"#endif"]
+        device = b"__CUDA_ARCH__" if is_cuda else b"__HIP_DEVICE_COMPILE__"
+        lines = [b"#ifdef " + device, *lines, b"#endif"]
     # Replacing the keyword keeps the pragma beside the loop, whatever else is put before it.
     keyword = file.span(loop.node.children[0])
     gap = line_break(file, keyword.start)

@@ -11,6 +11,7 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.subscripts import element_of
 from regfix.rewrite.asm_barrier import takes_asm
+from regfix.rewrite.conditions import is_marked_by_library
 from regfix.rewrite.lines import is_plain_block, lines_before
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
@@ -186,10 +187,11 @@ class _Writer:
         array, parameters = self._array.written, ", ".join(f"int {each}" for each in wanted)
         element = array + "".join(f"[{counter}]" for counter in counters)
         test = " && ".join(f"{a} == {b}" for a, b in zip(counters, wanted, strict=True))
-        loops = []
+        # A host back end's compiler would warn of it.
+        loops, hint = [], ["#pragma unroll"] * (not is_marked_by_library(self._function))
         for depth, k in enumerate(counters):
             head = f"for (int {k} = 0; {k} < {self._array.extent(depth)}; {k}++)"
-            loops += [step * (depth + 1) + line for line in ("#pragma unroll", head)]
+            loops += [step * (depth + 1) + line for line in (*hint, head)]
         inner, type_, lines = step * (self._rank + 1), self._element_type, []
         if self._get in self._needed:
             lines += [f"const auto {self._get} = [&]({parameters}) {{"]

@@ -14,7 +14,7 @@ from regfix.semantic.tree import Body, Node, Symbol
 from regfix.semantic.types import Kind
 from regfix.semantic.variation import Variation
 from regfix.source.edit import Span
-from regfix.source.lexing import closing_bracket
+from regfix.source.lexing import closing_bracket, identifiers
 from regfix.source.syntax import field, find
 
 _COMPOUND = (Op.BLOCK, Op.IF, Op.LOOP, Op.SWITCH, Op.LABEL, Op.TRY)
@@ -26,6 +26,8 @@ _UNSHOWN = (
     {"setjmp"}, {"_setjmp"}, {"sigsetjmp"}, {"cleanup", "__attribute__"}, {"cleanup", "gnu"},
     {"__cleanup__"}, {"pop_macro"},
 )  # fmt: skip
+_ONE_SIDE = frozenset(f"{a}_IF_ON_{b}" for a in ("KOKKOS", "AMREX") for b in ("HOST", "DEVICE"))
+_CONSTANT_TEST = re.compile(rb"\bif\s+constexpr\s*\(")
 _CALL = re.compile(rb"(\w+)\s*\(")
 
 
@@ -42,7 +44,8 @@ class Doubt:
 def doubts_in(body: Body, variation: Variation) -> list[Doubt]:
     if (whole := body.span) is None:
         return []
-    found = chain(_by_directives(body, whole, variation), _by_flags(body, whole, variation))
+    causes = (_by_directives, _by_flags, _by_back_end)
+    found = chain.from_iterable(cause(body, whole, variation) for cause in causes)
     spans = ((_with_arguments(span, variation), groups) for span, groups in found)
     return [Doubt(span, groups, _named_in(body, span, variation)) for span, groups in spans]
 
@@ -117,6 +120,25 @@ def _by_flags(body: Body, whole: Span, variation: Variation) -> Found:
             chosen.append((call.start, call.end))
     chosen += _discarded(body, whole, variation, is_open)
     yield from ((Span(whole.path, *each), frozenset()) for each in sorted(set(chosen)))
+
+
+def _by_back_end(body: Body, whole: Span, variation: Variation) -> Found:
+    """What a portability library keeps for the host or the device, or its traits may choose."""
+    code, macros = variation.program.code(whole.path), variation.program.macros
+    if not _ONE_SIDE.isdisjoint(variation.names_in(whole)):
+        for use in _CALL.finditer(code, whole.start, whole.end):
+            if not _ONE_SIDE.isdisjoint(macros.names_behind([use[1].decode()])):
+                end = closing_bracket(code, use.end() - 1) or whole.end
+                yield _widened(body.root, Span(whole.path, use.start(), end)), frozenset()
+        plain = (name for name in identifiers(code[whole.start : whole.end]) if name in macros)
+        bare = (m.name for n in plain for m in macros.definitions(n) if m.parameters is None)
+        yield from [(whole, frozenset())] * (not _ONE_SIDE.isdisjoint(macros.names_behind(bare)))
+    if variation.program.language.has_library_launches:
+        tests = _CONSTANT_TEST.finditer(code, whole.start, whole.end)
+        named = (code[test.end() : closing_bracket(code, test.end() - 1)] for test in tests)
+        if not all(identifiers(each) <= variation.template_parameters for each in named):
+            arms = _discarded(body, whole, variation, is_open=True)
+            yield from ((Span(whole.path, *each), frozenset()) for each in arms)
 
 
 def _discarded(

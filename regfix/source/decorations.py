@@ -24,7 +24,7 @@ _WITH_ARGUMENTS = {
     "__declspec", "_Pragma", "__block_size__",
 }  # fmt: skip
 # Portability libraries live in system headers, whose macros are not read.
-_LIBRARY_MACROS = {
+LIBRARY_MACROS = {
     "KOKKOS_LAMBDA": b"[=] __host__ __device__",
     "KOKKOS_CLASS_LAMBDA": b"[=, *this] __host__ __device__",
     "AMREX_GPU_GLOBAL": b"__global__",
@@ -214,7 +214,7 @@ def _hide_guards(blanking: Blanking) -> None:
 def _built_in() -> Iterator[BlankedMacro]:
     for name in _PLAIN | _WITH_ARGUMENTS:
         yield BlankedMacro(name, name in _WITH_ARGUMENTS)
-    for name, body in _LIBRARY_MACROS.items():
+    for name, body in LIBRARY_MACROS.items():
         remainder, words = body.partition(b"__")[0].strip(), frozenset(identifiers(body))
         yield BlankedMacro(name, takes_arguments=False, remainder=remainder, words=words)
     yield BlankedMacro("HIP_DYNAMIC_SHARED", True, Position.STATEMENT)

@@ -10,6 +10,7 @@ from regfix.analysis.numerics.contraction import fusing_may_harm
 from regfix.analysis.numerics.precision import number_types, written_type
 from regfix.gpu.targets import Dialect
 from regfix.rewrite import hoisting
+from regfix.rewrite.conditions import is_portable
 from regfix.rewrite.hoisting import Names, Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
 from regfix.semantic.function import Function
@@ -281,6 +282,7 @@ def _rounded(
     zero = {b"double": b"0.0", b"float": b"0.0f"}.get(result, result + b"(0)")
     name, ending = "fmaf" if result == b"float" else "fma", b", %s)" % zero
     is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
+    is_device_only &= not is_portable(function)
     if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
         name, ending = f"__{result[:1].decode()}mul_rn", b")"
     if not is_library_name(function, name):

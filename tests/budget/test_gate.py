@@ -62,6 +62,15 @@ def test_a_kernel_that_is_renamed_or_moved_is_unchanged(change):
     assert (comparison.differences, comparison.unchanged) == ((), 1)
 
 
+def test_a_layers_kernel_keeps_its_budget_in_another_file_and_under_a_bound():
+    name = "void Kokkos::launch<Kokkos::ParallelFor<F, Kokkos::RangePolicy<{}> > >(F)"
+    old = replace(COLLIDE, file="unit.cpp", name=name.format("Tag"), spill_bytes=64)
+    moved = replace(old, file="body.h")
+    assert against(moved, stored=replace(STORED, entries=(old,))).unchanged == 1
+    bounded = replace(moved, name=name.format("Tag, Kokkos::LaunchBounds<256u, 1u>"), spill_bytes=8)
+    assert against(bounded, stored=replace(STORED, entries=(moved,))).passed
+
+
 def test_a_new_kernel_fails_only_if_it_spills():
     new = replace(COLLIDE, name="other()", registers=20)
     assert against(COLLIDE, new).failures == 1

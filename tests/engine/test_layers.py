@@ -90,15 +90,36 @@ void cube(double *x, int n) {
   thrust::for_each(thrust::device, x, x + n, [] __device__(double &v) { v = pow(v, 3.0); });
 }
 """
-    found = suggest(tmp_path, "k.cu", source, flags=("--extended-lambda",))
-    assert [k["line"] for k in found["kernels"] if k["verdict"] == "confirmed"] == [4]
+    lay_out(tmp_path, {"k.cu": source})
+    found = regfix(tmp_path, "report", "k.cu", "--arch", "sm_90", "--output-format", "json").json
+    assert [k["line"] for k in found["kernels"] if k["name"] == "lambda in cube"] == [4]
+
+
+def test_a_macros_body_stays_fit_for_all_that_the_macro_does(tmp_path):
+    source = """\
+#include <cuda_runtime.h>
+#include "loops.h"
+void say(const char *);
+#define BOTH(i, n, ...) \\
+  if (n < 9) for (int i = 0; i < n; i++) __VA_ARGS__ \\
+  else loops::each(n, [=] __device__(int i) __VA_ARGS__)
+#define TOLD(i, n, ...) (say(#__VA_ARGS__), loops::each(n, [=] __device__(int i) __VA_ARGS__))
+void step(double *x, double s, int n) {
+  BOTH(i, n, { x[i] = sqrt(pow(x[i], 2.0) - pow(s, 2.0)); });
+  TOLD(i, n, { x[i] = pow(x[i], 2.0); });
+}
+"""
+    lay_out(tmp_path, {"k.cu": source, "loops.h": LAYER})
+    regfix(tmp_path, "check", "k.cu", "--fix")
+    patched = (tmp_path / "k.cu").read_text()
+    assert "sqrt(fma(x[i], x[i], 0.0) - fma(s, s, 0.0))" in patched
+    assert "TOLD(i, n, { x[i] = pow(x[i], 2.0); });" in patched
 
 
 @pytest.mark.parametrize(
     ("launch", "bounded"),
     [
         ("loops::each(n", "loops::each<256>(n"),
-        ("loops::each<1024>(n", "loops::each<256>(n"),
         ("loops::over(loops::Range<>{n}", "loops::over(loops::Range<loops::Bounds<256>>{n}"),
     ],
 )

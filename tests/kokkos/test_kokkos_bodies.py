@@ -1,12 +1,14 @@
 """What the rules may do in a Kokkos kernel's body."""
 
-import pytest
 from support.kokkos import by_label, kokkos_program, run_on_host
 
+from regfix.analysis.launch.block_bound import block_bound
 from regfix.project.settings import KernelFacts
 from regfix.registry import rule_named
+from regfix.rewrite.inlining import force_inline_edit, no_inline_edit
 from regfix.rule import Context
 from regfix.semantic.instances import obstacle_of, standing_doubts
+from regfix.semantic.unknown import Unknown
 from regfix.source.edit import apply_edits
 
 # The load of `b(i)` can sink to its use, unless something between may change it.
@@ -26,6 +28,8 @@ BODIES = {
     "a store by address": ("b.data()[i] = u;", "own"),
     "an atomic": ("Kokkos::atomic_add(&b(i), u);", "own"),
     "an atomic view": ("atomic(i) += u;", "own"),
+    "a store that only the host makes": ("KOKKOS_IF_ON_HOST((b(i) = u;))", "own"),
+    "a store to what is a copy on the host": ("chosen(i) = u;", "own"),
     "a fence": ("Kokkos::memory_fence();", "own"),
     "a store to a copy that was assigned": ("later(i) = u;", "last"),
     "a store to a parameter": ("c(i) = u;", "given"),
@@ -69,6 +73,10 @@ void given(V a, V b, V c, V out, double s) {{
     const int i = team.league_rank();
     {EARLY.format("team.team_barrier();")}
   }});
+  Kokkos::parallel_for("a single", teams, KOKKOS_LAMBDA(const Team &team) {{
+    const int i = team.league_rank();
+    {EARLY.format("Kokkos::single(Kokkos::PerThread(team), [] {});")}
+  }});
   Kokkos::parallel_for("scratch", teams, KOKKOS_LAMBDA(const Team &team) {{
     const int i = team.league_rank();
     Scratch first(team.team_scratch(0), 4), second = first;
@@ -93,6 +101,7 @@ void own(double s) {{
   V a("a", 8), b("b", 9), c("c", 8), out("out", 8), same = b, lent(b.data(), 8), later("later", 8);
   V part(b, Kokkos::make_pair(0, 8));
   Kokkos::View<double *, Kokkos::MemoryTraits<Kokkos::Atomic>> atomic = b;
+  V chosen = std::is_same_v<V::memory_space, Kokkos::HostSpace> ? b : c;
   Kokkos::deep_copy(c, double(b.extent(0)));
   Kokkos::parallel_for(8, KOKKOS_LAMBDA(int i) {{ a(i) = i + 1; b(i) = 2 * i + 1; }});
 {launches("own")}  later = b;
@@ -114,13 +123,13 @@ def passes_all(fix, original):
     return b"+ 2;\n    const double early" in apply_edits(original, fix.edits)
 
 
-@pytest.mark.parametrize("back_end", ["hip", "cuda"])
-def test_views_may_alias_unless_they_are_shown_or_stated_to_be_apart(tmp_path, back_end):
+def test_views_may_alias_unless_they_are_shown_or_stated_to_be_apart(tmp_path):
     stated = {"stated": KernelFacts(no_overlap=frozenset({"out"}))}
-    program = kokkos_program(tmp_path, SOURCE, back_end, kernels=stated)
+    program = kokkos_program(tmp_path, SOURCE, kernels=stated)
     kernels, original = by_label(program), program.project.read(program.unit.path)
     assert kernels.keys() >= BODIES.keys()
-    assert not any(obstacle_of(k) or standing_doubts(k) for k in kernels.values())
+    unread = [label for label, k in kernels.items() if obstacle_of(k) or standing_doubts(k)]
+    assert unread == ["a store that only the host makes"]
 
     def safe_fixes(rule, label):
         found = rule_named(rule).find(kernels[label], Context(program.project.settings, ()))
@@ -138,6 +147,33 @@ def test_views_may_alias_unless_they_are_shown_or_stated_to_be_apart(tmp_path, b
     patched = apply_edits(original, [edit for fix in fixes for edit in fix.edits])
     assert b"a(i) * a(i) * (s * s * s)" in patched and b"sincos(angle, " in patched
     assert patched.count(b"atomic_fetch_add") == 1 and b"base * base" in patched
-    if back_end == "hip":
-        (tmp_path / "patched.cpp").write_bytes(patched)
-        assert run_on_host(tmp_path / "patched.cpp") == run_on_host(program.unit.path) != ""
+    (tmp_path / "patched.cpp").write_bytes(patched)
+    assert run_on_host(tmp_path / "patched.cpp") == run_on_host(program.unit.path) != ""
+
+
+NATIVE = """
+__global__ void plain(double *x) {}
+__global__ void sized_by_view(double *x) {}
+__global__ void launched_by_body(double *x) {}
+KOKKOS_INLINE_FUNCTION double helper(double x) { return x; }
+int main() {
+  Kokkos::View<double *> x("x", 8);
+  Kokkos::View<int> size("size");
+  int threads = 64;
+  plain<<<1, threads>>>(x.data());
+  Kokkos::deep_copy(threads, size);
+  sized_by_view<<<1, threads>>>(x.data());
+  launched_by_body<<<1, 64>>>(x.data());
+  Kokkos::parallel_for(Kokkos::RangePolicy<Kokkos::Serial>(0, 1),
+                       [=](int) { launched_by_body<<<1, 1024>>>(x.data()); });
+}
+"""
+
+
+def test_kokkos_hides_no_launch_and_its_functions_stay_portable(tmp_path):
+    program = kokkos_program(tmp_path, NATIVE)
+    bounds = {kernel.name: block_bound(kernel) for kernel in program.kernels}
+    assert bounds["plain"].value == 64 and isinstance(bounds["sized_by_view"], Unknown)
+    assert getattr(bounds["launched_by_body"], "value", 1024) == 1024
+    (helper,) = program.functions_named("helper")
+    assert not (obstacle_of(helper) or no_inline_edit(helper) or force_inline_edit(helper))

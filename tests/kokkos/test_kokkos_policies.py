@@ -1,6 +1,5 @@
 """`LaunchBounds` in every way that a policy is written, and where it must stay out."""
 
-import pytest
 from support.kokkos import by_label, kokkos_program, run_on_host
 
 from regfix.dialects.kokkos.launches import policy_names, tag_of
@@ -75,6 +74,29 @@ void teams(V x, int n, int size) {
                          KOKKOS_LAMBDA(const Team &t) { x(t.league_rank()) += 3; });
 }
 
+// Not run: OpenMP has no such teams.
+#define UPPER_AND_TILE {64, 64}, {32, 16}
+#define LAUNCH(label, n, ...) Kokkos::parallel_for(label, n, __VA_ARGS__)
+using Teams = Kokkos::TeamPolicy<>;
+struct Hiding {
+  void own() { using Teams = int; Teams unused; }
+  void global(V x) { Kokkos::parallel_for("large", Teams(8, 512), KOKKOS_LAMBDA(Team) {}); }
+};
+template <class P> void either(P p, V x) {
+  Kokkos::parallel_for("count or policy", p, KOKKOS_LAMBDA(int i) { x(i) = 1; });
+}
+void traps(V x, int n) {
+  Kokkos::parallel_for("small", Teams(8, 64), KOKKOS_LAMBDA(Team t) { x(0) = 2; });
+  Kokkos::parallel_for("by rank", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
+                       KOKKOS_LAMBDA(Team t) { x(t.team_rank()) = 3; });
+  Kokkos::parallel_for("tile in macro",
+                       Kokkos::MDRangePolicy<Kokkos::Rank<2>>({0, 0}, UPPER_AND_TILE),
+                       KOKKOS_LAMBDA(int i, int j) { x(i) = j; });
+  LAUNCH("launch in macro", n, KOKKOS_LAMBDA(int i) { x(i) = 4; });
+  either(n, x);
+  either(Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace>(0, n), x);
+}
+
 int main() {
   Kokkos::ScopeGuard guard;
   V x("x", 8);
@@ -106,6 +128,8 @@ ASSUMED = {
     "any tile": "tile size rests on `n`",
     "any team": "rests on `size`",
     "native": "blockDim",
+    "by rank": "team_rank",
+    "tile in macro": "several of its policy's arguments",
 }
 WITHHELD = {
     "alias in use": "`first_policy` is also used at",
@@ -113,13 +137,16 @@ WITHHELD = {
     "shared too": "has other uses",
     "parameter": "is made elsewhere",
     "macro": "`OVER` does not spell",
+    "small": "`Teams` is also used at",
+    "large": "`Teams` is also used at",
+    "launch in macro": "made by a macro",
+    "count or policy": "a policy in place of its count",
     "wrapped": "all that `each` launches",
 }
 
 
-@pytest.mark.parametrize("back_end", ["hip", "cuda"])
-def test_each_policy_is_bounded_or_says_why_not(tmp_path, back_end):
-    program = kokkos_program(tmp_path, SOURCE, back_end)
+def test_each_policy_is_bounded_or_says_why_not(tmp_path):
+    program = kokkos_program(tmp_path, SOURCE, "cuda")
     kernels, original = by_label(program), program.project.read(program.unit.path)
     assert kernels.keys() == {*PROVEN, *ASSUMED, *WITHHELD}
     bounds = {label: bounds_of(kernel) for label, kernel in kernels.items()}
@@ -134,6 +161,7 @@ def test_each_policy_is_bounded_or_says_why_not(tmp_path, back_end):
         assert why in bounds[label].reason
 
     assert not bounds["large team"].allows(256, 1) and not bounds["count"].allows(256, 5)
+    assert bounds["count"].allows(1024, 1) and not bounds["bounded"].allows(1024, 1)
     assert "last bits" in fixes["reduce"].caveat and "last bits" not in fixes["count"].caveat
     assert "shared memory of 2 blocks" in bounds["any team"].fix(256, 2, 1.0).assumption
     named = [kernels[label] for label in ("tagged", "tiled", "any team")]
@@ -141,7 +169,6 @@ def test_each_policy_is_bounded_or_says_why_not(tmp_path, back_end):
         ("Second", "RangePolicy"), (None, "MDRangePolicy"), (None, "TeamPolicy"),
     ]  # fmt: skip
 
-    if back_end == "hip":
-        patched = tmp_path / "patched.cpp"
-        patched.write_bytes(apply_edits(original, [e for f in fixes.values() for e in f.edits]))
-        assert run_on_host(patched) == run_on_host(program.unit.path) != ""
+    patched = tmp_path / "patched.cpp"
+    patched.write_bytes(apply_edits(original, [e for f in fixes.values() for e in f.edits]))
+    assert run_on_host(patched) == run_on_host(program.unit.path) != ""

@@ -47,6 +47,15 @@ def test_an_nvcc_line_as_cmake_writes_it(tmp_path):
         ("env A=1 clang++ -xhip @more.rsp", "hip", "gfx90a:xnack+ gfx942", "-fgpu-rdc"),
         ("hipcc --amdgpu-target=gfx908", "hip", "gfx908", ""),
         ("nvcc -arch sm_90a -dc", "cuda", "sm_90a", "-rdc=true"),
+        ("nvcc_wrapper -arch=sm_90", "cuda", "sm_90", ""),
+        (
+            "kokkos_launch_compiler nvcc_wrapper c++ c++ -DKOKKOS_DEPENDENCE -arch=sm_80",
+            "cuda",
+            "sm_80",
+            "-DKOKKOS_DEPENDENCE",
+        ),
+        ("kokkos_launch_compiler nvcc_wrapper c++ c++ -O2", None, "", "-O2"),
+        ("c++ -DKOKKOS_DEPENDENCE -arch=sm_80", "cuda", "sm_80", "-ccbin c++ -DKOKKOS_DEPENDENCE"),
         ("nvcc -arch=native", "cuda", "", ""),
         ("icpx -fsycl -fsycl-targets=intel_gpu_pvc,amd_gpu_gfx90a", "sycl", "gfx90a pvc", "-fsycl"),
         (

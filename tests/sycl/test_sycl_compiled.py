@@ -84,8 +84,8 @@ def test_a_spill_ends_for_free_where_it_can_and_else_with_the_large_register_fil
     options += ("--", "-Wno-ignored-attributes")
     done = regfix(tmp_path, "apply", "k.cpp", *options)
     assert done.status == 0, done.err
-    assert re.search(r"lambda in early +confirmed\n.*\d → 0 B spilled", done.out), done.out
-    assert re.search(r"lambda in needy +trade\n.*\d → 0 B spilled", done.out), done.out
+    assert re.search(r"Early +confirmed\n.*\d → 0 B spilled", done.out), done.out
+    assert re.search(r"Needy +trade\n.*\d → 0 B spilled", done.out), done.out
     assert "throws on a CPU device" in " ".join(done.out.split())
     after = bench(tmp_path / "k.cpp", "bmg").measure()
     seen = {name: (k.spill_bytes, k.grf_mode, k.simd_width) for name, k in after.items()}

@@ -226,6 +226,11 @@ class Expressions(Places):
         made.is_open = variation.may_set(basis if is_member else basis & direct)
         if made.is_open and outer and outer.sort is Sort.VARIABLE and not is_macro:
             made.definition = self.read(self.static(outer, node), node)
+        # A portability library's traits differ from one back end to the next.
+        is_trait = node.type.kind is Kind.BOOL or bool(node.symbol and node.symbol.is_library)
+        is_trait &= self.frame.program.language.has_library_launches
+        if is_trait and site.text not in ("true", "false"):
+            made.is_open, made.is_named = True, False
         if self.frame.is_open and not is_macro and not made.is_open:
             made.is_open, made.is_named, made.needs = True, False, self.input(node).needs
         return made

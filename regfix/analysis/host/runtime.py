@@ -24,6 +24,7 @@ from regfix.analysis.host.values import (
     sign_of,
 )
 from regfix.semantic.kinds import Op, Trait
+from regfix.semantic.layers import layer_kernels
 from regfix.semantic.program import Program
 from regfix.semantic.programming_model import LaunchPart
 from regfix.semantic.tree import Body, Node, Symbol
@@ -268,16 +269,14 @@ class Run(Calls):
     def _runs_body(self, node: Node, given: list[Value]) -> Value | None:
         written = self._written_arguments(node, given)
         closures = [pair for pair in written if isinstance(part_of(pair[1], CODE), Code)]
-        if len(closures) != 1:
+        # One that the host runs may launch kernels itself.
+        if len(closures) != 1 or not _is_run_on_device(part_of(closures[0][1], CODE)):
             return None
         ((kernel_type, kernel),) = closures
         site, facts = self.site(node), self.state.facts
         self._record(Launch(site, kernel, kernel_type, None, None, (), (kernel,), facts))
-        others = (
-            value
-            for value, each in zip(given, node.children, strict=True)
-            if each.type != kernel_type
-        )
+        pairs = zip(given, node.children, strict=True)
+        others = (value for value, each in pairs if each.type != kernel_type)
         captured = (value for value in entries_of(kernel).values() if not isinstance(value, Code))
         for value in (*others, *captured):
             self.lose(value, node)
@@ -308,6 +307,14 @@ class Run(Calls):
         if wanted := held if position is None else held[position : position + 1]:
             return wanted
         return (value if isinstance(value, Opaque) else self.opaque(at, needs=needs_of(value)),)
+
+
+def _is_run_on_device(code: Value) -> bool:
+    if not isinstance(code, Code) or not (span := code.site.body.span):
+        return False
+    model = code.site.body.model
+    own = set(model.defined_at(span.path, code.site.node.end))
+    return any(not own.isdisjoint(each.bodies) for each in layer_kernels(model))
 
 
 def _holds_own_class(type_: Type) -> bool:

@@ -51,10 +51,11 @@ class Kokkos(Cuda):
         if callee.is_library and callee.qualified == f"{_VIEW}::View":
             is_copy = any(map(self.is_data_handle, callee.parameters[:1]))
             return Runtime.SHARES_ALLOCATION if is_copy else Runtime.OWNS_ALLOCATION
-        if callee.is_library and callee.qualified == "Kokkos::deep_copy":
-            is_plain = all(p.is_arithmetic or self.is_data_handle(p) for p in callee.parameters[:2])
-            return Runtime.INSPECTS if is_plain else None
         return library.entry_for(callee, _RUNTIME) or super().runtime(callee)
+
+    def runs_as_written(self, callee: Symbol) -> bool:
+        """A team's own patterns synchronize on one back end, and need not on another."""
+        return not (callee.is_library and callee.qualified in (*PATTERNS, "Kokkos::single"))
 
     def is_followed_on_host(self, callee: Symbol) -> bool:
         """There a View stands for its allocation, and has no members."""

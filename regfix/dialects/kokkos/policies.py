@@ -12,9 +12,18 @@ from regfix.dialects.library import class_of
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Sort
 from regfix.semantic.launch_sites import LaunchSite
-from regfix.semantic.queries import constant_value, is_doubted, possible_types, symbols_behind
+from regfix.semantic.macro_arguments import macros_in
+from regfix.semantic.queries import (
+    as_built,
+    as_written,
+    constant_value,
+    is_doubted,
+    possible_types,
+    symbols_behind,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 from regfix.source.file import SourceFile
@@ -63,13 +72,16 @@ def policy_at(site: LaunchSite) -> Policy:
     host, argument = site.host, policy_argument(site.handovers[0])
     given = site.written(argument)
     kinds = {policy_class(each) for each in site.handovers}
-    if given is None or len(kinds) > 1 or not kinds <= {RANGE, TILED, TEAM}:
-        raise Unknown("its policy is made by a macro, or is of another kind")
+    is_direct = callee_name(site.call) == site.handovers[0].callee.name
+    if given is None or not is_direct or len(kinds) > 1 or not kinds <= {RANGE, TILED, TEAM}:
+        raise Unknown("its launch is made by a macro, or its policy is of another kind")
     if DIRECTIVE.search(host.file.code, *given.byte_range):
         raise Unknown("its policy depends on an `#if`")
     if all(policy_argument(each).type.is_integer for each in site.handovers):
-        if is_doubted(host, given) and not _is_plain_integer(symbols_of(host).resolve(given)):
-            raise Unknown("another build may give it a policy in place of its count")
+        is_count = all(each.type.is_integer for each in _as_built(host, given))
+        is_plain = _is_plain_integer(symbols_of(host).resolve(given))
+        if not is_count or (is_doubted(host, given) and not is_plain):
+            raise Unknown("it may also be given a policy in place of its count")
         return Policy(site, given)
     made = _without_setters(given)
     if variable := symbols_of(host).resolve(made):
@@ -97,8 +109,9 @@ def uses_of(host: Function, variable: Variable) -> Iterator[Node]:
 
 def least_threads(policy: Policy) -> int:
     """The smallest bound under which it still launches. Raises Unknown."""
-    host = policy.site.host
-    given = [each for each in policy.made_of or () if not _is_execution_space(host, each)]
+    if policy.kind == RANGE:
+        return FEWEST_THREADS
+    host, given = policy.site.host, _sizes_given(policy)
     if policy.kind == TEAM:
         # The league, the team, and the vector length, which is at most a wave.
         if len(given) not in (2, 3):
@@ -108,8 +121,6 @@ def least_threads(policy: Policy) -> int:
         sizes = given[1:2] + [each for each in given[2:] if not _is_auto(host, each)]
         # Kokkos may choose a vector length itself, but only where it is tuned.
         return _product(host, sizes, "team size")
-    if policy.kind != TILED:
-        return FEWEST_THREADS
     if len(given) == 3 and given[2].type == "initializer_list":
         tile = given[2].named_children
         if len(tile) == _rank(policy):
@@ -117,6 +128,32 @@ def least_threads(policy: Policy) -> int:
     if len(given) == 2 and _rank(policy) <= _HIGHEST_RANK:
         return _TILE_THREADS
     raise Unknown("its tile size is not written here")
+
+
+def has_automatic_team(policy: Policy) -> bool:
+    given = policy.made_of or ()
+    return policy.kind == TEAM and any(_is_auto(policy.site.host, each) for each in given)
+
+
+def _sizes_given(policy: Policy) -> list[Node]:
+    """Its constructor's arguments, after any execution space. Raises Unknown."""
+    host, given = policy.site.host, policy.made_of or []
+    macros = (name for each in given for name in macros_in(host.program, each))
+    bodies = (macro.body for name in macros for macro in host.program.macros.definitions(name))
+    if any(b"," in body for body in bodies) or any("..." in text(each) for each in given):
+        raise Unknown("a macro or a pack may hold several of its policy's arguments")
+    if not given or given[0].type == "initializer_list":
+        return given
+    types = (each.type for each in _as_built(host, given[0]))
+    spaces = {each.record is not None and class_of(each) != "Kokkos::Array" for each in types}
+    if len(spaces) != 1:
+        raise Unknown(f"`{compact(given[0])}` may be an execution space, or a size")
+    return given[spaces.pop() :]
+
+
+def _as_built(host: Function, argument: Node) -> list[Resolved]:
+    """In every instantiation, whichever execution space that runs on."""
+    return [as_written(each) for _, each in as_built(host, argument)]
 
 
 def _is_plain_integer(variable: Variable | None) -> bool:
@@ -183,18 +220,10 @@ def _without_setters(policy: Node) -> Node:
     return policy
 
 
-def _classes(host: Function, argument: Node) -> set[str]:
-    return {class_of(each) for each in possible_types(host, argument) or ()}
-
-
 def _is_auto(host: Function, argument: Node) -> bool:
     is_spelt = compact(argument).removesuffix("()") == "Kokkos::AUTO"
-    return is_spelt or _classes(host, argument) == {"Kokkos::AUTO_t"}
-
-
-def _is_execution_space(host: Function, argument: Node) -> bool:
-    found = _classes(host, argument) if argument.type != "initializer_list" else set()
-    return bool(found) and found <= {"Kokkos::Cuda", "Kokkos::HIP"}
+    classes = {class_of(each) for each in possible_types(host, argument) or ()}
+    return is_spelt or classes == {"Kokkos::AUTO_t"}
 
 
 def _rank(policy: Policy) -> int:
