@@ -142,3 +142,22 @@ def test_a_bound_out_of_reach_is_advice_with_its_figures(tmp_path):
     (advice,) = kernel["advice"]
     assert not kernel["changes"]
     assert "A bound of 256 gives" in advice["message"] and ", 0 B spilled" in advice["message"]
+
+
+def test_an_edit_that_another_unit_reads_otherwise_does_not_take_the_rest_with_it(tmp_path):
+    files = {
+        "square.h": "inline __device__ double square(real x) { return pow(x, 2); }\n",
+        "other.cu": 'using real = int;\n#include "square.h"\n'
+        "__global__ void other(double *x) { x[0] = square(x[1]); }\n",
+    }
+    source = """\
+using real = double;
+#include "square.h"
+__global__ void own(double *x) {
+  for (int i = 0; i < 64; i++) x[i] = pow(x[i], 3.0);
+  x[64] = square(x[65]);
+}
+"""
+    lay_out(tmp_path, files)
+    (kernel,) = suggest(tmp_path, "k.cu", source, "--select", "pow-integer")["kernels"]
+    assert [(change["file"], change["line"]) for change in kernel["changes"]] == [("k.cu", 4)]

@@ -22,7 +22,7 @@ from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
 from regfix.search.kernel import Kernel
-from regfix.search.results import Entry, Permission
+from regfix.search.results import Entry, Permission, distinct, plainness
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
@@ -126,7 +126,13 @@ class PatchSearch:
             return settled, [each.result() for each in offers]
 
     def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
-        return self._sound(self.searched[kernel].results.winners(permission))
+        """Last come the parts that hold of the others, which settling measures afresh."""
+        winners = self.searched[kernel].results.winners(permission)
+        yield from self._sound(winners)
+        holds, whole = self.inspector.holds_in_every_unit, {entry.variant for entry in winners}
+        cut = (replace(each, variant=frozenset(filter(holds, each.variant))) for each in winners)
+        parts = (each for each in cut if each.variant and each.variant not in whole)
+        yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))
 
     def _offers(self, kernel: Kernel, permission: Permission) -> Iterable[Entry]:
         """Behind a library, each other unit would cost more than the whole search."""
