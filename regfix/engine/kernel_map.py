@@ -20,6 +20,7 @@ from regfix.toolchains.signature import Signature, parse_signature
 from regfix.toolchains.symbols import demangle
 
 _LAMBDA = re.compile(r"\{lambda\((?P<parameters>[^{}]*)\)#(?P<number>\d+)\}")
+_BUILT_IN_TYPES = ("primitive_type", "sized_type_specifier")
 _WORD = re.compile(r"\w+")
 
 
@@ -75,14 +76,25 @@ def place_of_stray(program: Program, name: str) -> tuple[Path, int]:
 
 
 def functors(program: Program, name: str) -> list[Function]:
-    """The device call operators of the classes in a kernel's template arguments."""
+    """The device call operators of the classes in a kernel's template arguments, by their tags.
+
+    Clang may not show which it runs: only nvcc instantiates a class that is `extern template`.
+    """
     signature = parse_signature(name)
     # In SYCL a functor's type is itself the kernel's name.
     own = signature.name if signature.parameters is None else ""
     words = set(_WORD.findall(f"{own} {signature.template_arguments}"))
     operators = program.functions_named("operator()") if words else []
     on_device = (f for f in operators if f.role is not Role.HOST)
-    return [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
+    found = [f for f in on_device if f.qualifiers and f.qualifiers[-1] in words]
+    return sorted(found, key=lambda each: _first_class(each) not in words)
+
+
+def _first_class(operator: Function) -> str:
+    """The name of its first parameter's type, unless that is built in."""
+    types = (field(each, "type") for each in operator.parameter_nodes[:1])
+    named = (each for each in types if each and each.type not in _BUILT_IN_TYPES)
+    return "".join(compact(each).partition("<")[0].rpartition("::")[2] for each in named)
 
 
 def _by_symbol(program: Program, compiled: Sequence[Resources]) -> dict[str, Function]:

@@ -45,7 +45,9 @@ def report(
 def as_they_stand(scope: Scope, surveys: Sequence[Survey]) -> dict[Span, KernelResult]:
     """The kernels in scope, by their place. A header's have the figures from all of its units."""
     results: dict[Span, KernelResult] = {}
-    for kernel in (kernel for survey in surveys for kernel in survey.kernels):
+    kernels = (kernel for survey in surveys for kernel in survey.kernels)
+    # A unit that shows a body's launch also shows its name.
+    for kernel in sorted(kernels, key=lambda kernel: not kernel.is_layered):
         function = kernel.function
         if scope.covers(function, kernel.functions):
             result = results.get(function.span) or kernel_result(function)

@@ -161,3 +161,25 @@ __global__ void own(double *x) {
     lay_out(tmp_path, files)
     (kernel,) = suggest(tmp_path, "k.cu", source, "--select", "pow-integer")["kernels"]
     assert [(change["file"], change["line"]) for change in kernel["changes"]] == [("k.cu", 4)]
+
+
+def test_an_operator_that_only_nvcc_instantiates_is_found_by_its_tag(tmp_path):
+    source = """\
+template <class Tag, class F> __global__ void run(F f) { f(Tag{}, threadIdx.x); }
+template <class T> struct Steps {
+  struct First {};
+  struct Second {};
+  T *x;
+  __device__ void operator()(const First &, int i) const { x[i] = 1; }
+  __device__ void operator()(const Second &, int i) const { x[i] = 2; }
+  virtual void both() { run<First><<<1, 1>>>(*this), run<Second><<<1, 1>>>(*this); }
+};
+extern template struct Steps<float>;
+void step() { Steps<float>().both(); }
+"""
+    lay_out(tmp_path, {"k.cu": source})
+    found = regfix(tmp_path, "report", "k.cu", "--arch", "sm_90", "--output-format", "json").json
+    assert [(k["line"], len(k["before"])) for k in found["kernels"] if k["before"]] == [
+        (6, 1),
+        (7, 1),
+    ]

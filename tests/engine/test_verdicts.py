@@ -85,11 +85,14 @@ def test_on_nvidia_more_warps_alone_are_a_trade_that_points_to_tune(tmp_path):
     assert offer["verdict"] == "trade" and "`regfix tune`" in offer["reason"]
 
 
-def test_a_kernel_under_no_pressure_is_left_alone_without_a_search(tmp_path, commands):
+def test_a_kernel_under_no_pressure_is_searched_only_if_it_is_named(tmp_path, commands):
     kernel = kernel_of(tmp_path, "sm_90", mixing(28), "suggest", "--accept-trades")
     assert kernel["before"][0]["limiter"] == "registers"
     assert not (kernel["changes"] or kernel["offers"])
     assert sum("k.cu" in " ".join(command) for command in commands) == 1
+    named = ("--kernel", "*", "--select", "occupancy-target", "--effort", "quick")
+    kernel_of(tmp_path, "sm_90", mixing(28), "suggest", *named)
+    assert sum("k.cu" in " ".join(command) for command in commands) > 1
 
 
 @pytest.mark.parametrize(("arch", "is_timed"), [("sm_90", True), ("gfx90a", False)])

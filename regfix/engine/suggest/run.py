@@ -83,8 +83,8 @@ class PatchSearch:
         """Fills in `results`, and returns what goes into the patch."""
         kernels = [kernel for survey in surveys for kernel in survey.kernels]
         # A header's kernel is searched once, in a unit where it has most to gain.
-        ranked = sorted(kernels, key=lambda k: (not k.is_pressured, not k.has_room))[::-1]
-        wanted = {k.function.span: k for k in ranked if k.function.span in results}
+        kernels.sort(key=lambda k: (not k.is_pressured, not k.has_room, not k.is_layered))
+        wanted = {k.function.span: k for k in kernels[::-1] if k.function.span in results}
         own = {s: [k for k in s.kernels if wanted.get(k.function.span) is k] for s in surveys}
         search = partial(search_unit, self.surveyor, self.inspector, for_timing=self.for_timing)
         self.searched = self.schedule.search(search, own)

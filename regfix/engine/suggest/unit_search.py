@@ -75,13 +75,14 @@ def inspect_kernels(
     *,
     timed: bool = False,
 ) -> tuple[dict[Kernel, list[Candidate]], dict[Kernel, list[Advice]]]:
-    """A kernel that is under no pressure gets only cheaper mathematics, unless it will be timed."""
+    """One under no pressure gets only cheaper mathematics, unless it is named or will be timed."""
     settings = survey.program.project.settings
     made: dict[object, Candidate] = {}
     candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
     advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
     for kernel in kernels:
-        has_room = (kernel.is_pressured and kernel.has_room) or for_timing
+        is_wanted = kernel.is_pressured or bool(settings.kernel)
+        has_room = (is_wanted and kernel.has_room) or for_timing
         rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
         for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
             found = inspector.findings(function, rules, _context(survey, function, timed))
