@@ -22,7 +22,7 @@ from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
 from regfix.search.kernel import Kernel
-from regfix.search.results import Entry, Permission, distinct, plainness
+from regfix.search.results import Entry, Permission, cheaper_math, distinct, plainness
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
@@ -134,10 +134,19 @@ class PatchSearch:
         parts = (each for each in cut if each.variant and each.variant not in whole)
         yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))
 
-    def _offers(self, kernel: Kernel, permission: Permission) -> Iterable[Entry]:
-        """Behind a library, each other unit would cost more than the whole search."""
+    def _offers(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
+        """Behind a library, to check a helper in other units costs more than the whole search."""
         winners = self.searched[kernel].results.winners(permission)
-        return winners if kernel.is_library_run else self._sound(winners)
+        if not kernel.is_library_run:
+            yield from self._sound(winners)
+            return
+        own = [kernel.function.program.unit]
+        shared = [f for f in kernel.functions[1:] if self.project.units(f.file.path) != own]
+        for entry in winners:
+            unchecked = frozenset(each for each in entry.variant if each.function in shared)
+            # Every variant is built on the cheaper mathematics, and few need it.
+            if unchecked != entry.variant and unchecked == cheaper_math(unchecked):
+                yield replace(entry, variant=entry.variant - unchecked)
 
     def _sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return (e for e in entries if all(map(self.inspector.holds_in_every_unit, e.variant)))
