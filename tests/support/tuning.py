@@ -61,8 +61,10 @@ def tune(folder, command, *options, paths=(".",), card="sm_90", form="json"):
     return done
 
 
-def tune_gather(folder, *options, host=MAIN, form="json", **scenario):
+def tune_gather(folder, *options, host=MAIN, form="json", rules="occupancy-target", **scenario):
+    """The other rules' variants take most of the time, and few tests look at them."""
     cubins = build(folder, {"gather.cu": GATHER + host})
+    options = options if "--select" in options else ("--select", rules, *options)
     return tune(folder, program(folder, cubins, **scenario), *options, form=form)
 
 

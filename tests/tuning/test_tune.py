@@ -30,7 +30,7 @@ def only_kernel(done):
 
 
 def test_more_registers_win_where_they_are_faster(tmp_path):
-    done = tune_gather(tmp_path, cost=MORE_IS_FASTER)
+    done = tune_gather(tmp_path, cost=MORE_IS_FASTER, rules="all")
     kernel = only_kernel(done)
     assert (done.status, kernel["verdict"]) == (1, "faster"), done.err
     assert [change["rule"] for change in kernel["changes"]] == ["occupancy-target"]
@@ -51,7 +51,7 @@ def test_no_patch_without_a_real_gain(tmp_path, cost):
 
 
 def test_of_patches_that_tie_the_smallest_is_taken(tmp_path):
-    done = tune_gather(tmp_path, cost="0.5 - size * 1e-7 if registers > 32 else 1")
+    done = tune_gather(tmp_path, cost="0.5 - size * 1e-7 if registers > 32 else 1", rules="all")
     assert len(only_kernel(done)["changes"]) == 1
 
 
