@@ -16,7 +16,7 @@ from regfix.server.editor import Editor, Options, read_options
 from regfix.server.measuring import Measurer
 from regfix.server.optimising import Optimiser
 from regfix.server.workspace import Workspace
-from regfix.system.shutdown import shut_down
+from regfix.system.shutdown import shut_down, shut_down_on_signal
 
 
 class Session:
@@ -75,6 +75,7 @@ server = Server("regfix", __version__, types.TextDocumentSyncKind.Full)
 def serve() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, _terminate)
+    shut_down_on_signal()
     # The protocol gets the real stdout to itself; whatever a rule prints goes to stderr.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -1,6 +1,7 @@
 """Ends the process within two seconds, whatever its threads are doing."""
 
 import os
+import signal
 import sys
 import threading
 
@@ -20,6 +21,15 @@ def shut_down(status: int) -> None:
     timer = threading.Timer(_GRACE_SECONDS, _exit, [status])
     timer.daemon = True
     timer.start()
+
+
+def shut_down_on_signal() -> None:
+    """Backs up the handlers, which Python runs only once the main thread wakes: a signal that
+    comes as that thread goes to sleep, or to another thread, would wait for good."""
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told)
+    threading.Thread(target=lambda: shut_down(128 + os.read(heard, 1)[0]), daemon=True).start()
 
 
 def _exit(status: int) -> None:

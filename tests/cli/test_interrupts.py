@@ -112,6 +112,15 @@ def test_the_server_ends_though_a_job_never_stops(tmp_path, with_rule, how, stat
     wait_until(lambda: child_has_ended(tmp_path))
 
 
+def test_the_server_ends_on_a_signal_that_does_not_wake_its_main_thread(tmp_path):
+    with Client(tmp_path, measure=False) as client:
+        server = psutil.Process(client.process.pid)
+        wait_until(lambda: server.status() == psutil.STATUS_SLEEPING)
+        # Linux hands the signal to the thread whose id is given.
+        os.kill(server.threads()[-1].id, signal.SIGTERM)
+        assert client.process.wait(HANG_SECONDS) == 128 + signal.SIGTERM
+
+
 def test_the_process_is_not_ended_while_files_are_being_replaced():
     program = """
 import time
