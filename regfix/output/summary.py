@@ -60,10 +60,12 @@ def _measured(outcome: Outcome) -> str:
 
 def _more(outcome: Outcome) -> str:
     offered = [kernel for kernel in outcome.kernels if kernel.offers]
-    options = {name for kernel in offered for offer in kernel.offers for name in offer.options}
+    needed = {offer.options for kernel in offered for offer in kernel.offers}
     if not offered:
         return ""
-    listed = " or ".join(sorted(options, reverse=True))
+    alone = sorted((options[0] for options in needed if len(options) == 1), reverse=True)
+    together = [" and ".join(options) for options in needed if len(options) > 1]
+    listed = ", or with ".join(filter(None, [" or ".join(alone), *together]))
     return f"There is more to gain for {count(len(offered), 'kernel')} with {listed}."
 
 

@@ -12,7 +12,6 @@ from regfix.semantic.linkage import ALL_HERE, may_be_instantiated_elsewhere
 from regfix.semantic.program import Program
 from regfix.semantic.tree import Node
 from regfix.semantic.variation import variation_of
-from regfix.source.decorations import LIBRARY_MACROS
 from regfix.source.edit import Edit, Span, by_path, flatten
 from regfix.source.lexing import lex, split_arguments
 from regfix.source.syntax import callee_name
@@ -37,20 +36,6 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
             if change.text.count(b"\n") != old_lines and change.start <= max(numbered):
                 return False
     return True
-
-
-def is_portable(function: Function) -> bool:
-    """Code that hides `__device__` behind a macro is also built by compilers for no GPU."""
-    macros, words = function.program.macros, function.specifiers
-    hiding = (name for name in words if "__device__" in macros.names_behind([name]))
-    defined = (macro for name in hiding for macro in macros.definitions(name))
-    is_hidden = any(macro.conditional or macro.name == "__device__" for macro in defined)
-    is_unmarked = words.isdisjoint(("__device__", "__global__"))
-    return is_hidden or is_unmarked or is_marked_by_library(function) or bool(function.macro_use)
-
-
-def is_marked_by_library(function: Function) -> bool:
-    return not function.specifiers.isdisjoint(LIBRARY_MACROS)
 
 
 def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from regfix.gpu.targets import Dialect
 from regfix.project.files import is_header
-from regfix.rewrite.conditions import is_portable
+from regfix.rewrite.portability import is_portable
 from regfix.semantic.call_graph import is_recursive
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.linkage import is_used_elsewhere

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from regfix.analysis.flow.loops import Loop
 from regfix.gpu.targets import Dialect
-from regfix.rewrite.conditions import is_marked_by_library
 from regfix.rewrite.lines import line_break
+from regfix.rewrite.portability import is_marked_by_library
 from regfix.semantic.macro_arguments import in_macro_argument
 from regfix.source import layout
 from regfix.source.edit import Edit, Span

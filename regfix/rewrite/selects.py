@@ -11,8 +11,8 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.subscripts import element_of
 from regfix.rewrite.asm_barrier import takes_asm
-from regfix.rewrite.conditions import is_marked_by_library
 from regfix.rewrite.lines import is_plain_block, lines_before
+from regfix.rewrite.portability import is_marked_by_library
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
 from regfix.semantic.queries import (

@@ -29,6 +29,10 @@ class Budget:
     uncloned: int
     # How many rounds may go to paring; None for as many as it takes.
     paring: int | None = None
+    # Of a round, spent on fixes that are not allowed, to be able to say what they would gain.
+    offer_share: float = 0.25
+    # Whether those also take the places that allowed variants leave empty.
+    fills_rounds: bool = False
 
 
 def budget_for(
@@ -46,4 +50,5 @@ def library_budget(effort: Effort, code_bytes: int, *, cloned: bool, pressured: 
     """Where a library such as Kokkos runs the kernel, it is the compiles that cost."""
     rounds = _LIBRARY_ROUNDS[effort] if pressured else 1
     variants = min(_FEWEST_LAUNCHED + _LAUNCHED_BYTES // code_bytes, _MOST_LAUNCHED)
-    return Budget((variants if cloned else 1,) * rounds, int(not cloned), max(rounds - 1, 1))
+    counts, paring = (variants if cloned else 1,) * rounds, max(rounds - 1, 1)
+    return Budget(counts, int(not cloned), paring, offer_share=0.5, fills_rounds=True)

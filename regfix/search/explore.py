@@ -17,8 +17,6 @@ from regfix.search.trials import Trials, code_bytes, sample
 log = logging.getLogger(__name__)
 
 UNEDITED: Variant = frozenset()
-# Spent on fixes that are not allowed, to be able to say what they would gain.
-_OFFER_SHARE, _LIBRARY_OFFER_SHARE = 0.25, 0.5
 
 
 def explore(
@@ -113,12 +111,10 @@ class KernelSearch:
         self, propose: Callable[..., Iterator[Variant]], count: int, budget: Budget
     ) -> list[Variant]:
         beyond = self._affordable(propose(beyond=True), budget.uncloned)
-        share = _LIBRARY_OFFER_SHARE if self.kernel.is_library_run else _OFFER_SHARE
-        offers = list(islice(beyond, round(count * share)))
+        offers = list(islice(beyond, round(count * budget.offer_share)))
         others = (variant for variant in propose(beyond=False) if variant not in offers)
         chosen = [*islice(self._affordable(others, budget.uncloned), count - len(offers)), *offers]
-        # There it is the round that costs, so none goes part empty.
-        return [*chosen, *islice(beyond, (count - len(chosen)) * self.kernel.is_library_run)]
+        return [*chosen, *islice(beyond, count - len(chosen))] if budget.fills_rounds else chosen
 
     def _affordable(self, proposed: Iterable[Variant], uncloned: int) -> Iterator[Variant]:
         seen = {UNEDITED, *self.results.tried}

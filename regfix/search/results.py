@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import TypeVar
 
 from regfix.gpu.occupancy import counted_registers
@@ -90,6 +91,11 @@ class Entry:
         compiled = (after.resources for _, after in self.pairs)
         is_clean = all(each.grf_mode and not each.scratch_bytes for each in compiled)
         return is_clean and self.judgement.verdict is Verdict.TRADE
+
+    def without(self, is_cut: Callable[[Candidate], bool]) -> "Entry":
+        """What is left keeps the figures of the whole, so it has to be measured afresh."""
+        rest = frozenset(filterfalse(is_cut, self.variant))
+        return self if rest == self.variant else replace(self, variant=rest)
 
     def beats(self, other: "Entry") -> bool:
         return self.judgement.beats(other.judgement, _GAIN_STEP)

@@ -10,9 +10,9 @@ from regfix.analysis.numerics.contraction import fusing_may_harm
 from regfix.analysis.numerics.precision import number_types, written_type
 from regfix.gpu.targets import Dialect
 from regfix.rewrite import hoisting
-from regfix.rewrite.conditions import is_portable
 from regfix.rewrite.hoisting import Names, Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
+from regfix.rewrite.portability import is_portable
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in

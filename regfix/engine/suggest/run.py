@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector
@@ -12,6 +11,7 @@ from regfix.engine.report import as_they_stand, finished, stray_results
 from regfix.engine.results import Alternative, KernelResult, Offer, Outcome, Unreached
 from regfix.engine.scope import Scope
 from regfix.engine.suggest.build_check import BuildCheck
+from regfix.engine.suggest.choices import Choices
 from regfix.engine.suggest.schedule import Schedule, severity
 from regfix.engine.suggest.settle import Settled, by_figures, settle
 from regfix.engine.suggest.unit_search import Searched, search_unit
@@ -22,7 +22,7 @@ from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
 from regfix.search.kernel import Kernel
-from regfix.search.results import Entry, Permission, cheaper_math, distinct, plainness
+from regfix.search.results import Entry, Permission
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
 from regfix.source.edit import Span
@@ -90,13 +90,16 @@ class PatchSearch:
         self.searched = self.schedule.search(search, own)
         # What was found must be borne out, however late it is.
         self.surveyor.toolbox.limit.lift()
+        found = {kernel: each.results for kernel, each in self.searched.items()}
+        choices = Choices(found, self.inspector, self.permission)
         for kernel, each in self.searched.items():
             place, skipped = kernel.function.span, self.inspector.obstacle(kernel.function)
             results[place] = replace(results[place], advice=each.advice, skipped=skipped)
             if self.for_timing:
-                self.outcome.alternatives += self._alternatives(kernel, results[place])
+                entries = choices.sound(shortlist(each.results, self.permission.unsafe))
+                self.outcome.alternatives += self._alternatives(kernel, entries, results[place])
         self._record_unreached([kernel for each in own.values() for kernel in each], results)
-        settled, offered = self._settle()
+        settled, offered = self._settle(choices)
         self._record(settled, results)
         for offer in offered:
             self._record_offers(offer, settled, results)
@@ -111,58 +114,18 @@ class PatchSearch:
             elif searched.is_cut_short:
                 self.outcome.unreached.append(Unreached("searched in part", *result.key))
 
-    def _settle(self) -> tuple[Settled, list[Settled]]:
+    def _settle(self, choices: Choices) -> tuple[Settled, list[Settled]]:
         """The patch, and beside it the patches that further options would give."""
-        allowed = {kernel: self._winners(kernel, self.permission) for kernel in self.searched}
         quiet = Workers(self.project.settings.jobs)
         offer = partial(settle, self.surveyor, quiet, is_applied=False)
         with Pool() as pool:
             offers = [
                 pool.submit(offer, ranked, partial(by_figures, permission))
-                for permission, ranked in self._better_with_options().items()
+                for permission, ranked in choices.better_with_options().items()
             ]
             culprits = partial(by_figures, self.permission)
-            settled = settle(self.surveyor, self.workers, allowed, culprits, self.check)
+            settled = settle(self.surveyor, self.workers, choices.allowed(), culprits, self.check)
             return settled, [each.result() for each in offers]
-
-    def _winners(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
-        """Last come the parts that hold of the others, which settling measures afresh."""
-        winners = self.searched[kernel].results.winners(permission)
-        yield from self._sound(winners)
-        holds, whole = self.inspector.holds_in_every_unit, {entry.variant for entry in winners}
-        cut = (replace(each, variant=frozenset(filter(holds, each.variant))) for each in winners)
-        parts = (each for each in cut if each.variant and each.variant not in whole)
-        yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))
-
-    def _offers(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
-        """Behind a library, to check a helper in other units costs more than the whole search."""
-        winners = self.searched[kernel].results.winners(permission)
-        if not kernel.is_library_run:
-            yield from self._sound(winners)
-            return
-        own = [kernel.function.program.unit]
-        shared = [f for f in kernel.functions[1:] if self.project.units(f.file.path) != own]
-        for entry in winners:
-            unchecked = frozenset(each for each in entry.variant if each.function in shared)
-            # Every variant is built on the cheaper mathematics, and few need it.
-            if unchecked != entry.variant and unchecked == cheaper_math(unchecked):
-                yield replace(entry, variant=entry.variant - unchecked)
-
-    def _sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        return (e for e in entries if all(map(self.inspector.holds_in_every_unit, e.variant)))
-
-    def _better_with_options(self) -> dict[Permission, dict[Kernel, list[Entry]]]:
-        better: dict[Permission, dict[Kernel, list[Entry]]] = {}
-        for kernel in self.searched:
-            applied = list(islice(self._winners(kernel, self.permission), 1))
-            shown = list(applied)
-            for permission in self.permission.widened():
-                for entry in islice(self._offers(kernel, permission), 1):
-                    beside = shown if permission.is_widest else applied
-                    if all(entry.beats(other) for other in beside) and entry not in shown:
-                        better.setdefault(permission, {})[kernel] = [entry]
-                        shown.append(entry)
-        return better
 
     def _record(self, settled: Settled, results: dict[Span, KernelResult]) -> None:
         for place, pairs in settled.measured.pairs.items():
@@ -197,8 +160,10 @@ class PatchSearch:
             )
             results[place] = replace(result, offers=(*result.offers, made)) if options else result
 
-    def _alternatives(self, kernel: Kernel, result: KernelResult) -> Iterator[Alternative]:
-        for entry in self._sound(shortlist(self.searched[kernel].results, self.permission.unsafe)):
+    def _alternatives(
+        self, kernel: Kernel, entries: Iterable[Entry], result: KernelResult
+    ) -> Iterator[Alternative]:
+        for entry in entries:
             described = result.judged(entry.pairs, entry.judgement, changes_of(entry.variant))
             patch = patch_of(self.project, edits_of(entry.variant))
             if not self.check.fault(patch, [kernel.function.program.unit]):

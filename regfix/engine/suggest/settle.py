@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -126,17 +126,11 @@ def settle(
             return settled
 
 
-def _without(queue: Iterable[Entry], faulty: Iterable[Candidate]) -> deque[Entry]:
+def _without(queue: Sequence[Entry], faulty: Iterable[Candidate]) -> deque[Entry]:
     """The variants that are whole come first, since what is left of the others may not help."""
     edits = {candidate.fix.edits for candidate in faulty}
-    whole, cut = list[Entry](), list[Entry]()
-    for entry in queue:
-        rest = frozenset(each for each in entry.variant if each.fix.edits not in edits)
-        if rest == entry.variant:
-            whole.append(entry)
-        elif rest:
-            cut.append(replace(entry, variant=rest))
-    return deque([*whole, *cut])
+    left = (entry.without(lambda each: each.fix.edits in edits) for entry in queue)
+    return deque(sorted((each for each in left if each.variant), key=lambda e: e not in queue))
 
 
 def _combine(

@@ -1,0 +1,65 @@
+"""Which of a kernel's variants to settle: for the patch, and for what further options offer."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from regfix.engine.candidates import Inspector
+from regfix.search.candidate import Candidate
+from regfix.search.kernel import Kernel
+from regfix.search.results import Entry, Permission, Results, cheaper_math, distinct, plainness
+
+
+class Choices:
+    def __init__(
+        self, results: Mapping[Kernel, Results], inspector: Inspector, permission: Permission
+    ) -> None:
+        self._results = results
+        self._inspector = inspector
+        self._permission = permission
+
+    def allowed(self) -> dict[Kernel, Iterator[Entry]]:
+        """Best first. Each is checked in other units only once it is asked for."""
+        return {kernel: self._winners(kernel) for kernel in self._results}
+
+    def better_with_options(self) -> dict[Permission, dict[Kernel, list[Entry]]]:
+        better: dict[Permission, dict[Kernel, list[Entry]]] = {}
+        for kernel in self._results:
+            applied = list(islice(self._winners(kernel), 1))
+            shown = list(applied)
+            for permission in self._permission.widened():
+                for entry in islice(self._offers(kernel, permission), 1):
+                    beside = shown if permission.is_widest else applied
+                    if all(entry.beats(other) for other in beside) and entry not in shown:
+                        better.setdefault(permission, {})[kernel] = [entry]
+                        shown.append(entry)
+        return better
+
+    def sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        return (entry for entry in entries if not any(map(self._is_unsound, entry.variant)))
+
+    def _is_unsound(self, candidate: Candidate) -> bool:
+        return not self._inspector.holds_in_every_unit(candidate)
+
+    def _winners(self, kernel: Kernel) -> Iterator[Entry]:
+        """Last come the parts that hold of the others."""
+        winners = self._results[kernel].winners(self._permission)
+        yield from self.sound(winners)
+        whole = {entry.variant for entry in winners}
+        cut = (entry.without(self._is_unsound) for entry in winners)
+        parts = (each for each in cut if each.variant and each.variant not in whole)
+        yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))
+
+    def _offers(self, kernel: Kernel, permission: Permission) -> Iterator[Entry]:
+        """Behind a library, to check a helper in other units costs more than the whole search."""
+        winners = self._results[kernel].winners(permission)
+        if not kernel.is_library_run:
+            yield from self.sound(winners)
+            return
+        program = kernel.function.program
+        units_of = program.project.units
+        shared = [f for f in kernel.functions[1:] if units_of(f.file.path) != [program.unit]]
+        for entry in winners:
+            part = entry.without(lambda each: each.function in shared)
+            # Every variant is built on the cheaper mathematics, and few need it.
+            if part.variant and entry.variant - part.variant <= cheaper_math(entry.variant):
+                yield part
