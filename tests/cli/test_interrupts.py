@@ -114,10 +114,10 @@ def test_the_server_ends_though_a_job_never_stops(tmp_path, with_rule, how, stat
 
 def test_the_server_ends_on_a_signal_that_does_not_wake_its_main_thread(tmp_path):
     with Client(tmp_path, measure=False) as client:
-        server = psutil.Process(client.process.pid)
-        wait_until(lambda: server.status() == psutil.STATUS_SLEEPING)
+        # Nothing announces that it has read the last message and gone to sleep.
+        time.sleep(0.5)
         # Linux hands the signal to the thread whose id is given.
-        os.kill(server.threads()[-1].id, signal.SIGTERM)
+        os.kill(psutil.Process(client.process.pid).threads()[-1].id, signal.SIGTERM)
         assert client.process.wait(HANG_SECONDS) == 128 + signal.SIGTERM
 
 
