@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.builds import assert_every_compiler_takes
 from support.command import commit_all, git, regfix
 
 from regfix.engine.report import report
@@ -30,3 +31,5 @@ def test_the_example_gains_what_is_shown_and_no_more_is_found(tmp_path, name, ar
     (again,) = (each for each in applied.kernels if each.name == kernel.name)
     assert again.before == kernel.after
     assert regfix(tmp_path, "suggest", name, "--arch", arch).status == 0
+    if source.suffix == ".cu":
+        assert_every_compiler_takes(tmp_path, name)

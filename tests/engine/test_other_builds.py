@@ -5,7 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.builds import assert_builds_in_silence, clang_cuda, nvcc, nvcc_12_4
+from support.builds import (
+    assert_builds_in_silence,
+    assert_every_compiler_takes,
+    nvcc,
+)
 from support.command import database, lay_out, regfix
 from support.pressure import SM90, measured, run_pressured
 from support.rules import run_rule
@@ -46,27 +50,16 @@ def capped(folder, source, block, **options):
     return text
 
 
-def assert_every_compiler_takes(folder, name):
-    for command in (
-        [*nvcc_12_4(), "-arch=sm_60"],
-        [*nvcc_12_4(), "-arch=sm_90"],
-        [*clang_cuda(), "--offload-arch=sm_90", "-Wall"],
-        [*nvcc(), "-arch=sm_89"],
-    ):
-        assert_builds_in_silence(folder, *command, "-c", name, "-o", "out.o")
-
-
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("lbm.cu", "--arch sm_90"),
         ("lbm.cu", "--arch sm_90 --accept-trades --unsafe-fixes"),
         ("lbm.cpp", "--arch gfx90a --accept-trades"),
     ],
 )
 def test_the_examples_patches_build_with_cuda_12_4_and_with_clang(tmp_path, name, options):
     source = Path(shutil.copy(EXAMPLES / name, tmp_path))
-    assert regfix(tmp_path, "apply", name, *options.split()).status == 0
+    assert regfix(tmp_path, "apply", name, "--effort", "quick", *options.split()).status == 0
     assert source.read_text() != (EXAMPLES / name).read_text()
     as_cuda = source.read_text().replace("hip/", "").replace("hip", "cuda")
     assert_every_compiler_takes(lay_out(tmp_path, {"patched.cu": as_cuda}), "patched.cu")

@@ -96,11 +96,11 @@ def test_a_kernel_under_no_pressure_is_searched_only_if_it_is_named(tmp_path, co
 
 
 @pytest.mark.parametrize(("arch", "is_timed"), [("sm_90", True), ("gfx90a", False)])
-@pytest.mark.parametrize("form", ["full", "concise", "json", "html"])
-def test_a_verdict_has_its_sentence_in_every_format(tmp_path, arch, is_timed, form):
+def test_a_verdict_has_its_sentence_in_every_format(tmp_path, arch, is_timed):
     name, header = SOURCES[arch]
     lay_out(tmp_path, {name: header + CUBE})
-    done = regfix(tmp_path, "suggest", name, "--arch", arch, "--output-format", form)
-    said = " ".join(done.out.split())
-    assert "confirmed" in said and "% less work" in said
-    assert ("figures, not times" in said) != is_timed
+    for form in ("full", "concise", "json", "html"):
+        done = regfix(tmp_path, "suggest", name, "--arch", arch, "--output-format", form)
+        said = " ".join(done.out.split())
+        assert "confirmed" in said and "% less work" in said, form
+        assert ("figures, not times" in said) != is_timed, form

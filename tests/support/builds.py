@@ -32,3 +32,13 @@ def assert_builds_in_silence(folder, *command):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     said = done.stdout + done.stderr
     assert (done.returncode, said) == (0, ""), f"{command}\n{said}"
+
+
+def assert_every_compiler_takes(folder, name):
+    for command in (
+        [*nvcc_12_4(), "-arch=sm_60"],
+        [*nvcc_12_4(), "-arch=sm_90"],
+        [*clang_cuda(), "--offload-arch=sm_90", "-Wall"],
+        [*nvcc(), "-arch=sm_89"],
+    ):
+        assert_builds_in_silence(folder, *command, "-c", name, "-o", "out.o")

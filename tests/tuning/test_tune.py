@@ -216,7 +216,7 @@ class TestASharedHelper:
 
 def test_a_time_limit_keeps_the_best_so_far(tmp_path):
     done = tune_gather(
-        tmp_path, "--time-limit", "0.2", "--select", "occupancy-target", cost=MORE_IS_FASTER
+        tmp_path, "--time-limit", "1e-6", "--select", "occupancy-target", cost=MORE_IS_FASTER
     )
     assert done.status == 1
     assert "The search of gather was ended by --time-limit." in done.json["notes"]
