@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
+from regfix.analysis.launch.team_size import team_size_use
 from regfix.dialects.kokkos.launches import RANGE, TEAM, pattern_sites, policy_argument
 from regfix.dialects.kokkos.policies import (
     FEWEST_THREADS,
@@ -18,17 +19,20 @@ from regfix.dialects.kokkos.policies import (
 )
 from regfix.dialects.library import class_of, names
 from regfix.fix import Fix
-from regfix.semantic.call_graph import reach
 from regfix.semantic.derived import derived
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Sort, Trait
+from regfix.semantic.launch_sites import LaunchSite
 from regfix.semantic.macro_arguments import macros_in
 from regfix.semantic.program import Program
 from regfix.semantic.queries import possible_types
+from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, enclosing, field, holds, text
 
 USUAL_THREADS = 256
@@ -42,7 +46,6 @@ _NATIVE = frozenset([
     *names("threadIdx blockIdx blockDim gridDim __shared__"),
     *names("hip", "ThreadIdx BlockIdx BlockDim GridDim", "_x _y _z"),
 ])  # fmt: skip
-_OF_TEAM = frozenset({"team_size", "team_rank"})
 _CAVEAT = "Kokkos then picks other block sizes, for CUDA and HIP alike"
 _REORDERS = ", which can change the last bits of a sum"
 
@@ -126,24 +129,54 @@ def bounds_of(body: Function) -> Bounds | Unknown | None:
             least = max(least, least_threads(policy))
         except Unknown as unknown:
             least, doubt = max(least, USUAL_THREADS), unknown.reason
-    telling = _NATIVE | _OF_TEAM if any(map(has_automatic_team, policies)) else _NATIVE
-    if used := telling & _names_in(body):
-        doubt = f"it uses `{min(used)}`, and may count on a block's size"
+    is_automatic = any(map(has_automatic_team, policies))
+    if use := _native_use(body) or (is_automatic and team_size_use(body)):
+        doubt = f"{use}, and so may count on a block's size"
     written = (_written_bound(each.spelling[1]) for each in policies if each.spelling)
     stated = (int(n) for each in written for n in re.findall(r"\d+", text(each))[:1])
     return Bounds(body, policies, least, min(filter(None, stated), default=_MOST_RESIDENT), doubt)
 
 
-def _names_in(body: Function) -> set[str]:
-    used = (name for function in reach(body) for name in function.names_used)
-    return set(body.program.macros.names_behind(used))
+def _native_use(body: Function) -> str | None:
+    model = body.program.model()
+    reached = model.reached_from(model.defined_at(*body.end))
+    called = (each for each in reached if each.sort is Sort.FUNCTION and not each.is_library)
+    unseen = (
+        s for s in called if s.number not in model.definitions and Trait.UNNAMED not in s.traits
+    )
+    if symbol := next(unseen, None):
+        return f"it calls `{symbol.name}`, which is not in sight"
+    used = _NATIVE & _names_in(body)
+    return f"it uses `{min(used)}`" if used else None
+
+
+@derived
+def _names_in(body: Function) -> frozenset[str]:
+    """And in all that it runs, the lambdas that it captures too."""
+    model, names_in = body.program.model(), variation_of(body.program).names_in
+    reached = model.reached_from(model.defined_at(*body.end))
+    definitions = (model.definitions.get(each.number) for each in reached)
+    return body.names_used.union(*(names_in(each.span) for each in definitions if each))
+
+
+def _may_launch_others(body: Function, site: LaunchSite) -> bool:
+    """Whether another instantiation of its host may be given another body."""
+    given = site.written(site.handovers[0].given)
+    if not site.host.template_parameters or (given and compact(given) == "*this"):
+        return False
+    variable = symbols_of(site.host).resolve(given)
+    written = variable.declaration if variable else given
+    if body.is_lambda:
+        return not (written and site.host is body.owner and holds(written, body.node))
+    return not (written and identifiers(written.text or b"") >= set(body.qualifiers[-1:]))
 
 
 def _check(body: Function, policy: Policy, every: tuple[Policy, ...]) -> None:
     """Raises Unknown unless the edit would change these launches, and nothing else."""
     host, program = policy.site.host, body.program
     others = (site for each in program.kernels if each is not body for site in pattern_sites(each))
-    if not policy.site.is_outermost or any(site.call == policy.site.call for site in others):
+    is_shared = any(site.call == policy.site.call for site in others)
+    if not policy.site.is_outermost or is_shared or _may_launch_others(body, policy.site):
         raise Unknown(f"its policy is that of all that `{host.name}` launches")
     if policy.spelling is None:
         # A bare count runs where the functor says, and a policy where it says itself.
@@ -175,7 +208,12 @@ def _may_be_bounded(policy: Policy) -> bool:
     records = (policy_argument(each).type.record for each in policy.site.handovers)
     places = program.occurrences("LaunchBounds") if listed and listed.named_children else ()
     is_unread = any(variation_of(program).is_unread(program.model(), *each) for each in places)
-    return is_unread or any(_BOUNDS in map(class_of, each.arguments) for each in records if each)
+    is_pack = "..." in text(listed)
+    return (
+        is_unread
+        or is_pack
+        or any(_BOUNDS in map(class_of, each.arguments) for each in records if each)
+    )
 
 
 def _other_uses(policy: Policy, every: tuple[Policy, ...]) -> Iterator[tuple[Path, int]]:

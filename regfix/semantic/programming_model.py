@@ -128,6 +128,8 @@ class ProgrammingModel(ABC):
     has_work_groups = False
     # Whether the lambdas that its library launches can be followed there from the host.
     has_library_launches = False
+    # The traits by which code tells its library's back ends apart. They count as flags do.
+    back_end_tests: frozenset[str] = frozenset()
 
     @abstractmethod
     def is_kernel(self, function: Function) -> bool:

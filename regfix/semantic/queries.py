@@ -99,6 +99,11 @@ def has_open_type(function: Function, subject: Node | Variable) -> bool:
     return not _basis(function, subject).isdisjoint(variation_of(function.program).open_types)
 
 
+def may_be_specialised(function: Function, node: Node) -> bool:
+    """Whether its value may rest on which specialisation of a template is chosen."""
+    return not _basis(function, node).isdisjoint(variation_of(function.program).specialised)
+
+
 def has_open_literal(function: Function, node: Node) -> bool:
     """Whether a flag may change its type by the way that a number is spelled."""
     return not _basis(function, node).isdisjoint(variation_of(function.program).open_literals)

@@ -77,7 +77,8 @@ class Variation:
         fixed = {n for n in macros if not any(macro.conditional for macro in definitions(n))}
         # Compilers' own names are tested too, and some of those are keywords.
         optional = {name for name in tested - fixed if not name.startswith("__")}
-        return frozenset((given | optional) - _LIBRARY_CONSTANTS) | TARGET_MACROS
+        by_target = TARGET_MACROS | self.program.language.back_end_tests
+        return frozenset((given | optional) - _LIBRARY_CONSTANTS) | by_target
 
     @cached_property
     def has_flags(self) -> bool:
@@ -157,7 +158,7 @@ class Variation:
                 is_alone = Trait.PARAMETER in current.traits
                 texts = current.text if is_alone else map(self._with_specifiers, current.text)
                 names = frozenset().union(*map(self._in_text, texts))
-                names = names.union(*map(self._groups_in, current.text))
+                names = names.union(*map(self._groups_in, current.text), self._declaring(current))
                 names = names.union(*(known[each] for each in current.basis))
                 if current.sort is Sort.TYPE:
                     names |= {AS_TYPE + name for name in names & self.overridable}
@@ -273,6 +274,25 @@ class Variation:
         for group in groups:
             if start < group.span.start <= end or start < group.span.end <= end:
                 yield _name_of(group)
+
+    def _declaring(self, local: Symbol) -> Iterator[str]:
+        """The `#if`s of its function that declare its name, or that cut into its declaration."""
+        inside = self._inside_functions.get(local.path, ()) if local.path else ()
+        for group, function, names in () if local.sort is Sort.FUNCTION else inside:
+            is_declared = local.name in names or any(map(group.span.overlaps, local.text))
+            if is_declared and function.start <= local.offset < function.end:
+                yield _name_of(group)
+
+    @cached_property
+    def _inside_functions(self) -> dict[Path, list[tuple[Group, Span, set[str]]]]:
+        """Each with the function around it, and the names that it declares in any branch."""
+        found, written_at = defaultdict(list), self.program.model().written_at
+        for group in chain(*self.program.conditions.groups.values()):
+            span = group.span
+            for function in written_at(span.path, span.start)[:1]:
+                declared = declared_in(self._codes[span.path][span.start : span.end], self._macros)
+                found[span.path].append((group, function.span, {name for name, _ in declared}))
+        return found
 
     @cached_property
     def _outside_functions(self) -> dict[Path, list[Group]]:

@@ -156,6 +156,18 @@ __global__ void plain(double *x) {}
 __global__ void sized_by_view(double *x) {}
 __global__ void launched_by_body(double *x) {}
 KOKKOS_INLINE_FUNCTION double helper(double x) { return x; }
+void by_back_end(Kokkos::View<double *> x) {
+  constexpr bool on_host = std::is_same_v<Kokkos::DefaultExecutionSpace, Kokkos::Serial>;
+  constexpr int power = on_host ? 3 : 2;
+  constexpr int two = 2;
+  using Real = std::conditional_t<on_host, double, float>;
+  Kokkos::parallel_for("fixed", 8, KOKKOS_LAMBDA(int i) { x(i) = Kokkos::pow(x(i), two); });
+  Kokkos::parallel_for("power", 8, KOKKOS_LAMBDA(int i) { x(i) = Kokkos::pow(x(i), power); });
+  Kokkos::parallel_for("angle", 8, KOKKOS_LAMBDA(int i) {
+    const Real angle = x(i);
+    x(i) = Kokkos::sin(angle) * Kokkos::cos(angle);
+  });
+}
 int main() {
   Kokkos::View<double *> x("x", 8);
   Kokkos::View<int> size("size");
@@ -177,3 +189,8 @@ def test_kokkos_hides_no_launch_and_its_functions_stay_portable(tmp_path):
     assert getattr(bounds["launched_by_body"], "value", 1024) == 1024
     (helper,) = program.functions_named("helper")
     assert not (obstacle_of(helper) or no_inline_edit(helper) or force_inline_edit(helper))
+    kernels, context = by_label(program), Context(program.project.settings, ())
+    assert not any(map(obstacle_of, kernels.values()))
+    rules = [rule_named(name) for name in ("pow-integer", "sincos")]
+    found = ((label, f) for label, k in kernels.items() for r in rules for f in r.find(k, context))
+    assert {label for label, f in found if any(not fix.assumption for fix in f.fixes)} == {"fixed"}

@@ -85,7 +85,67 @@ struct Hiding {
 template <class P> void either(P p, V x) {
   Kokkos::parallel_for("count or policy", p, KOKKOS_LAMBDA(int i) { x(i) = 1; });
 }
+template <class T> void sized(T size) {
+  Kokkos::parallel_for("generic size", Kokkos::TeamPolicy<>(8, size), KOKKOS_LAMBDA(Team) {});
+}
+template <class... P> void packed() {
+  Kokkos::parallel_for("pack", Kokkos::RangePolicy<P...>(0, 8), KOKKOS_LAMBDA(int) {});
+}
+template <unsigned R> void ranked(Kokkos::Array<int64_t, R> ends) {
+  Kokkos::parallel_for("generic rank", Kokkos::MDRangePolicy<Kokkos::Rank<R>>(ends, ends),
+                       KOKKOS_LAMBDA(int, int) {});
+}
+struct Idle { KOKKOS_FUNCTION void operator()(int) const {} };
+template <class F> struct Runner {
+  F f;
+  void run() { Kokkos::parallel_for("member", Kokkos::RangePolicy<>(0, 8), f); }
+};
+template <class Space> struct Sizes { static constexpr int team = 512; };
+template <> struct Sizes<Kokkos::DefaultExecutionSpace> { static constexpr int team = 64; };
+KOKKOS_FUNCTION int elsewhere(int);
+KOKKOS_INLINE_FUNCTION void fill(const Team &t, V x) {
+  Kokkos::parallel_for(Kokkos::TeamThreadRange(t, 8), [&](int i) { Kokkos::atomic_inc(&x(i)); });
+}
+struct Ranked { const Team &t; int rank = t.team_rank(); };
+#ifndef _OPENMP
+void sizes(V x, int n) {
+  using Space = Kokkos::DefaultExecutionSpace;
+  constexpr int by_trait = std::is_same_v<Space, Kokkos::Serial> ? 512 : 64;
+  Kokkos::parallel_for("by trait", Kokkos::TeamPolicy<>(n, by_trait), KOKKOS_LAMBDA(Team) {});
+  Kokkos::parallel_for("specialised", Kokkos::TeamPolicy<>(n, Sizes<Space>::team),
+                       KOKKOS_LAMBDA(Team) {});
+  auto width = KOKKOS_LAMBDA() { KOKKOS_IF_ON_DEVICE((return blockDim.y;)) return 1u; };
+  Kokkos::parallel_for("captured", n, KOKKOS_LAMBDA(int i) { x(i) = width(); });
+  Kokkos::parallel_for("unseen", n, KOKKOS_LAMBDA(int i) { x(i) = elsewhere(i); });
+}
+void by_back_end(int n) {
+#ifdef KOKKOS_ENABLE_HIP
+  const int team = 512;
+#else
+  const int team = 64;
+#endif
+  Kokkos::parallel_for("by #if", Kokkos::TeamPolicy<>(n, team), KOKKOS_LAMBDA(Team) {});
+}
+#endif
+void automatic(V x, int n, double sum) {
+  Kokkos::parallel_reduce("shared out", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
+                          KOKKOS_LAMBDA(const Team &t, double &s) {
+    fill(t, x);
+    t.team_barrier();
+    Kokkos::single(Kokkos::PerTeam(t), [&] { s += x(t.league_rank()); });
+  }, sum);
+  Kokkos::parallel_reduce("each adds", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
+                          KOKKOS_LAMBDA(const Team &t, double &s) { s += 10; }, sum);
+  Kokkos::parallel_for("each counts", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
+                       KOKKOS_LAMBDA(const Team &t) { Kokkos::atomic_inc(&x(0)); });
+  Kokkos::parallel_for("kept", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
+                       KOKKOS_LAMBDA(const Team &t) { x(Ranked{t}.rank) = 1; });
+}
 void traps(V x, int n) {
+  sized(Kokkos::AUTO);
+  packed<Kokkos::DefaultExecutionSpace>();
+  ranked<2>({8, 8});
+  Runner<Idle>().run();
   Kokkos::parallel_for("small", Teams(8, 64), KOKKOS_LAMBDA(Team t) { x(0) = 2; });
   Kokkos::parallel_for("by rank", Kokkos::TeamPolicy<>(n, Kokkos::AUTO),
                        KOKKOS_LAMBDA(Team t) { x(t.team_rank()) = 3; });
@@ -122,6 +182,7 @@ PROVEN = {
     "tiled": (256, f'"tiled", Kokkos::MDRangePolicy<Rank, {BOUND}>('),
     "large tile": (512, f'"large tile", Kokkos::MDRangePolicy<Rank, {BOUND}>('),
     "auto team": (128, f"Kokkos::TeamPolicy<{BOUND}>(n, Kokkos::AUTO)"),
+    "shared out": (128, f'"shared out", Kokkos::TeamPolicy<{BOUND}>(n, Kokkos::AUTO)'),
     "large team": (512, f"Kokkos::TeamPolicy<{BOUND}>(n, 64, 8)"),
 }
 ASSUMED = {
@@ -129,6 +190,16 @@ ASSUMED = {
     "any team": "rests on `size`",
     "native": "blockDim",
     "by rank": "team_rank",
+    "each adds": "may add to `s`",
+    "each counts": "runs the atomic",
+    "kept": "its team is handed on",
+    "captured": "blockDim",
+    "unseen": "`elsewhere`, which is not in sight",
+    "by trait": "rests on `by_trait`",
+    "by #if": "rests on `team`",
+    "specialised": "rests on `Sizes<Space>::team`",
+    "generic size": "rests on `size`",
+    "generic rank": "rank is not known",
     "tile in macro": "several of its policy's arguments",
 }
 WITHHELD = {
@@ -141,6 +212,8 @@ WITHHELD = {
     "large": "`Teams` is also used at",
     "launch in macro": "made by a macro",
     "count or policy": "a policy in place of its count",
+    "member": "all that `run` launches",
+    "pack": "may have a bound",
     "wrapped": "all that `each` launches",
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.command import lay_out, regfix
+from support.rules import run_rule
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "faults"
 each_twin = pytest.mark.parametrize("is_twin", [False, True], ids=["trap", "twin"])
@@ -141,3 +142,18 @@ def test_a_self_tests_main_does_not_bound_a_librarys_kernel(tmp_path, is_twin):
 )
 def test_a_kernel_with_a_macro_is_analysed(tmp_path, source):
     assert "pow(" not in applied(tmp_path, {"k.cu": source}, arch="sm_90")
+
+
+@pytest.mark.parametrize(("other", "is_fixed"), [(2, True), (3, False)])
+def test_a_lambda_heeds_an_if_around_the_declaration_of_what_it_captures(tmp_path, other, is_fixed):
+    source = f"""template <class F> __global__ void each(F f) {{ f(threadIdx.x); }}
+void step(double *x) {{
+#ifdef OTHER
+  constexpr int power = {other};
+#else
+  constexpr int power = 2;
+#endif
+  each<<<1, 8>>>([=] __device__(int i) {{ x[i] = pow(x[i], power); }});
+}}
+"""
+    assert bool(run_rule("pow-integer", tmp_path, source).safe_fixes) == is_fixed

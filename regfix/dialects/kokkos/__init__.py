@@ -39,6 +39,10 @@ _LAYOUTS = names("Kokkos::Layout", "Left Right Stride")
 
 class Kokkos(Cuda):
     has_library_launches = True
+    back_end_tests = frozenset(
+        names("is_same is_base_of is_convertible", "- _v")
+        + names("- Memory", "SpaceAccess", "- ibility")
+    )
     math_namespaces = (*Cuda.math_namespaces, KOKKOS)
 
     def behaviour(self, callee: Symbol) -> Behaviour | None:

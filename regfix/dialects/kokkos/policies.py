@@ -18,8 +18,9 @@ from regfix.semantic.queries import (
     as_written,
     constant_value,
     is_doubted,
-    possible_types,
+    may_be_specialised,
     symbols_behind,
+    type_of,
 )
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -222,14 +223,15 @@ def _without_setters(policy: Node) -> Node:
 
 def _is_auto(host: Function, argument: Node) -> bool:
     is_spelt = compact(argument).removesuffix("()") == "Kokkos::AUTO"
-    classes = {class_of(each) for each in possible_types(host, argument) or ()}
-    return is_spelt or classes == {"Kokkos::AUTO_t"}
+    type_ = type_of(host, argument)
+    return is_spelt or (type_ is not None and class_of(type_) == "Kokkos::AUTO_t")
 
 
 def _rank(policy: Policy) -> int:
     spelled = (policy_argument(each).type.spelling for each in policy.site.handovers)
     ranks = [re.search(r"Kokkos::Rank<(\d+)", each) for each in spelled]
-    if not all(ranks):
+    is_written = re.search(r"Rank ?< ?\d", compact(policy.spelling and policy.spelling[1]))
+    if not all(ranks) or (policy.site.host.template_parameters and not is_written):
         raise Unknown("its rank is not known")
     return max(int(rank[1]) for rank in ranks if rank)
 
@@ -237,6 +239,7 @@ def _rank(policy: Policy) -> int:
 def _product(host: Function, sizes: list[Node], what: str) -> int:
     values = [constant_value(host, each) for each in sizes]
     for size, value in zip(sizes, values, strict=True):
-        if not value or value < 1:
+        # Another back end may choose another specialisation.
+        if not value or value < 1 or may_be_specialised(host, size):
             raise Unknown(f"its {what} rests on `{compact(size)}`, which is no constant")
     return max(prod(int(value or 0) for value in values), FEWEST_THREADS)
