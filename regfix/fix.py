@@ -34,6 +34,8 @@ class Fix:
     bundles: tuple[str, ...] = ()
     # Text that must read as it does, such as a type. It may move, and many fixes may rely on it.
     relies_on: tuple[Span, ...] = ()
+    # It lets one load serve for several, so the verdict believes a fall in loads.
+    saves_loads: bool = False
 
     def clashes(self, other: "Fix") -> bool:
         is_claimed = any(a.overlaps(b) for a in self.claims for b in other.claims)

@@ -42,6 +42,13 @@ def selected_rules(settings: Settings, *, quick: bool = False) -> list[Rule]:
     ]
 
 
+def advising_rules(settings: Settings) -> list[Rule]:
+    """Those that are asked for their what-ifs, if they are not selected."""
+    is_open = not settings.select or "all" in settings.select
+    rules = (rule for rule in all_rules() if rule.for_every_kernel and rule.opt_in and is_open)
+    return [rule for rule in rules if rule.name not in (*settings.ignore, *settings.select)]
+
+
 def _built_in() -> list[Rule]:
     package = importlib.import_module("regfix.rules")
     names = [m.name for m in pkgutil.iter_modules(package.__path__) if not m.name.startswith("_")]

@@ -21,8 +21,9 @@ class Finding:
     message: str
     # Alternatives, best first. At most one is used.
     fixes: tuple[Fix, ...] = ()
-    # Edits that are measured but never offered. The message is completed by "gives ...".
-    what_if: tuple[Edit, ...] = ()
+    # Edits that are measured but never offered; one set for each kernel that they would leave.
+    # The message is completed by "gives ...", with the figures of the worst.
+    what_if: tuple[tuple[Edit, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ class Rule:
     for_any_type: bool = False
     # No figure shows what its fixes gain, so it runs only where they are timed.
     timed_only: bool = False
+    # Like a quick one, it is asked about kernels under no pressure too: for cheaper arithmetic, or,
+    # if it is `opt_in` and not named, for what-ifs.
+    for_every_kernel: bool = False
 
     @property
     def summary(self) -> str:
@@ -84,7 +88,8 @@ def rule(
     nominate: Nominator | None = None,
     for_any_type: bool = False,
     timed_only: bool = False,
+    for_every_kernel: bool = False,
 ) -> Callable[[Detector], Rule]:
     """Makes a rule of a detector. `doc` is usually the module's `__doc__`."""
-    traits = quick, opt_in, measured_only, nominate, for_any_type, timed_only
+    traits = quick, opt_in, measured_only, nominate, for_any_type, timed_only, for_every_kernel
     return lambda find: Rule(name, cleandoc(doc or ""), find, *traits)

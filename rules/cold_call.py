@@ -16,7 +16,8 @@ rarely a branch is taken, so it is a trade unless the branch is marked `[[unlike
 `__builtin_expect(..., 0)`.
 
 `printf` and `assert` are calls too, whose arguments go through the stack. Removing them changes
-what the kernel does, so they get advice only.
+what the kernel does, so they get advice only, and only where the kernel, compiled without them,
+gains an occupancy step or halves its spills or scratch.
 """
 
 import re
@@ -27,31 +28,28 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
-from regfix.rewrite.context import has_scratch, wants_registers
+from regfix.rewrite.context import wants_registers
 from regfix.rewrite.inlining import no_inline_edit
 from regfix.rewrite.math_calls import written_calls
+from regfix.rewrite.restrict_for_moves import listed
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.call_graph import calls_to, reach
 from regfix.semantic.function import Function, Role
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.queries import as_built
+from regfix.source.edit import Edit
 from regfix.source.syntax import ancestors, callee_name, field, holds, text
 
 # In operations.
 _LIGHTEST, _HEAVY = 40, 300
 _UNLIKELY = re.compile(r"__builtin_expect\s*\(.*,\s*(?:0|false)\s*\)|(?i:\bunlikely\b)", re.S)
-_ADVICE = {
-    "printf": "`printf` needs stack and registers even where it never runs; "
-    "leave it out of release builds",
-    "assert": "`assert` needs stack and registers even where it never fails; "
-    "build with -DNDEBUG to drop it",
-}
+_DIAGNOSTICS = ("printf", "assert")
 
 
 @rule("cold-call", __doc__, measured_only=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    if wants_registers(context) or has_scratch(context):
-        yield from _diagnostics(function)
+    if context.measurements and function in function.program.kernels:
+        yield from _without_diagnostics(function)
     if function.role is Role.DEVICE and wants_registers(context) and function.name_node:
         fix = _out_of_line(function)
         if fix and (context.measurements or not fix.cost):
@@ -59,15 +57,25 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             yield Finding(function.file.span(function.name_node), message, (fix,))
 
 
-def _diagnostics(function: Function) -> Iterator[Finding]:
-    """The first call of each kind."""
-    pending = dict(_ADVICE)
-    for call in written_calls(function, _ADVICE):
-        inside = (each.symbol for _, root in as_built(function, call) for each in root.walk())
-        known = (function.program.language.behaviour(each) for each in inside if each)
-        prints = any(each and Flag.SYNCHRONIZES in each.flags for each in known)
-        if prints and callee_name(call) in pending:
-            yield Finding(function.file.span(call), pending.pop(callee_name(call)))
+def _without_diagnostics(kernel: Function) -> Iterator[Finding]:
+    calls = [
+        (f, call)
+        for f in reach(kernel)
+        for call in written_calls(f, _DIAGNOSTICS)
+        if _prints(f, call)
+    ]
+    if calls:
+        spans = [function.file.span(call) for function, call in calls]
+        names = listed(callee_name(call) for _, call in calls)
+        message = f"a call takes registers even where it never runs; leaving out {names}"
+        edits = tuple(Edit.replace(span, b"(void)0") for span in spans)
+        yield Finding(spans[0], message, what_if=(edits,))
+
+
+def _prints(function: Function, call: Node) -> bool:
+    inside = (each.symbol for _, root in as_built(function, call) for each in root.walk())
+    known = (function.program.language.behaviour(each) for each in inside if each)
+    return any(each and Flag.SYNCHRONIZES in each.flags for each in known)
 
 
 def _out_of_line(helper: Function) -> Fix | None:

@@ -15,6 +15,9 @@ This rule **changes results**, and the source does not show whether the precisio
 runs only when `--select` names it, and its fixes are **unsafe**. It looks at expressions in which
 every variable is a float or an integer, and whose value is stored in a float or compared. Constants
 that a float cannot hold, and the arguments of macros, are left alone.
+
+Where it is not named, a kernel is still compiled with these edits. If that gains an occupancy step
+or halves the spills, the figures are given as advice.
 """
 
 from collections.abc import Iterator
@@ -23,6 +26,7 @@ from tree_sitter import Node
 
 from regfix.dialects.library import REAL, names
 from regfix.rule import Context, Finding, Fix, rule
+from regfix.semantic.call_graph import reach
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
@@ -35,8 +39,20 @@ _OVERLOADED = frozenset(names(f"{REAL} min max abs rsqrt"))
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
 
 
-@rule("float-precision", __doc__, opt_in=True)
+@rule("float-precision", __doc__, opt_in=True, for_every_kernel=True)
 def find(function: Function, context: Context) -> Iterator[Finding]:
+    if "float-precision" in context.settings.select or not context.measurements:
+        yield from _expressions(function)
+    elif found := [each for reached in reach(function) for each in _expressions(reached)]:
+        edits = tuple(edit for each in found for fix in each.fixes for edit in fix.edits)
+        message = (
+            "`double` constants make float arithmetic run in double precision; making them floats, "
+            "as `--select all,float-precision --unsafe-fixes` does,"
+        )
+        yield Finding(found[0].span, message, what_if=(edits,))
+
+
+def _expressions(function: Function) -> Iterator[Finding]:
     for root in syntax.walk(function.body):
         if not _operands(function, root) or not _ends_as_float(function, root):
             continue

@@ -1,7 +1,8 @@
 """A struct that is passed by value is copied to each thread's stack.
 
 A kernel's parameters arrive in constant memory. Once one has its address taken, by a call that
-takes a reference or by an index that is only known at run time, nvcc gives every thread a copy.
+takes a reference, a choice between two members or an index that is only known at run time, nvcc
+gives every thread a copy.
 `__grid_constant__` (CUDA 11.7 and later) lets the kernel use the one in constant memory. A device
 function that is not inlined avoids its copy with a `const` reference.
 
@@ -18,7 +19,8 @@ __global__ void apply(const GRID_CONSTANT Table table, float *out)
 ```
 
 The macro is defined at the top of the file, unless the project has one. It is empty for other
-compilers, older toolkits and cards below sm_70.
+compilers, older toolkits and cards below sm_70. A local reference or pointer into the parameter,
+as in `Field &f = near ? args.a : args.b`, becomes `const` with it.
 
 **Safe** when the parameter is never changed and `const` selects no other overload. For a device
 function, its type must also be copied plainly, the function must store to nothing but its own
@@ -26,37 +28,60 @@ variables or else be given only locals that it cannot reach, and every declarati
 The rule is silent otherwise.
 """
 
-import itertools
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of, escapes
 from regfix.analysis.effects.uses import Access, accesses
-from regfix.analysis.flow.variables import is_unaliased, object_of
+from regfix.analysis.flow.variables import declared_by, is_unaliased, object_of
 from regfix.gpu.targets import Dialect, Vendor
-from regfix.rewrite.attributes import guarded
 from regfix.rewrite.context import has_scratch, vendors
-from regfix.rewrite.headings import at_top
+from regfix.rewrite.headings import fresh_macro, guarded_macro, projects_macro
+from regfix.rewrite.references import (
+    compares_addresses,
+    const_edits,
+    const_reference,
+    is_host_object,
+    type_start,
+)
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.call_graph import calls_to
 from regfix.semantic.function import CLASSES, Function, Role
-from regfix.semantic.kinds import Sort, Storage, Trait
+from regfix.semantic.kinds import Op
 from regfix.semantic.linkage import is_redeclared_elsewhere, is_used_elsewhere
-from regfix.semantic.program import Program
 from regfix.semantic.prototypes import has_hidden_prototype, is_specialised, prototypes_of
-from regfix.semantic.queries import declared_types, has_kind, lies_in_object, possible_types
+from regfix.semantic.queries import (
+    declared_types,
+    has_bare_base_type,
+    has_kind,
+    is_private,
+    lies_in_object,
+    possible_types,
+    resolved,
+)
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
-from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
-from regfix.source.syntax import arguments, enclosing, field, operator, text, with_parentheses
+from regfix.source.syntax import (
+    arguments,
+    enclosing,
+    field,
+    holds,
+    operator,
+    text,
+    with_parentheses,
+)
 
 _SMALLEST_BYTES = 32
 _GRID_CONSTANT = "__grid_constant__"
+_SELECTING = (
+    *("field_expression", "subscript_expression", "pointer_expression"),
+    *("conditional_expression", "parenthesized_expression"),
+)
 _HAS_GRID_CONSTANT = (
     *("defined(__NVCC__)", f"defined({_GRID_CONSTANT})"),
     *("defined(__CUDA_ARCH__)", "__CUDA_ARCH__ >= 700"),
@@ -107,8 +132,8 @@ def _may_need_address(kernel: Function, use: Node) -> bool:
     kinds = {each.kind for each in possible_types(kernel, use) or ()}
     if operator(use.parent or use) != "&" and kinds.isdisjoint((Kind.RECORD, Kind.ARRAY)):
         return False
-    takers = ("argument_list", "subscript_expression", "pointer_expression", "call_expression")
-    return use.parent is not None and use.parent.type in (*takers, "init_declarator")
+    takers = (*_SELECTING, "argument_list", "call_expression", "init_declarator")
+    return use.parent is not None and use.parent.type in takers
 
 
 def _size(function: Function, parameter: Variable) -> int:
@@ -116,43 +141,75 @@ def _size(function: Function, parameter: Variable) -> int:
 
 
 def _fix(function: Function, parameter: Variable) -> Fix | None:
-    if "const" not in parameter.specifiers and not _can_be_const(function, parameter):
+    is_const = "const" in parameter.specifiers
+    aliases = () if is_const else _for_const(function, parameter)
+    if aliases is None or has_hidden_prototype(function):
         return None
-    position = function.parameter_nodes.index(parameter.declaration)
-    if has_hidden_prototype(function):
-        return None
-    prototypes = prototypes_of(function)
+    position, prototypes = (
+        function.parameter_nodes.index(parameter.declaration),
+        prototypes_of(function),
+    )
     if any(is_redeclared_elsewhere(function, each.file.path) for each in prototypes):
         return None
     declared = [(function.file, parameter.declaration)]
     if function.role is Role.KERNEL:
         declared += [(p.file, p.parameters[position]) for p in prototypes if not p.is_instantiation]
-        edits = [edit for each in declared for edit in _grid_constant(function.program, *each)]
+        parts = [_grid_constant(function, *each) for each in declared]
         summary = f"make `{parameter.name}` a `const __grid_constant__`"
     elif _can_be_reference(function, position):
         declared += [(p.file, p.parameters[position]) for p in prototypes]
-        edits = [edit for file, node in declared for edit in _const_reference(file, node)]
+        parts = [const_reference(function, file, n, field(n, "declarator")) for file, n in declared]
         summary = f"pass `{parameter.name}` by `const` reference"
     else:
         return None
-    # A second `const` is an error, and a macro may have one in some builds only.
-    macros = function.program.macros
-    if any("const" in macros.names_behind(_words(*each) - {"const"}) for each in declared):
+    if None in parts:
         return None
+    edits = (*(edit for part in parts for edit in part or ()), *aliases)
     # An inlined function's copy is nearly always optimised away.
     is_copied = function.role is Role.KERNEL or any("noinline" in w for w in function.specifiers)
-    return Fix(summary, tuple(edits), promise=0.55 if is_copied else 0.1, bundles=("all",))
+    return Fix(summary, edits, promise=0.55 if is_copied else 0.1, bundles=("all",))
 
 
-def _can_be_const(function: Function, parameter: Variable) -> bool:
-    """Whether it still compiles, and no call picks another overload."""
-    if symbols_of(function).has_hidden_use(parameter) or "decltype" in function.names_used:
-        return False
-    uses = accesses(function, parameter)
-    # One that is returned is moved from, and its type may have no way to be copied.
-    parents = (with_parentheses(use).parent for use in uses)
-    is_returned = any(parent and parent.type == "return_statement" for parent in parents)
-    return not is_returned and set(uses.values()) == {Access.READS}
+def _for_const(function: Function, variable: Variable) -> tuple[Edit, ...] | None:
+    """The `const` that local references and pointers into it then need too.
+
+    None unless it still compiles, and no call picks another overload.
+    """
+    if symbols_of(function).has_hidden_use(variable) or "decltype" in function.names_used:
+        return None
+    edits: list[Edit] = []
+    for use, access in accesses(function, variable, of_pointee=variable.is_pointer).items():
+        # One that is returned is moved from, and its type may have no way to be copied.
+        parent = with_parentheses(use).parent
+        if access is Access.WRITES or (parent and parent.type == "return_statement"):
+            return None
+        if access is Access.BORROWS:
+            alias = _alias_made_of(function, use)
+            own = alias and const_edits(function, function.file, alias.declaration)
+            further = _for_const(function, alias) if alias and own is not None else None
+            if further is None:
+                return None
+            edits += [*(own or ()), *further]
+    return tuple(dict.fromkeys(edits))
+
+
+def _alias_made_of(function: Function, use: Node) -> Variable | None:
+    """The `r` of `T &r = c ? use.a : other;`, or of the same with a pointer."""
+    node = use
+    while (parent := node.parent) and parent.type in _SELECTING:
+        is_operand = node in (field(parent, "argument"), *parent.named_children[-2:])
+        if not is_operand or any(n.uncast.op is Op.CALL for _, n in resolved(function, parent)):
+            return None
+        node = parent
+    is_value = parent is not None and parent.type == "init_declarator" and parent.parent
+    declared = declared_by(function, parent.parent) if parent and parent.parent and is_value else []
+    if len(declared) != 1 or declared[0].shape not in (("reference",), ("pointer",)):
+        return None
+    alias = declared[0]
+    is_forwarded = b"&&" in (alias.declarator.text or b"").partition(b"=")[0]
+    is_plain = is_private(function, alias) and has_bare_base_type(function, alias)
+    is_circular = any(holds(node, each) for each in symbols_of(function).uses(alias))
+    return alias if is_plain and not (is_forwarded or is_circular) else None
 
 
 def _can_be_reference(function: Function, position: int) -> bool:
@@ -165,21 +222,15 @@ def _can_be_reference(function: Function, position: int) -> bool:
     calls, parameter = calls_to(function), function.parameters[position]
     if calls is None or is_used_elsewhere(function):
         return False
-    if not parameter or escapes(function, parameter):
+    if not parameter or escapes(function, parameter) or compares_addresses(function):
         return False
-    # Device code may copy a constant of the host, but not refer to it.
     named = (node.symbol for call in calls for node in call.node.children[position].walk())
-    if any(s and s.sort is Sort.VARIABLE and _is_host_object(s) for s in named):
+    if any(s and is_host_object(s) for s in named):
         return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
         return True
     return all(c.written and _is_out_of_reach(c.caller, c.written, position) for c in calls)
-
-
-def _is_host_object(variable: Symbol) -> bool:
-    is_constant = variable.storage is Storage.CONSTANT and Trait.ON_DEVICE not in variable.traits
-    return is_constant and variable.type.innermost.record is not None
 
 
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
@@ -192,41 +243,18 @@ def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:
     return is_inside and variable not in effects_of(caller, call).writes
 
 
-def _grid_constant(program: Program, file: SourceFile, parameter: Node) -> Iterator[Edit]:
+def _grid_constant(
+    function: Function, file: SourceFile, parameter: Node
+) -> tuple[Edit, ...] | None:
     """Behind a macro, since it fails below sm_70 and other compilers warn of it."""
-    name = _projects_macro(program, file, parameter)
+    program, const = function.program, const_edits(function, file, parameter)
+    name, definitions = projects_macro(program, file, parameter, _GRID_CONSTANT), []
     if not name:
-        names = (f"{'REGFIX_' * count}GRID_CONSTANT" for count in itertools.count())
-        name = next(each for each in names if not program.paths_naming(each))
-        defined = guarded(_HAS_GRID_CONSTANT, f"#define {name} {_GRID_CONSTANT}")
-        lines = [b"", *defined[:-1], b"#else", f"#define {name}".encode(), b"#endif"]
-        yield at_top(file, parameter, lines)
-    const = "" if _is_const(parameter) else "const "
-    yield Edit.insert(file.path, _after_attributes(parameter), f"{const}{name} ".encode())
-
-
-def _projects_macro(program: Program, file: SourceFile, parameter: Node) -> str | None:
-    """One that is already named above, and is empty where the attribute is lacking."""
-    macros = program.macros
-    for name in sorted(filter(macros.__contains__, identifiers(file.code[: parameter.start_byte]))):
-        if {macro.body for macro in macros.definitions(name)} == {b"", _GRID_CONSTANT.encode()}:
-            return name
-    return None
-
-
-def _const_reference(file: SourceFile, parameter: Node) -> Iterator[Edit]:
-    if not _is_const(parameter):
-        yield Edit.insert(file.path, _after_attributes(parameter), b"const ")
-    if name := field(parameter, "declarator"):
-        yield Edit.insert(file.path, name.start_byte, b"&")
-    else:
-        *_, last = itertools.takewhile(lambda child: child.type != "=", parameter.children)
-        yield Edit.insert(file.path, last.end_byte, b" &")
-
-
-def _after_attributes(parameter: Node) -> int:
-    return next(n for n in parameter.children if n.type != "attribute_declaration").start_byte
-
-
-def _is_const(parameter: Node) -> bool:
-    return any(text(child) == "const" for child in parameter.children)
+        name = fresh_macro(program, "GRID_CONSTANT")
+        definitions.append(guarded_macro(file, parameter, _HAS_GRID_CONSTANT, name, _GRID_CONSTANT))
+    words = f"{'const ' * bool(const)}{name} ".encode()
+    return (
+        None
+        if const is None
+        else (*definitions, Edit.insert(file.path, type_start(parameter), words))
+    )

@@ -199,7 +199,7 @@ def _in_layer(body: Function, context: Context) -> Iterator[Finding]:
         fix = Fix(summary, edits, assumption=assumption, claims=(span,), promise=0.98)
         yield Finding(span, message, (fix,))
     else:
-        what_if = (overriding_edit(body, new),)
+        what_if = ((overriding_edit(body, new),),)
         yield Finding(
             span, f"{message}, which its launch does not show. A bound of {new}", (), what_if
         )

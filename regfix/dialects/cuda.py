@@ -64,7 +64,7 @@ _BEHAVIOURS = library.BEHAVIOURS | table({
     WARP: [
         *names("__shfl", "- _up _down _xor", "- _sync"), "__syncwarp", "__activemask",
         *names("__ballot __any __all __match_any __match_all", "- _sync"),
-        *names("__reduce_", "add min max and or xor", "_sync"),
+        *names("__reduce_", "add min max and or xor", "_sync"), "__builtin_amdgcn_readfirstlane",
     ],
     FENCE: names("__threadfence", "- _block _system"),
     ATOMIC: names("atomic unsafeAtomic safeAtomic", _UPDATES, "- _block _system"),

@@ -41,11 +41,9 @@ def changes_of(candidates: Iterable[Candidate]) -> tuple[Change, ...]:
 def advice_of(function: Function, found: Iterable[Found]) -> list[Advice]:
     file = function.program.file
     return [
-        Advice(
-            rule.name, span.path, file(span.path).line(span.start), finding.message, finding.what_if
-        )
+        Advice(rule.name, span.path, file(span.path).line(span.start), finding.message)
         for rule, finding in found
-        if not finding.fixes
+        if not (finding.fixes or finding.what_if)
         for span in [finding.span]
     ]
 

@@ -10,7 +10,7 @@ from regfix.gpu.resources import Measurement
 from regfix.plan.patch import Patch
 from regfix.search.model import Pair
 from regfix.search.verdict import Judgement, Verdict
-from regfix.source.edit import Edit, Span
+from regfix.source.edit import Span
 
 # Told what is being done, how many files are finished, and how many there are.
 # An exception that it raises cancels the job.
@@ -43,8 +43,28 @@ class Advice:
     path: Path
     line: int
     message: str
-    # Until it is measured.
-    what_if: tuple[Edit, ...] = ()
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A variant that came close, as the search measured it."""
+
+    changes: tuple[Change, ...]
+    pairs: tuple[Pair, ...]
+    why_not: str | None
+
+
+@dataclass(frozen=True)
+class Search:
+    """What was learnt of a pressured kernel that gets neither a patch nor an offer."""
+
+    variants: int
+    # The most tried first.
+    rules: tuple[str, ...]
+    misses: tuple[Miss, ...]
+    # The file and line at which the source holds most, and the largest values, in registers.
+    peak: tuple[Path, int] | None
+    held: tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
@@ -113,6 +133,8 @@ class Offer:
     # Only from `tune`.
     speed_up: SpeedUp | None = None
     reason: str | None = None
+    # Where the kernel becomes a template, each instantiation. `after` then has the best.
+    sides: tuple[Pair, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,6 +169,7 @@ class KernelResult:
     policy: str | None = None
     # The portability library whose own housekeeping it is. For reading, these are only counted.
     counted_as: str | None = None
+    search: Search | None = None
 
     @property
     def key(self) -> tuple[Path, int, str]:

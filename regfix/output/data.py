@@ -4,7 +4,16 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from regfix.engine.results import Change, KernelResult, Offer, Outcome, Profile, SpeedUp, Timing
+from regfix.engine.results import (
+    Change,
+    KernelResult,
+    Offer,
+    Outcome,
+    Profile,
+    Search,
+    SpeedUp,
+    Timing,
+)
 from regfix.gpu.resources import Measurement
 from regfix.gpu.work import Work
 from regfix.plan.diff import unified_diff
@@ -116,9 +125,24 @@ def _kernel(kernel: KernelResult) -> Record:
             {"rule": a.rule, "file": display(a.path), "line": a.line, "message": a.message}
             for a in kernel.advice
         ],
+        "search": kernel.search and _search(kernel.search),
         "skipped": kernel.skipped,
         "timing": kernel.timing and _timing(kernel.timing),
     }
+
+
+def _search(search: Search) -> Record:
+    misses = [
+        {
+            "changes": [change_record(change) for change in miss.changes],
+            "after": [measurement_record(after) for _, after in miss.pairs],
+            "why_not": miss.why_not,
+        }
+        for miss in search.misses
+    ]
+    held = [{"name": name, "registers": registers} for name, registers in search.held]
+    peak = search.peak and {"file": display(search.peak[0]), "line": search.peak[1], "held": held}
+    return {"variants": search.variants, "rules": search.rules, "misses": misses, "peak": peak}
 
 
 def _speed_up(gain: SpeedUp | None) -> Record | None:
@@ -167,4 +191,5 @@ def _offer(offer: Offer) -> Record:
         "speed_up": _speed_up(offer.speed_up),
         "changes": [change_record(change) for change in offer.changes],
         "after": [measurement_record(measurement) for measurement in offer.after],
+        "sides": [measurement_record(after) for _, after in offer.sides],
     }

@@ -1,16 +1,18 @@
 """The `full` output of `suggest` and `apply`: each kernel's figures and edits, then the diff."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import filterfalse, groupby
 from pathlib import Path
 
-from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome, Unreached
+from regfix.engine.results import Advice, Change, KernelResult, Offer, Outcome, Search, Unreached
 from regfix.gpu.resources import Measurement
 from regfix.output import timings, words
 from regfix.output.screen import Part, Screen
 from regfix.plan.diff import hunks
 from regfix.plan.patch import Patch
 from regfix.project.files import display
+from regfix.search.model import Pair
 from regfix.search.verdict import Verdict
 from regfix.source.lexing import source_text
 
@@ -131,6 +133,28 @@ def _show_kernel(screen: Screen, kernel: KernelResult) -> None:
     for offer in kernel.offers:
         _show_offer(screen, kernel, offer)
     _show_advice(screen, kernel)
+    if kernel.search:
+        _show_search(screen, kernel, kernel.search)
+
+
+def _show_search(screen: Screen, kernel: KernelResult, search: Search) -> None:
+    screen.gap()
+    tried = f"{words.count(search.variants, 'variant')}, with {', '.join(search.rules)}"
+    screen.paragraph(
+        tried if search.variants else "no rule has an edit", ("tried: ", "dim"), indent=2
+    )
+    for miss in search.misses:
+        first, *more = words.folded(change.summary for change in miss.changes)
+        text = first + (f", and {words.count(len(more), 'more edit')}" if more else "")
+        screen.paragraph(text, ("near: ", "dim"), indent=2)
+        _show_pairs(screen, kernel, miss.pairs)
+        screen.paragraph(f"but {miss.why_not}", indent=4, style="dim")
+    if search.peak:
+        path, line = search.peak
+        where = f"line {line}" if path == kernel.path else f"{display(path)}:{line}"
+        held = ", ".join(f"`{name}` {registers}" for name, registers in search.held)
+        text = f"at {where}, by the source, these hold the most registers: {held}"
+        screen.paragraph(text, ("peak: ", "dim"), indent=2)
 
 
 def _show_heading(screen: Screen, kernel: KernelResult, status: Part) -> None:
@@ -159,6 +183,11 @@ def _show_figures(
             if limits and (limit := _limit(old, new)):
                 screen.paragraph(limit, indent=indent + width, style="dim")
     _show_rest(screen, len(instances) - _MOST_OF_A_RULE, "instantiation", indent)
+
+
+def _show_pairs(screen: Screen, kernel: KernelResult, pairs: Sequence[Pair]) -> None:
+    before, after = zip(*pairs, strict=True)
+    _show_figures(screen, replace(kernel, before=before), after, 4, limits=False)
 
 
 def _limit(old: Measurement, new: Measurement | None) -> str | None:
@@ -198,7 +227,9 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
     screen.gap()
     verdict = (offer.verdict.value, _VERDICT_STYLES[offer.verdict].removeprefix("bold "))
     screen.line("  with ", (" ".join(offer.options), "bold"), "  ", verdict)
-    if offer.after:
+    if offer.sides:
+        _show_pairs(screen, kernel, offer.sides)
+    elif offer.after:
         _show_figures(screen, kernel, offer.after, 4, limits=False)
     if offer.speed_up:
         screen.paragraph(words.speed_up(offer.speed_up, "it"), indent=4)

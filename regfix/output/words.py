@@ -215,7 +215,10 @@ def rows(
 ) -> list[tuple[str, Measurement, Measurement | None]]:
     """Each with its name. The instantiations of a layer's kernel fold into the worst."""
     if not kernel.is_layered:
-        return [(instance_name(kernel, old), old, new) for old, new in pairs(kernel.before, after)]
+        return [
+            (instance_name(kernel, new or old), old, new)
+            for old, new in pairs(kernel.before, after)
+        ]
     counts = Counter(each.resources.target for each in kernel.before)
     return [
         (title(kernel) + f", worst of {folded}" * (folded > 1), old, new)

@@ -2,12 +2,16 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from itertools import count
 
 from tree_sitter import Node
 
+from regfix.rewrite.attributes import Guard, guarded
+from regfix.semantic.program import Program
 from regfix.source import layout
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, text
 
 
@@ -24,6 +28,28 @@ def at_top(file: SourceFile, user: Node, lines: Sequence[bytes], after: str = ""
         at = owned.start if owned else layout.line_start(file, file.start_of(first))
         at = max(at, len(BOM_UTF8) * file.data.startswith(BOM_UTF8))
     return Edit.insert(file.path, at, b"".join(line + layout.newline(file, at) for line in lines))
+
+
+def projects_macro(
+    program: Program, file: SourceFile, user: Node, body: str, otherwise: str = ""
+) -> str | None:
+    """One that is already named above, and that is defined as `guarded_macro` would."""
+    macros, wanted = program.macros, {body.encode(), otherwise.encode()}
+    above = sorted(filter(macros.__contains__, identifiers(file.code[: user.start_byte])))
+    return next((n for n in above if {each.body for each in macros.definitions(n)} == wanted), None)
+
+
+def fresh_macro(program: Program, wanted: str) -> str:
+    names = (f"{'REGFIX_' * times}{wanted}" for times in count())
+    return next(each for each in names if not program.paths_naming(each))
+
+
+def guarded_macro(
+    file: SourceFile, user: Node, guard: Guard, head: str, body: str, otherwise: str = ""
+) -> Edit:
+    *defined, end = guarded(guard, f"#define {head} {body}")
+    plain = f"#define {head} {otherwise}".rstrip().encode()
+    return at_top(file, user, [b"", *defined, b"#else", plain, end])
 
 
 def global_nodes_before(user: Node) -> list[Node]:

@@ -131,9 +131,8 @@ class KernelSearch:
 
     def _is_relieved(self) -> bool:
         """Whether an allowed variant leaves nothing more to gain."""
-        best = self.results.winners(self.permission)[:1]
-        after = tuple(after for entry in best for _, after in entry.pairs)
-        return bool(after) and not replace(self.kernel, before=after).has_room
+        has_winner = bool(self.results.winners(self.permission))
+        return has_winner and not self.results.patched(self.permission).has_room
 
     def _has_moved(self) -> bool:
         return any(entry.progress > 0.01 for entry in self.results.entries.values())

@@ -72,14 +72,31 @@ def measured(resources: Resources, block_size: int | None) -> Measurement:
 
 def paired(before: Iterable[Measurement], after: Iterable[Resources]) -> list[Pair] | None:
     """Each kernel of `before` with its new figures; None if one is gone."""
+    after = list(after)
     by_name = {key: resources for resources in after for key in _keys(resources)}
     pairs = []
     for old in before:
         new = next((by_name[key] for key in _keys(old.resources) if key in by_name), None)
-        if new is None:
+        found = [pair(old, new)] if new else _sides(old, after)
+        if not found:
             return None
-        pairs.append(pair(old, new))
+        pairs += found
     return pairs
+
+
+def is_side(pair: Pair) -> bool:
+    return pair[0].resources.name != pair[1].resources.name
+
+
+def _sides(old: Measurement, after: Iterable[Resources]) -> list[Pair]:
+    """Of a kernel that has become a template: its instantiations by their names, the best last."""
+    was, sides = parse_signature(old.resources.name), []
+    for new in () if was.template_arguments else after:
+        now = parse_signature(new.name)
+        if new.target == old.resources.target and now.qualified == was.qualified:
+            before, side = pair(old, new)
+            sides += [(before, replace(side, resources=replace(side.resources, name=new.name)))]
+    return sorted(sides, key=lambda each: each[1].severity, reverse=True)
 
 
 def pair(old: Measurement, new: Resources, follows_bound: bool = False) -> Pair:

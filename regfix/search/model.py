@@ -159,10 +159,12 @@ class Estimate:
         return self._cuts_spills(share) or (old > 0 and new <= old * (1 - share))
 
 
-def estimate(pair: Pair, workload: Workload, *, saves_arithmetic: bool) -> Estimate:
+def estimate(
+    pair: Pair, workload: Workload, *, saves_arithmetic: bool, saves_loads: bool = False
+) -> Estimate:
     before, after = pair
     old, new = _work_of(before), _work_of(after)
-    least, most = _allowances(old, new, saves_arithmetic)
+    least, most = _allowances(old, new, saves_arithmetic, saves_loads)
     new = new.times(most)
     launched = _launched_warps(before, workload)
     warps, new_warps = (max(min(_warps(each), launched), _FEWEST_WARPS) for each in pair)
@@ -217,13 +219,16 @@ def _work_of(measurement: Measurement) -> Work:
     )
 
 
-def _allowances(old: Work, new: Work, saves_arithmetic: bool) -> tuple[float, float]:
+def _allowances(
+    old: Work, new: Work, saves_arithmetic: bool, saves_loads: bool
+) -> tuple[float, float]:
     """Once loops are unrolled in another way, a change in the counts may be only a wrong guess.
 
     By the first factor, the new code computes no more than the old. By the second, it computes,
     loads and stores no less.
     """
-    accesses = (old.loads + old.stores + 1) / (new.loads + new.stores + 1)
+    before, after = (each.stores + (0 if saves_loads else each.loads) for each in (old, new))
+    accesses = (before + 1) / (after + 1)
     arithmetic = 1 if saves_arithmetic else (old.arithmetic + 1) / (new.arithmetic + 1)
     is_same = (old.guessed_loops, old.guessed_trips) == (new.guessed_loops, new.guessed_trips)
     if is_same and (not old.guessed_loops or arithmetic < _ROLLED_UP):

@@ -133,6 +133,11 @@ class Results:
         )
         return ranked(admitted, relief_first=permission.trades)
 
+    def patched(self, permission: Permission) -> Kernel:
+        """As the best variant leaves it, in the instantiations that were tried."""
+        after = tuple(new for entry in self.winners(permission)[:1] for _, new in entry.pairs)
+        return replace(self.kernel, before=after or self.kernel.before)
+
     def leaders(self, wanted: Callable[[Variant], bool]) -> list[Entry]:
         """The variants to build on, best first, each with figures of its own."""
         entries = (e for e in self.entries.values() if wanted(e.variant) and not e.is_final)

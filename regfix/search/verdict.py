@@ -8,6 +8,7 @@ from regfix.fix import Fix
 from regfix.gpu.occupancy import launchable_threads
 from regfix.gpu.targets import Vendor
 from regfix.search.model import NOISE, Estimate, Pair, Workload, estimate
+from regfix.toolchains.signature import parse_signature
 
 # Of a work-group, on every Intel GPU. Only the launch checks it.
 _INTEL_LOCAL_BYTES = 64 * 1024
@@ -54,7 +55,10 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
         return Judgement(Verdict.REJECTED, cost=cost, harms=True, may_not_launch=True)
     # A patch of the user's comes with no fixes, and may do anything.
     saves = not fixes or any(fix.saves_arithmetic for fix in fixes)
-    estimates = [estimate(pair, workload, saves_arithmetic=saves) for pair in pairs]
+    shares = any(fix.saves_loads for fix in fixes)
+    estimates = [
+        estimate(pair, workload, saves_arithmetic=saves, saves_loads=shares) for pair in pairs
+    ]
     gain = sum(each.score for each in estimates)
     losses = [_on_target(loss, each) for each in estimates for loss in each.losses]
     improved = sorted((each for each in estimates if each.improves), key=lambda each: -each.score)
@@ -69,6 +73,9 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     is_free = not stated and all(each.pays_its_way for each in estimates)
     verdict = Verdict.CONFIRMED if certain and is_free else Verdict.TRADE
     gains, is_one_target = _gains(best), len({old.resources.target for old, _ in pairs}) == 1
+    if best.after.resources.name != best.before.resources.name:
+        side = parse_signature(best.after.resources.name)
+        gains = f"as `{side.name}{side.template_arguments}`, {gains}"
     reason = [gains if is_one_target else _on_target(gains, best), *_provisos(best, verdict)]
     costs = _listed([*losses, *stated] or [best.doubt])
     relieves = any(each.relieves for each in estimates)

@@ -1,34 +1,11 @@
-"""Narrows 64-bit index variables to 32 bits.
-
-A 64-bit integer takes two registers, and GPUs multiply and divide it in several steps.
-
-```cuda
-const size_t cell = blockIdx.x * blockDim.x + threadIdx.x;
-for (size_t q = 0; q < 19; q++) sum += f[q * cells + cell];
-```
-
-```cuda
-const unsigned cell = blockIdx.x * blockDim.x + threadIdx.x;
-for (unsigned q = 0; q < 19; q++) sum += f[q * cells + cell];
-```
-
-It takes the local variables that only serve in subscripts, pointer offsets, comparisons and other
-such variables, and keeps their signedness.
-
-**Safe** where every value of the variable, and of all the arithmetic that it then narrows, is
-proven to fit: from constants, `threadIdx`, `blockDim`, 32-bit operands, masks, remainders and the
-limits of counted loops.
-
-**Unsafe** otherwise. An index past 2^31 would silently address the wrong element.
-"""
+"""Gives 64-bit locals that only serve as indices a type of 32 bits."""
 
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
 from regfix.analysis.flow.ranges import bounds_of, variable_bounds
-from regfix.rewrite.context import wants_registers
-from regfix.rule import Context, Finding, Fix, rule
+from regfix.rule import Finding, Fix
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
@@ -51,9 +28,8 @@ _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 _SIGN_MATTERS = frozenset({*COMPARISONS, "/=", "%="})
 
 
-@rule("narrow-index", __doc__, measured_only=True)
-def find(function: Function, context: Context) -> Iterator[Finding]:
-    indices = _indices(function) if wants_registers(context) else {}
+def wide_variables(function: Function) -> Iterator[Finding]:
+    indices = _indices(function)
     if not indices:
         return
     proven = dict(indices)

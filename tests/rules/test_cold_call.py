@@ -61,9 +61,9 @@ def test_leaves_alone(tmp_path, helper, body):
     assert not fixes_of(tmp_path, helper, body).findings
 
 
-def test_printf_and_assert_get_advice_once(tmp_path):
+def test_printf_and_assert_are_only_measured_without(tmp_path):
     body = '  assert(n);\n  assert(t < 64);\n  if (!n) printf("none");'
-    found = fixes_of(tmp_path, "#include <assert.h>", body)
-    assert [finding.message.split("`")[1] for finding in found.findings] == ["assert", "printf"]
-    assert not found.fixes
-    assert len(fixes_of(tmp_path, "#define NDEBUG\n#include <assert.h>", body).findings) == 1
+    for top, names, calls in (("", "`assert` and `printf`", 3), ("#define NDEBUG", "`printf`", 1)):
+        (finding,) = fixes_of(tmp_path, f"{top}\n#include <assert.h>", body).findings
+        assert finding.message.endswith(f"leaving out {names}") and not finding.fixes
+        assert [len(edits) for edits in finding.what_if] == [calls]

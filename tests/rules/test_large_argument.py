@@ -1,6 +1,6 @@
 # ruff: noqa: E501 (a case reads best on one line)
 import pytest
-from support.cpu import run_on_cpu
+from support.cpu import run_many_on_cpu, run_on_cpu
 from support.rules import run_rule
 from support.toolbox import bench
 
@@ -31,6 +31,39 @@ def test_the_copies_go_and_results_stay(tmp_path):
     measuring = bench(tmp_path / "kernel.cu", "sm_90")
     assert measuring.measure()["apply"].scratch_bytes >= 128
     assert measuring.measure({tmp_path / "kernel.cu": text.encode()})["apply"].scratch_bytes == 0
+
+
+def selecting(lines):
+    return f"""#include <cstdio>
+{TABLE}struct Both {{ Table near, far; int hop; }};
+__device__ float first(Table &t) {{ return t.w[0]; }}
+__global__ void k(Both both, float *out) {{ {lines} }}
+int main() {{
+  static float out[4];
+  k<<<1, 4>>>(Both{{{{{{1, 2}}}}, {{{{3, 4}}}}, 1}}, out);
+  for (float value : out) printf("%g ", value);
+}}
+"""
+
+
+CHOICE = "Table &t = both.hop ? both.near : both.far;"
+
+
+def test_what_refers_into_the_argument_becomes_const_with_it(tmp_path):
+    cases = {
+        f"{CHOICE} float *w = t.w; out[threadIdx.x] = w[threadIdx.x];": "const float *w = t.w;",
+        "Table *t = both.hop ? &both.near : &both.far; *out = t->w[1];": "const Table *t = ",
+    }
+    for lines, written in cases.items():
+        text = run_rule("large-argument", tmp_path, selecting(lines)).rewritten()
+        assert written in text and "const GRID_CONSTANT Both" in text
+        assert len(set(run_many_on_cpu([selecting(lines), text]))) == 1
+    for rest in (
+        "t.w[0] = 1; *out = t.w[1];",
+        "*out = first(t);",
+        "Table &u = t, &v = t; *out = u.w[0];",
+    ):
+        assert not run_rule("large-argument", tmp_path, selecting(f"{CHOICE} {rest}")).fixes
 
 
 def test_a_trailing_const_stays_before_the_ampersand(tmp_path):

@@ -47,3 +47,27 @@ def test_results_are_equal(cuda):
 
 def test_leaves_other_numbers_alone(tmp_path):
     assert not Rewrite("narrow-index", tmp_path, "", NOT_INDICES).found.findings
+
+
+DIVISIONS = {
+    "long at = (threadIdx.x + 9) % (long)blockDim.x; return at;": "at = unsigned(threadIdx.x",
+    "size_t t = threadIdx.x + 9; return t / blockDim.x - 10;": "(size_t)(unsigned(t) / unsigned(",
+}
+UNPROVEN_DIVISION = "long t = threadIdx.x + 9; t /= n + 1L; return t;"
+OTHER_DIVISIONS = [
+    "long t = threadIdx.x; return t / 7;",
+    "return threadIdx.x / (n + 1);",
+    "return (long)p[threadIdx.x] % (n + 1);",
+    "long t = threadIdx.x; return t / (x + 1);",
+    "long t = threadIdx.x; t /= ++t; return t;",
+]
+
+
+def test_an_index_is_divided_in_32_bits_and_its_result_keeps_its_type(tmp_path):
+    rewrite = Rewrite("narrow-index", tmp_path, "", [*DIVISIONS, UNPROVEN_DIVISION])
+    assert all(written in rewrite.bodies[body] for body, written in DIVISIONS.items())
+    before, after = rewrite.results()
+    assert before == after
+    (unsafe,) = (fix for fix in rewrite.found.fixes if fix.assumption)
+    assert "t = unsigned(t) / unsigned(n + 1L);" in rewrite.found.rewritten(unsafe)
+    assert not Rewrite("narrow-index", tmp_path, "", OTHER_DIVISIONS).found.findings

@@ -4,8 +4,10 @@ import random
 import subprocess
 
 import pytest
+from support.pressure import assert_equal_results, run_pressured
 from support.random_kernels.compare import compare
-from support.random_kernels.patterns import PATTERNS, values_needed_again
+from support.random_kernels.flags import flagged_program
+from support.random_kernels.patterns import PATTERNS, values_needed_again, wave_number
 from support.random_kernels.program import make_case, make_program
 from support.random_kernels.renaming import renamed
 from support.toolbox import bench, write
@@ -16,6 +18,7 @@ from regfix.rules.rematerialize import reloading
 
 # The generator writes CUDA and HIP.
 SYCL_ONLY = {"grf-size", "sub-group-size"}
+ADVICE_ONLY = {"kernel-split", "tile-size"}
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +27,9 @@ def comparison():
     both.add(compare(range(30, 40), hip=False, renaming=True))
     both.add(compare(range(40, 70), hip=True))
     both.add(compare(range(70, 80), hip=True, renaming=True))
+    # Few of those have blocks of a proven shape.
+    waves = range(PATTERNS.index(wave_number), 10 * len(PATTERNS), len(PATTERNS))
+    both.add(compare(waves, hip=True, select=("wave-uniform",)))
     return both
 
 
@@ -51,7 +57,17 @@ def test_clang_accepts_the_programs_under_all_their_names(tmp_path):
 
 def test_every_safe_rule_is_exercised(comparison):
     safe_rules = {rule.name for rule in all_rules() if not rule.opt_in}
-    assert set(comparison.fixes) == safe_rules - SYCL_ONLY
+    assert set(comparison.fixes) == safe_rules - SYCL_ONLY - ADVICE_ONLY - {"specialize"}
+
+
+def test_specializing_changes_no_result(tmp_path):
+    """It edits the launches, which the other kernels' versions share."""
+    sources = [flagged_program(random.Random(seed)) for seed in range(24)]
+    found = [run_pressured("specialize", tmp_path, each) for each in sources]
+    patched = [each.rewritten(*each.safe_fixes[:1]) for each in found]
+    versions = [pair for pair in zip(sources, patched, strict=True) if pair[0] != pair[1]]
+    assert len(sources) / 3 < len(versions) < len(sources)
+    assert_equal_results(versions)
 
 
 def test_a_missing_dependence_check_is_caught(monkeypatch):

@@ -97,6 +97,11 @@ def effects_of(function: Function, node: Node) -> Effects:
     return _traces(function).effects(node)
 
 
+def storage_of(function: Function, place: Node) -> frozenset[Region] | None:
+    """Where an expression's own bytes may be. None if it is, or may be, a temporary."""
+    return _traces(function).storage(place)
+
+
 def escapes(function: Function, variable: Variable) -> bool:
     """Whether a pointer, reference or closure may be kept that gives the variable another name."""
     return variable in _traces(function).aliased
@@ -157,6 +162,17 @@ class _Traces:
         if node.id not in self._known:
             self._known[node.id] = self._gathered(node)
         return self._known[node.id]
+
+    def storage(self, node: Node) -> frozenset[Region] | None:
+        bodies = self._instances.around(node.start_byte, node.end_byte)
+        if self.effects(node).opaque or bodies is not self._instances.bodies:
+            return None
+        found: set[Region | None] = set()
+        for body in bodies:
+            for root in body.by_span.get(unparenthesized(node).byte_range, ()):
+                cells = self._logs[body].trace.places.get(root.uncast, ())
+                found |= {self._region(cell, is_nested=False) for cell in cells} or {None}
+        return None if None in found else frozenset(filter(None, found)) or None
 
     def _gathered(self, node: Node) -> Effects:
         function, start, end = self._function, node.start_byte, node.end_byte

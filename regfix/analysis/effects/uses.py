@@ -97,13 +97,15 @@ def _has_borrowing_overload(function: Function, callee: Symbol) -> bool:
     )
 
 
-def accesses(function: Function, variable: Variable) -> dict[Node, Access]:
+def accesses(
+    function: Function, variable: Variable, *, of_pointee: bool = False
+) -> dict[Node, Access]:
     """For each use of an array or an object, in order: whether it would compile with `const`."""
     found = {}
     for use in symbols_of(function).uses(variable):
         nodes = resolved(function, use)
         is_measured = not nodes and enclosing(use, ("sizeof_expression",))
-        kinds = [_constness(function, body, node) for body, node in nodes]
+        kinds = [_constness(function, body, node, of_pointee) for body, node in nodes]
         found[use] = Access.READS if is_measured else max(kinds, default=Access.WRITES)
         # The `const` of a pointer or a reference can be cast away.
         if nodes and found[use] < Access.WRITES and _is_written_through(function, variable, use):
@@ -224,9 +226,11 @@ def _passes_on(node: Resolved) -> bool:
     return node.is_place and (is_braces or node.op in (Op.CONDITIONAL, Op.SEQUENCE))
 
 
-def _constness(function: Function, body: Body, node: Resolved) -> Access:
+def _constness(function: Function, body: Body, node: Resolved, is_address: bool = False) -> Access:
     """Follows the place, and the pointers into it, up to where they are read or handed on."""
-    node, is_address = as_given(node), False
+    node = as_given(node)
+    # In `p->x`, the pointee has the span of `p`.
+    is_address &= node.op is Op.NAME
     while parent := node.parent:
         is_decayed = parent.op is Op.CAST and node.type.kind is Kind.ARRAY
         is_offset = parent.type.kind is Kind.POINTER and parent.op in (Op.BINARY, Op.CAST)

@@ -14,6 +14,7 @@ from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import assignments
+from regfix.semantic.call_graph import function_of
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op, Trait
@@ -40,7 +41,7 @@ Bindings = Mapping[Variable, Unrolling]
 # Taken for a loop whose count is a constant of unknown value, such as a template's parameter.
 USUAL_TRIPS = 8
 _WEIGHTS = {"binary_expression": 1, "assignment_expression": 1, "subscript_expression": 2}
-_CALL_WEIGHT = 8
+_CALL_WEIGHT, _DEEPEST_CALL = 8, 4
 _AT_RUN_TIME = (Op.THREAD, Op.MEMBER, Op.DEREFERENCE, Op.ADDRESS)
 
 
@@ -117,6 +118,29 @@ def weight_of(node: Node) -> int:
     kinds = [each.type for each in walk(node, skip=LOOPS)]
     calls = kinds.count("call_expression")
     return _CALL_WEIGHT * calls + sum(_WEIGHTS.get(kind, 0) for kind in kinds)
+
+
+def total_weight(function: Function, node: Node, depth: int = _DEEPEST_CALL) -> int:
+    """With its loops unrolled, and the project's functions that it calls inlined."""
+    total = 0
+    for each in walk(node):
+        own = _CALL_WEIGHT if each.type == "call_expression" else _WEIGHTS.get(each.type, 0)
+        if each.type == "call_expression" and depth:
+            own = next((_inlined(callee, depth - 1) for callee in _callees(function, each)), own)
+        inner = (loop for loop in loops_around(function, each) if holds(node, loop.node))
+        total += own and own * math.prod(loop.copies for loop in inner)
+    return total
+
+
+@derived
+def _inlined(function: Function, depth: int) -> int:
+    return total_weight(function, function.body, depth)
+
+
+def _callees(function: Function, call: Node) -> Iterator[Function]:
+    named = ((body, each.uncast.symbol) for body, each in as_built(function, call))
+    found = (function_of(function.program, body.model, symbol) for body, symbol in named if symbol)
+    return (each for each in found if each and each is not function)
 
 
 @derived

@@ -91,9 +91,13 @@ def block_assumption(kernel: Function, threads: str, why: Unknown) -> str:
 
 def known_blocks(kernel: Function) -> Iterator[tuple[Launch, Term]]:
     """The threads of a block, for each launch in sight where they are known."""
+    return ((launch, product_of(shape)) for launch, shape in known_shapes(kernel))
+
+
+def known_shapes(kernel: Function) -> Iterator[tuple[Launch, Shape]]:
     for launch in _launches(kernel).seen:
         with suppress(Unknown):
-            yield from ((launch, product_of(shape)) for shape in shapes_of([launch], by_number))
+            yield from ((launch, shape) for shape in shapes_of([launch], by_number))
 
 
 def block_shapes(kernel: Function) -> list[Shape] | Unknown:

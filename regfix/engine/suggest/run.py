@@ -12,6 +12,7 @@ from regfix.engine.results import Alternative, KernelResult, Offer, Outcome, Unr
 from regfix.engine.scope import Scope
 from regfix.engine.suggest.build_check import BuildCheck
 from regfix.engine.suggest.choices import Choices
+from regfix.engine.suggest.misses import search_of
 from regfix.engine.suggest.schedule import Schedule, severity
 from regfix.engine.suggest.settle import Settled, by_figures, settle
 from regfix.engine.suggest.unit_search import Searched, search_unit
@@ -21,7 +22,7 @@ from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
-from regfix.search.kernel import Kernel
+from regfix.search.kernel import Kernel, is_side
 from regfix.search.results import Entry, Permission
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
@@ -103,6 +104,10 @@ class PatchSearch:
         self._record(settled, results)
         for offer in offered:
             self._record_offers(offer, settled, results)
+        for kernel, each in self.searched.items():
+            result = results[place := kernel.function.span]
+            if kernel.is_pressured and not (result.changes or result.offers or result.skipped):
+                results[place] = replace(result, search=search_of(each.results))
         return settled.candidates
 
     def _record_unreached(self, wanted: list[Kernel], results: dict[Span, KernelResult]) -> None:
@@ -142,7 +147,7 @@ class PatchSearch:
             judgement, changes = offer.judgement(place), changes_of(offer.reaching(place))
             if place in settled.chosen and not judgement.beats(settled.judgement(place)):
                 continue
-            after = dict(offer.measured.pairs[place])
+            after = dict(pairs := offer.measured.pairs[place])
             options = []
             if not self.permission.unsafe and any(change.assumption for change in changes):
                 options.append("--unsafe-fixes")
@@ -157,6 +162,7 @@ class PatchSearch:
                 figures,
                 judgement.cost,
                 reason=judgement.reason,
+                sides=tuple(pairs) if any(map(is_side, pairs)) else (),
             )
             results[place] = replace(result, offers=(*result.offers, made)) if options else result
 

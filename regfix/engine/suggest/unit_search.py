@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from regfix.engine.candidates import Inspector, candidates_of
+from regfix.engine.candidates import Found, Inspector, candidates_of
 from regfix.engine.describe import advice_of
 from regfix.engine.results import Advice
 from regfix.engine.suggest.what_ifs import with_figures
 from regfix.engine.survey import Survey, Surveyor
 from regfix.gpu.resources import Resources
 from regfix.project.files import is_header
-from regfix.registry import selected_rules
+from regfix.registry import advising_rules, selected_rules
 from regfix.rule import Context
 from regfix.search.candidate import Candidate
 from regfix.search.explore import explore
@@ -62,8 +62,14 @@ def search_unit(
 
     candidates, advice = inspect_kernels(inspector, survey, kernels, for_timing)
     permission = Permission(settings.unsafe_fixes, settings.accept_trades or for_timing)
-    results = explore(candidates, Trials(survey.program, measure), permission, ends_after)
-    advice = {k: list(with_figures(k, advice[k], measure)) for k in kernels}
+    trials = Trials(survey.program, measure)
+    results = explore(candidates, trials, permission, ends_after)
+    patched = {k: results[k].patched(permission) for k in kernels}
+    needy = () if is_late else (k for k in kernels if patched[k].has_room)
+    what_ifs = {k: _what_ifs(inspector, survey, k, patched[k]) for k in needy}
+    for kernel, found in with_figures(what_ifs, patched, trials).items():
+        advice[kernel] += advice_of(kernel.function, found)
+    unfinished.update(kernel for kernel in what_ifs if is_late and what_ifs[kernel])
     return {k: Searched(results[k], tuple(advice[k]), k in unfinished) for k in kernels}
 
 
@@ -81,18 +87,29 @@ def inspect_kernels(
     candidates: dict[Kernel, list[Candidate]] = {kernel: [] for kernel in kernels}
     advice: dict[Kernel, list[Advice]] = {kernel: [] for kernel in kernels}
     for kernel in kernels:
-        is_wanted = kernel.is_pressured or bool(settings.kernel)
-        has_room = (is_wanted and kernel.has_room) or for_timing
-        rules = [rule for rule in selected_rules(settings) if has_room or rule.quick]
+        has_room = _is_searched(kernel) or for_timing
+        rules = [r for r in selected_rules(settings) if has_room or r.quick or r.for_every_kernel]
         for function in filterfalse(_is_linked_from_elsewhere, kernel.functions):
             found = inspector.findings(function, rules, _context(survey, function, timed))
-            advised = advice_of(function, found) if has_room else []
-            advice[kernel] += [each for each in advised if not (timed and each.what_if)]
+            advice[kernel] += advice_of(function, found) if has_room else []
             for candidate in candidates_of(function, found):
                 if has_room or candidate.fix.saves_arithmetic:
                     key = candidate.topic, candidate.rank
                     candidates[kernel].append(made.setdefault(key, candidate))
     return candidates, advice
+
+
+def _is_searched(kernel: Kernel) -> bool:
+    is_named = bool(kernel.function.program.project.settings.kernel)
+    return (kernel.is_pressured or is_named) and kernel.has_room
+
+
+def _what_ifs(inspector: Inspector, survey: Survey, kernel: Kernel, patched: Kernel) -> list[Found]:
+    settings, function = survey.program.project.settings, kernel.function
+    rules = [rule for rule in selected_rules(settings) if _is_searched(patched)]
+    rules += advising_rules(settings)
+    found = inspector.findings(function, rules, _context(survey, function, timed=False))
+    return [(rule, finding) for rule, finding in found if finding.what_if]
 
 
 def _is_linked_from_elsewhere(function: Function) -> bool:

@@ -30,7 +30,7 @@ from regfix.semantic.program import Program
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit, Span, edited_texts
 from regfix.source.lexing import DIRECTIVE, lex
-from regfix.source.syntax import ancestors, field, last_name
+from regfix.source.syntax import ancestors, field, find, last_name
 from regfix.toolchains.signature import parse_signature
 
 # A host function may have to return something.
@@ -62,7 +62,7 @@ def can_clone(kernel: Kernel, variant: Variant) -> bool:
     inside = [*map(_extent, functions), *(site.host.file.span(site.call) for site in sites)]
     inside += declarations_to_copy(entry, edits) if sites else ()
     outside = [edit for edit in edits if not any(span.contains(edit.span) for span in inside)]
-    is_left_out = (_is_include(edit) or _is_in_prototype(edit, program) for edit in outside)
+    is_left_out = (_is_include(edit) or _is_in_declaration(edit, program) for edit in outside)
     # The classes of a layer's bodies are where most of their helpers are.
     methods = (f for f in functions[1:] if not is_free(f))
     are_copied = all(sites and f.name.isidentifier() and is_copyable_method(f) for f in methods)
@@ -165,14 +165,15 @@ def _has_definitions(code: bytes) -> bool:
     return unbalanced or keywords.count(b"undef") > keywords.count(b"define")
 
 
-def _is_in_prototype(edit: Edit, program: Program) -> bool:
+def _is_in_declaration(edit: Edit, program: Program) -> bool:
+    """Whether it edits a prototype, or removes a constant. A clone does not depend on either."""
     root = program.file(edit.span.path).root
     node = root.named_descendant_for_byte_range(edit.span.start, edit.span.end)
-    around = {ancestor.type for ancestor in (node, *ancestors(node))} if node else set()
-    return (
-        bool(around & {"declaration", "template_instantiation"})
-        and "function_definition" not in around
-    )
+    around = [node, *ancestors(node)] if node else []
+    if any(each.type == "function_definition" for each in around):
+        return False
+    declarations = (n for n in around if n.type in ("declaration", "template_instantiation"))
+    return not edit.pieces or any(any(find(each, "function_declarator")) for each in declarations)
 
 
 def _unneeded(program: Program, has_layers: bool) -> Iterable[Function]:

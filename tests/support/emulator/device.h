@@ -21,6 +21,20 @@ template <class T> T __shfl_up_sync(unsigned, T v, int by) { return __shfl_up(v,
 template <class T> T __shfl_down_sync(unsigned, T v, int by) { return __shfl_down(v, by); }
 template <class T> T __shfl_xor_sync(unsigned, T v, int by) { return __shfl_xor(v, by); }
 
+// Of a wave of 64. Its lanes come to a call in order, so the first leaves its value for the rest.
+struct FirstLane {
+  unsigned long lane = ~0ul;
+  int value;
+  int operator()(int own) {
+    const unsigned long block = blockIdx.x * 2048ul + blockDim.x;
+    const unsigned long now = block * 1024 + threadIdx.x + blockDim.x * threadIdx.y;
+    if (now / 64 != lane / 64 || now <= lane) value = own;
+    lane = now;
+    return value;
+  }
+};
+#define __builtin_amdgcn_readfirstlane(x) [](int own) { static FirstLane f; return f(own); }(x)
+
 template <class T> T __ldg(const T *p) { return *p; }
 template <class A, class B> auto min(A a, B b) { return b < a ? b : a; }
 template <class A, class B> auto max(A a, B b) { return a < b ? b : a; }

@@ -3,7 +3,7 @@
 Whatever a pattern declares joins the scope, so later statements make further near misses.
 """
 
-from support.random_kernels.body import LENGTH, WRITABLE
+from support.random_kernels.body import LENGTH, READABLE, WRITABLE
 from support.random_kernels.statements import statement, write_statements
 
 # Most kernels have one of these by turns, so that even a short run meets them all.
@@ -187,6 +187,8 @@ def wide_index(body):
     scaled = body.pick(name, name, f"{name} * 7", f"{name} * 2000000000 / 7", f"({name} - 5)")
     body.define(body.pick(f"p.weights[{scaled} % 3 + 2]", f"a[base + {scaled} % 3 + 2]"))
     if body.chance(0.5):
+        body.define(f"({name} {body.pick('/', '%')} {body.pick('n', 'blockDim.x')} - 2) * 0.5")
+    if body.chance(0.5):
         limit = body.pick("3", "n", f"{name} % 3 + 2", "3 + (n - 4)")
         body.emit(f"for ({spelling} k = 0; k < {limit}; ++k) total += p.weights[k * 2 + 1];")
 
@@ -196,3 +198,54 @@ def cold_call(body):
     name = body.target()
     rare = body.pick("t == 3", "__builtin_expect(t == 3, 0)")
     body.emit(f"if ({rare}) {name} = {body.helper('refine')}({name});")
+
+
+@pattern(2)
+def copied_row(body):
+    """Its source may be written before the copy's last use."""
+    name, source = body.fresh("copy"), body.pick("a", "b", "b", "out", "p")
+    if source == "p":
+        body.emit(f"{body.pick('const ', '')}Params {name} = p;")
+        element = f"{name}.weights[{{}}]"
+    elif body.chance(0.5):
+        body.declare("struct Row@ { R at[ROW]; };")
+        body.emit(body.spell(f"Row@ {name} = *(const Row@ *)({source} + base);"))
+        element = f"{name}.at[{{}}]"
+    else:
+        body.emit(f"{body.real} {name}[ROW];")
+        body.emit(f"for (int k = 0; k < ROW; ++k) {name}[k] = {source}[base + k];")
+        element = f"{name}[{{}}]"
+    body.define(element.format(body.index()))
+    if source == "p" and body.chance(0.4):
+        body.emit("p.weights[1] += 1;")
+    write_statements(body, 0, 2)
+    body.emit(f"{body.place()} += {element.format(body.index())} + {element.format(1)};")
+
+
+@pattern(2)
+def loops_in_stages(body):
+    """An array hands values on, and the loops may share more than that."""
+    name, limit = body.fresh("stage"), body.pick("n", LENGTH - 1)
+
+    def element(buffers=READABLE):
+        return f"{body.pick(*buffers)}[base + {body.pick('k', 'k', 'k', 'k + 1', '2 - k', '0')}]"
+
+    def stage(first):
+        step = body.pick(f"total += {element()};", f"{element(WRITABLE)} += k;", "", "", "")
+        header = f"for (int k = 0; k < {limit if body.chance(0.9) else 2}; ++k)"
+        body.emit(f"{header} {{ {first} {step} }}")
+
+    body.emit(f"{body.real} {name}[{LENGTH}] = {{}};")
+    stage(f"{name}[k] = {element()} * {body.pick(body.literal(), body.atom())};")
+    if body.chance(0.4):
+        body.define(body.atom())
+    if body.chance(0.4):
+        stage(f"{name}[k] -= pow({element()}, 2);")
+    stage(f"{body.pick(element(WRITABLE), body.target())} += {name}[k] * (k + 1);")
+
+
+@pattern(1)
+def wave_number(body):
+    index = body.pick("threadIdx.x", "t", "(t + 1)", "(blockIdx.x * 64 + threadIdx.x)")
+    for value in ("threadIdx.x / 64", f"{index} {body.pick('/ 64', '>> 6', '/ 2', '>> 1')}"):
+        body.define(f"p.weights[{body.define(value, 'int')} & 7]")

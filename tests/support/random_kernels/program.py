@@ -38,6 +38,11 @@ PRELUDE = """\
 #else
 #define GRID_CONSTANT
 #endif
+#ifdef __CUDA_ARCH__
+#define WAVE_UNIFORM(x) (x)
+#else
+#define WAVE_UNIFORM(x) __builtin_amdgcn_readfirstlane(x)
+#endif
 
 typedef double real;
 struct Params { double scale; double weights[15]; };

@@ -1,0 +1,85 @@
+"""Makes a copy a `const` reference, for the rules that do."""
+
+from itertools import takewhile
+
+from tree_sitter import Node
+
+from regfix.semantic.call_graph import reach
+from regfix.semantic.derived import derived
+from regfix.semantic.function import Function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op, Sort, Storage, Trait
+from regfix.semantic.tree import Node as Resolved
+from regfix.semantic.tree import Symbol
+from regfix.semantic.types import Kind
+from regfix.source.edit import Edit
+from regfix.source.file import SourceFile
+from regfix.source.lexing import identifiers
+from regfix.source.syntax import field, text
+
+_STEPS = (Op.MEMBER, Op.INDEX, Op.DEREFERENCE)
+
+
+def is_host_object(symbol: Symbol) -> bool:
+    """Device code may copy a constant of the host, but not refer to it."""
+    is_constant = symbol.storage is Storage.CONSTANT and Trait.ON_DEVICE not in symbol.traits
+    is_object = symbol.type.kind in (Kind.RECORD, Kind.ARRAY)
+    return symbol.sort is Sort.VARIABLE and is_constant and is_object
+
+
+def can_be_referred_to(place: Resolved) -> bool:
+    """Whether it is an object that is aligned as its type asks, and that device code can reach."""
+    if not place.is_place or place.type.volatile or place.op not in (*_STEPS, Op.NAME, Op.CALL):
+        return False
+    inside = list(place.walk())
+    if any(each.op is Op.NAME and is_host_object(each.named) for each in inside):
+        return False
+    # A packed class holds its members at any address.
+    members = (each for each in inside if each.op is Op.MEMBER)
+    return all(_alignment(each.children[0]) >= _alignment(each) > 0 for each in members)
+
+
+@derived
+def compares_addresses(function: Function) -> bool:
+    """Whether it or its callees could tell an object from its copy."""
+    bodies = (body for each in reach(function) for body in instances_of(each).all)
+    return any(map(_tells_address, (node for body in bodies for node in body.nodes)))
+
+
+def const_edits(function: Function, file: SourceFile, declaration: Node) -> tuple[Edit, ...] | None:
+    """None where a macro may hold a `const` in some builds, since a second one is an error."""
+    end = (field(declaration, "declarator") or declaration).start_byte
+    words = identifiers(
+        file.code[file.start_of(declaration) : max(end, declaration.start_byte + 1)]
+    )
+    if "const" in function.program.macros.names_behind(words - {"const"}):
+        return None
+    is_const = any(text(child) == "const" for child in declaration.children)
+    return () if is_const else (Edit.insert(file.path, type_start(declaration), b"const "),)
+
+
+def const_reference(
+    function: Function, file: SourceFile, declaration: Node, name: Node | None
+) -> tuple[Edit, ...] | None:
+    if (const := const_edits(function, file, declaration)) is None:
+        return None
+    if name:
+        return (*const, Edit.insert(file.path, name.start_byte, b"&"))
+    *_, last = takewhile(lambda child: child.type != "=", declaration.children)
+    return (*const, Edit.insert(file.path, last.end_byte, b" &"))
+
+
+def type_start(declaration: Node) -> int:
+    return next(n for n in declaration.children if n.type != "attribute_declaration").start_byte
+
+
+def _alignment(node: Resolved) -> int:
+    return node.type.innermost.alignment or 0
+
+
+def _tells_address(node: Resolved) -> bool:
+    pointers = [each for each in node.children if each.type.kind is Kind.POINTER]
+    if node.op is Op.CAST:
+        return bool(pointers) and node.type.kind is Kind.INT
+    is_null = any(each.uncast.op is Op.CONSTANT for each in pointers)
+    return node.op is Op.BINARY and len(pointers) == 2 and not is_null

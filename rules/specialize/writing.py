@@ -1,0 +1,163 @@
+"""Makes a kernel's parameter that of a template, and has each launch choose."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tree_sitter import Node
+
+from regfix.analysis.effects.summary import effects_of
+from regfix.analysis.launch.launches import blocks, launches_of
+from regfix.rewrite.hoisting import Pieces
+from regfix.rewrite.lines import is_listed, line_break
+from regfix.semantic.call_graph import Call, calls_to
+from regfix.semantic.function import Function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op, Storage, Trait
+from regfix.semantic.linkage import is_used_elsewhere
+from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.prototypes import has_hidden_prototype, prototypes_of
+from regfix.semantic.queries import constant_value, type_of
+from regfix.semantic.types import BOOL, INT
+from regfix.semantic.unknown import Unknown
+from regfix.source.edit import Edit, Span
+from regfix.source.file import SourceFile
+from regfix.source.syntax import (
+    arguments,
+    callee_name,
+    enclosing,
+    field,
+    last_name,
+    text,
+)
+
+from .modes import Mode
+
+_LAUNCH_MACRO, _MACRO_ARGUMENTS = "hipLaunchKernelGGL", 5
+_ATOMS = ("identifier", "field_expression", "subscript_expression", "parenthesized_expression")
+
+
+def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
+    """Raises Unknown."""
+    file, parameter = kernel.file, mode.parameter
+    position = kernel.parameter_nodes.index(parameter.declaration)
+    head = f"template <{'bool' if mode.cases is None else 'int'} {parameter.name}>".encode()
+    start = kernel.span.start
+    launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
+    return (
+        Edit.insert(file.path, start, head + line_break(file, start)),
+        Edit.replace(_with_comma(file, kernel.parameter_nodes, position)),
+        *sorted(launches, key=lambda edit: edit.span),
+    )
+
+
+def fixing_edits(kernel: Function, mode: Mode, value: str) -> tuple[Edit, ...]:
+    """Only to measure with: the parameter keeps its place, and a constant takes its name."""
+    file, name = kernel.file, mode.parameter.name
+    constant = f" const {'bool' if mode.cases is None else 'int'} {name} = {value};"
+    return (
+        Edit.replace(file.span(mode.parameter.identifier), f"regfix_{name}".encode()),
+        Edit.insert(file.path, kernel.body.start_byte + 1, constant.encode()),
+    )
+
+
+def _launches(kernel: Function) -> list[Call]:
+    bodies, listed = instances_of(kernel).bodies, field(kernel.declarator, "parameters")
+    if kernel.template_parameters or kernel.template:
+        raise Unknown("the kernel is a template already")
+    if prototypes_of(kernel) or has_hidden_prototype(kernel):
+        raise Unknown("the kernel is declared in another place too")
+    if any(Trait.EXPORTED in body.symbol.traits for body in bodies):
+        raise Unknown("the kernel is exported")
+    head = kernel.file.code[kernel.span.start : (listed or kernel.body).end_byte]
+    is_odd = b"#" in head or b"=" in head or len(kernel.program.functions_named(kernel.name)) > 1
+    if is_odd or kernel.node.parent is None or kernel.node.parent.type == "linkage_specification":
+        raise Unknown("the kernel has overloads, default arguments or an `#if` in its head")
+    declared = (n.named for body in bodies for n in body.nodes if n.op is Op.DECLARE)
+    if any(each.storage is Storage.STATIC for each in declared):
+        raise Unknown("each side would have its own static variable")
+    if gap := launches_of(kernel, blocks).gap:
+        raise Unknown(gap.reason)
+    calls = calls_to(kernel)
+    if not calls or is_used_elsewhere(kernel) or any(c.node.op is not Op.LAUNCH for c in calls):
+        raise Unknown("not every use of the kernel is a launch in this file")
+    return calls
+
+
+def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
+    host, file = launch.caller, launch.caller.file
+    call, name, given = _parts(kernel, launch)
+    statement, argument = call.parent, given[position]
+    if statement is None or statement.type != "expression_statement":
+        raise Unknown(f"the launch on line {file.line(call.start_byte)} is no statement of its own")
+    first = len(arguments(call)) - len(given)
+    gone = _with_comma(file, arguments(call), first + position)
+
+    def launch_of(value: str) -> Pieces:
+        ends = statement.start_byte, name.end_byte, gone.start, gone.end, statement.end_byte
+        before, between, _, after = (Span(file.path, *each) for each in pairwise(ends))
+        return before, f"<{value}>".encode(), between, after
+
+    *cases, other = mode.values
+    type_ = type_of(host, argument)
+    if not type_ or not (
+        type_.is_integer if mode.cases is None else type_.unqualified in (BOOL, INT)
+    ):
+        raise Unknown(f"the argument on line {file.line(call.start_byte)} has another type")
+    if (value := constant_value(host, argument)) is not None:
+        known = str(bool(value)).lower() if mode.cases is None else str(value)
+        return Edit.replace(file.span(statement), *launch_of(known if known in cases else other))
+    effects, rest = effects_of(host, argument), (*arguments(call), *call.named_children[1:-1])
+    others = (effects_of(host, each) for each in rest if each not in (name, argument))
+    if not effects.is_pure or any(
+        each.writes & effects.reads or (effects.loads and each.stores) for each in others
+    ):
+        raise Unknown(
+            f"the argument on line {file.line(call.start_byte)} cannot be evaluated first"
+        )
+    gap, pieces = line_break(file, statement.start_byte), list[bytes | Span]()
+    for case in cases:
+        pieces += [b"if (", *_test(file, argument, case), b") ", *launch_of(case), gap, b"else "]
+    pieces += launch_of(other)
+    return Edit.replace(
+        file.span(statement), *(pieces if is_listed(statement) else (b"{ ", *pieces, b" }"))
+    )
+
+
+def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:
+    """The launch as it is written, the kernel's name in it, and the kernel's arguments."""
+    file, place = launch.caller.file, launch.node.children[0].uncast
+    name = file.root.named_descendant_for_byte_range(place.start, place.end)
+    call = name and enclosing(name, ("call_expression",))
+    if (
+        name
+        and call
+        and text(last_name(name)) == kernel.name
+        and not launch.caller.template_parameters
+    ):
+        is_macro = callee_name(call) == _LAUNCH_MACRO and _LAUNCH_MACRO not in kernel.program.macros
+        is_named = name == (arguments(call)[0] if is_macro else field(call, "function"))
+        given = arguments(call)[_MACRO_ARGUMENTS * is_macro :]
+        is_plain = b"#" not in file.code[call.start_byte : call.end_byte] and len(given) == len(
+            kernel.parameters
+        )
+        if is_named and is_plain and not in_macro_argument(launch.caller, call):
+            return call, name, given
+    raise Unknown(f"a macro or a template makes the launch on line {file.line(place.start)}")
+
+
+def _test(file: SourceFile, argument: Node, case: str) -> Iterator[bytes | Span]:
+    if case == "true":
+        yield file.span(argument)
+    else:
+        yield from (
+            (file.span(argument),) if argument.type in _ATOMS else (b"(", file.span(argument), b")")
+        )
+        yield f" == {case}".encode()
+
+
+def _with_comma(file: SourceFile, listed: list[Node], position: int) -> Span:
+    """One of a list, with the comma that goes with it."""
+    own = listed[position]
+    if position:
+        return Span(file.path, listed[position - 1].end_byte, own.end_byte)
+    return Span(file.path, own.start_byte, listed[1].start_byte if listed[1:] else own.end_byte)
