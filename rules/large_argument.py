@@ -200,6 +200,9 @@ def _alias_made_of(function: Function, use: Node) -> Variable | None:
         is_operand = node in (field(parent, "argument"), *parent.named_children[-2:])
         if not is_operand or any(n.uncast.op is Op.CALL for _, n in resolved(function, parent)):
             return None
+        arms = parent.named_children[1:] if parent.type == "conditional_expression" else []
+        if len({each.spelling for arm in arms for each in possible_types(function, arm) or ()}) > 1:
+            return None
         node = parent
     is_value = parent is not None and parent.type == "init_declarator" and parent.parent
     declared = declared_by(function, parent.parent) if parent and parent.parent and is_value else []

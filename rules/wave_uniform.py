@@ -39,12 +39,13 @@ from regfix.semantic.call_graph import every_kernel_running
 from regfix.semantic.function import Function, Role
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import in_macro_argument
-from regfix.semantic.queries import constant_value, resolved, type_of
+from regfix.semantic.queries import constant_value, is_deduced, resolved, type_of
+from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import INT, UNSIGNED
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
-from regfix.source.syntax import compact, enclosing, field, walk, with_parentheses
+from regfix.source.syntax import compact, field, walk, with_parentheses
 
 _BUILTIN = "__builtin_amdgcn_readfirstlane"
 _WAVE, _WAVE_BITS = 64, 6
@@ -99,7 +100,7 @@ def _sites(function: Function) -> Iterator[_Site]:
     for node in walk(function.body, skip=_UNEVALUATED):
         if node.type == "binary_expression":
             needs_rows = _quotient(function, node)
-        elif node.type == "field_expression" and _initialized_type(function, node):
+        elif node.type == "field_expression" and _initialized(function, node):
             is_row = grid_variable(function, node) in ("threadIdx.y", "threadIdx.z")
             needs_rows = True if is_row else None
         else:
@@ -179,12 +180,11 @@ def _is_for_amd_alone(function: Function, context: Context) -> bool:
     )
 
 
-def _initialized_type(function: Function, node: Node) -> str | None:
-    """As it is written, of the variable whose whole value this is."""
+def _initialized(function: Function, node: Node) -> Variable | None:
+    """The variable whose whole value this is."""
     parent = with_parentheses(node).parent
     is_value = parent is not None and parent.type == "init_declarator"
-    variable = symbols_of(function).resolve(field(parent, "declarator")) if is_value else None
-    return variable.base_type if variable and not enclosing(node, ("for_range_loop",)) else None
+    return symbols_of(function).resolve(field(parent, "declarator")) if is_value else None
 
 
 def _fix(function: Function, site: _Site, assumption: str | None, *, in_macro: bool) -> Fix:
@@ -195,8 +195,8 @@ def _fix(function: Function, site: _Site, assumption: str | None, *, in_macro: b
         edits.append(guarded_macro(file, site.node, ["defined(__AMDGCN__)"], f"{name}(x)", *bodies))
     opening, closing = f"{name}(", ")"
     # The builtin gives an `int`, which every such value fits.
-    type_, given = type_of(function, site.node), _initialized_type(function, site.node)
-    if type_ and not type_.signed and (given is None or "auto" in given):
+    type_, given = type_of(function, site.node), _initialized(function, site.node)
+    if type_ and not type_.signed and (given is None or is_deduced(function, given)):
         opening, closing = f"unsigned({opening}", "))"
     edits.append(Edit.replace(span, opening.encode(), span, closing.encode()))
     summary = f"make `{compact(site.node)}` a scalar with `readfirstlane`"

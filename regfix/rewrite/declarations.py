@@ -14,6 +14,8 @@ from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
 from regfix.source.syntax import enclosing, find, holds
 
+_LISTS = ("translation_unit", "declaration_list", "compound_statement")
+
 
 def removals(function: Function, variables: Collection[Variable]) -> Iterator[Edit]:
     for declaration in dict.fromkeys(each.declaration for each in variables):
@@ -30,8 +32,15 @@ def unused_constants(function: Function, removed: Sequence[Node]) -> Iterator[Ed
         kept = [n for n in file.words(symbol.name) if not any(holds(each, n) for each in removed)]
         is_alone = len(kept) == 1 and len(program.paths_naming(symbol.name)) == 1
         declarator = enclosing(kept[0], ("init_declarator",)) if is_alone else None
-        if declarator and declarator.parent and not _names_any(declarator):
-            gone.setdefault(declarator.parent, []).append(declarator)
+        owner = declarator and declarator.parent
+        if (
+            declarator
+            and owner
+            and owner.parent
+            and owner.parent.type in _LISTS
+            and not _names_any(declarator)
+        ):
+            gone.setdefault(owner, []).append(declarator)
     for declaration, declarators in gone.items():
         yield from _without(file, declaration, declarators)
 
@@ -44,7 +53,10 @@ def _without(file: SourceFile, declaration: Node, gone: Collection[Node]) -> Ite
     declarators = declaration.children_by_field_name("declarator")
     kept = [each for each in declarators if each not in gone]
     if not kept:
-        yield Edit.replace(layout.whole_lines(file, declaration) or file.span(declaration))
+        rest = file.data[declaration.end_byte : layout.line_end(file, declaration.end_byte)]
+        end = declaration.end_byte + len(rest) - len(rest.lstrip(b" \t"))
+        alone = Span(file.path, file.start_of(declaration), end)
+        yield Edit.replace(layout.own_lines(file, declaration) or alone)
         return
     if kept[0] != declarators[0]:
         yield Edit.replace(Span(file.path, declarators[0].start_byte, kept[0].start_byte))

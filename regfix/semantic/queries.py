@@ -19,6 +19,7 @@ from regfix.semantic.tree import Body, Symbol
 from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.types import DOUBLE, FLOAT, INT, Kind, Type
 from regfix.semantic.variation import POSITION_MACROS, variation_of
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import arguments, field, unparenthesized
 
 _OPERATIONS = (Op.CAST, Op.UNARY, Op.BINARY, Op.CONDITIONAL)
@@ -142,6 +143,12 @@ def has_bare_base_type(function: Function, variable: Variable) -> bool:
         if type_.const and variable.specifiers.isdisjoint(("const", "constexpr")):
             return False
     return True
+
+
+def is_deduced(function: Function, variable: Variable) -> bool:
+    """Whether its type follows its first value, even behind a macro."""
+    written = identifiers(variable.base_type.encode())
+    return not function.program.macros.names_behind(written).isdisjoint(("auto", "decltype"))
 
 
 def has_kind(function: Function, variable: Variable, *kinds: Kind) -> bool:

@@ -43,6 +43,17 @@ def starts_line(file: SourceFile, offset: int) -> bool:
     return not file.data[line_start(file, offset) : offset].strip()
 
 
+def has_comment(file: SourceFile, start: int, end: int) -> bool:
+    return file.data[start:end] != file.lexed.text[start:end]
+
+
+def own_lines(file: SourceFile, statement: Node) -> Span | None:
+    """As `whole_lines`, without the comments above. None also if one is on its lines."""
+    lines, start = whole_lines(file, statement), line_start(file, file.start_of(statement))
+    is_bare = lines is not None and not has_comment(file, start, lines.end)
+    return Span(file.path, start, lines.end) if lines and is_bare else None
+
+
 def whole_lines(file: SourceFile, statement: Node, last: Node | None = None) -> Span | None:
     """The lines of a statement (up to `last`), with pragmas and comments; None if shared."""
     first, stop = file.start_of(statement), (last or statement).end_byte

@@ -1,7 +1,7 @@
 """The locals that are made as copies and only read, and the edits that make them refer instead."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 from tree_sitter import Node
@@ -13,7 +13,7 @@ from regfix.analysis.flow.indices import is_index, operation
 from regfix.analysis.flow.statements import Statement, blocks_of
 from regfix.analysis.flow.variables import declared_by, is_own, named_in
 from regfix.rewrite.lines import is_plain_block
-from regfix.rewrite.motion import is_pinned, lines_of
+from regfix.rewrite.motion import is_pinned
 from regfix.rewrite.references import can_be_referred_to, const_reference
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
@@ -30,7 +30,7 @@ from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit, Span
-from regfix.source.layout import line_start
+from regfix.source.layout import own_lines
 from regfix.source.syntax import compact, field, find, operator, text
 
 # A smaller one is loaded whole, in an instruction or two.
@@ -137,13 +137,13 @@ def _array_copy(function: Function, first: Statement, second: Statement) -> Copy
         function, written, loop.start_byte, array.declarator.end_byte
     ):
         return None
-    if array in named_in(function, source):
+    if array in named_in(function, source) or not (lines := own_lines(function.file, loop)):
         return None
-    file, span, name = function.file, function.file.span, function.file.span(array.identifier)
+    span, name = function.file.span, function.file.span(array.identifier)
     edits = (
         Edit.insert(name.path, declaration.start_byte, b"const "),
         Edit.replace(span(array.declarator), b"*", name, b" = ", *start),
-        Edit.replace(replace(lines_of(second), start=line_start(file, file.start_of(loop)))),
+        Edit.replace(lines),
     )
     return Copy(array, source, (declaration, loop), edits)
 

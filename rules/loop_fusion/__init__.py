@@ -39,7 +39,7 @@ from regfix.semantic.function import Function
 
 from .chains import Chain, chains_in
 from .dependences import needs_to_fuse
-from .writing import fusing_edits
+from .writing import fusing_edits, relied_on
 
 
 @rule("loop-fusion", __doc__, measured_only=True)
@@ -72,6 +72,7 @@ def _fix(function: Function, chain: Chain, context: Context) -> Fix | None:
         claims=(chain.span, *(span(array.declaration) for array in chain.arrays)),
         promise=0.85 if has_scratch(context) else 0.5,
         bundles=("all",),
+        relies_on=relied_on(function, chain),
         saves_loads=True,
     )
     return promises.carried_by(fix, needs or ())

@@ -10,6 +10,7 @@ from regfix.analysis.flow.dependence import NO_NEEDS, Need, Needs, needs_to_swap
 from regfix.analysis.flow.subscripts import element_of
 from regfix.rewrite.motion import is_pinned
 from regfix.semantic.function import Function
+from regfix.semantic.queries import symbols_behind
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 from regfix.source.syntax import holds
@@ -21,6 +22,8 @@ def needs_to_fuse(function: Function, chain: Chain) -> Needs | None:
     """None if no promise about pointers would do."""
     if any(effects_of(function, loop.body).flags for loop in chain.loops):
         return None
+    if any(_has_own_constants(function, loop) for loop in chain.loops):
+        return None
     if any(is_pinned(other) or other.effects.jumps for other in chain.others):
         return None
     pairs = product(chain.loops, chain.others)
@@ -30,6 +33,14 @@ def needs_to_fuse(function: Function, chain: Chain) -> Needs | None:
     if None in swaps or frozenset() in needs:
         return None
     return NO_NEEDS.union(needs, *filter(None, swaps))
+
+
+def _has_own_constants(function: Function, loop: Loop) -> bool:
+    """Effects do not tell two loops' static variables, enumerators or types apart."""
+    span, named = loop.statement.span, symbols_behind(function, loop.node)
+    return any(
+        s.path == span.path and span.start <= s.offset < span.end and not s.is_local for s in named
+    )
 
 
 def _needs(function: Function, first: Loop, second: Loop) -> Iterator[Need]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import effects_of
-from regfix.analysis.flow.indices import first_value
-from regfix.analysis.flow.statements import SIMPLE
+from regfix.analysis.flow.indices import first_value, is_index
+from regfix.analysis.flow.statements import SIMPLE, Statement
 from regfix.analysis.flow.subscripts import element_of
 from regfix.analysis.flow.variables import declared_by
 from regfix.rewrite.declarations import removals, unused_constants
@@ -36,6 +36,14 @@ def fusing_edits(function: Function, chain: Chain) -> tuple[Edit, ...] | None:
         return None
 
 
+def relied_on(function: Function, chain: Chain) -> tuple[Span, ...]:
+    """The types of what may come to serve a later loop, and a body that must not get braces."""
+    variables = (v for loop in chain.loops for v in (loop.counter, *_locals(function, loop)))
+    types = (field(v.declaration, "type") for v in variables if is_index(function, v))
+    bodies = (loop.body for loop in chain.loops[:-1] if loop.body.type == "expression_statement")
+    return tuple(function.file.span(node) for node in (*types, *bodies) if node)
+
+
 class _Writer:
     def __init__(self, function: Function, chain: Chain) -> None:
         self._function = function
@@ -56,11 +64,11 @@ class _Writer:
         for array in chain.arrays:
             yield from self._scalar(array, declarations)
         yield from self._names()
-        removed = list(removals(function, chain.arrays))
-        gone = [edit.span for edit in removed if not edit.pieces]
-        others = [lines_of(each) for each in chain.others]
-        yield from (edit for edit in removed if edit.span not in others)
-        yield from unused_constants(function, [a.declarator for a in chain.arrays])
+        constants = unused_constants(function, [array.declarator for array in chain.arrays])
+        removed = [*removals(function, chain.arrays), *constants]
+        others = [self._with_gap(each) for each in chain.others]
+        gone = [edit.span for edit in removed if edit.span in others]
+        yield from (edit for edit in removed if edit.span not in gone)
         first, last = chain.loops[0], chain.loops[-1]
         head = self._span(lines_of(first.statement).start, _header_end(first))
         yield Edit.replace(
@@ -159,8 +167,12 @@ class _Writer:
         return written if is_shared and is_alone else None
 
     def _renamed(self, variable: Variable, name: bytes, within: Node) -> Iterator[Edit]:
-        if self._symbols.has_hidden_use(variable):
-            raise Unknown("a macro names a variable of the loop")
+        marks = self._file.decorations_in(*within.byte_range)
+        is_hinted = any(
+            variable.name in identifiers(self._file.data[m.start : m.end]) for m in marks
+        )
+        if is_hinted or self._symbols.has_hidden_use(variable):
+            raise Unknown("a macro or a pragma names a variable of the loop")
         subscripts = (
             use.parent for array in self._chain.arrays for use in self._symbols.uses(array)
         )
@@ -186,12 +198,17 @@ class _Writer:
     def _body(self, loop: Loop) -> Iterator[bytes | Span]:
         """Its statements on lines of their own, below the comments that stood above it."""
         file, lines = self._file, lines_of(loop.statement)
-        above = file.data[lines.start : layout.line_start(file, file.start_of(loop.node))]
-        for line in above.splitlines(keepends=True) if loop is not self._chain.loops[0] else ():
-            yield self._inner + line.removeprefix(self._outer)
+        if loop is not self._chain.loops[0]:
+            if layout.has_comment(file, file.start_of(loop.node), _header_end(loop)):
+                raise Unknown("a later header holds a comment")
+            top = self._with_gap(loop.statement).start
+            above = file.data[top : layout.line_start(file, file.start_of(loop.node))]
+            for line in filter(bytes.strip, above.splitlines(keepends=True)):
+                yield self._inner + line.removeprefix(self._outer)
         is_braced = loop.body.type == "compound_statement"
         start = loop.body.start_byte + 1 if is_braced else _header_end(loop)
         end = loop.body.end_byte - 1 if is_braced else lines.end
+        yield from self._line(_header_end(loop), start - is_braced)
         first = min(layout.line_end(file, start), end)
         last = max(layout.line_start(file, end), first)
         yield from self._line(start, first)
@@ -199,6 +216,16 @@ class _Writer:
         yield from self._line(last, end)
         if is_braced and not layout.starts_line(file, end):
             yield from self._line(end + 1, lines.end)
+
+    def _with_gap(self, statement: Statement) -> Span:
+        """Its lines, with any comment that stands apart above them."""
+        lines, previous = lines_of(statement), statement.nodes[0].prev_named_sibling
+        start = layout.line_end(self._file, previous.end_byte - 1) if previous else lines.start
+        return (
+            self._span(start, lines.end)
+            if layout.has_comment(self._file, start, lines.start)
+            else lines
+        )
 
     def _line(self, start: int, end: int) -> Pieces:
         part = self._file.data[start:end]
@@ -223,7 +250,8 @@ def _locals(function: Function, loop: Loop) -> list[Variable]:
     if any(each.type not in _STATEMENTS for each in _statements(loop)):
         raise Unknown("a body holds a directive, or declares a type")
     found = [v for v in symbols_of(function).variables if v.scope == loop.body]
-    made = (v for v in loop.statement.effects.writes if v.is_made_by_macro and v.scope == loop.body)
+    written = (v for each in _statements(loop) for v in effects_of(function, each).writes)
+    made = (v for v in written if v.is_made_by_macro and v.scope == loop.body)
     layouts = (each.layout for v in found for each in declared_types(function, v))
     if any(made) or any(each and each.destructors for each in layouts):
         raise Unknown("a macro declares a variable in it, or an object would live longer")

@@ -13,10 +13,18 @@ from regfix.rule import Finding, Fix
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
-from regfix.semantic.queries import is_number, is_runtime_value, resolved, type_of
+from regfix.semantic.queries import (
+    is_deduced,
+    is_number,
+    is_runtime_value,
+    possible_types,
+    resolved,
+    type_of,
+)
 from regfix.semantic.symbols import means_the_same, symbols_of
 from regfix.semantic.types import Kind
 from regfix.source.edit import Edit
+from regfix.source.layout import has_comment
 from regfix.source.syntax import compact, field, find, operator, unparenthesized, with_parentheses
 
 _SIGNS = ("/", "%", "/=", "%=")
@@ -40,16 +48,19 @@ def wide_divisions(function: Function) -> Iterator[Finding]:
 def _is_wide(function: Function, site: Node) -> bool:
     """Whether it divides a thread's index by what is only known at run time."""
     dividend, divisor = site.named_children
-    types = [type_of(function, each) for each in (dividend, divisor)]
-    if not all(each and each.kind is Kind.INT and not each.volatile for each in types):
-        return False
-    if not any(each and each.bits == 64 for each in types) or not is_runtime_value(
-        function, divisor
+    is_wide = any(each.bits == 64 for each in possible_types(function, site) or ())
+    types = (type_of(function, each) for each in (dividend, divisor))
+    if not is_wide or not all(
+        each and each.kind is Kind.INT and not each.volatile for each in types
     ):
+        return False
+    if not is_runtime_value(function, divisor):
         return False
     if {each.uncast.op for _, each in resolved(function, site)} not in ({Op.BINARY}, {Op.ASSIGN}):
         return False
     if in_macro_argument(function, site) or has_loose_macro(function.program, site):
+        return False
+    if has_comment(function.file, *site.byte_range):
         return False
     variable = symbols_of(function).resolve(dividend)
     if site.type == "assignment_expression" and not (variable and is_number(function, variable)):
@@ -68,27 +79,30 @@ def _fits(function: Function, operand: Node) -> bool:
 def _fix(function: Function, sites: list[Node], assumption: str | None) -> Fix:
     return Fix(
         f"compute {listed(map(compact, sites))} in 32 bits",
-        tuple(_edit(function, site) for site in sites),
+        tuple(_edit(function, site, sites) for site in sites),
         assumption,
         promise=0.6,
         saves_arithmetic=True,
     )
 
 
-def _edit(function: Function, site: Node) -> Edit:
+def _edit(function: Function, site: Node, sites: list[Node]) -> Edit:
     span, (dividend, divisor) = function.file.span, site.named_children
     sign = b" %s " % operator(site)[:1].encode()
-    narrow = (*_narrowed(function, dividend), sign, *_narrowed(function, divisor))
+    left, right = (_narrowed(function, each, sites) for each in (dividend, divisor))
+    narrow = (*left, sign, *right)
     if site.type == "assignment_expression":
         return Edit.replace(span(site), compact(dividend).encode(), b" = ", *narrow)
-    if _is_only_stored(function, site):
+    if _is_only_stored(function, site) or with_parentheses(site).parent in sites:
         return Edit.replace(span(site), *narrow)
     # What is computed from it keeps its 64 bits.
     return Edit.replace(span(site), b"(%s)(" % _spelling(function, site).encode(), *narrow, b")")
 
 
-def _narrowed(function: Function, operand: Node) -> Pieces:
+def _narrowed(function: Function, operand: Node, sites: list[Node]) -> Pieces:
     inner = unparenthesized(operand)
+    if inner in sites and inner.type == "binary_expression":
+        return (function.file.span(operand),)
     inner = operand if inner.type == "comma_expression" else inner
     return b"unsigned(", function.file.span(inner), b")"
 
@@ -100,7 +114,9 @@ def _is_only_stored(function: Function, site: Node) -> bool:
         return False
     variable = symbols_of(function).resolve(field(parent, "declarator") or field(parent, "left"))
     return (
-        variable is not None and is_number(function, variable) and "auto" not in variable.base_type
+        variable is not None
+        and is_number(function, variable)
+        and not is_deduced(function, variable)
     )
 
 
@@ -109,7 +125,7 @@ def _spelling(function: Function, site: Node) -> str:
     type_ = type_of(function, site)
     for operand in site.named_children:
         variable, own = symbols_of(function).resolve(operand), type_of(function, operand)
-        if variable and own and own.unqualified == type_ and "auto" not in variable.base_type:
+        if variable and own and own.unqualified == type_ and not is_deduced(function, variable):
             places = variable.declaration.start_byte, site.start_byte
             if means_the_same(function, variable.base_type, *places):
                 return variable.base_type

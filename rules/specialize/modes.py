@@ -19,7 +19,15 @@ from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import BOOL, INT
 from regfix.semantic.unknown import Unknown
-from regfix.source.syntax import ancestors, field, holds, operator, text, with_parentheses
+from regfix.source.syntax import (
+    ancestors,
+    enclosing,
+    field,
+    holds,
+    operator,
+    text,
+    with_parentheses,
+)
 
 # In operations.
 _HEAVY = 40
@@ -58,6 +66,10 @@ def _mode(kernel: Function, parameter: Variable) -> Mode | None:
     if not type_ or type_.unqualified not in (BOOL, INT) or not never_changes(kernel, parameter):
         return None
     if not is_only_a_value(kernel, parameter) or len(symbols_of(kernel).named(parameter.name)) > 1:
+        return None
+    if any(
+        enclosing(use, ("lambda_capture_specifier",)) for use in symbols_of(kernel).uses(parameter)
+    ):
         return None
     if type_.unqualified == BOOL:
         return Mode(parameter, None)

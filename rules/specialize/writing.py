@@ -1,7 +1,6 @@
 """Makes a kernel's parameter that of a template, and has each launch choose."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from tree_sitter import Node
 
@@ -14,13 +13,14 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
 from regfix.semantic.linkage import is_used_elsewhere
-from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
 from regfix.semantic.prototypes import has_hidden_prototype, prototypes_of
 from regfix.semantic.queries import constant_value, type_of
 from regfix.semantic.types import BOOL, INT
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
+from regfix.source.layout import has_comment
 from regfix.source.syntax import (
     arguments,
     callee_name,
@@ -45,7 +45,7 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
     launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
     return (
         Edit.insert(file.path, start, head + line_break(file, start)),
-        Edit.replace(_with_comma(file, kernel.parameter_nodes, position)),
+        *map(Edit.replace, _with_comma(file, kernel.parameter_nodes, position)),
         *sorted(launches, key=lambda edit: edit.span),
     )
 
@@ -80,6 +80,8 @@ def _launches(kernel: Function) -> list[Call]:
     calls = calls_to(kernel)
     if not calls or is_used_elsewhere(kernel) or any(c.node.op is not Op.LAUNCH for c in calls):
         raise Unknown("not every use of the kernel is a launch in this file")
+    if len(list(kernel.program.occurrences(kernel.name))) != len({c.node.start for c in calls}) + 1:
+        raise Unknown("the kernel's name has other uses")
     return calls
 
 
@@ -93,9 +95,13 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
     gone = _with_comma(file, arguments(call), first + position)
 
     def launch_of(value: str) -> Pieces:
-        ends = statement.start_byte, name.end_byte, gone.start, gone.end, statement.end_byte
-        before, between, _, after = (Span(file.path, *each) for each in pairwise(ends))
-        return before, f"<{value}>".encode(), between, after
+        ends = [
+            name.end_byte,
+            *(at for span in gone for at in (span.start, span.end)),
+            statement.end_byte,
+        ]
+        kept = (Span(file.path, *each) for each in zip(ends[::2], ends[1::2], strict=True))
+        return Span(file.path, statement.start_byte, name.end_byte), f"<{value}>".encode(), *kept
 
     *cases, other = mode.values
     type_ = type_of(host, argument)
@@ -140,6 +146,7 @@ def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:
         is_plain = b"#" not in file.code[call.start_byte : call.end_byte] and len(given) == len(
             kernel.parameters
         )
+        is_plain &= not any(has_loose_macro(kernel.program, each) for each in given)
         if is_named and is_plain and not in_macro_argument(launch.caller, call):
             return call, name, given
     raise Unknown(f"a macro or a template makes the launch on line {file.line(place.start)}")
@@ -155,9 +162,15 @@ def _test(file: SourceFile, argument: Node, case: str) -> Iterator[bytes | Span]
         yield f" == {case}".encode()
 
 
-def _with_comma(file: SourceFile, listed: list[Node], position: int) -> Span:
-    """One of a list, with the comma that goes with it."""
-    own = listed[position]
-    if position:
-        return Span(file.path, listed[position - 1].end_byte, own.end_byte)
-    return Span(file.path, own.start_byte, listed[1].start_byte if listed[1:] else own.end_byte)
+def _with_comma(file: SourceFile, listed: list[Node], position: int) -> list[Span]:
+    """One of a list, and the comma that goes with it. Comments between them stay."""
+    own, others = (
+        listed[position],
+        [*listed[max(position - 1, 0) : position], *listed[position + 1 :]],
+    )
+    if not others:
+        return [file.span(own)]
+    gap = (others[0].end_byte, own.start_byte) if position else (own.end_byte, others[0].start_byte)
+    comma = file.code.index(b",", *gap)
+    gap = (comma, comma + 1) if has_comment(file, *gap) else gap
+    return sorted([file.span(own), Span(file.path, *gap)])

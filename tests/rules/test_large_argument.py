@@ -106,6 +106,10 @@ def test_the_projects_own_macro_is_used_and_its_names_are_not_taken(
         "__global__ void k(Table t, float *p) { *p = f(t); }",
         "__device__ int f(Table &) { return 1; }\n__global__ void k(Table t, float *p) {\n"
         "*p = t.w[threadIdx.x];\n#ifdef DEBUG\n*p = f(t);\n#endif\n}",
+        "struct V { float w[32]; __device__ float get(int i) { return w[i]; } };\n"
+        "__global__ void k(V v, float *p) { *p = v.w[threadIdx.x] + v.get(1); }",
+        "struct D : Table {};\nstruct S { D d; };\n"
+        "__global__ void k(S s, float *p) { Table own{}; Table &t = *p ? s.d : own; *p = t.w[1]; }",
         "__device__ float f(Table t) { t.w[0] = 2; return t.w[1]; }",
         "__device__ float f(Table t, Table *p) { p->w[0] = 2; return t.w[0]; }\n"
         "__global__ void k(Table *p, float *q) { *q = f(*p, p); }",
@@ -127,7 +131,7 @@ def test_the_projects_own_macro_is_used_and_its_names_are_not_taken(
         "struct Moved { Table t; Moved(Moved &&) = default; };\n"
         "__device__ Moved f(Moved m) { return m; }",
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

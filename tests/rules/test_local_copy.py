@@ -6,6 +6,11 @@ struct Cell { float mass, weights[11]; };
 struct Wider : Cell { int more; };
 struct __attribute__((packed)) Tight { char tag; Cell cell; };
 struct Counted { float weights[12]; __device__ Counted(const Counted &) : weights{} {} };
+struct Indexed {
+  float at[12];
+  __device__ float operator[](int k) { return at[k]; }
+  __device__ float operator[](int k) const { return -at[k]; }
+};
 struct Table { Cell *cells; };
 constexpr Cell ON_HOST = {1, {2}};
 __constant__ Cell FIXED = {2, {1, 2, 3, 4}};
@@ -49,6 +54,7 @@ TAKEN = {
     f"{COPY}\n  out[t] = c.mass;\n  cells[t].mass = 0;": "const Cell &c",
     f"{COPY}\n  out[t] = 1;\n  out[t + 4] = c.mass;": "Cell *__restrict__ cells",
     f"{COPY}\n  atomicAdd(out + t, 1);\n  out[t] += c.mass;": "const Cell &c",
+    "const auto c = ((Indexed *)rows)[t];\n  out[t] = c[n];": "const auto &c = ",
     f"{ROW}\n  out[t] = row[n];": "const float *row = &rows[12 * t];\n  out[t]",
     ROW.replace("12 * t + k", "k") + "\n  out[t] = row[t];": "const float *row = rows;",
 }
@@ -97,6 +103,8 @@ LOOK_ALIKES = {
     "its type asked for": f"{COPY}\n  decltype(c) d = cells[n];\n  out[t] = c.mass;",
     "a temporary": "const Cell c = same(made(n));\n  out[t] = c.mass;",
     "a constructor": "const Counted c = ((Counted *)rows)[t];\n  out[t] = c.weights[n];",
+    "a method that is not const": "Indexed c = ((Indexed *)rows)[t];\n  out[t] = c[n];",
+    "a comment in the loop": f"{ROW}  // Why.\n  out[t] = row[n];",
     "a packed member": "const Cell c = ((Tight *)rows)[t].cell;\n  out[t] = c.mass;",
     "a constant of the host": "const Cell c = ON_HOST;\n  out[t] = c.weights[n];",
     "a small one": "const float2 c = ((float2 *)rows)[t];\n  out[t] = c.x;",

@@ -3,6 +3,7 @@ import pytest
 from support.pressure import assert_equal_results, run_pressured
 
 HELPERS = """
+#define NAME_IT const int id = k + t
 #define LAST a[k]
 #define SPELL(x) (x + sizeof #x)
 struct Pair { float x, y; };
@@ -27,7 +28,9 @@ MAKE, GUARD = f"{FOR} a[k] = in[k * width + t];", "if (t >= width) return;"
 
 
 def program(*lines, given="out", head="float a[8], sum = 0;", top=""):
-    body = "".join(f"  {line}\n" for line in ("const int t = threadIdx.x;", head, *lines))
+    body = "".join(
+        f"  {line}".rstrip() + "\n" for line in ("const int t = threadIdx.x;", head, *lines)
+    )
     kernel = f"__global__ void kernel(float *in, float *out, int width, int n) {{\n{body}"
     text = f"#include <cstdio>\n{HELPERS}{top}\n{kernel}  out[60 + t] = sum;\n}}\n"
     return text + (MAIN % given if given else "")
@@ -49,6 +52,14 @@ FUSED = {
         ),
         "  float scale = 2;\n  // Load.\n"
         + loop("float a = in[k];  // One.", "// Add.", "sum += scale * a + k;"),
+    ),
+    "comments apart, and an array between": (
+        program(
+            MAKE, "", "// Part two.", "", "constexpr int N = 8;", "float b[N];  // In watts.",
+            "", "// Scale.", "", f"{FOR}  // Each.", "{", "  b[k] = 2 * a[k];", "}", f"{FOR} sum += b[k];",
+        ),
+        "  // Part two.\n\n  // In watts.\n"
+        + loop("float a = in[k * width + t];", "// Scale.", "// Each.", "float b = 2 * a;", "sum += b;"),
     ),
     "one element of memory in each trip": (
         program(
@@ -115,6 +126,14 @@ def test_two_pointers_are_assumed_apart_unless_a_launch_shows_that_they_are_not(
     assert not run_pressured("loop-fusion", tmp_path, program(*lines, given="in")).fixes
 
 
+@pytest.mark.parametrize("other", ["narrow-index", "pow-integer"])
+def test_it_is_not_combined_with_an_edit_that_it_would_carry_too_far(tmp_path, other):
+    header = "for (size_t k = 0; k < 8; k++)"
+    source = program(f"{header} a[k] = powf(in[k] - 1, 2);", f"{header} sum += a[k] * (k << 40);")
+    (fusion,) = run_pressured("loop-fusion", tmp_path, source).fixes
+    assert fusion.clashes(run_pressured(other, tmp_path, source).fixes[0])
+
+
 ADD = f"{FOR} sum += a[k];"
 LOOK_ALIKES = {
     "another element": (MAKE, f"{FOR} sum += a[n - 1 - k];"),
@@ -149,6 +168,15 @@ LOOK_ALIKES = {
         "while (width--) {", f"{FOR} if (width == 3) a[k] = k;", ADD, "}",
     ),
     "an object that would live longer": (f"{FOR} {{ Noting e{{in}}; a[k] = k; }}", ADD),
+    "constants of one name": (
+        f"{FOR} {{ static const int S = 0; a[k] = in[k + S]; }}",
+        f"{FOR} {{ static const int S = 1; in[k + S] = a[k]; }}",
+    ),
+    "a macro's variable in both": (f"{FOR} {{ NAME_IT; a[k] = id; }}", f"{FOR} {{ NAME_IT; sum += a[k] * id; }}"),
+    "a name that a pragma has": (
+        f"{FOR} {{ constexpr int V = 2;", "#pragma unroll V", "while (sum < V) sum++; a[k] = 1; }",
+        f"{FOR} {{ const int V = 3; out[k] = a[k] * V; }}",
+    ),
     "another unrolling": (MAKE, "#pragma unroll 2", ADD),
     "another build's loop": (MAKE, "#ifdef X", f"{FOR} a[k]++;", "#endif", ADD),
     "suppressed": (MAKE, f"{ADD}  // NOLINT"),

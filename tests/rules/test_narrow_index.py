@@ -50,6 +50,9 @@ def test_leaves_other_numbers_alone(tmp_path):
 
 
 DIVISIONS = {
+    "size_t t = threadIdx.x + 9; int at = (t / blockDim.x) % blockDim.y; return at;": (
+        "at = (unsigned(t) / unsigned(blockDim.x)) % unsigned(blockDim.y);"
+    ),
     "long at = (threadIdx.x + 9) % (long)blockDim.x; return at;": "at = unsigned(threadIdx.x",
     "size_t t = threadIdx.x + 9; return t / blockDim.x - 10;": "(size_t)(unsigned(t) / unsigned(",
 }

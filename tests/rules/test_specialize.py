@@ -26,6 +26,7 @@ int main(int argc, char **) {{
 
 MODES = f"switch (flag) {{ case 1: {HEAVY} break; case 3: x /= 2; }}\n  if (!flag) x++;"
 TAKEN = {
+    program(flag="/* Where. */ bool flag"): "kernel(double *out /* Where. */ , int n)",
     program(): "    if (on) kernel<true><<<1, 4>>>(out, 2);\n    else kernel<false><<<1, 4>>>(out, 2);",
     program(launch="kernel<<<1, 4>>>(out, false, 2);"): "    kernel<false><<<1, 4>>>(out, 2);",
     program(launch=f"if (on < 3) {LAUNCH} else out[0]++;"): "if (on < 3) { if (on) kernel<true>",
@@ -60,6 +61,8 @@ ADVISED = {
     "an argument with an effect": program(launch="kernel<<<1, 4>>>(out, on++, 2);"),
     "an argument that the grid changes": program(launch="kernel<<<++on, 4>>>(out, on, 2);"),
     "an argument that is cut short": program(MODES, "kernel<<<1, 4>>>(out, on * 0.5, 2);", "int flag"),
+    "an argument that a macro regroups": program(MODES, "kernel<<<1, 4>>>(out, ON, 2);", "int flag", "#define ON on & 2"),
+    "its type named": program(launch=f"{LAUNCH} using Type = decltype(&kernel);"),
     "a prototype": program(top="__global__ void kernel(double *, bool, int);"),
     "a template": program(head="template <class T = int> "),
     "C linkage": program(head='extern "C" '),
@@ -76,6 +79,7 @@ def test_where_a_launch_cannot_choose_each_side_is_only_measured(tmp_path, sourc
 
 
 LOOK_ALIKES = {
+    "captured by name": program(f"x += [flag] {{ return flag; }}(); if (flag) {HEAVY}"),
     "light code": program("if (flag) x++;"),
     "it changes": program(f"flag &= x > 3; if (flag) {HEAVY}"),
     "its address taken": program(f"const bool *p = &flag; if (flag) {HEAVY}"),

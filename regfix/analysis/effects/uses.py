@@ -229,8 +229,8 @@ def _passes_on(node: Resolved) -> bool:
 def _constness(function: Function, body: Body, node: Resolved, is_address: bool = False) -> Access:
     """Follows the place, and the pointers into it, up to where they are read or handed on."""
     node = as_given(node)
-    # In `p->x`, the pointee has the span of `p`.
-    is_address &= node.op is Op.NAME
+    # The pointee of `p->x` has the span of `p`, and the address for `a.f()` that of `a`.
+    is_address = node.op is Op.ADDRESS or (is_address and node.op is Op.NAME)
     while parent := node.parent:
         is_decayed = parent.op is Op.CAST and node.type.kind is Kind.ARRAY
         is_offset = parent.type.kind is Kind.POINTER and parent.op in (Op.BINARY, Op.CAST)
