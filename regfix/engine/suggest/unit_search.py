@@ -16,7 +16,7 @@ from regfix.rule import Context
 from regfix.search.candidate import Candidate
 from regfix.search.explore import explore
 from regfix.search.kernel import Kernel
-from regfix.search.results import Permission, Results
+from regfix.search.results import Permission, Results, cheaper_math
 from regfix.search.trials import Trials
 from regfix.semantic.function import Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
@@ -65,7 +65,7 @@ def search_unit(
     trials = Trials(survey.program, measure)
     results = explore(candidates, trials, permission, ends_after)
     patched = {k: results[k].patched(permission) for k in kernels}
-    needy = () if is_late else (k for k in kernels if patched[k].has_room)
+    needy = () if is_late else (k for k in kernels if _wants_advice(results[k], permission))
     what_ifs = {k: _what_ifs(inspector, survey, k, patched[k]) for k in needy}
     for kernel, found in with_figures(what_ifs, patched, trials).items():
         advice[kernel] += advice_of(kernel.function, found)
@@ -102,6 +102,13 @@ def inspect_kernels(
 def _is_searched(kernel: Kernel) -> bool:
     is_named = bool(kernel.function.program.project.settings.kernel)
     return (kernel.is_pressured or is_named) and kernel.has_room
+
+
+def _wants_advice(results: Results, permission: Permission) -> bool:
+    """What-ifs are made on the original, which says little once cheaper mathematics relieves it."""
+    best = results.winners(permission)[:1]
+    is_outdated = any(each.judgement.relieves and cheaper_math(each.variant) for each in best)
+    return results.patched(permission).has_room and not is_outdated
 
 
 def _what_ifs(inspector: Inspector, survey: Survey, kernel: Kernel, patched: Kernel) -> list[Found]:
