@@ -28,10 +28,9 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
-from regfix.rewrite.context import wants_registers
+from regfix.rewrite.context import listed, wants_registers
 from regfix.rewrite.inlining import no_inline_edit
 from regfix.rewrite.math_calls import written_calls
-from regfix.rewrite.restrict_for_moves import listed
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.call_graph import calls_to, reach
 from regfix.semantic.function import Function, Role

@@ -29,8 +29,7 @@ from regfix.analysis.flow.loops import total_weight
 from regfix.analysis.flow.variables import declared_by, is_own, offset_of
 from regfix.analysis.pressure.liveness import words_of
 from regfix.gpu.targets import Dialect
-from regfix.rewrite.context import wants_registers
-from regfix.rewrite.restrict_for_moves import listed
+from regfix.rewrite.context import listed, wants_registers
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function, Role
 from regfix.semantic.programming_model import Flag

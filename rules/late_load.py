@@ -39,10 +39,11 @@ from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.dependence import Need, needs_to_swap
 from regfix.analysis.flow.statements import Block, Statement, blocks_of
+from regfix.rewrite.context import listed
 from regfix.rewrite.hoisting import Names, may_go_first, statement_of
 from regfix.rewrite.lines import is_plain_block, lines_before
 from regfix.rewrite.motion import LONGEST_MOVE, is_pinned
-from regfix.rewrite.restrict_for_moves import Promises, listed
+from regfix.rewrite.restrict_for_moves import Promises
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op

@@ -34,7 +34,7 @@ from collections.abc import Iterator
 from regfix.analysis.launch import aliasing
 from regfix.dialects.sycl import RESTRICT_ALL
 from regfix.rewrite import sycl_attributes
-from regfix.rewrite.context import listed_names
+from regfix.rewrite.context import listed
 from regfix.rewrite.math_calls import is_library_name
 from regfix.rewrite.restrict import restrict_all_edits, restrict_assumption, restrict_edits
 from regfix.rule import Context, Finding, Fix, rule
@@ -79,7 +79,7 @@ def _captures(kernel: Function) -> Iterator[Finding]:
     if len(data) < 2 or RESTRICT_ALL in kernel.specifiers:
         return
     span, found = sycl_attributes.head_span(kernel), aliasing.overlap_of_all(kernel)
-    names = listed_names([variable.name for variable in data])
+    names = listed([variable.name for variable in data])
     if found.is_refuted:
         yield Finding(span, f"the kernel cannot have `{RESTRICT_ALL}`: {found.reason}")
     elif edits := restrict_all_edits(kernel):

@@ -43,7 +43,7 @@ from regfix.fix import Fix
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import GUARDS, hiding_edits, takes_asm, written_types
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable
-from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
+from regfix.rewrite.context import has_spills, listed, vendors, wants_registers
 from regfix.rewrite.lines import is_listed, lines_before
 from regfix.rewrite.shared_slices import Slice, fit_assumption, free_bytes, interleaved, parked
 from regfix.rule import Context, Finding, rule
@@ -163,7 +163,7 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
     for chosen in dict.fromkeys(_filling(slices, size, free) for size in (wanted, 2 * wanted)):
         if part := {variable: slices[variable] for variable in chosen}:
             fix = Fix(
-                f"park {listed_names([variable.name for variable in part])} in shared memory",
+                f"park {listed([variable.name for variable in part])} in shared memory",
                 (*(edit for each in part.values() for edit in each.edits), *fence),
                 assumption=fit_assumption(function, slots, part, context),
                 cost=_COST,

@@ -144,9 +144,7 @@ def _show_search(screen: Screen, kernel: KernelResult, search: Search) -> None:
         tried if search.variants else "no rule has an edit", ("tried: ", "dim"), indent=2
     )
     for miss in search.misses:
-        first, *more = words.folded(change.summary for change in miss.changes)
-        text = first + (f", and {words.count(len(more), 'more edit')}" if more else "")
-        screen.paragraph(text, ("near: ", "dim"), indent=2)
+        screen.paragraph(_in_brief(miss.changes), ("near: ", "dim"), indent=2)
         _show_pairs(screen, kernel, miss.pairs)
         screen.paragraph(f"but {miss.why_not}", indent=4, style="dim")
     if search.peak:
@@ -239,10 +237,14 @@ def _show_offer(screen: Screen, kernel: KernelResult, offer: Offer) -> None:
         screen.paragraph(offer.cost, ("cost: ", "yellow"), indent=4)
     added = [change for change in offer.changes if change not in kernel.changes]
     for rule in dict.fromkeys(change.rule for change in added):
-        first, *more = words.folded(change.summary for change in added if change.rule == rule)
-        text = first + (f", and {words.count(len(more), 'more edit')}" if more else "")
+        text = _in_brief(change for change in added if change.rule == rule)
         screen.paragraph(text, (rule, "magenta"), ": ", indent=4)
     _show_conditions(screen, added)
+
+
+def _in_brief(changes: Iterable[Change]) -> str:
+    first, *more = words.folded(change.summary for change in changes)
+    return first + (f", and {words.count(len(more), 'more edit')}" if more else "")
 
 
 def _show_conditions(screen: Screen, changes: Sequence[Change]) -> None:

@@ -1,12 +1,13 @@
 """What the measurements say that a function's kernels suffer from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from regfix.gpu.resources import Limiter
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rule import Context
 from regfix.semantic.function import Function
 
+_MOST_NAMED = 4
 _BY_REGISTERS = (Limiter.REGISTERS, Limiter.GRF_MODE)
 _USUAL_VENDOR = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
 
@@ -32,7 +33,9 @@ def vendors(context: Context, function: Function) -> list[Vendor]:
     return sorted({target.vendor for target in context.targets} or {usual})
 
 
-def listed_names(names: Sequence[str]) -> str:
-    """For a summary, which has room for a few."""
-    shown = ", ".join(f"`{name}`" for name in names[:4])
-    return f"{shown} and {len(names) - 4} more" if len(names) > 4 else shown
+def listed(names: Iterable[str]) -> str:
+    """`a`, `b` and 3 more."""
+    quoted = [f"`{name}`" for name in dict.fromkeys(names)]
+    if len(quoted) > _MOST_NAMED:
+        quoted[_MOST_NAMED - 1 :] = [f"{len(quoted) - _MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))

@@ -48,10 +48,9 @@ def compares_addresses(function: Function) -> bool:
 
 def const_edits(function: Function, file: SourceFile, declaration: Node) -> tuple[Edit, ...] | None:
     """None where a macro may hold a `const` in some builds, since a second one is an error."""
-    end = (field(declaration, "declarator") or declaration).start_byte
-    words = identifiers(
-        file.code[file.start_of(declaration) : max(end, declaration.start_byte + 1)]
-    )
+    declarator = field(declaration, "declarator")
+    end = declarator.start_byte if declarator else declaration.end_byte
+    words = identifiers(file.code[file.start_of(declaration) : end])
     if "const" in function.program.macros.names_behind(words - {"const"}):
         return None
     is_const = any(text(child) == "const" for child in declaration.children)

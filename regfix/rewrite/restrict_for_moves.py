@@ -10,12 +10,11 @@ from regfix.analysis.launch import aliasing
 from regfix.analysis.launch.proof import Overlap
 from regfix.fix import Fix
 from regfix.rewrite import sycl_attributes
+from regfix.rewrite.context import listed
 from regfix.rewrite.restrict import restrict_all_edits, restrict_assumption, restrict_edits
 from regfix.semantic.function import Function, Role
 from regfix.semantic.scopes import Variable
 from regfix.source.edit import Edit
-
-_MOST_NAMED = 4
 
 
 @dataclass
@@ -122,11 +121,3 @@ class Promises:
 
     def _is_proven(self, pointer: Variable) -> bool:
         return self._overlap(pointer).is_proven
-
-
-def listed(names: Iterable[str]) -> str:
-    """`a`, `b` and 3 more."""
-    quoted = [f"`{name}`" for name in dict.fromkeys(names)]
-    if len(quoted) > _MOST_NAMED:
-        quoted[_MOST_NAMED - 1 :] = [f"{len(quoted) - _MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))

@@ -44,7 +44,8 @@ def starts_line(file: SourceFile, offset: int) -> bool:
 
 
 def has_comment(file: SourceFile, start: int, end: int) -> bool:
-    return file.data[start:end] != file.lexed.text[start:end]
+    """Or an `#if 0` block: lexing turns both to spaces."""
+    return file.lexed.text.count(b" ", start, end) > file.data.count(b" ", start, end)
 
 
 def own_lines(file: SourceFile, statement: Node) -> Span | None:

@@ -35,9 +35,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from regfix.analysis.flow.variables import offset_of
-from regfix.rewrite.context import wants_registers
+from regfix.rewrite.context import listed, wants_registers
 from regfix.rewrite.motion import Landing, edits_for
-from regfix.rewrite.restrict_for_moves import Promises, listed
+from regfix.rewrite.restrict_for_moves import Promises
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.source.edit import Span

@@ -31,9 +31,9 @@ Two pointers need `__restrict__`, which the fix then carries, and which is **uns
 from collections.abc import Iterator
 
 from regfix.analysis.flow.statements import blocks_of
-from regfix.rewrite.context import has_scratch, wants_registers
+from regfix.rewrite.context import has_scratch, listed, wants_registers
 from regfix.rewrite.lines import is_plain_block
-from regfix.rewrite.restrict_for_moves import Promises, listed
+from regfix.rewrite.restrict_for_moves import Promises
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 

@@ -7,8 +7,8 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.ranges import bounds_of
 from regfix.analysis.pressure.uniformity import origins_of
+from regfix.rewrite.context import listed
 from regfix.rewrite.hoisting import Pieces
-from regfix.rewrite.restrict_for_moves import listed
 from regfix.rule import Finding, Fix
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
@@ -102,7 +102,10 @@ def _edit(function: Function, site: Node, sites: list[Node]) -> Edit:
 def _narrowed(function: Function, operand: Node, sites: list[Node]) -> Pieces:
     inner = unparenthesized(operand)
     if inner in sites and inner.type == "binary_expression":
-        return (function.file.span(operand),)
+        is_bare = inner == operand and operand.prev_sibling is not None
+        span = function.file.span(operand)
+        # After `/=` a quotient needs no brackets, and after `/` it does.
+        return (b"(", span, b")") if is_bare else (span,)
     inner = operand if inner.type == "comma_expression" else inner
     return b"unsigned(", function.file.span(inner), b")"
 

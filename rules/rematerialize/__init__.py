@@ -36,7 +36,7 @@ from regfix.analysis.pressure.invariants import Held, Place, hoistable, reused
 from regfix.fix import Fix
 from regfix.gpu.targets import Vendor
 from regfix.rewrite.asm_barrier import GUARDS, can_hide, hiding_edits, takes_asm, written_types
-from regfix.rewrite.context import has_spills, listed_names, vendors, wants_registers
+from regfix.rewrite.context import has_spills, listed, vendors, wants_registers
 from regfix.rewrite.lines import is_plain_block
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function
@@ -89,7 +89,7 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         reloads = any(each.is_load for each in usable)
         stores = [(each.target, each.value) for each in usable]
         first = min(each.value.start_byte for each in usable)
-        names = listed_names([each.target.written for each in usable])
+        names = listed([each.target.written for each in usable])
         # NVIDIA's assembler sees through the `asm`, and often merges the two loads again.
         share = 0.4 if reloads and targeted == [Vendor.NVIDIA] else 1.0
         fix = Fix(
@@ -162,7 +162,7 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     kind = "loops" if site.is_loop else "repeats"
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str) -> Fix:
-        names = listed_names([place.written for place in hidden])
+        names = listed([place.written for place in hidden])
         return Fix(
             f"recompute what follows from {names}" if hidden else "reload values from memory",
             hiding_edits(function, site.at, targeted, hidden, memory=not hidden),

@@ -43,9 +43,9 @@ from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure import scheduling
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.analysis.pressure.scheduling import Graph, Order
-from regfix.rewrite.context import wants_registers
+from regfix.rewrite.context import listed, wants_registers
 from regfix.rewrite.motion import edits_for, landings, lines_of
-from regfix.rewrite.restrict_for_moves import Promises, listed
+from regfix.rewrite.restrict_for_moves import Promises
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.source.edit import Span

@@ -66,6 +66,13 @@ OTHER_DIVISIONS = [
 ]
 
 
+def test_a_quotient_that_divides_in_place_stays_one_operand(tmp_path):
+    body = "long t = threadIdx.x + 900, u = threadIdx.x + 40; t /= u / (long)blockDim.x; return t;"
+    found = Rewrite("narrow-index", tmp_path, "", [body]).found
+    written = "t = unsigned(t) / (unsigned(u) / unsigned((long)blockDim.x));"
+    assert any(written in found.rewritten(fix) for fix in found.fixes)
+
+
 def test_an_index_is_divided_in_32_bits_and_its_result_keeps_its_type(tmp_path):
     rewrite = Rewrite("narrow-index", tmp_path, "", [*DIVISIONS, UNPROVEN_DIVISION])
     assert all(written in rewrite.bodies[body] for body, written in DIVISIONS.items())

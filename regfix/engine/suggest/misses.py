@@ -14,22 +14,12 @@ from regfix.semantic.instances import obstacle_of
 _NEAREST, _LARGEST = 2, 6
 
 
-def _why_not(judgement: Judgement) -> str | None:
-    if judgement.verdict is Verdict.CONFIRMED:
-        return "that did not hold in every file and build that it is part of"
-    return judgement.cost or judgement.reason
-
-
 def search_of(results: Results) -> Search:
     kernel, variants = results.kernel, [variant for variant in results.tried if variant]
     rules = Counter(rule for variant in variants for rule in {each.rule for each in variant})
     nearest = [entry for entry in results.leaders(bool) if any(map(_sheds, entry.pairs))]
     misses = tuple(
-        Miss(
-            changes_of(each.variant),
-            tuple(each.pairs),
-            _why_not(each.judgement),
-        )
+        Miss(changes_of(each.variant), tuple(each.pairs), _why_not(each.judgement))
         for each in nearest[:_NEAREST]
     )
     known = [liveness_of(each) for each in kernel.functions if not obstacle_of(each)]
@@ -42,6 +32,12 @@ def search_of(results: Results) -> Search:
         (highest.function.file.path, highest.peak_line) if highest and values else None,
         tuple((value.name, value.registers) for value in values[:_LARGEST]),
     )
+
+
+def _why_not(judgement: Judgement) -> str | None:
+    if judgement.verdict is Verdict.CONFIRMED:
+        return "that did not hold in every file and build that it is part of"
+    return judgement.cost or judgement.reason
 
 
 def _sheds(pair: Pair) -> bool:
