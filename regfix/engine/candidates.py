@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from regfix.engine.suppression import suppressed_lines, touches
@@ -51,30 +52,37 @@ class Inspector:
         wanted = (rule for rule in rules if context.timed or not rule.timed_only)
         return [(rule, found) for rule in wanted for found in self._run(rule, function, context)]
 
-    def holds_in_every_unit(self, candidate: Candidate) -> bool:
+    def holding_in_every_unit(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """A header's code may mean something else in each file that includes it."""
-        function = candidate.function
-        rule, context, _ = self._runs[function, candidate.rule]
+        standing = {each: self._other_readers(each.function) for each in candidates}
+        # Unit by unit, since clang keeps only a few of them parsed.
+        for unit in dict.fromkeys(chain.from_iterable(standing.values())):
+            standing = {
+                candidate: units
+                for candidate, units in standing.items()
+                if unit not in units or self._holds_in(unit, candidate)
+            }
+        return list(standing)
+
+    def _other_readers(self, function: Function) -> list[Unit]:
         path, own = function.file.path, function.program.unit
         units = self._project.units(path)
         is_sycl_helper = function.role is Role.DEVICE and own.dialect is Dialect.SYCL
         if is_sycl_helper or "__host__" in function.specifiers:
             units += [each.unit for each in host_units_including(function.program, path)]
-        if rule.for_any_type and kernels_running(function):
-            # A bound means nothing to a unit that does not launch it.
-            units = [unit for unit in units if unit != own and _launches(unit, function)]
-        return all(
-            any(_is_same(fix, candidate.fix) for found in findings for fix in found.fixes)
-            for unit in units
-            if unit != own
-            for findings in [self._run_in(unit, rule, function, context)]
-        )
+        return [unit for unit in units if unit != own]
 
-    def _run_in(self, unit: Unit, rule: Rule, like: Function, context: Context) -> list[Finding]:
+    def _holds_in(self, unit: Unit, candidate: Candidate) -> bool:
+        like = candidate.function
+        rule, context, _ = self._runs[like, candidate.rule]
+        # A bound means nothing to a unit that does not launch it.
+        if rule.for_any_type and kernels_running(like) and not _launches(unit, like):
+            return True
         with suppress(RegfixError):
             if (function := _as_read_by(unit, like)) and not obstacle_of(function):
-                return self._run(rule, function, context)
-        return []
+                fixes = (fix for found in self._run(rule, function, context) for fix in found.fixes)
+                return any(_is_same(fix, candidate.fix) for fix in fixes)
+        return False
 
     def _run(self, rule: Rule, function: Function, context: Context) -> list[Finding]:
         key = function, rule.name

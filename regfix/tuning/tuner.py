@@ -127,8 +127,8 @@ class Tuner:
             self._outcome.notes.append(f"The search of {name} was ended {search.cut_short}.")
 
     def _finalists(self, results: TimedResults, unsafe: bool) -> list[TimedEntry]:
-        holds = self._inspector.holds_in_every_unit
-        sound = (entry for entry in results.finalists(unsafe) if all(map(holds, entry.variant)))
+        holding, finalists = self._inspector.holding_in_every_unit, results.finalists(unsafe)
+        sound = (entry for entry in finalists if entry.variant.issubset(holding(entry.variant)))
         return list(islice(sound, _FINALISTS))
 
     def _skip(self, place: Span, why: str) -> None:

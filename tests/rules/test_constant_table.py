@@ -156,4 +156,5 @@ def test_a_plain_cpp_file_has_a_say_in_a_shared_header(tmp_path):
     unit = program_of(tmp_path, source, others=others)
     (helper,), inspector = unit.functions_named("weigh"), Inspector(unit.project, lambda _: True)
     found = inspector.findings(helper, [rule_named("constant-table")], unmeasured_context(unit))
-    assert [inspector.holds_in_every_unit(c) for c in candidates_of(helper, found)] == [False]
+    assert len(candidates := candidates_of(helper, found)) == 1
+    assert not inspector.holding_in_every_unit(candidates)

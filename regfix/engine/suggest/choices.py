@@ -35,17 +35,23 @@ class Choices:
         return better
 
     def sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        return (entry for entry in entries if not any(map(self._is_unsound, entry.variant)))
+        """Each check parses the other units again, so all but the first entry share one."""
+        listed = list(entries)
+        for batch in (listed[:1], listed[1:]):
+            unsound = self._unsound(batch)
+            yield from (entry for entry in batch if unsound.isdisjoint(entry.variant))
 
-    def _is_unsound(self, candidate: Candidate) -> bool:
-        return not self._inspector.holds_in_every_unit(candidate)
+    def _unsound(self, entries: Iterable[Entry]) -> set[Candidate]:
+        candidates = {each for entry in entries for each in entry.variant}
+        ordered = sorted(candidates, key=lambda each: each.order)
+        return candidates.difference(self._inspector.holding_in_every_unit(ordered))
 
     def _winners(self, kernel: Kernel) -> Iterator[Entry]:
         """Last come the parts that hold of the others."""
         winners = self._results[kernel].winners(self._permission)
         yield from self.sound(winners)
-        whole = {entry.variant for entry in winners}
-        cut = (entry.without(self._is_unsound) for entry in winners)
+        whole, unsound = {entry.variant for entry in winners}, self._unsound(winners)
+        cut = (entry.without(unsound.__contains__) for entry in winners)
         parts = (each for each in cut if each.variant and each.variant not in whole)
         yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))
 

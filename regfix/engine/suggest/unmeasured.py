@@ -72,6 +72,6 @@ class Unmeasured:
             context = unmeasured_context(function.program)
             found = self._inspector.findings(function, self._rules, context)
             blind = (c for c in candidates_of(function, found) if c.fix.blind)
-            chosen = blind_choice(self._project, filter(self._inspector.holds_in_every_unit, blind))
+            chosen = blind_choice(self._project, self._inspector.holding_in_every_unit(blind))
             self._seen[function.span] = chosen, advice_of(function, found)
         return self._seen[function.span]
