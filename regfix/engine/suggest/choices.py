@@ -1,6 +1,6 @@
 """Which of a kernel's variants to settle: for the patch, and for what further options offer."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from regfix.engine.candidates import Inspector
@@ -18,7 +18,7 @@ class Choices:
         self._permission = permission
 
     def allowed(self) -> dict[Kernel, Iterator[Entry]]:
-        """Best first. Each is checked in other units only once it is asked for."""
+        """Best first."""
         return {kernel: self._winners(kernel) for kernel in self._results}
 
     def better_with_options(self) -> dict[Permission, dict[Kernel, list[Entry]]]:
@@ -34,12 +34,10 @@ class Choices:
                         shown.append(entry)
         return better
 
-    def sound(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """Each check parses the other units again, so all but the first entry share one."""
-        listed = list(entries)
-        for batch in (listed[:1], listed[1:]):
-            unsound = self._unsound(batch)
-            yield from (entry for entry in batch if unsound.isdisjoint(entry.variant))
+    def sound(self, entries: Sequence[Entry]) -> Iterator[Entry]:
+        """Each check parses the other units again, so the entries share one."""
+        unsound = self._unsound(entries)
+        return (entry for entry in entries if unsound.isdisjoint(entry.variant))
 
     def _unsound(self, entries: Iterable[Entry]) -> set[Candidate]:
         candidates = {each for entry in entries for each in entry.variant}
