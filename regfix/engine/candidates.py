@@ -17,6 +17,7 @@ from regfix.rewrite.conditions import (
     fits_macro_argument,
     instantiation_assumption,
     keeps_meaning_of_text,
+    pinned,
 )
 from regfix.rule import Context, Finding, Fix, Rule
 from regfix.search.candidate import Candidate
@@ -116,7 +117,8 @@ class Inspector:
             return fits and keeps_meaning_of_text(function.program, fix.edits)
 
         for finding in found:
-            fixes = tuple(filter(allowed, finding.fixes))
+            kept = filter(allowed, finding.fixes)
+            fixes = tuple(replace(fix, edits=pinned(function.program, fix.edits)) for fix in kept)
             if fixes and not rule.for_any_type and (assumed := instantiation_assumption(function)):
                 fixes = tuple(
                     replace(fix, assumption=" and ".join(filter(None, (fix.assumption, assumed))))

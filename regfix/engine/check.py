@@ -5,7 +5,7 @@ from pathlib import Path
 
 from regfix.dialects import program_of
 from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
-from regfix.engine.describe import change_of, patch_of
+from regfix.engine.describe import change_of, patch_of, unformatted_patch_of
 from regfix.engine.results import Change, Checked, Diagnostic
 from regfix.engine.scope import is_wanted
 from regfix.engine.suggest.unmeasured import blind_choice
@@ -89,7 +89,7 @@ def _findings(project: Project, path: Path) -> Iterator[tuple[Diagnostic, Candid
             candidates = candidates_of(function, [(rule, finding)])
             best = min(candidates, key=_preference, default=None)
             if best and (settings.select or blind_choice(project, [best])):
-                patch = patch_of(project, best.fix.edits)
+                patch = unformatted_patch_of(project, best.fix.edits)
                 yield Diagnostic(finding.span, change_of(best), patch), best
             elif settings.select:
                 line = program.file(finding.span.path).line(finding.span.start)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from regfix.dialects.kokkos.launches import policy_names, tag_of
 from regfix.engine.candidates import Found
 from regfix.engine.results import Advice, Change, KernelResult
+from regfix.plan.formatting import formatted
 from regfix.plan.patch import FilePatch, Patch
 from regfix.project.project import Project
 from regfix.search.candidate import Candidate, in_order
@@ -49,6 +50,18 @@ def advice_of(function: Function, found: Iterable[Found]) -> list[Advice]:
 
 
 def patch_of(project: Project, edits: Iterable[Edit]) -> Patch:
+    edits = list(edits)
+    return laid_out(unformatted_patch_of(project, edits), edits)
+
+
+def laid_out(patch: Patch, edits: Iterable[Edit]) -> Patch:
+    """The patch of these edits, as it is to be written."""
+    numbered = {edit.span.path for edit in edits if edit.keeps_lines}
+    return tuple(file if file.path in numbered else formatted(file) for file in patch)
+
+
+def unformatted_patch_of(project: Project, edits: Iterable[Edit]) -> Patch:
+    """It touches no more than the edits do, so other tools can join several."""
     return tuple(
         FilePatch(path, project.read(path), tuple(flatten(project.read(path), each)))
         for path, each in sorted(by_path(edits).items())

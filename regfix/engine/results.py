@@ -251,7 +251,7 @@ class Diagnostic:
 
     span: Span
     change: Change
-    # The fix alone; empty for advice.
+    # The fix alone and unformatted; empty for advice.
     patch: Patch = ()
 
 

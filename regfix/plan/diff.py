@@ -78,6 +78,15 @@ def line_changes(file: FilePatch) -> list[LineChange]:
     return changes
 
 
+def changed_lines(file: FilePatch) -> Iterator[range]:
+    """The runs of new lines in the patched text, counted from 0."""
+    growth = 0
+    for change in line_changes(file):
+        if change.lines:
+            yield range(change.start + growth, change.start + growth + len(change.lines))
+        growth += len(change.lines) - (change.end - change.start)
+
+
 def _regions(file: FilePatch, starts: list[int]) -> list[tuple[int, int, list[Replacement]]]:
     count = len(starts) - 1
     regions: list[tuple[int, int, list[Replacement]]] = []

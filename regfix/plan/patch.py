@@ -1,9 +1,11 @@
 """The changes to a set of files."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from regfix.source.edit import Replacement, splice
+from regfix.source.edit import Replacement, chained, splice
 
 
 @dataclass(frozen=True)
@@ -12,9 +14,13 @@ class FilePatch:
     before: bytes
     replacements: tuple[Replacement, ...]
 
-    @property
+    @cached_property
     def after(self) -> bytes:
         return splice(self.before, self.replacements)
+
+    def then(self, later: Iterable[Replacement]) -> "FilePatch":
+        """With more replacements, which are of the patched text."""
+        return replace(self, replacements=tuple(chained(self.after, self.replacements, later)))
 
 
 Patch = tuple[FilePatch, ...]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.derived import derived
@@ -38,6 +39,12 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
     return True
 
 
+def pinned(program: Program, edits: Sequence[Edit]) -> tuple[Edit, ...]:
+    """With a mark on those in files that compute with `__LINE__`."""
+    paths = {span.path for span in _line_numbers(program)}
+    return tuple(replace(e, keeps_lines=True) if e.span.path in paths else e for e in edits)
+
+
 def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
     """A body that is a macro's argument can take no directive, and no comma that would end it."""
     if function.macro_use is None:
@@ -47,7 +54,7 @@ def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
     if any(_STRINGIFIED.search(lex(macro.body).code) for macro in macros):
         return False
     changes = flatten(file.data, (edit for edit in edits if body.contains(edit.span)))
-    added = (change.text for change in changes)
+    added = (lex(change.text).code for change in changes)
     return not any(b"#" in text or split_arguments(text, 0, len(text))[1:] for text in added)
 
 

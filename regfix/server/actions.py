@@ -5,6 +5,7 @@ from itertools import count
 
 from lsprotocol import types
 
+from regfix.engine.describe import laid_out
 from regfix.engine.results import Diagnostic
 from regfix.errors import RegfixError
 from regfix.plan.patch import FilePatch, Patch
@@ -64,9 +65,11 @@ class Actions:
         self, document: Document, diagnostics: list[Diagnostic]
     ) -> Iterator[types.CodeAction]:
         for diagnostic in diagnostics:
-            if diagnostic.patch:
+            if diagnostic.patch and (fix := diagnostic.change.fix):
                 title = wording.fix_title(diagnostic.change)
-                for action in self._editing(title, QUICK_FIX, diagnostic.patch):
+                for action in self._editing(
+                    title, QUICK_FIX, laid_out(diagnostic.patch, fix.edits)
+                ):
                     action.diagnostics = [describe(document, diagnostic)]
                     action.is_preferred = not diagnostic.change.assumption
                     yield action

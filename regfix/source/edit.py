@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Edit:
 
     span: Span
     pieces: tuple[bytes | Span, ...] = ()
+    # Its file computes with `__LINE__`, so the patch is not formatted. regfix sets this itself.
+    keeps_lines: bool = False
 
     @classmethod
     def replace(cls, span: Span, *pieces: bytes | Span) -> "Edit":
@@ -73,6 +75,32 @@ def splice(data: bytes, replacements: Iterable[Replacement]) -> bytes:
         parts += [data[at : replacement.start], replacement.text]
         at = replacement.end
     return b"".join([*parts, data[at:]])
+
+
+def chained(
+    between: bytes, first: Iterable[Replacement], second: Iterable[Replacement]
+) -> Iterator[Replacement]:
+    """The effect of both at once. `first` gives the text `between`, to which `second` applies."""
+    # Each as a stretch of that text, with how much `first` grew it, or with its own replacement.
+    stretches: list[tuple[int, int, int, list[Replacement]]] = []
+    growth = 0
+    for each in first:
+        start, grown = each.start + growth, len(each.text) - (each.end - each.start)
+        stretches.append((start, start + len(each.text), grown, []))
+        growth += grown
+    stretches += [(each.start, each.end, 0, [each]) for each in second]
+    joined: list[tuple[int, int, int, list[Replacement]]] = []
+    for start, end, grown, own in sorted(stretches, key=lambda stretch: stretch[:2]):
+        if joined and start <= joined[-1][1] and (own or joined[-1][3] or start < joined[-1][1]):
+            earliest, latest, before, others = joined.pop()
+            joined.append((earliest, max(end, latest), before + grown, others + own))
+        else:
+            joined.append((start, end, grown, own))
+    growth = 0
+    for start, end, grown, own in joined:
+        inside = (Replacement(r.start - start, r.end - start, r.text) for r in own)
+        yield Replacement(start - growth, end - growth - grown, splice(between[start:end], inside))
+        growth += grown
 
 
 def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -9,6 +10,22 @@ from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 
 _INDENT = re.compile(rb"[ \t]*")
+_LIMITS = (80, 100, 120)
+# The share of its lines by which a file may break its own limit.
+_TOO_WIDE = 0.02
+
+
+def width(line: bytes) -> int:
+    """In columns."""
+    return len(line.rstrip().decode(errors="replace").expandtabs())
+
+
+@lru_cache(maxsize=16)
+def usual_width(data: bytes) -> int:
+    """The narrowest common limit that a file keeps to; else that of its widest line."""
+    widths = sorted(map(width, data.split(b"\n")), reverse=True)
+    kept = widths[int(_TOO_WIDE * len(widths))]
+    return next((limit for limit in _LIMITS if kept <= limit), widths[0])
 
 
 def newline(file: SourceFile, offset: int) -> bytes:

@@ -17,6 +17,7 @@ from regfix.engine.results import Outcome
 from regfix.engine.scope import Scope
 from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
+from regfix.plan.formatting.clang_format import style_files
 from regfix.project.unit import Unit
 from regfix.semantic.clang.session import Session
 from regfix.system import cache
@@ -64,6 +65,7 @@ class Memo:
         if not (settings.cache and settings.verify and is_foreseeable and not self._scope.errors):
             return None
         sources = [*map(str, (*project.sources(), *project.scripts()))]
+        settings_files = *project.settings_files(), *style_files(project.sources())
         packages = (Path(import_module(name).__path__[0]) for name in ("regfix", "regfix.rules"))
         code = (file for folder in packages for file in sorted(folder.rglob("*.py")))
         facts = ((name, f.block_size, sorted(f.no_overlap)) for name, f in settings.kernels.items())
@@ -73,7 +75,7 @@ class Memo:
             sorted(facts),
             (Path.cwd(), project.root, self._scope.files, self._scope.units, self._alternatives),
             self._scope.notes,
-            (sources, cache.contents_digest([*sources, *map(str, project.settings_files())])),
+            (sources, cache.contents_digest([*sources, *map(str, settings_files)])),
         )
 
     def _fingerprints(self, units: Sequence[Unit]) -> list[str]:
