@@ -206,7 +206,7 @@ def stored(subject: Subject, timed: Mapping[Entry, float]) -> timings.Kernel:
     for entry in filter(timed.__contains__, [*subject.searched, *subject.others]):
         fixes = fixes_of(entry.variant)
         edits = timings.Edits(
-            lines=sum(candidate.size for candidate in entry.variant),
+            lines=round(sum(candidate.size for candidate in entry.variant)),
             count=len(fixes),
             unsafe=sum(bool(fix.assumption) for fix in fixes),
             costly=sum(bool(fix.cost) for fix in fixes),

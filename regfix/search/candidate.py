@@ -14,6 +14,7 @@ from regfix.source.edit import Edit, OverlapError, Span, edited_texts
 Read = Callable[[Path], bytes]
 
 _PAGE_BYTES = 512
+_LINE_BYTES, _DELETION_LINES = 100, 0.125
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +32,10 @@ class Candidate:
         return self.finding.span, self.rule, self.rank, self.fix.summary
 
     @cached_property
-    def size(self) -> int:
-        """Roughly how many lines of a diff it makes."""
-        data = self.function.program.project.read
-        spans = (edit.span for edit in self.fix.edits)
-        return sum(1 + data(span.path).count(b"\n", span.start, span.end) for span in spans)
+    def size(self) -> float:
+        """Roughly how many lines of a diff it gives a reviewer to read."""
+        read = self.function.program.project.read
+        return sum(_lines_to_read(edit, read(edit.span.path)) for edit in self.fix.edits)
 
     @property
     def topic(self) -> tuple[str, Span, str]:
@@ -94,6 +94,14 @@ def largest_part(
         return [*kept]
     half = len(rest) // 2
     return largest_part(rest[half:], is_good, largest_part(rest[:half], is_good, kept))
+
+
+def _lines_to_read(edit: Edit, data: bytes) -> float:
+    """What is only deleted, or stays inside the edit, counts for little."""
+    moved = (p for p in edit.pieces if isinstance(p, Span) and not edit.span.contains(p))
+    new = b"".join(piece for piece in edit.pieces if isinstance(piece, bytes))
+    lines = new.count(b"\n") + sum(data.count(b"\n", each.start, each.end) for each in moved)
+    return max(lines, 1) + len(new) / _LINE_BYTES if edit.pieces else _DELETION_LINES
 
 
 def _pages(fix: Fix) -> set[tuple[Path, int]]:

@@ -1,20 +1,37 @@
 """Drops the edits that a winning variant does not need."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 from regfix.search.candidate import Variant, in_order
 from regfix.search.results import Entry, Permission, Results, cheaper_math
 
-_MOST_PASSES = 4
+_MOST_PASSES, _OFFER_PASSES = 4, 2
 
 
 def pare(results: Results, permission: Permission, widest: int) -> Iterator[list[Variant]]:
-    """Yields rounds of at most `widest` variants, and reads their figures from the results.
+    """Yields rounds of variants, and reads their figures from the results.
 
     The pared variant is as good and smaller, so it ends up first among the results' winners.
+    What further options would offer is pared in the same rounds.
     """
+    applied = results.winners(permission)[:1]
+    offered = {
+        best: wider
+        for wider in reversed(permission.widened())
+        for best in results.winners(wider)[:1]
+        if all(map(best.beats, applied))
+    }
+    parings = [_rounds(results, wider, widest, _OFFER_PASSES) for wider in offered.values()]
+    for each in zip_longest(_rounds(results, permission, widest, _MOST_PASSES), *parings):
+        yield [variant for variants in each for variant in variants or ()]
+
+
+def _rounds(
+    results: Results, permission: Permission, widest: int, passes: int
+) -> Iterator[list[Variant]]:
     needed: set[Variant] = set()
-    for _ in range(_MOST_PASSES):
+    for _ in range(passes):
         best = next(iter(results.winners(permission)), None)
         parts = list(_untested(_parts(best.variant, widest), needed))[: 2 * widest] if best else []
         if not best or not parts:

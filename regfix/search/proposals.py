@@ -35,7 +35,8 @@ class Proposer:
         self._moves = self._moves_of(candidates)
         math = in_order(cheaper_math(frozenset(candidates)))
         # Cheaper mathematics nearly always stays, so every other move is first tried on top of it.
-        self._base = frozenset(compatible((c for c in math if is_safe([c])), read))
+        certain = (c for c in math if is_safe([c]) and permission.allows([c]))
+        self._base = frozenset(compatible(certain, read))
         self._random = random.Random(0)
 
     def drop_base(self) -> bool:

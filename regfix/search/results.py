@@ -18,6 +18,8 @@ from regfix.search.verdict import Judgement, Verdict, judge
 _GAIN_STEP = 0.04
 # A trade has to be clearly better than a confirmed variant to displace it.
 _TRADE_HANDICAP = 0.15
+# What each line of a patch has to gain.
+_LINE_PRICE = 0.002
 # Relief that the model expects to cost more than this is not worth showing.
 _DEAREST_RELIEF = 0.15
 
@@ -62,7 +64,8 @@ class Entry:
     @property
     def worth(self) -> float:
         is_trade = self.judgement.verdict is Verdict.TRADE
-        return self.judgement.gain / len(self.pairs) - _TRADE_HANDICAP * is_trade
+        price = _TRADE_HANDICAP * is_trade + _LINE_PRICE * _size(self.variant)
+        return self.judgement.gain / len(self.pairs) - price
 
     @property
     def figures(self) -> tuple[tuple[int, ...], ...]:
@@ -191,5 +194,9 @@ def ranked(entries: Iterable[Entry], *, relief_first: bool) -> list[Entry]:
 
 
 def plainness(variant: Variant) -> tuple[object, ...]:
-    size = sum(candidate.size for candidate in variant - cheaper_math(variant))
-    return not is_safe(variant), size, len(variant), [c.order for c in in_order(variant)]
+    return not is_safe(variant), _size(variant), len(variant), [c.order for c in in_order(variant)]
+
+
+def _size(variant: Variant) -> float:
+    """Cheaper mathematics is wanted wherever it can be had."""
+    return math.fsum(candidate.size for candidate in variant - cheaper_math(variant))

@@ -7,6 +7,7 @@ from enum import StrEnum
 from regfix.fix import Fix
 from regfix.gpu.occupancy import launchable_threads
 from regfix.gpu.targets import Vendor
+from regfix.search.kernel import is_side
 from regfix.search.model import NOISE, Estimate, Pair, Workload, estimate
 from regfix.toolchains.signature import parse_signature
 
@@ -73,7 +74,7 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
     is_free = not stated and all(each.pays_its_way for each in estimates)
     verdict = Verdict.CONFIRMED if certain and is_free else Verdict.TRADE
     gains, is_one_target = _gains(best), len({old.resources.target for old, _ in pairs}) == 1
-    if best.after.resources.name != best.before.resources.name:
+    if is_side((best.before, best.after)):
         side = parse_signature(best.after.resources.name)
         gains = f"as `{side.name}{side.template_arguments}`, {gains}"
     reason = [gains if is_one_target else _on_target(gains, best), *_provisos(best, verdict)]

@@ -110,4 +110,5 @@ def size_assumption(kernel: Kernel, pairs: list[Pair]) -> str | None:
 
 
 def _size(entry: TimedEntry) -> int:
-    return sum(candidate.size for candidate in entry.variant)
+    """In whole lines, so that time parts patches of much the same size."""
+    return round(sum(candidate.size for candidate in entry.variant))

@@ -25,10 +25,11 @@ class Edit:
     rule: str = "restrict"
     cost: str | None = None
     size: int = 1
+    assumption: str | None = None
 
     @property
     def fix(self):
-        return Fix("", (), cost=self.cost)
+        return Fix("", (), self.assumption, cost=self.cost)
 
 
 def new_results():
@@ -54,6 +55,25 @@ def test_paring_keeps_an_edit_that_only_saves_loads():
         for variant in variants:
             measure(variant)
     assert results.winners(EVERYTHING)[0].variant == set(edits) - {idle}
+
+
+def test_what_an_option_would_offer_is_pared_too():
+    edits = [Edit(number, assumption="nothing overlaps it") for number in range(7)]
+    results = new_results()
+    record(results, edits, instructions=6000)
+    for variants in pare(results, Permission(unsafe=False, trades=False), 8):
+        for variant in variants:
+            record(results, variant, instructions=6000 if edits[4] in variant else 9000)
+    assert results.winners(Permission(unsafe=True, trades=False))[0].variant == {edits[4]}
+
+
+def test_a_long_patch_has_to_gain_more_than_a_short_one():
+    short, long = Edit(0), Edit(1, "schedule", size=60)
+    for instructions, winner in ((5400, short), (4000, long)):
+        results = new_results()
+        record(results, [short], instructions=6000)
+        record(results, [long], instructions=instructions)
+        assert results.winners(EVERYTHING)[0].variant == {winner}
 
 
 def test_rolling_a_loop_does_not_count_as_saving_loads():
