@@ -71,7 +71,7 @@ def test_a_kernel_with_edits_and_an_offer(shown):
         "  with --unsafe-fixes  confirmed",
         "    gfx90a  104 → 64 VGPRs, 4 → 8 of 8 waves, 16 → 0 B spilled,",
         "            64 → 0 B in local arrays",
-        "    restrict: mark `a`, `b` and `c`",
+        "    restrict: mark `a`, `b` and `c` (line 7)",
         "    assumes: nothing overlaps `a`, `b` and `c`",
     ]
 
