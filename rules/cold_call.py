@@ -4,8 +4,8 @@ Device functions are inlined by default. The compiler then hoists a helper's con
 invariants into the kernel, and holds them there, even where the helper almost never runs.
 
 ```cpp
-__device__ double exact_root(double x) { ... }                 // before
-__device__ __noinline__ double exact_root(double x) { ... }    // after
+// Inlined, it would cost its callers registers.
+__device__ __noinline__ double exact_root(double x) { ... }
 
 if (fabs(residual) > tolerance) root = exact_root(x);
 ```
@@ -28,6 +28,7 @@ from tree_sitter import Node
 from regfix.analysis.effects.summary import effects_of
 from regfix.analysis.flow.loops import loops_around, loops_of, weight_of
 from regfix.fix import Fix
+from regfix.rewrite import attributes
 from regfix.rewrite.context import listed, wants_registers
 from regfix.rewrite.inlining import no_inline_edit
 from regfix.rewrite.math_calls import written_calls
@@ -94,7 +95,7 @@ def _out_of_line(helper: Function) -> Fix | None:
     promise = 0.5 if is_rare else 0.3 if all(branches) else 0.2
     return Fix(
         f"keep `{helper.name}` out of line",
-        (edit,),
+        (*attributes.comment(helper, "Inlined, it would cost its callers registers."), edit),
         claims=(helper.file.span(helper.name_node or helper.body),),
         cost=None if is_rare else "a call is slower than inlined code wherever it is reached",
         promise=promise * min(0.5 + weight / _HEAVY, 1.0) * (0.6 if takes_addresses else 1.0),

@@ -40,9 +40,10 @@ from regfix.analysis.effects.uses import Usage, usage_of
 from regfix.analysis.flow.dependence import Need, needs_to_swap
 from regfix.analysis.flow.statements import Block, Statement, blocks_of
 from regfix.rewrite.context import listed
-from regfix.rewrite.hoisting import Names, may_go_first, statement_of
+from regfix.rewrite.hoisting import may_go_first, statement_of
 from regfix.rewrite.lines import is_plain_block, lines_before
 from regfix.rewrite.motion import LONGEST_MOVE, is_pinned
+from regfix.rewrite.names import Names
 from regfix.rewrite.restrict_for_moves import Promises
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
@@ -86,7 +87,7 @@ def find_late_loads(function: Function, context: Context) -> Iterator[Finding]:
     proven, assumed = Promises(function), Promises(function, assume=True)
     fresh = Names(function).fresh
     # Fixes that take the same load clash, so they can share its name.
-    name_of = cache(lambda load: fresh(f"{text(next(find(load, 'identifier')))}_early"))
+    name_of = cache(lambda load: fresh(text(next(find(load, "identifier"))), "early"))
     for promises in (proven, assumed):
         sites = [site for block in blocks_of(function) for site in _sites(block, promises)]
         for site in sorted(sites, key=lambda site: -len(site.elements))[:_MOST_SITES]:

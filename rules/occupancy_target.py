@@ -17,6 +17,7 @@ __global__ void collide(double *cells)
 becomes
 
 ```cuda
+// Caps the registers, so that more threads run at once.
 #ifdef __gfx90a__
 __attribute__((amdgpu_waves_per_eu(5)))
 #endif
@@ -68,6 +69,11 @@ from regfix.semantic.function import Function, Role
 from regfix.semantic.prototypes import has_attribute
 from regfix.source.edit import Edit, Span
 
+# For the reader of a cap, and of one that is lifted.
+_REASONS = (
+    "Caps the registers, so that more threads run at once.",
+    "Allows more registers, though fewer threads then run at once.",
+)
 _STEPS_DOWN = 3
 _STEPS_UP = 2
 # No schedule sheds more of a kernel's registers than this without spilling.
@@ -94,9 +100,10 @@ class _Step:
         return next(waves for registers, waves in steps if registers >= self.registers)
 
     def fix(self, summary: str, edits: list[Edit], *claims: Span) -> Fix:
+        why = _REASONS[self.is_upwards]
         return Fix(
             summary,
-            tuple(edits),
+            (*(attributes.comment(self.kernel, why, _REASONS) if edits else ()), *edits),
             assumption=residency_assumption(self.kernel) if self.is_upwards else None,
             claims=claims,
             promise=0.4 if self.is_upwards else round(max(0.85 - 2 * self.shed, 0.15), 2),

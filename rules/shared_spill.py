@@ -44,7 +44,7 @@ from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.asm_barrier import GUARDS, hiding_edits, takes_asm, written_types
 from regfix.rewrite.attributes import LAUNCH_BOUNDS, editable
 from regfix.rewrite.context import has_spills, listed, vendors, wants_registers
-from regfix.rewrite.lines import is_listed, lines_before
+from regfix.rewrite.lines import lines_before, statement_holding
 from regfix.rewrite.shared_slices import Slice, fit_assumption, free_bytes, interleaved, parked
 from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function, Role
@@ -54,11 +54,12 @@ from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
-from regfix.source.syntax import ancestors, enclosing
+from regfix.source.syntax import enclosing
 
 from . import occupancy_target
 
 _PRAGMA = (
+    b"// Spills go to shared memory, which is nearer than scratch.",
     b"#if defined(__NVCC__) && defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13 && "
     b"!defined(__CUDACC_RDC__) && !defined(__CUDACC_EWP__) && !defined(__CUDACC_DEBUG__)",
     rb'asm volatile(".pragma \"enable_smem_spilling\";");',
@@ -183,8 +184,7 @@ def _parked_values(function: Function, context: Context) -> Iterator[Finding]:
 def _fence_at_peak(function: Function, context: Context) -> tuple[Edit, ...]:
     """Without it, the compiler would keep a copy of what it stored."""
     liveness, targeted = liveness_of(function), vendors(context, function)
-    peak = next(node for node, live in liveness.points if live == liveness.peak)
-    statement = next((node for node in (peak, *ancestors(peak)) if is_listed(node)), None)
+    statement = statement_holding(next(n for n, live in liveness.points if live == liveness.peak))
     if statement is None or not takes_asm(function, statement) or set(targeted) - set(GUARDS):
         return ()
     is_plain = statement.parent is not None and statement.parent.type == "compound_statement"

@@ -5,10 +5,14 @@ register until it is used. Unrolling less frees them. Now and then unrolling in 
 because the counter and the addresses that follow it become constants.
 
 ```cpp
-#pragma unroll 64              // before
+#pragma unroll 64
 for (int k = 0; k < 64; k++) best = min(best, row[k] + column[k]);
+```
 
-#pragma unroll 4               // after
+becomes
+
+```cpp
+#pragma unroll 4  // more would take too many registers
 for (int k = 0; k < 64; k++) best = min(best, row[k] + column[k]);
 ```
 
@@ -40,6 +44,7 @@ _HEAVY = 300
 _RUNTIME_FACTOR = 4
 _PROMISES = {1: 0.42, 4: 0.3, 2: 0.26, 8: 0.2}
 _WIDER = (4, 8, 16)
+_WHY = "more would take too many registers"
 _COST = "less unrolling overlaps fewer loads, which is usually slower"
 
 
@@ -81,10 +86,10 @@ def _downwards(loop: Loop, indexes_array: bool, spills: bool) -> Iterator[Fix]:
     share = min(0.3 + _size(loop) / _HEAVY, 1.0) * (0.9 if indexes_array else 1.0)
     for factor, promise in _PROMISES.items():
         is_useful = factor < _factor(loop) and (factor == 1 or not indexes_array)
-        if is_useful and (edit := unroll_edit(loop, factor)):
-            summary = f"unroll the loop by {factor}"
+        if is_useful and (edit := unroll_edit(loop, factor, _WHY)):
+            summary = f"unroll {loop.title} by {factor}"
             yield Fix(
-                summary if factor > 1 else "keep the loop rolled",
+                summary if factor > 1 else f"keep {loop.title} rolled",
                 (edit,),
                 cost=_COST,
                 promise=promise * share,
@@ -106,8 +111,8 @@ def _bundles(loop: Loop, factor: int, indexes_array: bool, spills: bool) -> tupl
 def _upwards(loop: Loop, timed: bool) -> Iterator[Fix]:
     is_small = loop.is_fixed and (loop.trips or 0) <= 64 and _size(loop) <= _HEAVIEST
     if is_small and (edit := unroll_edit(loop, FULLY)):
-        yield Fix("unroll the loop in full", (edit,), promise=0.1, bundles=("in full",))
+        yield Fix(f"unroll {loop.title} in full", (edit,), promise=0.1, bundles=("in full",))
     for factor in _WIDER if timed and not is_small and not loop.children else ():
         is_wider = factor >= _factor(loop) and loop.weight * factor <= _HEAVIEST
         if is_wider and (edit := unroll_edit(loop, factor)):
-            yield Fix(f"unroll the loop by {factor}", (edit,), promise=0.15)
+            yield Fix(f"unroll {loop.title} by {factor}", (edit,), promise=0.15)

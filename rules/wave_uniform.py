@@ -31,9 +31,9 @@ from regfix.analysis.flow.indices import expanded, grid_variable, is_grid_index,
 from regfix.analysis.host.terms import Term
 from regfix.analysis.launch.block_bound import Shape, block_shapes, known_shapes
 from regfix.gpu.targets import Dialect, Vendor
-from regfix.rewrite.context import vendors, wants_registers
+from regfix.rewrite.context import is_for_amd_alone, vendors, wants_registers
 from regfix.rewrite.headings import fresh_macro, guarded_macro, projects_macro
-from regfix.rewrite.portability import is_portable
+from regfix.rewrite.lines import comment_above, statement_holding
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.call_graph import every_kernel_running
 from regfix.semantic.function import Function, Role
@@ -47,12 +47,9 @@ from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit
 from regfix.source.syntax import compact, field, walk, with_parentheses
 
+_WHY = "The same for the whole wave, so it can be kept in an SGPR."
 _BUILTIN = "__builtin_amdgcn_readfirstlane"
 _WAVE, _WAVE_BITS = 64, 6
-_OTHER_PLATFORMS = (
-    *("__HIP_PLATFORM_NVIDIA__", "__HIP_PLATFORM_NVCC__", "__HIP_CPU_RT__"),
-    *("__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "cuda_runtime"),
-)
 _UNEVALUATED = ("decltype", "sizeof_expression", "lambda_expression")
 _MOST_SITES = 12
 
@@ -88,7 +85,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         if any(shape[0].is_exact and not site.is_uniform_in(shape) for shape in seen):
             continue
         assumption = next(filter(None, (_assumption(kernel, site) for kernel in kernels)), None)
-        forms = (False, True) if _is_for_amd_alone(function, context) else (True,)
+        forms = (False, True) if is_for_amd_alone(function, context) else (True,)
         fixes = tuple(_fix(function, site, assumption, in_macro=each) for each in forms)
         message = f"`{compact(site.node)}` is the same across a wave, but takes a VGPR"
         yield Finding(function.file.span(site.node), message, fixes)
@@ -170,16 +167,6 @@ def _assumption(kernel: Function, site: _Site) -> str | None:
     return f"in `{kernel.name}`, `blockDim.x` is a multiple of {_WAVE}{flat} (not proven: {why})"
 
 
-def _is_for_amd_alone(function: Function, context: Context) -> bool:
-    program = function.program
-    is_hip = program.dialect is Dialect.HIP and vendors(context, function) == [Vendor.AMD]
-    return (
-        is_hip
-        and not is_portable(function)
-        and not any(map(program.paths_naming, _OTHER_PLATFORMS))
-    )
-
-
 def _initialized(function: Function, node: Node) -> Variable | None:
     """The variable whose whole value this is."""
     parent = with_parentheses(node).parent
@@ -199,6 +186,8 @@ def _fix(function: Function, site: _Site, assumption: str | None, *, in_macro: b
     if type_ and not type_.signed and (given is None or is_deduced(function, given)):
         opening, closing = f"unsigned({opening}", "))"
     edits.append(Edit.replace(span, opening.encode(), span, closing.encode()))
+    if not in_macro:
+        edits += comment_above(file, statement_holding(site.node), _WHY)
     summary = f"make `{compact(site.node)}` a scalar with `readfirstlane`"
     promise, bundles = 0.3 if in_macro else 0.6, (f"all {name}",)
     return Fix(summary, tuple(edits), assumption, promise=promise, bundles=bundles)

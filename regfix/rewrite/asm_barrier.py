@@ -10,6 +10,7 @@ from regfix.analysis.effects.uses import is_only_a_value
 from regfix.analysis.flow.variables import declared_by, offset_of
 from regfix.analysis.pressure.invariants import Place, place_at
 from regfix.gpu.targets import Dialect, Vendor
+from regfix.rewrite.context import listed
 from regfix.rewrite.lines import lines_before
 from regfix.semantic import queries
 from regfix.semantic.function import Function
@@ -33,6 +34,8 @@ _SYCL_GUARDS = {
 _NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
 _CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
 _DEFINITIONS = ("preproc_def", "preproc_function_def", "preproc_call")
+_RECOMPUTES = b"// Makes the compiler recompute from here, which frees registers."
+_RELOADS = b"// Makes the compiler reload from here, which frees registers."
 _SPACE = re.compile(rb"[ \t]*")
 
 
@@ -60,6 +63,12 @@ def can_hide(function: Function, place: Place, at: Node, vendors: Sequence[Vendo
     return not _is_const(function, place) or _const_keyword(function, place) is not None
 
 
+def const_cost(function: Function, places: Iterable[Place]) -> str | None:
+    """What a reader pays for hiding these."""
+    names = [place.written for place in places if _is_const(function, place)]
+    return f"{listed(names)} can no longer be `const`" if names else None
+
+
 def written_types(function: Function, variables: Iterable[Variable]) -> tuple[Span, ...]:
     """What an `asm` or a reference relies on. A parameter's `const` and `&` count too."""
     nodes = (v.declaration if v.is_parameter else field(v.declaration, "type") for v in variables)
@@ -81,6 +90,7 @@ def hiding_edits(
     stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
     written = [*places, *(place for place, _ in then)]
     lines: list[bytes] = []
+    why = _RECOMPUTES if places else _RELOADS
     guards = _SYCL_GUARDS if function.program.dialect is Dialect.SYCL else GUARDS
     for vendor in vendors:
         operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
@@ -89,7 +99,7 @@ def hiding_edits(
         lines += [f'asm volatile("" {sections});'.encode(), *stores]
     keywords = (_const_keyword(function, p) for p in written if _is_const(function, p))
     removals = [Edit.replace(keyword) for keyword in keywords if keyword]
-    return (*removals, lines_before(function.file, at, [*lines, b"#endif"]))
+    return (*removals, lines_before(function.file, at, [why, *lines, b"#endif"]))
 
 
 def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:

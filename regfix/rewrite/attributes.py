@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from regfix.rewrite.lines import line_break
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import words_on_prototypes
 from regfix.source import layout
@@ -21,6 +22,9 @@ WORK_GROUP_SIZE = "amdgpu_flat_work_group_size"
 # Conditions for the preprocessor, which must all hold.
 Guard = Sequence[str]
 
+# In bytes above a kernel.
+_COMMENT_REACH = 400
+_PLAIN_HEAD = re.compile(rb"(?:__global__|static|void)\b")
 _OPENING = re.compile(rb"\b(\w+)\s*\(")
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(if|el|endif)(def)?(.*)", re.MULTILINE)
 
@@ -105,12 +109,45 @@ def bounds_text(kernel: Function, *arguments: str) -> str:
 
 
 def add(kernel: Function, attribute: str, guard: Guard = ()) -> Edit:
-    """Before its name; or, with a guard, on lines of its own."""
-    file = kernel.file
-    if not guard:
-        return Edit.insert(file.path, name_span(kernel).start, f"{attribute} ".encode())
-    at = file.start_of(kernel.node) if kernel.template else kernel.span.start
-    return _on_own_lines(file, at, at, guarded(guard, attribute))
+    """Before its name if that leaves the other lines as they are, or else on lines of its own."""
+    file, name, at = kernel.file, name_span(kernel).start, _head_start(kernel)
+    may_lead = layout.starts_line(file, at) and _PLAIN_HEAD.match(file.data, at)
+    if not guard and (_has_room(kernel, len(attribute) + 1) or not may_lead):
+        return Edit.insert(file.path, name, f"{attribute} ".encode())
+    lines = guarded(guard, attribute) if guard else [attribute.encode()]
+    return _on_own_lines(file, at, at, lines)
+
+
+def comment(kernel: Function, words: str, outdated: Sequence[str] = ()) -> tuple[Edit, ...]:
+    """Above its attributes, in place of an `outdated` one. It goes before other edits there."""
+    file, at = kernel.file, _head_start(kernel)
+    line, start = f"// {words}".encode(), max(kernel.span.start - _COMMENT_REACH, 0)
+    start = max(start, file.code.rfind(b"}", start, at), file.code.rfind(b";", start, at))
+    for old in (line, *(f"// {each}".encode() for each in outdated)):
+        if (found := file.data.find(old, start, kernel.body.start_byte)) >= 0:
+            span = Span(file.path, found, found + len(old))
+            return () if old == line else (Edit.replace(span, line),)
+    if not layout.starts_line(file, at):
+        at = kernel.span.start
+    is_free = layout.starts_line(file, at) and not kernel.macro_use
+    return (Edit.insert(file.path, at, line + line_break(file, at)),) if is_free else ()
+
+
+def _head_start(kernel: Function) -> int:
+    """After `template <...>`."""
+    return kernel.file.start_of(kernel.node) if kernel.template else kernel.span.start
+
+
+def _has_room(kernel: Function, length: int) -> bool:
+    """Whether the line of its name can grow, with no parameter to align or wrap."""
+    file, name = kernel.file, name_span(kernel).start
+    start, end = layout.line_start(file, name), layout.line_end(file, name)
+    listed = field(kernel.declarator, "parameters")
+    is_aligned = (
+        listed and listed.end_byte > end and not file.code[name:end].rstrip().endswith(b"(")
+    )
+    old, width = layout.width(file.data[start:end]), layout.usual_width(file.data)
+    return not is_aligned and (old + length <= width or old > width)
 
 
 def guarded(guard: Guard, text: str) -> list[bytes]:

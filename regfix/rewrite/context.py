@@ -4,12 +4,18 @@ from collections.abc import Iterable
 
 from regfix.gpu.resources import Limiter
 from regfix.gpu.targets import Dialect, Vendor
+from regfix.rewrite.portability import is_portable
 from regfix.rule import Context
 from regfix.semantic.function import Function
 
 _MOST_NAMED = 4
 _BY_REGISTERS = (Limiter.REGISTERS, Limiter.GRF_MODE)
 _USUAL_VENDOR = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
+
+_OTHER_PLATFORMS = (
+    *("__HIP_PLATFORM_NVIDIA__", "__HIP_PLATFORM_NVCC__", "__HIP_CPU_RT__"),
+    *("__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "cuda_runtime"),
+)
 
 
 def has_spills(context: Context) -> bool:
@@ -31,6 +37,14 @@ def has_scratch(context: Context) -> bool:
 def vendors(context: Context, function: Function) -> list[Vendor]:
     usual = _USUAL_VENDOR[function.program.dialect]
     return sorted({target.vendor for target in context.targets} or {usual})
+
+
+def is_for_amd_alone(function: Function, context: Context) -> bool:
+    """Whether it is HIP, and nothing shows that it is built for another platform too."""
+    program = function.program
+    is_hip = program.dialect is Dialect.HIP and vendors(context, function) == [Vendor.AMD]
+    has_others = is_portable(function) or any(map(program.paths_naming, _OTHER_PLATFORMS))
+    return is_hip and not has_others
 
 
 def listed(names: Iterable[str]) -> str:

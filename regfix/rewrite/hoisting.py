@@ -147,19 +147,3 @@ def _braces_on_own_lines(function: Function, statement: Node) -> Edit | None:
     body = Span(file.path, header.end_byte, end)
     closing = layout.newline(file, end) + layout.indent(file, statement.parent.start_byte) + b"}"
     return Edit.replace(body, b" {", body, closing)
-
-
-class Names:
-    """Hands out names for one rule's new variables in one function."""
-
-    def __init__(self, function: Function) -> None:
-        self._function = function
-        self._taken: set[str] = set()
-
-    def fresh(self, wanted: str) -> bytes:
-        name, count = self._function.fresh_name(wanted), 1
-        while name in self._taken:
-            count += 1
-            name = self._function.fresh_name(f"{wanted}_{count}")
-        self._taken.add(name)
-        return name.encode()

@@ -7,7 +7,7 @@ from tree_sitter import Node
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
-from regfix.source.syntax import CONDITIONAL_DIRECTIVES
+from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors
 
 _LISTS = CONDITIONAL_DIRECTIVES | {"compound_statement", "case_statement"}
 _AT_MARGIN = (b"#if", b"#el", b"#endif")
@@ -36,6 +36,19 @@ def lines_before(file: SourceFile, statement: Node, lines: Sequence[bytes]) -> E
         return Edit.insert(file.path, start, end + text + indent)
     owned = layout.whole_lines(file, statement)
     return Edit.insert(file.path, owned.start if owned else layout.line_start(file, start), text)
+
+
+def statement_holding(node: Node) -> Node | None:
+    """The innermost that another statement can stand beside."""
+    return next(filter(is_listed, (node, *ancestors(node))), None)
+
+
+def comment_above(file: SourceFile, statement: Node | None, words: str) -> tuple[Edit, ...]:
+    """It moves with the statement. One that shares its line gets none."""
+    if statement is None or not layout.starts_line(file, start := file.start_of(statement)):
+        return ()
+    first = Span(file.path, start, start + 1)
+    return (Edit.replace(first, f"// {words}".encode() + line_break(file, start), first),)
 
 
 def line_break(file: SourceFile, at: int) -> bytes:

@@ -38,17 +38,19 @@ def hint_of(loop: Loop) -> Hint | None:
     return None
 
 
-def unroll_edit(loop: Loop, factor: int) -> Edit | None:
-    """None where the loop already has this factor, or can take no pragma."""
+def unroll_edit(loop: Loop, factor: int, why: str = "") -> Edit | None:
+    """None where the loop already has this factor, or can take no pragma. `why` is a comment."""
     function, file = loop.function, loop.function.file
     hint = hint_of(loop)
     others = len(file.decorations_before(loop.node)) - bool(hint)
     before = file.lexed.text[max(loop.node.start_byte - 400, 0) : loop.node.start_byte]
     if others or _GUARDED.search(before) or in_macro_argument(function, loop.node):
         return None
-    lines = [b"#pragma unroll" + (b" %d" % factor if factor else b"")]
+    directive = b"#pragma unroll" + (b" %d" % factor if factor else b"")
+    comment = f"  // {why}".encode() if why else b""
     if hint:
-        return _changed(loop, hint, lines[0]) if hint.factor != factor else None
+        return _changed(loop, hint, directive, comment) if hint.factor != factor else None
+    lines = [directive + comment]
     is_cuda = function.program.dialect is Dialect.CUDA
     if is_marked_by_library(function) or (is_cuda and "__host__" in function.specifiers):
         # The host compiler warns of pragmas that it does not know.
@@ -62,9 +64,10 @@ def unroll_edit(loop: Loop, factor: int) -> Edit | None:
     return Edit.replace(keyword, opening + gap.join(lines))
 
 
-def _changed(loop: Loop, hint: Hint, directive: bytes) -> Edit:
+def _changed(loop: Loop, hint: Hint, directive: bytes, comment: bytes) -> Edit:
     file, span = loop.function.file, hint.span
     is_alone = file.line(span.end) < file.line(loop.node.start_byte)
     if is_alone and layout.starts_line(file, span.start):
-        return Edit.replace(span, directive)
+        rest = file.data[span.end : layout.line_end(file, span.end)]
+        return Edit.replace(span, directive + (b"" if rest.strip() else comment))
     return Edit.replace(span, b'_Pragma("%s")' % directive.removeprefix(b"#pragma "))

@@ -16,6 +16,7 @@ from regfix.rewrite.asm_barrier import takes_asm
 from regfix.rewrite.context import vendors
 from regfix.rewrite.hoisting import block_of
 from regfix.rewrite.lines import is_listed, line_break, lines_before
+from regfix.rewrite.names import joined
 from regfix.rewrite.selects import Array
 from regfix.rewrite.sycl_attributes import in_local_memory
 from regfix.rule import Context
@@ -30,6 +31,7 @@ from regfix.semantic.queries import (
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Type
+from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import compact, field, find, text, walk
 
@@ -38,6 +40,8 @@ BANK_BYTES = 4
 _LIMITS = {Vendor.NVIDIA: 48 * 1024, Vendor.AMD: 64 * 1024, Vendor.INTEL: 64 * 1024}
 # Dynamic shared memory starts at an aligned address.
 _ALIGNMENT_BYTES = 1024
+_WHY = b"// A slice for each thread. As a local array it would be in scratch."
+_WHY_PARKED = b"// Kept in shared memory, to free its registers."
 _UNUSUAL = frozenset({"volatile", "constexpr", "alignas", "auto", "register"})
 
 
@@ -120,7 +124,7 @@ def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | No
     file, spread = function.file, max(BANK_BYTES // (element.size or 1), 1)
     thread, lines = slots.index_text, []
     if thread != "threadIdx.x" or spread > 1:
-        thread = function.fresh_name(f"{array.name}_slot")
+        thread = function.fresh_name(joined(function, array.name, "slot"))
         index = slots.index_text if spread == 1 else f"{spread} * ({slots.index_text})"
         lines.append(f"const unsigned {thread} = {index.replace('(threadIdx.x)', 'threadIdx.x')};")
     if array.initializer:
@@ -136,6 +140,8 @@ def interleaved(function: Function, array: Variable, slots: Slots) -> Slice | No
         stored = f"{array.base_type}{extents}[{columns}]".encode()
         storage, needed = in_local_memory(function, stored)
         head = [storage, f" {array.name};".encode()]
+    if layout.starts_line(file, start):
+        head.insert(0, _WHY + gap)
     rest = (gap + line.encode() for line in lines)
     declared = Edit.replace(file.span(array.declaration), *head, *rest)
     uses = (Edit.replace(file.span(end), f"][{thread}]".encode()) for end in ends)
@@ -156,14 +162,17 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     unit = max(type_.innermost.alignment or 0, BANK_BYTES)
     size = type_.size or 0
     padding = unit if size % (2 * unit) == 0 else 0
-    shape, slices = _bare_declarator(variable), function.fresh_name(f"{variable.name}_slices")
+    shape, slices = (
+        _bare_declarator(variable),
+        function.fresh_name(joined(function, variable.name, "slices")),
+    )
     filler = f" char {function.fresh_name('padding')}[{unit}];"
     member = f"{variable.base_type} {compact(shape)};" + filler * bool(padding)
     own = f"{slices}[{slots.index_text}]"
     lines = [f"__shared__ struct {{ {member} }} {slices}[{slots.count_text}];".encode()]
     needed: tuple[Edit, ...] = ()
     if function.program.dialect is Dialect.SYCL:
-        one = function.fresh_name(f"{variable.name}_slice")
+        one = function.fresh_name(joined(function, variable.name, "slice"))
         storage, needed = in_local_memory(function, f"{one}[{slots.count_text}]".encode())
         lines = [f"struct {one} {{ {member} }};".encode(), storage + f" {slices};".encode()]
     if value := variable.initializer:
@@ -172,7 +181,7 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     reference = f"(&{name})" if variable.shape else f"&{name}"
     pieces = reference.encode(), rest, f" = {own}.{name}".encode()
     bound = Edit.replace(file.span(variable.declarator), *pieces)
-    ahead = lines_before(file, variable.declaration, lines)
+    ahead = lines_before(file, variable.declaration, [_WHY, *lines])
     claims = _claims_of(function, variable, slots)
     if value and not _reads_nothing(function, value):
         # A statement that is moved to just above it could land below the new lines.
@@ -190,11 +199,11 @@ def parked(function: Function, number: Variable, slots: Slots) -> Slice | None:
         return None
     if not _is_used_plainly(function, number):
         return None
-    store = function.fresh_name(f"{number.name}_parked")
+    store = function.fresh_name(joined(function, number.name, "parked"))
     storage = f"__shared__ {number.base_type} {store}[{slots.count_text}];"
     pieces: list[bytes | Span] = [f"&{number.name} = {store}[{slots.index_text}]".encode()]
     pieces += [b" = ", file.span(value)] if value else []
-    ahead = lines_before(file, declaration, [storage.encode()])
+    ahead = lines_before(file, declaration, [_WHY_PARKED, storage.encode()])
     bound = Edit.replace(file.span(number.declarator), *pieces)
     return Slice((ahead, bound), _claims_of(function, number, slots), type_.size or 0)
 

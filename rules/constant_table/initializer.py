@@ -21,7 +21,6 @@ from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import field, find, operator, text
 
-_LINE_WIDTH = 96
 _LINE_COMMENT = re.compile(rb"[ \t;]*(//[^\r\n]*[^\r\n\\\s])[ \t]*\r?\n")
 
 
@@ -108,16 +107,17 @@ def literal(number: Number) -> str:
 
 def _wrapped(function: Function, table: Variable, items: list[Item]) -> bytes:
     file, start = function.file, table.declaration.start_byte
+    width = layout.usual_width(file.data)
     has_comments = any(item.comment for item in items)
     single = b"{%s}" % b", ".join(item.text for item in items)
     column = table.declaration.end_byte - layout.line_start(file, start)
-    if not has_comments and column + len(b"static const  = ") + len(single) <= _LINE_WIDTH:
+    if not has_comments and column + len(b"static const  = ") + len(single) < width:
         return single
     outer = layout.indent(file, start)
     inner = outer + layout.indent_step(file, table.scope)
     lines: list[bytes] = []
     for value, comment in items:
-        if not lines or has_comments or len(lines[-1]) + len(value) + 2 > _LINE_WIDTH:
+        if not lines or has_comments or layout.width(lines[-1]) + len(value) + 2 > width:
             lines.append(b"%s%s, %s" % (inner, value, comment) if comment else inner + value + b",")
         else:
             lines[-1] += b" %s," % value

@@ -25,8 +25,9 @@ becomes a reference to a contiguous, padded slice instead.
 
 Every edit is safe, but for a slice that a `-D` flag could make too large to compile. Shared memory
 is withheld from a recursive function, from one that a kernel out of sight may run, and beside
-dynamic shared memory of unknown size. Selects over more than 16 elements are a trade, since each
-access then costs more than the load that it replaces.
+dynamic shared memory of unknown size. Selects and contiguous slices are **trades**, since they make
+the code harder to read. Over more than 16 elements, a select also costs more than the load that it
+replaces.
 
 In SYCL the shared memory is a `work_group_static`, for kernels over an `nd_range` whose local
 accessors have known sizes. On an Intel GPU that is a trade. No helper is marked for inlining.
@@ -68,6 +69,7 @@ from .trip_count import capping_edits
 
 _REGISTERS = "every array in registers"
 _UNSEEN_COST = "local memory limits how many work-groups run at once, which no report shows"
+_WRAPPED = "the array becomes a reference into a generated struct"
 _CHEAP_SELECTS = 16
 # In operations. Compilers unroll and inline less than this unasked.
 _UNASKED = 60
@@ -119,6 +121,7 @@ class _Room:
             packed = None
         self.reason = "it does not fit" if spread or packed else "of how it is declared or used"
         fitting = [each for each in (spread, packed) if each and each.size <= free]
+        is_intel = Vendor.INTEL in vendors(self._context, function)
         for rank, each in enumerate(fitting):
             is_bundled = rank == 0 and self._bundled + each.size <= free
             self._bundled += each.size * is_bundled
@@ -126,7 +129,7 @@ class _Room:
                 f"keep `{variable.name}` in shared memory" + ", packed" * rank,
                 each.edits,
                 assumption=fit_assumption(function, slots, {variable: each}, self._context),
-                cost=_UNSEEN_COST if Vendor.INTEL in vendors(self._context, function) else None,
+                cost=_UNSEEN_COST if is_intel else _WRAPPED if each is packed else None,
                 claims=each.claims,
                 promise=promise * (0.5 if rank else 1.0),
                 bundles=(f"the slices of {function.name}",) * is_bundled,
@@ -172,7 +175,7 @@ def _in_registers(function: Function, variable: Variable, indexing: Indexing) ->
         yield Fix(
             f"keep `{variable.name}` in registers with {' and '.join(ways)}",
             (*dict.fromkeys(edits), *(edit for each in selects for edit in each)),
-            cost=next(filter(None, map(_cost_of_selects, arrays)), None),
+            cost=next(map(_cost_of_selects, arrays), None),
             claims=(function.file.span(variable.identifier), *map(_first_use, arrays)),
             promise=0.35 if rank else 0.7,
             bundles=() if rank else (_REGISTERS,),
@@ -203,9 +206,10 @@ def _first_use(array: Array) -> Span:
     return min(map(array.function.file.span, array.uses))
 
 
-def _cost_of_selects(array: Array) -> str | None:
+def _cost_of_selects(array: Array) -> str:
     count = array.elements
-    return f"each access takes {count} comparisons" if count > _CHEAP_SELECTS else None
+    dear = f", and each access takes {count} comparisons" * (count > _CHEAP_SELECTS)
+    return f"`{array.written}` gets accessor lambdas{dear}"
 
 
 def _unrolling(arrays: dict[Variable, Indexing], room: _Room) -> Iterator[Finding]:

@@ -10,8 +10,9 @@ from regfix.analysis.flow.statements import SIMPLE, Statement
 from regfix.analysis.flow.subscripts import element_of
 from regfix.analysis.flow.variables import declared_by
 from regfix.rewrite.declarations import removals, unused_constants
-from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.motion import lines_of
+from regfix.rewrite.names import Names
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import is_in_opaque_macro
 from regfix.semantic.queries import declared_types

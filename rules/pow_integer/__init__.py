@@ -18,8 +18,9 @@ last place). A cube stays within 2 ULP and a fourth power within 3; the worst se
 That is **more than the 1 ULP of HIP's `pow`**.
 
 - The product has the type that the call had: `pow(n, 2)` of an `int` becomes `double(n) * n`.
-  `pow(float, int)` is a `double` with nvcc and a `float` with clang. In code that clang may build,
-  and where a template or a flag decides what the call returns, the cast is a `decltype`.
+  `pow(float, int)` is a `double` with nvcc and a `float` with clang, so it is a `float` in HIP that
+  shows no sign of another platform. Where both compilers may build it, or a template or a flag
+  decides what it returns, only a `decltype` names the type. That reads badly, so it is a **trade**.
 - A base with a side effect is evaluated once, in a new variable.
 - An exponent that is a named constant gets a `static_assert`, as the product cannot follow it.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for
@@ -48,8 +49,10 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from regfix.analysis.numerics.precision import number_types
-from regfix.rewrite.hoisting import Names
+from regfix.rewrite.context import is_for_amd_alone
+from regfix.rewrite.lines import comment_above, statement_holding
 from regfix.rewrite.math_calls import MathCall, math_calls, written_calls
+from regfix.rewrite.names import Names
 from regfix.rule import Context, Finding, Fix, Nominee, rule
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
@@ -64,6 +67,8 @@ _SAFE_EXPONENTS = (2, 3, 4, -1)
 _LARGEST_EXPONENT = 12
 _LONGEST_QUOTE = 48
 _UNLIKE_LIBRARY = "these powers need not cancel exactly against a `pow` that stays"
+_DEDUCED = "the type of the call differs between builds, so the product needs a `decltype`"
+_UNFUSED = "Each power is rounded by itself, so that equal ones cancel exactly."
 _WHOLE = re.compile(r"(-?\d{1,3})(?:\.0*f?)?")
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*f?")
 
@@ -83,7 +88,7 @@ def _nominees(function: Function) -> Iterator[Nominee]:
 
 @rule("pow-integer", __doc__, quick=True, nominate=_nominees)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    names = Names(function)
+    names, is_amd = Names(function), is_for_amd_alone(function, context)
     # Terms that must cancel do so only if all of them are computed alike.
     cancelling: list[Product] = []
     rewritten: set[Node] = set()
@@ -93,7 +98,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         if exponent in (0, 1) or not is_runtime_value(function, call.arguments[0]):
             continue
         try:
-            product = product_for(function, call, exponent, names)
+            product = product_for(function, call, exponent, names, is_amd=is_amd)
         except Declined as reason:
             yield Finding(function.file.span(call.node), f"{_message([call])}, but {reason}")
             continue
@@ -159,12 +164,16 @@ def _rounding(product: Product) -> str | None:
 def _finding(function: Function, products: list[Product], assumption: str | None) -> Finding:
     calls = [product.call for product in products]
     form = "a quotient" if products[0].exponent < 0 else "a product"
+    is_plain = not any(product.is_deduced for product in products)
+    statement = statement_holding(calls[0].node) if products[0].may_cancel else None
+    comment = comment_above(function.file, statement, _UNFUSED)
     fix = Fix(
         f"write {_quoted(calls)} as {form if len(calls) == 1 else 'products'}",
-        tuple(edit for product in products for edit in product.edits),
+        (*(edit for product in products for edit in product.edits), *comment),
         assumption=assumption,
         caveat="the last bits of the result can change",
-        blind=True,
+        cost=None if is_plain else _DEDUCED,
+        blind=is_plain,
         promise=0.9,
         saves_arithmetic=True,
         bundles=("all",),

@@ -10,8 +10,9 @@ from regfix.analysis.numerics.contraction import fusing_may_harm
 from regfix.analysis.numerics.precision import number_types, written_type
 from regfix.gpu.targets import Dialect
 from regfix.rewrite import hoisting
-from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
+from regfix.rewrite.names import Names, words_for
 from regfix.rewrite.portability import is_portable
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
@@ -24,7 +25,7 @@ from regfix.semantic.queries import (
     type_of,
 )
 from regfix.semantic.symbols import means_the_same, symbols_of
-from regfix.semantic.types import DOUBLE, FLOAT, Type
+from regfix.semantic.types import DOUBLE, FLOAT, INT, Type
 from regfix.source.edit import Edit
 from regfix.source.syntax import (
     COMPARISONS,
@@ -43,14 +44,11 @@ POWERS = ("pow", "powf", "pown", "powr")
 _PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
 _LONGEST_REPEATED_PLACE = 32
 _SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
+_OF_SINCOS = re.compile(r"(?:sin|cos)(?![a-z])")
 _LOOSE_PARENTS = {
     "init_declarator", "assignment_expression", "argument_list", "return_statement",
     "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
     "conditional_expression", "condition_clause", "subscript_argument_list",
-}  # fmt: skip
-_OPERATIONS = {
-    "-": ("minus", "difference"), "+": ("plus", "total"),
-    "/": ("over", "ratio"), "*": ("times", "product"),
 }  # fmt: skip
 
 
@@ -77,6 +75,8 @@ class Product:
     edits: tuple[Edit, ...]
     # It is a term of a difference whose last bits matter, and is kept from fusing.
     may_cancel: bool
+    # Only a `decltype` names its type.
+    is_deduced: bool
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,10 @@ class _Factor:
     edits: tuple[Edit, ...] = ()
 
 
-def product_for(function: Function, call: MathCall, exponent: int, names: Names) -> Product:
-    typing = _typing(function, call, exponent)
+def product_for(
+    function: Function, call: MathCall, exponent: int, names: Names, *, is_amd: bool
+) -> Product:
+    typing = _typing(function, call, exponent, is_amd)
     factor = _factor(function, call, typing, names, is_repeated=exponent != -1)
     callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
     deduced = b"decltype(%s(%s, %s))" % (callee, factor.text, power)
@@ -109,7 +111,8 @@ def product_for(function: Function, call: MathCall, exponent: int, names: Names)
             pieces = (b"1 / ", *(pieces if exponent == -1 else _grouped(pieces)))
         pieces = _grouped(pieces) if _needs_parentheses(call.node) else pieces
     edit = Edit.replace(function.file.span(call.node), *pieces)
-    return Product(call, exponent, (*factor.edits, edit), may_cancel)
+    is_deduced = not typing.result and (typing.converts or may_cancel)
+    return Product(call, exponent, (*factor.edits, edit), may_cancel, is_deduced)
 
 
 def _factor(
@@ -153,7 +156,7 @@ def _raw(function: Function, node: Node) -> bytes:
     return compact(node).encode() if data.isascii() else data
 
 
-def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
+def _typing(function: Function, call: MathCall, exponent: int, is_amd: bool) -> _Typing:
     base, power = call.arguments
     bases, is_open = number_types(function, base), has_open_literal(function, base)
     if call.name == "powf":
@@ -167,7 +170,7 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     name = written_type(function, base)
     is_paired = name is not None and name == written_type(function, power)
     pairs = [(b, p) for b in bases for p in powers if b == p or not is_paired]
-    results = [_result(function, call, *pair) for pair in pairs]
+    results = [_result(function, call, *pair, is_amd) for pair in pairs]
     if all(result == base_type for result, (base_type, _) in zip(results, pairs, strict=True)):
         return _Typing(name or _only(results), converts=False)
     is_float_square = exponent == 2 and bases == {FLOAT}
@@ -177,8 +180,12 @@ def _typing(function: Function, call: MathCall, exponent: int) -> _Typing:
     return _Typing(result, converts=True, is_exact=is_float_square and result == "double")
 
 
-def _result(function: Function, call: MathCall, base: Type, power: Type) -> Type | None:
+def _result(
+    function: Function, call: MathCall, base: Type, power: Type, is_amd: bool
+) -> Type | None:
     agreed = function.program.language.math_result(call.qualifier, call.name, base, power)
+    if is_amd and not agreed and base.unqualified == FLOAT and power.unqualified == INT:
+        return FLOAT
     return agreed or (DOUBLE if is_for_nvcc_alone(function) else None)
 
 
@@ -219,7 +226,7 @@ def _held(
     # They would hide a shared sine and cosine from the statements that follow.
     if braced and not is_body and _SINE.search(text(statement)):
         return None
-    name = names.fresh(_name_for(base))
+    name = names.fresh(*_words_for(base))
     line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
     edits = _put_before(function, call, statement, line, braced=braced)
     return _Factor((name,), name, True, edits) if edits else None
@@ -248,13 +255,12 @@ def _put_before(
     return hoisting.put_before(function, statement, [line], braced=braced, until=until)
 
 
-def _name_for(base: Node) -> str:
-    if base.type != "binary_expression" or operator(base) not in _OPERATIONS:
-        return "base"
-    word, noun = _OPERATIONS[operator(base)]
-    left, right = (text(side).strip("_") for side in base.named_children)
-    is_plain = left.isidentifier() and right.isidentifier() and len(left + right) <= 20
-    return f"{left}_{word}_{right}" if is_plain and not any(find(base, "call_expression")) else noun
+def _words_for(base: Node) -> list[str]:
+    """Of a form that no other rule's names have, or one could hide the other."""
+    words = words_for(base)
+    if not words or _OF_SINCOS.match(words[0]):
+        return ["base"]
+    return words if base.type == "binary_expression" else [words[0], "base"]
 
 
 def _product(first: Pieces, later: Pieces, count: int) -> Pieces:

@@ -6,9 +6,10 @@ to change the inputs, or memory, emits no instruction and makes the compiler do 
 
 ```cpp
 for (int i = 0; i < terms; i++) {
-#if defined(__CUDA_ARCH__)                           // added
-  asm volatile("" : "+f"(radius), "+f"(angle));      // added
-#endif                                               // added
+  // Makes the compiler recompute from here, which frees registers.
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+f"(radius), "+f"(angle));
+#endif
   switch (kind[i]) { /* thirty formulas of radius and angle, of which one is needed */ }
 }
 ```
@@ -17,7 +18,7 @@ The `asm` goes at the top of a loop, or between statements that repeat a calcula
 Where a variable is used before and after the kernel's peak, and is a load of memory that no thread
 stores to or a little integer arithmetic, it is also assigned again just before its late use.
 All of this is guarded, so host compilers and other GPUs do not see it. A `const` on such a variable
-is dropped where nothing depends on it.
+is dropped where nothing depends on it, which makes the edit a trade.
 
 The edit is always safe, though the compiler may then fuse other products with their additions. In
 a kernel with no spills it is a trade on NVIDIA, where it was timed and mostly lost, and elsewhere
@@ -30,12 +31,19 @@ from functools import partial
 
 from tree_sitter import Node
 
-from regfix.analysis.flow.loops import Folding, Loop, loops_of
+from regfix.analysis.flow.loops import Folding, Loop, loops_around, loops_of
 from regfix.analysis.flow.variables import offset_of
 from regfix.analysis.pressure.invariants import Held, Place, hoistable, reused
 from regfix.fix import Fix
 from regfix.gpu.targets import Vendor
-from regfix.rewrite.asm_barrier import GUARDS, can_hide, hiding_edits, takes_asm, written_types
+from regfix.rewrite.asm_barrier import (
+    GUARDS,
+    can_hide,
+    const_cost,
+    hiding_edits,
+    takes_asm,
+    written_types,
+)
 from regfix.rewrite.context import has_spills, listed, vendors, wants_registers
 from regfix.rewrite.lines import is_plain_block
 from regfix.rule import Context, Finding, rule
@@ -95,7 +103,8 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
         fix = Fix(
             f"{'reload' if reloads else 'recompute'} {names} here",
             hiding_edits(function, late, targeted, hidden, then=stores),
-            cost=_cost(context, targeted, is_heavy=reloads),
+            cost=_cost(context, targeted, is_heavy=reloads)
+            or const_cost(function, [*hidden, *(each.target for each in usable)]),
             claims=(Span(function.file.path, first, late.start_byte + 1),),
             promise=share * min(0.15 + 0.05 * len(usable), 0.45),
             bundles=("late uses",),
@@ -160,13 +169,16 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
     places = [p for p in ranked if can_hide(function, p, site.at, targeted)][:_MOST_PLACES]
     is_costly = site.held.repeated > _FEW_REPEATS
     kind = "loops" if site.is_loop else "repeats"
+    line = function.file.line(site.at.start_byte)
+    where = f"in {loops_around(function, site.at)[0].title}" if site.is_loop else f"at line {line}"
 
     def fix(hidden: Sequence[Place], share: float, *bundles: str) -> Fix:
         names = listed([place.written for place in hidden])
         return Fix(
-            f"recompute what follows from {names}" if hidden else "reload values from memory",
+            f"recompute what follows from {names}" if hidden else f"reload values {where}",
             hiding_edits(function, site.at, targeted, hidden, memory=not hidden),
-            cost=_cost(context, targeted, is_heavy=is_costly or not hidden),
+            cost=_cost(context, targeted, is_heavy=is_costly or not hidden)
+            or const_cost(function, hidden),
             # No definition may be moved across the `asm` that names it.
             claims=(Span(function.file.path, site.at.start_byte, site.at.start_byte + 1),),
             promise=site.promise * share,
@@ -179,6 +191,9 @@ def _fixes(function: Function, site: _Site, context: Context) -> Iterator[Fix]:
         yield fix(places, 0.7 if is_mostly_loads else 1.0, f"values in {kind}")
     if site.held.loads >= _LEAST:
         yield fix((), 1.0 if is_mostly_loads else 0.6, f"memory in {kind}")
+    mutable = [place for place in places if not const_cost(function, [place])]
+    if mutable[1:] and mutable != places:
+        yield fix(mutable, 0.6)
     if len(places) > 1:
         yield fix(places[:1], 0.5)
     if len(places) > 4:

@@ -21,8 +21,8 @@ measures the change, or when `--select` names this rule.
 **Safe** where the functions are the library's, both work in the same precision, and nothing
 between them can change the angle. Host code gets the C library's `sincos`. HIP has no `sincos` for
 `float`, so where a typedef or a template chooses the precision, `sizeof` picks the function,
-unless nvcc alone builds the file and has measured it. Calls in the body or arguments of a macro are
-left alone.
+unless nvcc alone builds the file and has measured it. That reads badly, so it is a **trade**. Calls
+in the body or arguments of a macro are left alone.
 
 In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
 """
@@ -34,18 +34,21 @@ from tree_sitter import Node
 from regfix.analysis.numerics.precision import written_type
 from regfix.dialects.sycl import SYCL
 from regfix.rewrite import hoisting
-from regfix.rewrite.hoisting import Names, Pieces
+from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.lines import line_break
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
+from regfix.rewrite.names import Names, words_for
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.semantic.queries import is_number, type_of
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.syntax import compact, field, holds, last_name, operator, text, unparenthesized
+from regfix.source.syntax import compact, field, holds, operator, text, unparenthesized
 
 from .angles import Angle, nominees, quoted, shared_angles, shared_message
+
+_UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"
 
 
 @rule("sincos", __doc__, quick=True, nominate=nominees)
@@ -64,12 +67,14 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             continue
         values = [angle.value for angle in cluster]
         statements = [statement for angle in cluster for statement in angle.statements]
+        is_plain = all(_is_plain(function, angle, is_overloaded) for angle in cluster)
         fix = Fix(
             f"compute the sine and cosine of {quoted(values)} with `{cluster[0].joint}`",
             tuple(edit for each in edits for edit in each or ()),
             caveat="the last bits of the results can change",
             claims=tuple(map(function.file.span, statements)),
-            blind=True,
+            cost=None if is_plain else _UNNAMED,
+            blind=is_plain,
             promise=0.2 if cluster[0].joint.startswith("__") else 0.8,
             saves_arithmetic=True,
             bundles=("all",),
@@ -92,15 +97,20 @@ def _clusters(angles: list[Angle]) -> list[list[Angle]]:
     return [[angles[i] for i in each] for first, each in enumerate(cluster_of) if each[0] == first]
 
 
+def _is_plain(function: Function, angle: Angle, is_overloaded: bool) -> bool:
+    """Whether the source has a name for the results' type, and one function serves."""
+    has_overloads = is_overloaded or angle.joint.startswith(SYCL)
+    return bool(angle.precision or (has_overloads and written_type(function, angle.value)))
+
+
 def _edits(
     function: Function, angle: Angle, names: Names, is_overloaded: bool
 ) -> tuple[Edit, ...] | None:
     if merged := _merged_statements(function, angle):
         return (merged,)
     file, statement = function.file, angle.statements[0]
-    stem = text(last_name(angle.value)).strip("_")
-    stem = stem if stem.isidentifier() else "angle"
-    sine, cosine = names.fresh(f"sin_{stem}"), names.fresh(f"cos_{stem}")
+    words = words_for(angle.value) or ["angle"]
+    sine, cosine = names.fresh("sin", *words), names.fresh("cos", *words)
     deduced = f"decltype({compact(angle.calls[0].node)})"
     type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()
     call = _call(function, angle, sine, cosine, is_overloaded)

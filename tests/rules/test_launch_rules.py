@@ -159,17 +159,21 @@ def capped(registers):
 
 
 PLAIN = "__global__ void"
+FEWER = "// Caps the registers, so that more threads run at once.\n"
+MORE = "// Allows more registers, though fewer threads then run at once.\n"
 TARGETS = [
-    ([amd(n) + PLAIN for n in (5, 6, 7)], launched(PLAIN, "n", HIP), measured(GFX90A, 104)),
-    ([amd(6) + PLAIN], launched(amd(5) + PLAIN, "512", HIP), measured(GFX90A, 96, 768)),
-    ([capped(n) + PLAIN for n in (96, 80, 72)], launched(PLAIN, "n"), measured(SM90, 112)),
-    ([f"#ifndef __CUDACC_RDC__\n__launch_bounds__(256, 3)\n#endif\n{PLAIN}"], launched(PLAIN),
-     measured(SM90, 112, 256)),
-    ([f"{PLAIN} __launch_bounds__(256, {n})" for n in (3, 2)],
-     launched(f"{PLAIN} __launch_bounds__(256, 4)"),
+    ([FEWER + amd(n) + PLAIN for n in (5, 6, 7)], launched(PLAIN, "n", HIP), measured(GFX90A, 104)),
+    ([FEWER + amd(6) + PLAIN], launched(FEWER + amd(5) + PLAIN, "512", HIP),
+     measured(GFX90A, 96, 768)),
+    ([FEWER + capped(n) + PLAIN for n in (96, 80, 72)], launched(PLAIN, "n"),
+     measured(SM90, 112)),
+    ([f"{FEWER}#ifndef __CUDACC_RDC__\n__launch_bounds__(256, 3)\n#endif\n{PLAIN}"],
+     launched(PLAIN), measured(SM90, 112, 256)),
+    ([f"{MORE}{PLAIN} __launch_bounds__(256, {n})" for n in (3, 2)],
+     launched(f"{FEWER}{PLAIN} __launch_bounds__(256, 4)"),
      measured(SM90, 64, 256, spill_bytes=8, max_threads=256)),
-    ([f"{amd(n)}{PLAIN} __launch_bounds__(256)" for n in (3, 2)], launched(PLAIN, before=HIP),
-     measured(GFX90A, 128, 256, spill_bytes=8)),
+    ([f"{MORE}{amd(n)}{PLAIN} __launch_bounds__(256)" for n in (3, 2)],
+     launched(PLAIN, before=HIP), measured(GFX90A, 128, 256, spill_bytes=8)),
     ([], launched(PLAIN, "n", HIP), measured(GFX90A, 128, spill_bytes=8)),
     ([], launched(PLAIN), measured(SM90, 32, 256)),
     ([], launched(PLAIN), measured(SM90, 112, 256, shared_bytes=200_000)),
@@ -180,6 +184,20 @@ TARGETS = [
 @pytest.mark.parametrize(("expected", "source", "context"), TARGETS, ids=range(len(TARGETS)))
 def test_occupancy_targets_follow_the_vendors_steps(tmp_path, expected, source, context):
     assert heads(run_rule("occupancy-target", tmp_path, source, **context)) == expected
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        (f"{PLAIN} k(int *a,\n{' ' * 18}int *b)", "__launch_bounds__(256)\n__global__ void k("),
+        (f"{PLAIN} k(int *a, int *{'b' * 40})", "__launch_bounds__(256)\n__global__ void k("),
+        (f"{PLAIN} k(\n    int *a, int *b)", "__global__ void __launch_bounds__(256) k("),
+        (f"[[gnu::used]] {PLAIN} k(int *a,\n  int *b)", "void __launch_bounds__(256) k("),
+    ],
+)
+def test_a_bound_takes_a_line_of_its_own_rather_than_move_the_parameters(tmp_path, head, expected):
+    source = head + " { *a = 1; }\nint main() { k<<<1, 256>>>(0, 0); }\n"
+    assert expected in run_rule("launch-bounds", tmp_path, source).rewritten()
 
 
 def test_where_fixes_are_timed_every_step_upwards_is_offered(tmp_path):

@@ -2,6 +2,8 @@ import pytest
 from support.expressions import Rewrite
 from support.rules import run_rule
 
+from regfix.gpu.architectures import parse_target
+
 PREAMBLE = """
 #ifndef REAL
 #define REAL double
@@ -38,9 +40,22 @@ REWRITES = {
         'static_assert(kCube == 3, "this power is written out");\n'
         "  return y / (x * x * x) + y * y * y;"
     ),
-    "return pow(n * 0.5f + 1, 2.0f);": "const float total = n * 0.5f + 1;\n  return total * total;",
+    "return pow(n * 0.5f + 1, 2.0f);": (
+        "const float n_sum = n * 0.5f + 1;\n  return n_sum * n_sum;"
+    ),
     "return LARGER(pow(x - y, 2), y);": "return LARGER((x - y) * (x - y), y);",
-    "return TWICE(pow(x, 2));": "return TWICE(__dmul_rn(x, x));",
+    "return TWICE(pow(x, 2));": (
+        "// Each power is rounded by itself, so that equal ones cancel exactly.\n"
+        "  return TWICE(__dmul_rn(x, x));"
+    ),
+    "return pow(p[0] - p[1], 2) + pow(1 - x, 2);": (
+        "const double p_diff = p[0] - p[1];\n  const double one_minus_x = 1 - x;\n"
+        "  return p_diff * p_diff + one_minus_x * one_minus_x;"
+    ),
+    "double stepSize = x / 2; return pow(stepSize + y, 2);": (
+        "double stepSize = x / 2; const double stepSizePlusY = stepSize + y;"
+        " return stepSizePlusY * stepSizePlusY;"
+    ),
     "return sqrt(pow(x, 2) + 0.3 * p[1] / p[2]);": "return sqrt(x * x + 0.3 * p[1] / p[2]);",
     "return -pow(x, 4) * y;": "return -((x * x) * (x * x)) * y;",
     "return y * pow(x, -1);": "return y * (1 / x);",
@@ -51,34 +66,34 @@ REWRITES = {
     "float s = pow(f, 2); return s;": "float s = f * f; return s;",
     "REAL r = f; return pow(r, 2);": "REAL r = f; return double(r) * r;",
     "return pow(AT(1), 2);": "return AT(1) * AT(1);",
-    "return pow(LOOSE, 2);": "const double base = LOOSE;\n  return base * base;",
-    "return pow(next(x), 2);": "const double base = next(x);\n  return base * base;",
+    "return pow(LOOSE, 2);": "const double LOOSE_base = LOOSE;\n  return LOOSE_base * LOOSE_base;",
+    "return pow(next(x), 2);": "const double next_base = next(x);\n  return next_base * next_base;",
     "return pow(pow(x + 1, 2), 2);": (
-        "const double base = (x + 1) * (x + 1);\n  return base * base;"
+        "const double pow_base = (x + 1) * (x + 1);\n  return pow_base * pow_base;"
     ),
     "*p = pow(next(p[1]), 2) / 3; return *p;": (
-        "const double base = next(p[1]);\n  *p = base * base / 3; return *p;"
+        "const double next_base = next(p[1]);\n  *p = next_base * next_base / 3; return *p;"
     ),
     "return n ? pow(x - y, 2) : 0;": "return n ? (x - y) * (x - y) : 0;",
     "while (pow(x - y, 2) < 50) x++; return x;": "while ((x - y) * (x - y) < 50) x++; return x;",
     "double a = x, b = pow(a + y, 2); return b;": "double a = x, b = (a + y) * (a + y); return b;",
     "return x++, pow(x + y, 2);": "return x++, (x + y) * (x + y);",
     "if (n) y = pow(*p++, 2); else y = 1; return y + *p;": (
-        "if (n) { const double base = *p++; y = base * base; } else y = 1; return y + *p;"
+        "if (n) { const double p_base = *p++; y = p_base * p_base; } else y = 1; return y + *p;"
     ),
     "if (n)\n    y = pow(x / y, 2); // why\n  return y;": (
         "if (n) {\n    const double x_over_y = x / y;\n    y = x_over_y * x_over_y; // why\n  }\n"
         "  return y;"
     ),
     "IF_ODD y = pow(next(x), 2); return x + y;": (
-        "IF_ODD { const double base = next(x); y = base * base; } return x + y;"
+        "IF_ODD { const double next_base = next(x); y = next_base * next_base; } return x + y;"
     ),
     "switch (n) { case 1: y = pow(x++, 2); case 3: y += x; } return y;": (
-        "switch (n) { case 1: { const double base = x++; y = base * base; } case 3: y += x; }"
+        "switch (n) { case 1: { const double x_base = x++; y = x_base * x_base; } case 3: y += x; }"
         " return y;"
     ),
     "if (n) goto end; y = pow(x++, 2); end: return y;": (
-        "if (n) goto end; { const double base = x++; y = base * base; } end: return y;"
+        "if (n) goto end; { const double x_base = x++; y = x_base * x_base; } end: return y;"
     ),
     "return pow(x, 2) - pow(y, 2);": "return x * x - y * y;",
     "return sqrt(pow(x, 2) + pow(y, 2));": "return sqrt(x * x + y * y);",
@@ -179,6 +194,24 @@ def test_templates_keep_the_type_of_the_call(cuda, hip):
     assert "mixed(T v) { return decltype(pow(v, 2))(v) * v; }" in hip.after
 
 
+@pytest.mark.parametrize(
+    ("heading", "arch", "product"),
+    [
+        ("#include <hip/hip_runtime.h>", (), "p[1] * p[1]"),
+        ("#include <cuda_runtime.h>", (), "double(p[1]) * p[1]"),
+        ("#include <hip/hip_runtime.h>", ("gfx90a", "sm_90"), None),
+        ("#include <hip/hip_runtime.h>\n#ifdef __HIP_PLATFORM_NVIDIA__\n#endif", (), None),
+        ("", (), None),
+    ],
+)
+def test_a_float_squared_has_its_compilers_type_or_is_a_trade(tmp_path, heading, arch, product):
+    source = heading + "\n__global__ void k(float *p) { p[0] = pow(p[1], 2) / 3; }"
+    found = run_rule("pow-integer", tmp_path, source, targets=map(parse_target, arch))
+    [fix] = found.fixes
+    assert f"= {product or 'decltype(pow(p[1], 2))(p[1]) * p[1]'} / 3" in found.rewritten()
+    assert (fix.blind, not fix.cost) == (bool(product), bool(product))
+
+
 @pytest.mark.parametrize("dialect", ["cuda", "hip"])
 def test_results_are_equal_when_products_fuse(request, dialect):
     rewrite = request.getfixturevalue(dialect)
@@ -242,5 +275,5 @@ def test_keeps_line_ends(tmp_path):
     source = "__global__ void k(double *p, double x) {\r\n\tp[0] = pow(x + 1, 2);\r\n}"
     assert run_rule("pow-integer", tmp_path, source).rewritten() == (
         "__global__ void k(double *p, double x) {\r\n"
-        "\tconst double total = x + 1;\r\n\tp[0] = total * total;\r\n}"
+        "\tconst double x_plus_one = x + 1;\r\n\tp[0] = x_plus_one * x_plus_one;\r\n}"
     )

@@ -16,6 +16,7 @@ LOOP = f"""  float sum = 1;
   }}
 """
 HOISTED = program(f"  const float x = in[t] / 4.f + 1;\n{LOOP}  out[t] = sum;")
+MUTABLE = HOISTED.replace("const float x", "float x").replace("const int t", "int t")
 TERMS = " + ".join(f"exp(x / {k})" for k in range(2, 20))
 REPEATED = program(f"""  double x = in[t], sum;
   sum = {TERMS};
@@ -54,8 +55,9 @@ def test_drops_const_and_guards_the_asm(tmp_path):
     text = best(tmp_path, HOISTED)
     assert "\n  float x = in[t]" in text
     assert (
-        '{\n#if defined(__CUDA_ARCH__)\n    asm volatile("" : "+f"(x), "+r"(t));\n#endif\n' in text
-    )
+        "{\n    // Makes the compiler recompute from here, which frees registers.\n"
+        '#if defined(__CUDA_ARCH__)\n    asm volatile("" : "+f"(x), "+r"(t));\n#endif\n'
+    ) in text
     assert 'asm volatile("" ::: "memory");' in best(tmp_path, WEIGHTS)
 
 
@@ -66,15 +68,20 @@ def test_each_vendor_gets_its_constraint(tmp_path):
     assert '"+d"(x)' in text
 
 
+def test_dropping_const_is_a_trade(tmp_path):
+    found = run_pressured("rematerialize", tmp_path, HOISTED, "gfx90a")
+    assert found.fixes[0].cost == "`x` and `t` can no longer be `const`"
+
+
 def test_repeating_work_on_every_pass_is_a_trade(tmp_path):
-    assert not run_pressured("rematerialize", tmp_path, HOISTED, "gfx90a").fixes[0].cost
+    assert not run_pressured("rematerialize", tmp_path, MUTABLE, "gfx90a").fixes[0].cost
     repeated = run_pressured("rematerialize", tmp_path, REPEATED, "gfx90a").fixes
     assert {bool(fix.cost) for fix in repeated} == {True}
 
 
 @pytest.mark.parametrize(("spills", "is_trade"), [(0, True), (64, False)])
 def test_on_nvidia_only_spills_pay_for_repeated_work(tmp_path, spills, is_trade):
-    found = run_pressured("rematerialize", tmp_path, HOISTED, figures={"spill_bytes": spills})
+    found = run_pressured("rematerialize", tmp_path, MUTABLE, figures={"spill_bytes": spills})
     assert bool(found.fixes[0].cost) is is_trade
 
 

@@ -36,8 +36,9 @@ REWRITES = {
         BOTH + "y = sin_x; if (n) y *= sin_x; x = cos_x; return y + sin(x);"
     ),
     "if (n) y = sinpi(x + 1) / cospi(x+1); return y;": (
-        "if (n) { double sin_angle, cos_angle; sincospi(x + 1, &sin_angle, &cos_angle);"
-        " y = sin_angle / cos_angle; } return y;"
+        "if (n) { double sin_x_plus_one, cos_x_plus_one;"
+        " sincospi(x + 1, &sin_x_plus_one, &cos_x_plus_one);"
+        " y = sin_x_plus_one / cos_x_plus_one; } return y;"
     ),
 }
 ONLY_RUN = [
@@ -99,6 +100,7 @@ def test_a_measured_cuda_file_uses_the_overload(cuda, tmp_path):
 def test_hip_picks_the_precision_by_size(tmp_path):
     hip = Rewrite("sincos", tmp_path, PREAMBLE, BODIES, hip=True)
     assert "if (sizeof(sin_phi) == sizeof(float)) sincosf(" in hip.after
+    assert [fix.blind for fix in hip.found.fixes if fix.cost] == [False]
     before, after = hip.results()
     assert before == after
     assert hip.measured().registers
@@ -112,6 +114,7 @@ def test_intrinsics_are_paired_when_selected(tmp_path):
 def test_combines_with_powers_of_its_results(tmp_path):
     bodies = [
         "if (n)\n    y = pow(sin(x), 2) + 2 * pow(cos(x), 3);\n  return y;",
+        "double s = sin(x - y) * cos(x - y); { s += pow(sin(x) - y, 2) * sin(x - y); } return s;",
         "switch (n) { case 0: y = pow(sin(x) + 1, 2); y += cos(x); case 1: y++; } return y;",
         "const int e = 2;\n  double s = pow(x + 1, e) * sin(y);\n  x *= cos(y);\n  return s + x;",
     ]

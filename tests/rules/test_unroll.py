@@ -1,21 +1,24 @@
+import re
+
 import pytest
 from support.pressure import assert_equal_results, measure_all, program, run_pressured
 
 STEP = "out[t] = out[t] / 2 + in[t + k] * in[t + 2 * k];"
 LOOP = f"for (int k = 0; k < 32; k++) {STEP}"
+ROLLED = "#pragma unroll 1  // more would take too many registers"
 SHAPES = {
-    "plain": (f"  {LOOP}", "  #pragma unroll 1\n  for"),
+    "plain": (f"  {LOOP}", f"  {ROLLED}\n  for"),
     "changed": (f"#pragma unroll 32 // all\n  {LOOP}", "#pragma unroll 1 // all\n  for"),
     "operator": (f'  _Pragma("unroll") {LOOP}', '_Pragma("unroll 1") for'),
-    "macro": (f"  UNROLL\n  {LOOP}", "  #pragma unroll 1\n  for"),
-    "after an if": (f"  if (n) {LOOP} else out[t] = 1;", "if (n) \n  #pragma unroll 1\n  for"),
-    "while": (f"  int k = 0;\n  while (++k < n) {STEP}", "  #pragma unroll 1\n  while"),
+    "macro": (f"  UNROLL\n  {LOOP}", f"  {ROLLED}\n  for"),
+    "after an if": (f"  if (n) {LOOP} else out[t] = 1;", f"if (n) \n  {ROLLED}\n  for"),
+    "while": (f"  int k = 0;\n  while (++k < n) {STEP}", f"  {ROLLED}\n  while"),
 }
 MACRO = '#define UNROLL _Pragma("unroll")'
 
 
 def factors(found):
-    return [fix.summary.partition("loop ")[2] for fix in found.fixes]
+    return [re.sub(r".*loop (over `k`|at line \d+) ", "", fix.summary) for fix in found.fixes]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +70,7 @@ def test_rolls_a_loop_that_indexes_an_array_only_beside_spills(tmp_path):
 def test_hides_the_pragma_from_the_host_compiler(tmp_path):
     helper = f"__host__ __device__ void both(const int *in, float *out, int t) {{\n  {LOOP}\n}}"
     text = run_pressured("unroll", tmp_path, program("", helper)).rewritten()
-    assert "#ifdef __CUDA_ARCH__\n  #pragma unroll 1\n  #endif\n  for" in text
+    assert f"#ifdef __CUDA_ARCH__\n  {ROLLED}\n  #endif\n  for" in text
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,12 @@ class Loop:
     def line(self) -> int:
         return self.function.file.line(self.node.start_byte)
 
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        counter = next(iter(self.counters), None)
+        return f"the loop over `{counter.name}`" if counter else f"the loop at line {self.line}"
+
     @cached_property
     def parent(self) -> Loop | None:
         return next(iter(loops_around(self.function, self.node)), None)
