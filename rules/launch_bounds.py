@@ -22,7 +22,8 @@ in HIP, so a value that was carried over asks for something else. A macro in a b
 deleted: as the first argument it is left alone, and as the second it stays for the other cards.
 
 On NVIDIA, a bound of over 256 threads is also a cap. In a kernel that calls the project's
-functions, it is [guarded like one](occupancy-target.md).
+functions, it is [guarded like one](occupancy-target.md). In a header that CUDA and HIP sources
+share, a new bound is guarded for the vendor that it was measured on.
 
 **Safe** when the bound covers every launch in every build configuration, or `--block-size` or
 `regfix.toml` states it. Changing the second argument is always safe.

@@ -214,7 +214,7 @@ def _amd_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
     if not isinstance(bound, BlockBound) or is_bounded or has_attribute(kernel, WORK_GROUP_SIZE):
         return None
     text = attributes.bounds_text(kernel, bound.text)
-    edits.append(attributes.add(kernel, text))
+    edits.append(attributes.add(kernel, text, caps.bound_guard(kernel, context, bound.value)))
     return step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
 
 

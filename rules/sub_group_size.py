@@ -1,4 +1,4 @@
-"""Gives a SYCL kernel that spills on an Intel GPU a narrower sub-group.
+"""Gives a SYCL kernel that needs scratch on an Intel GPU a narrower sub-group.
 
 The work-items of a sub-group share one hardware thread's registers, so half as many each get twice
 as much. Half as many also run at once, which makes it a **trade**. A device that lacks the size
@@ -30,6 +30,7 @@ from regfix.analysis.launch.sub_groups import dependence_on_width
 from regfix.dialects.sycl.launches import takes_work_groups
 from regfix.gpu.architectures import INTEL
 from regfix.rewrite import sycl_attributes
+from regfix.rewrite.context import has_spills
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.source.edit import Edit, Span
@@ -48,8 +49,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
         return
     # A sub-group's floats fill at least one register.
     narrowest = max(INTEL[target.name].register_bytes for target in context.targets) // _LANE_BYTES
-    spilling = (m.resources for m in context.measurements if m.resources.spill_bytes)
-    width = max((resources.simd_width for resources in spilling), default=0)
+    crowded = (m.resources for m in context.measurements if m.resources.is_in_memory)
+    width = max((resources.simd_width for resources in crowded), default=0)
     sizes = [size for size in (width // 2, width // 4) if size >= narrowest]
     if not sizes:
         return
@@ -72,7 +73,7 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             cost=f"a device with no sub-groups of {size} throws",
             # As `grf-size` does: icpx warns where a kernel has both.
             claims=(span,),
-            promise=0.9 * 2 * size / width,
+            promise=(0.9 if has_spills(context) else 0.5) * 2 * size / width,
         )
         for size in sizes
         if (edit := _required(function, size))

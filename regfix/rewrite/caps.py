@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from regfix.gpu.architectures import AMD, NVIDIA, chip
-from regfix.gpu.targets import Vendor
+from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.attributes import MAX_REGISTERS, Guard, bounds_until
 from regfix.rewrite.context import vendors
 from regfix.rule import Context
@@ -38,7 +38,8 @@ def link_guard(kernel: Function, context: Context) -> Guard:
 def bound_guard(kernel: Function, context: Context, threads: int) -> Guard:
     """A bound on large blocks is a cap too. The math library's functions stay under it."""
     is_capped = threads > _UNCAPPED_THREADS and Vendor.NVIDIA in vendors(context, kernel)
-    return link_guard(kernel, context) if is_capped and _calls_own_code(kernel) else ()
+    linking = link_guard(kernel, context) if is_capped and _calls_own_code(kernel) else ()
+    return (*_vendor_guard(kernel, context), *linking)
 
 
 def blocks_guard(
@@ -78,6 +79,15 @@ def waves_guard(context: Context, waves: int) -> Guard | None:
     chips = sorted({chip(each.name) for each in context.targets if each.vendor is Vendor.AMD})
     names = [name.replace("-", "_") for name in chips if waves <= AMD[name].max_waves]
     return (" || ".join(f"defined(__{name}__)" for name in names),) if names else None
+
+
+def _vendor_guard(kernel: Function, context: Context) -> Guard:
+    """In a header that CUDA and HIP sources share, what helps one vendor often hurts the other."""
+    measured = vendors(context, kernel) if context.measurements else []
+    units = kernel.program.project.units(kernel.file.path) if len(measured) == 1 else []
+    if not {unit.dialect for unit in units} >= {Dialect.CUDA, Dialect.HIP}:
+        return ()
+    return ("defined(__HIP__)" if measured == [Vendor.AMD] else "!defined(__HIP__)",)
 
 
 def _has_room(name: str, threads: int, blocks: int) -> bool:

@@ -1,6 +1,7 @@
 """Names for new variables, taken from the code around them."""
 
 import re
+from collections import defaultdict
 
 from tree_sitter import Node
 
@@ -8,9 +9,11 @@ from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.symbols import symbols_of
 from regfix.source.syntax import (
+    ancestors,
     arguments,
     callee_name,
     field,
+    holds,
     last_name,
     operator,
     text,
@@ -31,15 +34,17 @@ class Names:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._taken: set[str] = set()
+        self._scopes: dict[str, list[Node]] = defaultdict(list)
 
-    def fresh(self, *words: str) -> bytes:
-        wanted = joined(self._function, *words)
-        name, count = self._function.fresh_name(wanted), 1
-        while name in self._taken:
+    def fresh(self, *words: str, before: Node | None = None) -> bytes:
+        """One that is declared `before` a statement may come again in another branch."""
+        function, wanted = self._function, joined(self._function, *words)
+        scope = next(filter(_is_branch, ancestors(before) if before else ()), function.body)
+        name, count = function.fresh_name(wanted), 1
+        while any(holds(scope, other) or holds(other, scope) for other in self._scopes[name]):
             count += 1
-            name = self._function.fresh_name(f"{wanted}_{count}")
-        self._taken.add(name)
+            name = function.fresh_name(f"{wanted}_{count}")
+        self._scopes[name].append(scope)
         return name.encode()
 
 
@@ -77,8 +82,15 @@ def _operation(value: Node) -> list[str]:
     if is_plain and is_flat and _short(both) == both:
         return both
     # Of `a.x - b.x`, the member says most.
-    shared = left[-1:] if left[-1:] == right[-1:] else (left or right)[:1]
+    named = [word for word in (*left, *right) if word not in _NUMBERS.values()]
+    shared = left[-1:] if is_flat and left[-1:] == right[-1:] else named[:1]
     return [*shared, result] if shared else []
+
+
+def _is_branch(node: Node) -> bool:
+    """The body of a loop does not count, since it may be fused with the next."""
+    is_chosen = node.parent is not None and node.parent.type in ("if_statement", "else_clause")
+    return is_chosen and node.type == "compound_statement"
 
 
 def _word(name: str) -> list[str]:

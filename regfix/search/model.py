@@ -185,7 +185,7 @@ def estimate(
         time_alone=_time(new, _FEWEST_WARPS) / _time(old, _FEWEST_WARPS),
         time_as_launched=as_launched,
         fills_gpu=fills_gpu,
-        leeway=math.log(most / least),
+        leeway=math.log(most / least) if before.resources.work else _unrolling(old, new),
         score=relief - math.log(as_launched),
     )
 
@@ -234,6 +234,11 @@ def _allowances(
     if is_same and (not old.guessed_loops or arithmetic < _ROLLED_UP):
         return 1, 1
     return min(arithmetic, 1), max(accesses, arithmetic, 1)
+
+
+def _unrolling(old: Work, new: Work) -> float:
+    """Where only its size is known, code that grows may be the same work with fewer loops."""
+    return math.log(max(_ratio(new.instructions, old.instructions), 1))
 
 
 def _warps(measurement: Measurement) -> float:

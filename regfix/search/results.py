@@ -18,8 +18,8 @@ from regfix.search.verdict import Judgement, Verdict, judge
 _GAIN_STEP = 0.04
 # A trade has to be clearly better than a confirmed variant to displace it.
 _TRADE_HANDICAP = 0.15
-# What each line of a patch has to gain.
-_LINE_PRICE = 0.002
+# What a patch has to gain, times the root of its lines: a long one is read faster, line for line.
+_SIZE_PRICE = 0.012
 # Relief that the model expects to cost more than this is not worth showing.
 _DEAREST_RELIEF = 0.15
 
@@ -64,7 +64,7 @@ class Entry:
     @property
     def worth(self) -> float:
         is_trade = self.judgement.verdict is Verdict.TRADE
-        price = _TRADE_HANDICAP * is_trade + _LINE_PRICE * _size(self.variant)
+        price = _TRADE_HANDICAP * is_trade + _SIZE_PRICE * math.sqrt(_size(self.variant))
         return self.judgement.gain / len(self.pairs) - price
 
     @property

@@ -132,4 +132,9 @@ class Body:
             is_inner = parent and parent.op < Op.BLOCK and (parent.start, parent.end) == place
             if node.op < Op.BLOCK and not is_inner:
                 found.setdefault(place, []).append(node)
+        # The numbers in the subscript of a macro such as `a[i * 12 + j]` have its span too.
+        for nodes in (each for each in found.values() if each[1:]):
+            elements = (each for each in nodes if each.uncast.op is Op.INDEX)
+            parts = {id(part) for each in elements for part in each.walk() if part is not each}
+            nodes[:] = (each for each in nodes if id(each) not in parts)
         return found

@@ -4,12 +4,12 @@ The library's `pow` goes through a logarithm and an exponential in extended prec
 dozens of registers and hundreds of instructions, and nvcc keeps it even for a square.
 
 ```cuda
-out[i] = pow(x - y, 2) / pow(r, 3);
+out[i] = pow(x - y, 2) / pow(r + eps, 3);
 ```
 
 ```cuda
-const double x_minus_y = x - y;
-out[i] = x_minus_y * x_minus_y / (r * r * r);
+const double r_plus_eps = r + eps;
+out[i] = (x - y) * (x - y) / (r_plus_eps * r_plus_eps * r_plus_eps);
 ```
 
 **Safe** for the exponents 2, 3, 4 and -1 of the library's own `pow`, `powf` and `std::pow`. The

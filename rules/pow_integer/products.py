@@ -33,6 +33,7 @@ from regfix.source.syntax import (
     arguments,
     callee_name,
     compact,
+    enclosing,
     field,
     find,
     operator,
@@ -42,7 +43,8 @@ from regfix.source.syntax import (
 
 POWERS = ("pow", "powf", "pown", "powr")
 _PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_identifier")
-_LONGEST_REPEATED_PLACE = 32
+# In bytes. Any longer base gets a name.
+_LONGEST_REPEATED_PLACE, _LONGEST_SQUARED = 32, 12
 _SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
 _OF_SINCOS = re.compile(r"(?:sin|cos)(?![a-z])")
 _LOOSE_PARENTS = {
@@ -94,7 +96,7 @@ def product_for(
     function: Function, call: MathCall, exponent: int, names: Names, *, is_amd: bool
 ) -> Product:
     typing = _typing(function, call, exponent, is_amd)
-    factor = _factor(function, call, typing, names, is_repeated=exponent != -1)
+    factor = _factor(function, call, typing, names, exponent)
     callee, power = (_raw(function, n) for n in (call.node.named_children[0], call.arguments[1]))
     deduced = b"decltype(%s(%s, %s))" % (callee, factor.text, power)
     result = typing.result.encode() if typing.result else deduced
@@ -116,14 +118,16 @@ def product_for(
 
 
 def _factor(
-    function: Function, call: MathCall, typing: _Typing, names: Names, *, is_repeated: bool
+    function: Function, call: MathCall, typing: _Typing, names: Names, exponent: int
 ) -> _Factor:
     base = unparenthesized(call.arguments[0])
     value = call.arguments[0] if base.type == "comma_expression" else base
     is_place, is_pure = _is_place(function, base), effects_of(function, base).is_pure
     as_written = _Factor((function.file.span(value),), _raw(function, value), is_place)
-    is_short = is_place and len(as_written.text) <= _LONGEST_REPEATED_PLACE
-    if not is_repeated or (is_pure and is_short):
+    is_sum = base.type == "binary_expression" and not any(find(base, "call_expression"))
+    is_square = is_sum and exponent == 2 and not typing.converts
+    longest = _LONGEST_REPEATED_PLACE if is_place else _LONGEST_SQUARED if is_square else 0
+    if exponent == -1 or (is_pure and len(as_written.text) <= longest):
         return as_written
     if held := _held(function, call, as_written, typing.result or "auto", names):
         return held
@@ -226,7 +230,7 @@ def _held(
     # They would hide a shared sine and cosine from the statements that follow.
     if braced and not is_body and _SINE.search(text(statement)):
         return None
-    name = names.fresh(*_words_for(base))
+    name = names.fresh(*_words_for(base), before=statement)
     line = (b"const %s %s = " % (type_.encode(), name), *value.pieces, b";")
     edits = _put_before(function, call, statement, line, braced=braced)
     return _Factor((name,), name, True, edits) if edits else None
@@ -257,10 +261,14 @@ def _put_before(
 
 def _words_for(base: Node) -> list[str]:
     """Of a form that no other rule's names have, or one could hide the other."""
-    words = words_for(base)
+    words, is_operation = words_for(base), base.type == "binary_expression"
+    setting = enclosing(base, ("init_declarator", "assignment_expression"))
+    target = field(setting, "left") or field(setting, "declarator")
+    if is_operation and len(words) < 3 and target and target.type == "identifier":
+        words, is_operation = words_for(target), False
     if not words or _OF_SINCOS.match(words[0]):
         return ["base"]
-    return words if base.type == "binary_expression" else [words[0], "base"]
+    return words if is_operation else [words[0], "base"]
 
 
 def _product(first: Pieces, later: Pieces, count: int) -> Pieces:

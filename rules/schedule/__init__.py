@@ -29,7 +29,8 @@ by themselves. A reused temporary gets a second name where two of its values wou
 expression changes, so no arithmetic is reassociated.
 
 **Safe** and **unsafe** on the same terms as `early-definition`: an order that needs pointers not to
-overlap carries the `__restrict__` that says so.
+overlap carries the `__restrict__` that says so. One that moves more than 8 statements is a
+**trade**, since it scatters what the author kept together.
 """
 
 from collections import defaultdict
@@ -62,6 +63,7 @@ _PRESSURED = 24
 _LEAST_SAVING = 3.0
 # Compilers reorder again from the order that they are given, so an equal peak is still a chance.
 _LEAST_AREA_GAIN = 0.02
+_MOST_MOVES, _SCATTERED = 8, "it moves so many statements that the code is harder to follow"
 _SAMPLES, _SAMPLE_CHANCE = 6, 0.28
 
 
@@ -89,7 +91,8 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             proposals += _equally_lean(window, width)
         alike: dict[Order, list[_Proposal]] = defaultdict(list)
         for proposal in proposals:
-            alike[proposal.order].append(proposal)
+            if list(proposal.order) != sorted(proposal.order):
+                alike[proposal.order].append(proposal)
         fixes = [_fix(window, each[0], [p.method for p in each]) for each in alike.values()]
         if fixes:
             first, last = window.statements[0], window.statements[-1]
@@ -111,7 +114,8 @@ def _leaner(window: Window, width: int) -> Iterator[_Proposal]:
             if graph not in graphs:
                 graphs.append(graph)
                 for method, order, chance in _searched(graph, width):
-                    yield _Proposal(f"{safety}, {model}, {method}", order, promises, chance)
+                    plain = scheduling.returned(graph, order, window.bare_declarations)
+                    yield _Proposal(f"{safety}, {model}, {method}", plain, promises, chance)
 
 
 def _searched(graph: Graph, width: int) -> Iterator[tuple[str, Order, float]]:
@@ -136,12 +140,11 @@ def _equally_lean(window: Window, width: int) -> Iterator[_Proposal]:
     """Orders that the estimate cannot tell apart often compile an occupancy step apart."""
     promises = Promises(window.function)
     graph = window.graph(promises, restricted_in(window.function))
-    written = tuple(range(len(graph)))
     starts = cycle((scheduling.bottom_up(graph, width), scheduling.top_down(graph, width)))
     for seed in range(min(width, _SAMPLES)):
         order = scheduling.shaken(graph, next(starts), Random(seed))
-        if order != written:
-            yield _Proposal(f"sample {seed}", order, promises, _SAMPLE_CHANCE)
+        plain = scheduling.returned(graph, order, window.bare_declarations)
+        yield _Proposal(f"sample {seed}", plain, promises, _SAMPLE_CHANCE)
 
 
 def _fix(window: Window, proposal: _Proposal, methods: list[str]) -> Fix:
@@ -158,6 +161,7 @@ def _fix(window: Window, proposal: _Proposal, methods: list[str]) -> Fix:
     fix = Fix(
         summary,
         edits,
+        cost=_SCATTERED if len(moved) > _MOST_MOVES else None,
         claims=(Span(file.path, lines_of(first).start, lines_of(last).end),),
         promise=proposal.chance * min(window.peak / _PRESSURED, 1.0),
         bundles=tuple(methods),

@@ -17,6 +17,7 @@ from regfix.rewrite.restrict_for_moves import Promises
 from regfix.semantic.function import Function
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.scopes import Variable
+from regfix.source.syntax import find
 
 from .renaming import Renaming
 
@@ -44,6 +45,18 @@ class Window:
     def peak(self) -> int:
         """Of the whole function's live registers, at their most in here."""
         return max(live for statement in self.statements for live in self._live(statement))
+
+    @cached_property
+    def bare_declarations(self) -> set[int]:
+        """The places of those that set nothing. To move one only lengthens the diff."""
+        return {
+            place
+            for place, statement in enumerate(self.statements)
+            if all(
+                n.type == "declaration" and not any(find(n, "init_declarator"))
+                for n in statement.nodes
+            )
+        }
 
     def graph(self, promises: Promises, restricted: frozenset[Variable]) -> Graph:
         before = [0] * len(self.statements)

@@ -110,7 +110,7 @@ def _edits(
         return (merged,)
     file, statement = function.file, angle.statements[0]
     words = words_for(angle.value) or ["angle"]
-    sine, cosine = names.fresh("sin", *words), names.fresh("cos", *words)
+    sine, cosine = (names.fresh(each, *words, before=statement) for each in ("sin", "cos"))
     deduced = f"decltype({compact(angle.calls[0].node)})"
     type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()
     call = _call(function, angle, sine, cosine, is_overloaded)

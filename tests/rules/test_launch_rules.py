@@ -200,6 +200,17 @@ def test_a_bound_takes_a_line_of_its_own_rather_than_move_the_parameters(tmp_pat
     assert expected in run_rule("launch-bounds", tmp_path, source).rewritten()
 
 
+@pytest.mark.parametrize(("target", "guard"), [(GFX90A, "#ifdef"), (SM90, "#ifndef")])
+def test_in_a_header_of_two_vendors_a_bound_is_for_the_one_measured(tmp_path, target, guard):
+    host = '#include "k.h"\nint main() { k<<<1, 64>>>(0); }\n'
+    sources = {GFX90A: HIP + host, SM90: "#include <cuda_runtime.h>\n" + host}
+    own = sources.pop(target)
+    others = {"k.h": f"{PLAIN} k(int *a) {{ *a = 1; }}\n", "other.cu": sources.popitem()[1]}
+    found = run_rule("launch-bounds", tmp_path, own, others=others, **measured(target, 128))
+    header = found.rewritten(path=tmp_path / "k.h")
+    assert header.startswith(f"{guard} __HIP__\n__launch_bounds__(64)\n#endif\n{PLAIN} k(")
+
+
 def test_where_fixes_are_timed_every_step_upwards_is_offered(tmp_path):
     source = """__global__ void k() { if (threadIdx.x == 255) printf("the last thread ran\\n"); }
 int main() { k<<<1, 256>>>(); }"""

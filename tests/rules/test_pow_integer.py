@@ -13,6 +13,7 @@ PREAMBLE = """
 #endif
 #define LOOSE x + 1
 #define AT(i) p[i]
+#define CELL(row, column) (&f)[(row) * 12 + column]
 #define TWICE(e) ((e) + (e))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define INVERSE(e) 1 / e
@@ -40,21 +41,25 @@ REWRITES = {
         'static_assert(kCube == 3, "this power is written out");\n'
         "  return y / (x * x * x) + y * y * y;"
     ),
-    "return pow(n * 0.5f + 1, 2.0f);": (
-        "const float n_sum = n * 0.5f + 1;\n  return n_sum * n_sum;"
+    "return pow(n * 0.25f + 1, 2.0f);": (
+        "const float n_sum = n * 0.25f + 1;\n  return n_sum * n_sum;"
     ),
     "return LARGER(pow(x - y, 2), y);": "return LARGER((x - y) * (x - y), y);",
     "return TWICE(pow(x, 2));": (
         "// Each power is rounded by itself, so that equal ones cancel exactly.\n"
         "  return TWICE(__dmul_rn(x, x));"
     ),
-    "return pow(p[0] - p[1], 2) + pow(1 - x, 2);": (
-        "const double p_diff = p[0] - p[1];\n  const double one_minus_x = 1 - x;\n"
-        "  return p_diff * p_diff + one_minus_x * one_minus_x;"
+    "return pow(p[0] - p[1], 2) + pow(1 - x, 3);": (
+        "const double one_minus_x = 1 - x;\n"
+        "  return (p[0] - p[1]) * (p[0] - p[1]) + one_minus_x * one_minus_x * one_minus_x;"
     ),
-    "double stepSize = x / 2; return pow(stepSize + y, 2);": (
-        "double stepSize = x / 2; const double stepSizePlusY = stepSize + y;"
-        " return stepSizePlusY * stepSizePlusY;"
+    "double stepSize = x / 2; return pow(stepSize + p[1], 2);": (
+        "double stepSize = x / 2; const double stepSizePlusP = stepSize + p[1];"
+        " return stepSizePlusP * stepSizePlusP;"
+    ),
+    "if (n) { y = pow(p[n % 2] - p[3], 2); } else { y = pow(p[n % 2] - p[4], 2); } return y;": (
+        "if (n) { const double y_base = p[n % 2] - p[3]; y = y_base * y_base; }"
+        " else { const double y_base = p[n % 2] - p[4]; y = y_base * y_base; } return y;"
     ),
     "return sqrt(pow(x, 2) + 0.3 * p[1] / p[2]);": "return sqrt(x * x + 0.3 * p[1] / p[2]);",
     "return -pow(x, 4) * y;": "return -((x * x) * (x * x)) * y;",
@@ -66,6 +71,7 @@ REWRITES = {
     "float s = pow(f, 2); return s;": "float s = f * f; return s;",
     "REAL r = f; return pow(r, 2);": "REAL r = f; return double(r) * r;",
     "return pow(AT(1), 2);": "return AT(1) * AT(1);",
+    "return pow(CELL(0, 0), 2.0f);": "return CELL(0, 0) * CELL(0, 0);",
     "return pow(LOOSE, 2);": "const double LOOSE_base = LOOSE;\n  return LOOSE_base * LOOSE_base;",
     "return pow(next(x), 2);": "const double next_base = next(x);\n  return next_base * next_base;",
     "return pow(pow(x + 1, 2), 2);": (
@@ -81,9 +87,9 @@ REWRITES = {
     "if (n) y = pow(*p++, 2); else y = 1; return y + *p;": (
         "if (n) { const double p_base = *p++; y = p_base * p_base; } else y = 1; return y + *p;"
     ),
-    "if (n)\n    y = pow(x / y, 2); // why\n  return y;": (
-        "if (n) {\n    const double x_over_y = x / y;\n    y = x_over_y * x_over_y; // why\n  }\n"
-        "  return y;"
+    "if (n)\n    y = pow(x / y, 3); // why\n  return y;": (
+        "if (n) {\n    const double x_over_y = x / y;\n"
+        "    y = x_over_y * x_over_y * x_over_y; // why\n  }\n  return y;"
     ),
     "IF_ODD y = pow(next(x), 2); return x + y;": (
         "IF_ODD { const double next_base = next(x); y = next_base * next_base; } return x + y;"
@@ -272,8 +278,9 @@ def test_tells_the_library_from_a_namesake(tmp_path, declared, is_library):
 
 
 def test_keeps_line_ends(tmp_path):
-    source = "__global__ void k(double *p, double x) {\r\n\tp[0] = pow(x + 1, 2);\r\n}"
+    source = "__global__ void k(double *p, double x) {\r\n\tp[0] = pow(x + 1, 3);\r\n}"
     assert run_rule("pow-integer", tmp_path, source).rewritten() == (
         "__global__ void k(double *p, double x) {\r\n"
-        "\tconst double x_plus_one = x + 1;\r\n\tp[0] = x_plus_one * x_plus_one;\r\n}"
+        "\tconst double x_plus_one = x + 1;\r\n"
+        "\tp[0] = x_plus_one * x_plus_one * x_plus_one;\r\n}"
     )

@@ -143,3 +143,20 @@ def test_a_long_body_is_taken_in_windows_that_go_together(tmp_path):
     assert len(claims) > 1
     assert not any(a.overlaps(b) for a, b in pairwise(claims))
     assert lines_of(found.rewritten()) == lines_of(program(lines))
+
+
+def test_a_declaration_that_sets_nothing_stays_where_it_is(tmp_path):
+    lines = ["double sum;", "int unused[4];", *staged(6), "sum = s;", "out[t] = sum;"]
+    found = run_rule("schedule", tmp_path, source := program(lines), measurements=measured(120))
+    assert len(found.fixes) > 2
+    for fix in found.fixes:
+        after = found.rewritten(fix)
+        assert after.index("double sum;") < after.index("int unused[4];") < after.index("sum = s;")
+        assert after.index("int unused[4];") < source.index("double v2")
+
+
+def test_many_moves_are_a_trade(tmp_path):
+    few, many = (run_rule("schedule", tmp_path, program(staged(count))) for count in (5, 14))
+    assert few.fixes
+    assert not any(fix.cost for fix in few.fixes)
+    assert many.fixes[0].cost

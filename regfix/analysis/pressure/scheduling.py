@@ -1,6 +1,6 @@
 """Orders of a dependence graph that keep few registers live. Sets of nodes are bit masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nsmallest
@@ -120,12 +120,29 @@ def shaken(graph: Graph, order: Order, draw: Random) -> Order:
     current, limit = list(order), graph.peak(order)
     for _ in range(min(2 * len(graph), _LONGEST_WALK)):
         node = current.pop(was := draw.randrange(len(graph)))
-        after = (p + 1 for p, other in enumerate(current) if graph.before[node] >> other & 1)
-        until = (p for p, other in enumerate(current) if graph.before[other] >> node & 1)
-        place = draw.randint(max(after, default=0), min(until, default=len(current)))
+        place = draw.randint(*_legal_places(graph, current, node))
         is_low = place == was or graph.peak([*current[:place], node, *current[place:]]) <= limit
         current.insert(place if is_low else was, node)
     return tuple(current)
+
+
+def returned(graph: Graph, order: Order, nodes: Collection[int]) -> Order:
+    """With these nodes as near to where they were written as the others allow."""
+    others = tuple(node for node in order if node not in nodes)
+    moved, current = moved_in(others, [1] * len(graph)) if others else set(), list(order)
+    for node in sorted(nodes):
+        current.remove(node)
+        above = (p + 1 for p, other in enumerate(current) if other < node and other not in moved)
+        first, last = _legal_places(graph, current, node)
+        current.insert(min(max([first, *above]), last), node)
+    return tuple(current)
+
+
+def _legal_places(graph: Graph, others: Sequence[int], node: int) -> tuple[int, int]:
+    """The first and the last."""
+    after = (p + 1 for p, other in enumerate(others) if graph.before[node] >> other & 1)
+    until = (p for p, other in enumerate(others) if graph.before[other] >> node & 1)
+    return max(after, default=0), min(until, default=len(others))
 
 
 def tidied(graph: Graph, order: Order, slack: float) -> Order:
