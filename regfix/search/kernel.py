@@ -89,11 +89,13 @@ def is_side(pair: Pair) -> bool:
 
 
 def _sides(old: Measurement, after: Iterable[Resources]) -> list[Pair]:
-    """Of a kernel that has become a template: its instantiations by their names, the best last."""
+    """Of a kernel that has a new first template parameter: its instantiations, the best last."""
     was, sides = parse_signature(old.resources.name), []
-    for new in () if was.template_arguments else after:
+    for new in after:
         now = parse_signature(new.name)
-        if new.target == old.resources.target and now.qualified == was.qualified:
+        others = now.template_arguments.partition(", ")[2]
+        is_same = not was.template_arguments or was.template_arguments == f"<{others}"
+        if new.target == old.resources.target and now.qualified == was.qualified and is_same:
             before, side = pair(old, new)
             sides += [(before, replace(side, resources=replace(side.resources, name=new.name)))]
     return sorted(sides, key=lambda each: each[1].severity, reverse=True)

@@ -27,12 +27,14 @@ from regfix.source.syntax import (
     enclosing,
     field,
     last_name,
+    template_parameters,
     text,
 )
 
 from .modes import Mode
 
 _LAUNCH_MACRO, _MACRO_ARGUMENTS = "hipLaunchKernelGGL", 5
+_LITERALS = ("true", "false", "number_literal")
 _ATOMS = ("identifier", "field_expression", "subscript_expression", "parenthesized_expression")
 
 
@@ -40,11 +42,11 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
     """Raises Unknown."""
     file, parameter = kernel.file, mode.parameter
     position = kernel.parameter_nodes.index(parameter.declaration)
-    head = f"template <{'bool' if mode.cases is None else 'int'} {parameter.name}>".encode()
-    start = kernel.span.start
     launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
     return (
-        Edit.insert(file.path, start, head + line_break(file, start)),
+        _declaration(
+            kernel, f"{'bool' if mode.cases is None else 'int'} {parameter.name}".encode()
+        ),
         *map(Edit.replace, _with_comma(file, kernel.parameter_nodes, position)),
         *sorted(launches, key=lambda edit: edit.span),
     )
@@ -60,16 +62,27 @@ def fixing_edits(kernel: Function, mode: Mode, value: str) -> tuple[Edit, ...]:
     )
 
 
+def _declaration(kernel: Function, parameter: bytes) -> Edit:
+    """It comes first, so that a template's other arguments can still be deduced."""
+    file, start = kernel.file, kernel.span.start
+    if others := template_parameters(kernel.template):
+        return Edit.insert(file.path, others[0][1].start_byte, parameter + b", ")
+    return Edit.insert(file.path, start, b"template <%s>" % parameter + line_break(file, start))
+
+
 def _launches(kernel: Function) -> list[Call]:
     bodies, listed = instances_of(kernel).bodies, field(kernel.declarator, "parameters")
-    if kernel.template_parameters or kernel.template:
-        raise Unknown("the kernel is a template already")
+    if bool(kernel.template or kernel.template_parameters) != bool(
+        template_parameters(kernel.template)
+    ):
+        raise Unknown("the kernel is a specialisation, or a template with no head of its own")
     if prototypes_of(kernel) or has_hidden_prototype(kernel):
         raise Unknown("the kernel is declared in another place too")
     if any(Trait.EXPORTED in body.symbol.traits for body in bodies):
         raise Unknown("the kernel is exported")
     head = kernel.file.code[kernel.span.start : (listed or kernel.body).end_byte]
-    is_odd = b"#" in head or b"=" in head or len(kernel.program.functions_named(kernel.name)) > 1
+    has_defaults = listed is None or b"=" in kernel.file.code[listed.start_byte : listed.end_byte]
+    is_odd = b"#" in head or has_defaults or len(kernel.program.functions_named(kernel.name)) > 1
     if is_odd or kernel.node.parent is None or kernel.node.parent.type == "linkage_specification":
         raise Unknown("the kernel has overloads, default arguments or an `#if` in its head")
     declared = (n.named for body in bodies for n in body.nodes if n.op is Op.DECLARE)
@@ -101,7 +114,8 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
             statement.end_byte,
         ]
         kept = (Span(file.path, *each) for each in zip(ends[::2], ends[1::2], strict=True))
-        return Span(file.path, statement.start_byte, name.end_byte), f"<{value}>".encode(), *kept
+        lead = Span(file.path, statement.start_byte, name.start_byte)
+        return *[lead] * (lead.start < lead.end), *_instance(file, call, name, value), *kept
 
     *cases, other = mode.values
     type_ = type_of(host, argument)
@@ -109,7 +123,9 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
         type_.is_integer if mode.cases is None else type_.unqualified in (BOOL, INT)
     ):
         raise Unknown(f"the argument on line {file.line(call.start_byte)} has another type")
-    if (value := constant_value(host, argument)) is not None:
+    # In a template, a constant may be another for the next instantiation.
+    may_vary = host.template_parameters and argument.type not in _LITERALS
+    if not may_vary and (value := constant_value(host, argument)) is not None:
         known = str(bool(value)).lower() if mode.cases is None else str(value)
         return Edit.replace(file.span(statement), *launch_of(known if known in cases else other))
     effects, rest = effects_of(host, argument), (*arguments(call), *call.named_children[1:-1])
@@ -134,12 +150,7 @@ def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:
     file, place = launch.caller.file, launch.node.children[0].uncast
     name = file.root.named_descendant_for_byte_range(place.start, place.end)
     call = name and enclosing(name, ("call_expression",))
-    if (
-        name
-        and call
-        and text(last_name(name)) == kernel.name
-        and not launch.caller.template_parameters
-    ):
+    if name and call and text(last_name(name)) == kernel.name:
         is_macro = callee_name(call) == _LAUNCH_MACRO and _LAUNCH_MACRO not in kernel.program.macros
         is_named = name == (arguments(call)[0] if is_macro else field(call, "function"))
         given = arguments(call)[_MACRO_ARGUMENTS * is_macro :]
@@ -149,7 +160,20 @@ def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:
         is_plain &= not any(has_loose_macro(kernel.program, each) for each in given)
         if is_named and is_plain and not in_macro_argument(launch.caller, call):
             return call, name, given
-    raise Unknown(f"a macro or a template makes the launch on line {file.line(place.start)}")
+    raise Unknown(f"a macro makes the launch on line {file.line(place.start)}")
+
+
+def _instance(file: SourceFile, call: Node, name: Node, value: str) -> Pieces:
+    """The kernel's name, with `value` for its first template argument."""
+    bare = last_name(name) or name
+    listed = field(bare.parent, "arguments") if bare != name else None
+    head = Span(file.path, name.start_byte, bare.end_byte)
+    if listed is None or not listed.named_children:
+        return head, f"<{value}>".encode()
+    rest = Span(file.path, listed.start_byte + 1, name.end_byte)
+    pieces = head, f"<{value}, ".encode(), rest
+    # The launch macro would split its argument at the comma.
+    return pieces if name == field(call, "function") else (b"(", *pieces, b")")
 
 
 def _test(file: SourceFile, argument: Node, case: str) -> Iterator[bytes | Span]:

@@ -135,3 +135,13 @@ def test_each_side_of_a_flag_has_its_figures(tmp_path):
     said = suggest(tmp_path, "k.hip", source, "--select", "specialize", "--accept-trades").out
     assert "push<true>\n" in said and "as `push<false>`," in said
     assert regfix(tmp_path, "apply").status == 0
+
+
+def test_each_instantiation_of_a_template_has_its_own_sides(tmp_path):
+    launches = "push<1><<<n, 256>>>(nullptr, n > 1); push<12><<<n, 256>>>(nullptr, n > 2);"
+    source = HIP + FLAGGED.replace("__global__", "template <int N> __global__")
+    source += f"int main(int n, char **) {{ {launches} }}\n"
+    (offer,) = kernel_of(tmp_path, "k.hip", source, "--select", "specialize")["offers"]
+    names = {side["name"].partition("(")[0] for side in offer["sides"]}
+    assert names == {f"void push<{flag}, {n}>" for flag in ("true", "false") for n in (1, 12)}
+    assert len(offer["sides"]) == len(names)

@@ -25,7 +25,18 @@ int main(int argc, char **) {{
 
 
 MODES = f"switch (flag) {{ case 1: {HEAVY} break; case 3: x /= 2; }}\n  if (!flag) x++;"
+TEMPLATE = "template <class T = int> "
 TAKEN = {
+    program(head=TEMPLATE): "template <bool flag, class T = int> __global__",
+    program(head=TEMPLATE, launch=LAUNCH.replace("<<<", "<> <<<")): "else kernel<false> <<<",
+    program(
+        head=TEMPLATE, launch=LAUNCH.replace("<<<", "<char><<<")
+    ): "else kernel<false, char><<<",
+    program(head="template <class T> ", launch="run(out, on);")
+    .replace("(double *out,", "(T *out,")
+    .replace(
+        "int main", f"template <class T> void run(T *out, bool on) {{ {LAUNCH} }}\nint main"
+    ): "{ if (on) kernel<true><<<1, 4>>>(out, 2);",
     program(flag="/* Where. */ bool flag"): "kernel(double *out /* Where. */ , int n)",
     program(): "    if (on) kernel<true><<<1, 4>>>(out, 2);\n    else kernel<false><<<1, 4>>>(out, 2);",
     program(launch="kernel<<<1, 4>>>(out, false, 2);"): "    kernel<false><<<1, 4>>>(out, 2);",
@@ -50,6 +61,12 @@ def test_each_launch_chooses_with_equal_results(tmp_path):
     source = program(launch=launch, top="#include <hip/hip_runtime.h>")
     patched = run_pressured("specialize", tmp_path, source, "gfx90a").rewritten()
     assert "if (on % 2) hipLaunchKernelGGL(kernel<true>, 1, 4, 0, 0, out, 2);" in patched
+    versions.append([source, patched])
+    source = source.replace("__global__", TEMPLATE + "__global__").replace(
+        "(kernel", "(kernel<char>"
+    )
+    patched = run_pressured("specialize", tmp_path, source, "gfx90a").rewritten()
+    assert "else hipLaunchKernelGGL((kernel<false, char>), 1, 4, 0, 0, out, 2);" in patched
     assert_equal_results([*versions, [source, patched]])
 
 
@@ -64,7 +81,10 @@ ADVISED = {
     "an argument that a macro regroups": program(MODES, "kernel<<<1, 4>>>(out, ON, 2);", "int flag", "#define ON on & 2"),
     "its type named": program(launch=f"{LAUNCH} using Type = decltype(&kernel);"),
     "a prototype": program(top="__global__ void kernel(double *, bool, int);"),
-    "a template": program(head="template <class T = int> "),
+    "an explicit instantiation": program(head=TEMPLATE).replace("int main", "template __global__ void kernel<int>(double *, bool, int);\nint main"),
+    "a specialisation": program(head=TEMPLATE).replace("int main", "template <> __global__ void kernel<char>(double *, bool, int) {}\nint main"),
+    "a launch that nothing instantiates": program().replace("int main", "template <class T> void unused(T *out) { kernel<<<1, 1>>>(out, true, 1); }\nint main"),
+    "a flag of any type": program().replace("int main", f"template <class T> void run(double *out, T on) {{ {LAUNCH} }}\nint main").replace("    kernel<<<1, 4>>>(out, on, 2);", "run(out, on); run(out, 0.5);"),
     "C linkage": program(head='extern "C" '),
     "a static variable": program(f"static int runs; x += runs++; if (flag) {HEAVY}"),
     "no main": program().replace("main", "run"),

@@ -105,6 +105,15 @@ def test_relief_is_offered_where_the_extra_work_may_be_only_a_wrong_guess():
         ] * is_offered
 
 
+def test_on_intel_relief_is_offered_though_the_unrolled_code_is_far_longer():
+    before = replace(BEFORE, target=parse_target("pvc"), registers=None, work=None, grf_mode=128)
+    before = replace(before, scratch_bytes=4096, simd_width=32, compiler_waves=8)
+    after, results = replace(before, scratch_bytes=0, code_bytes=90000), new_results()
+    results.record(frozenset([Edit(0)]), [(measured(before, 256), measured(after, 256))])
+    [winner] = results.winners(EVERYTHING)
+    assert winner.judgement.verdict == "trade" and "may do" in winner.judgement.cost
+
+
 def test_an_edit_that_adds_little_to_the_gain_is_left_out():
     pays, rides = Edit(0), Edit(1)
     for instructions in range(7000, 7400, 50):
