@@ -215,7 +215,7 @@ class _Writer:
         yield from self._line(start, first)
         yield from [self._span(first, last)] * (first < last)
         yield from self._line(last, end)
-        if is_braced and not layout.starts_line(file, end):
+        if is_braced and (loop is not self._chain.loops[-1] or not layout.starts_line(file, end)):
             yield from self._line(end + 1, lines.end)
 
     def _with_gap(self, statement: Statement) -> Span:

@@ -47,11 +47,11 @@ FUSED = {
     ),
     "comments, and a statement between": (
         program(
-            "// Load.", f"{FOR} {{", "  a[k] = in[k];  // One.", "}", "", "float scale = 2;",
+            "// Load.", f"{FOR} {{", "  a[k] = in[k];  // One.", "}  // Done.", "", "float scale = 2;",
             "// Add.", "for (int j = 0; j < n; ++j) { sum += scale * a[j] + j; }",
         ),
         "  float scale = 2;\n  // Load.\n"
-        + loop("float a = in[k];  // One.", "// Add.", "sum += scale * a + k;"),
+        + loop("float a = in[k];  // One.", "// Done.", "// Add.", "sum += scale * a + k;"),
     ),
     "comments apart, and an array between": (
         program(
