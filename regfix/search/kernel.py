@@ -84,10 +84,6 @@ def paired(before: Iterable[Measurement], after: Iterable[Resources]) -> list[Pa
     return pairs
 
 
-def is_side(pair: Pair) -> bool:
-    return pair[0].resources.name != pair[1].resources.name
-
-
 def _sides(old: Measurement, after: Iterable[Resources]) -> list[Pair]:
     """Of a kernel that has a new first template parameter: its instantiations, the best last."""
     was, sides = parse_signature(old.resources.name), []

@@ -190,6 +190,11 @@ def estimate(
     )
 
 
+def is_side(pair: Pair) -> bool:
+    """Whether the kernel has a new template parameter, and this is one of its instantiations."""
+    return pair[0].resources.name != pair[1].resources.name
+
+
 def memory_cost(measurement: Measurement) -> float:
     """The room that spills and scratch take, on the scale of the logarithm of occupancy."""
     resources = measurement.resources

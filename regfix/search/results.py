@@ -18,8 +18,8 @@ from regfix.search.verdict import Judgement, Verdict, judge
 _GAIN_STEP = 0.04
 # A trade has to be clearly better than a confirmed variant to displace it.
 _TRADE_HANDICAP = 0.15
-# What a patch has to gain, times the root of its lines: a long one is read faster, line for line.
-_SIZE_PRICE = 0.012
+# What a patch has to gain, times the root of its lines past those of one guarded attribute.
+_SIZE_PRICE, _FREE_LINES = 0.012, 8
 # Relief that the model expects to cost more than this is not worth showing.
 _DEAREST_RELIEF = 0.15
 
@@ -64,7 +64,8 @@ class Entry:
     @property
     def worth(self) -> float:
         is_trade = self.judgement.verdict is Verdict.TRADE
-        price = _TRADE_HANDICAP * is_trade + _SIZE_PRICE * math.sqrt(_size(self.variant))
+        lines = max(_size(self.variant) - _FREE_LINES, 0)
+        price = _TRADE_HANDICAP * is_trade + _SIZE_PRICE * math.sqrt(lines)
         return self.judgement.gain / len(self.pairs) - price
 
     @property

@@ -7,8 +7,7 @@ from enum import StrEnum
 from regfix.fix import Fix
 from regfix.gpu.occupancy import launchable_threads
 from regfix.gpu.targets import Vendor
-from regfix.search.kernel import is_side
-from regfix.search.model import NOISE, Estimate, Pair, Workload, estimate
+from regfix.search.model import NOISE, Estimate, Pair, Workload, estimate, is_side
 from regfix.toolchains.signature import parse_signature
 
 # Of a work-group, on every Intel GPU. Only the launch checks it.

@@ -22,7 +22,8 @@ from regfix.engine.workers import Workers
 from regfix.errors import RegfixError
 from regfix.registry import selected_rules
 from regfix.search.candidate import Candidate, compatible, edits_of
-from regfix.search.kernel import Kernel, is_side
+from regfix.search.kernel import Kernel
+from regfix.search.model import is_side
 from regfix.search.results import Entry, Permission
 from regfix.search.shortlist import shortlist
 from regfix.search.verdict import Verdict
