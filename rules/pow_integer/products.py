@@ -266,9 +266,9 @@ def _words_for(base: Node) -> list[str]:
     target = field(setting, "left") or field(setting, "declarator")
     if is_operation and len(words) < 3 and target and target.type == "identifier":
         words, is_operation = words_for(target), False
-    if not words or _OF_SINCOS.match(words[0]):
+    if not words or _OF_SINCOS.match(words[0] if is_operation else words[-1]):
         return ["base"]
-    return words if is_operation else [words[0], "base"]
+    return words if is_operation else [words[-1], "base"]
 
 
 def _product(first: Pieces, later: Pieces, count: int) -> Pieces:

@@ -146,7 +146,7 @@ def test_views_may_alias_unless_they_are_shown_or_stated_to_be_apart(tmp_path):
     fixes += safe_fixes("pow-integer", "power of a call")
     patched = apply_edits(original, [edit for fix in fixes for edit in fix.edits])
     assert b"a(i) * a(i) * (s * s * s)" in patched and b"sincos(angle, " in patched
-    assert patched.count(b"atomic_fetch_add") == 1 and b"base * base" in patched
+    assert patched.count(b"atomic_fetch_add") == 1 and b"_base * " in patched
     (tmp_path / "patched.cpp").write_bytes(patched)
     assert run_on_host(tmp_path / "patched.cpp") == run_on_host(program.unit.path) != ""
 

@@ -73,12 +73,12 @@ REWRITES = {
     "return pow(AT(1), 2);": "return AT(1) * AT(1);",
     "return pow(CELL(0, 0), 2.0f);": "return CELL(0, 0) * CELL(0, 0);",
     "return pow(LOOSE, 2);": "const double LOOSE_base = LOOSE;\n  return LOOSE_base * LOOSE_base;",
-    "return pow(next(x), 2);": "const double next_base = next(x);\n  return next_base * next_base;",
+    "return pow(next(x), 2);": "const double x_base = next(x);\n  return x_base * x_base;",
     "return pow(pow(x + 1, 2), 2);": (
         "const double pow_base = (x + 1) * (x + 1);\n  return pow_base * pow_base;"
     ),
     "*p = pow(next(p[1]), 2) / 3; return *p;": (
-        "const double next_base = next(p[1]);\n  *p = next_base * next_base / 3; return *p;"
+        "const double p_base = next(p[1]);\n  *p = p_base * p_base / 3; return *p;"
     ),
     "return n ? pow(x - y, 2) : 0;": "return n ? (x - y) * (x - y) : 0;",
     "while (pow(x - y, 2) < 50) x++; return x;": "while ((x - y) * (x - y) < 50) x++; return x;",
@@ -92,7 +92,7 @@ REWRITES = {
         "    y = x_over_y * x_over_y * x_over_y; // why\n  }\n  return y;"
     ),
     "IF_ODD y = pow(next(x), 2); return x + y;": (
-        "IF_ODD { const double next_base = next(x); y = next_base * next_base; } return x + y;"
+        "IF_ODD { const double x_base = next(x); y = x_base * x_base; } return x + y;"
     ),
     "switch (n) { case 1: y = pow(x++, 2); case 3: y += x; } return y;": (
         "switch (n) { case 1: { const double x_base = x++; y = x_base * x_base; } case 3: y += x; }"

@@ -34,12 +34,12 @@ __global__ void k(const float *in, float s) {
 
 
 def test_a_new_variable_is_not_named_as_a_template_parameter(tmp_path):
-    helper = """template <int base> struct Digits {
+    helper = """template <int v_base> struct Digits {
   __device__ float of(const float *v, int t) { return powf(fabsf(v[t]), 2.0f); }
 };"""
     source = program("  out[t] = Digits<2>().of(out, t);", helper)
     found = run_pressured("pow-integer", tmp_path, source)
-    assert "float base2 = " in found.rewritten(found.fixes[0])
+    assert "float v_base2 = " in found.rewritten(found.fixes[0])
 
 
 EXTRA = "\n#if NDIM > 2\n  %s\n#endif\n"

@@ -2,6 +2,7 @@
 // trace of every launch, or holds the program at the launches that regfix names.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <fstream>
@@ -20,6 +21,7 @@ using KernelRecord = CUpti_ActivityKernel9;
 constexpr size_t BUFFER_BYTES = 1 << 20;
 // So that a program that is ended loses little of its trace.
 constexpr auto FLUSH_PERIOD = std::chrono::milliseconds(250);
+constexpr auto LATEST_RECORD = std::chrono::seconds(2);
 
 struct Kernel {
     unsigned long long launches = 0;
@@ -44,7 +46,10 @@ struct State {
     std::mutex records;
     std::map<std::string, size_t, std::less<>> numbers;
     bool is_stopped = false;
-    std::map<uint64_t, uint64_t> durations;
+    // The launches that a stop has made since it last waited. A record is matched to its launch by
+    // this number alone: it may come late, or with those of other launches.
+    std::vector<uint32_t> timed;
+    std::map<uint32_t, uint64_t> durations;
 };
 
 // Never freed, since the driver calls back while the process exits.
@@ -81,21 +86,39 @@ void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t u
         if (next->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
         if (state.trace >= 0)
             lines += traced(record);
-        else if (state.is_stopped && strcmp(record.name, "regfix_compare"))
-            state.durations[record.start] = record.end - record.start;
+        else if (state.is_stopped)
+            state.durations[record.correlationId] = record.end - record.start;
     }
     if (!lines.empty()) write_trace(lines);
     free(buffer);
 }
 
 std::string take_durations() {
-    cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    const auto deadline = Clock::now() + LATEST_RECORD;
+    for (;; std::this_thread::yield()) {
+        cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        std::lock_guard lock(state.records);
+        auto has_come = [](uint32_t number) { return state.durations.count(number) > 0; };
+        const bool is_whole = std::all_of(state.timed.begin(), state.timed.end(), has_come);
+        if (!is_whole && Clock::now() < deadline) continue;
+        std::string listed;
+        for (uint32_t number : state.timed)
+            if (has_come(number)) listed += words_of(state.durations[number]);
+        state.timed.clear();
+        state.durations.clear();
+        state.is_stopped = true;
+        return listed;
+    }
+}
+
+// A stop starts the kernels that it times with this call, and its own helper with another.
+void on_our_call(CUpti_CallbackId id, const CUpti_CallbackData &call) {
+    const bool is_timed = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx ||
+                          id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz;
+    if (!is_timed || call.callbackSite != CUPTI_API_EXIT) return;
     std::lock_guard lock(state.records);
-    std::string listed;
-    for (auto [start, duration] : state.durations) listed += words_of(duration);
-    state.durations.clear();
-    state.is_stopped = true;
-    return listed;
+    if (*static_cast<CUresult *>(call.functionReturnValue) == CUDA_SUCCESS)
+        state.timed.push_back(call.correlationId);
 }
 
 // On a thread of its own, because CUPTI does not time what a callback launches.
@@ -172,7 +195,9 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData &data) {
 void CUPTIAPI on_event(void *, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
         on_resource(id, *static_cast<const CUpti_ResourceData *>(data));
-    } else if (!is_our_call) {
+    } else if (is_our_call) {
+        on_our_call(id, *static_cast<const CUpti_CallbackData *>(data));
+    } else {
         is_our_call = true;
         on_driver_call(id, *static_cast<const CUpti_CallbackData *>(data));
         is_our_call = false;
