@@ -118,7 +118,7 @@ class Inspector:
 
         for finding in found:
             kept = filter(allowed, finding.fixes)
-            fixes = tuple(replace(fix, edits=pinned(function.program, fix.edits)) for fix in kept)
+            fixes = tuple(replace(fix, edits=pinned(function, fix.edits)) for fix in kept)
             if fixes and not rule.for_any_type and (assumed := instantiation_assumption(function)):
                 fixes = tuple(
                     replace(fix, assumption=" and ".join(filter(None, (fix.assumption, assumed))))

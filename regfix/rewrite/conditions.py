@@ -39,10 +39,11 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
     return True
 
 
-def pinned(program: Program, edits: Sequence[Edit]) -> tuple[Edit, ...]:
-    """With a mark on those in files that compute with `__LINE__`."""
-    paths = {span.path for span in _line_numbers(program)}
-    return tuple(replace(e, keeps_lines=True) if e.span.path in paths else e for e in edits)
+def pinned(function: Function, edits: Sequence[Edit]) -> tuple[Edit, ...]:
+    """With a mark on those that formatting could upset, by `__LINE__` or a macro's `#`."""
+    paths = {span.path for span in _line_numbers(function.program)}
+    paths |= {function.file.path} if _makes_strings(function) else set()
+    return tuple(replace(e, is_verbatim=True) if e.span.path in paths else e for e in edits)
 
 
 def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
@@ -50,8 +51,7 @@ def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
     if function.macro_use is None:
         return True
     file, body = function.file, function.file.span(function.body)
-    macros = definitions_behind(function.program.macros, callee_name(function.macro_use))
-    if any(_STRINGIFIED.search(lex(macro.body).code) for macro in macros):
+    if _stringifies(function.program, callee_name(function.macro_use)):
         return False
     changes = flatten(file.data, (edit for edit in edits if body.contains(edit.span)))
     added = (lex(change.text).code for change in changes)
@@ -70,6 +70,19 @@ def instantiation_assumption(function: Function) -> str | None:
     if function.template_parameters and may_be_instantiated_elsewhere(function):
         return f"{assumption} (other code may include it; {ALL_HERE})"
     return None
+
+
+@derived
+def _makes_strings(function: Function) -> bool:
+    program = function.program
+    return any(
+        _stringifies(program, name) for name in function.names_used if name in program.macros
+    )
+
+
+def _stringifies(program: Program, name: str) -> bool:
+    macros = definitions_behind(program.macros, name)
+    return any(_STRINGIFIED.search(lex(macro.body).code) for macro in macros)
 
 
 @derived

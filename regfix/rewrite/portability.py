@@ -14,5 +14,9 @@ def is_portable(function: Function) -> bool:
     return is_hidden or is_unmarked or is_marked_by_library(function) or bool(function.macro_use)
 
 
+def is_device_only(function: Function) -> bool:
+    return function.specifiers.isdisjoint(("__host__", "constexpr")) and not is_portable(function)
+
+
 def is_marked_by_library(function: Function) -> bool:
     return not function.specifiers.isdisjoint(LIBRARY_MACROS)

@@ -36,8 +36,8 @@ class Edit:
 
     span: Span
     pieces: tuple[bytes | Span, ...] = ()
-    # Its file computes with `__LINE__`, so the patch is not formatted. regfix sets this itself.
-    keeps_lines: bool = False
+    # White space has a meaning around it, so its file is not formatted. regfix sets this itself.
+    is_verbatim: bool = False
 
     @classmethod
     def replace(cls, span: Span, *pieces: bytes | Span) -> "Edit":

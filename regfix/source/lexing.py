@@ -68,6 +68,12 @@ def _dead_blocks(code: bytes) -> Iterator[Range]:
             start = None
 
 
+def literals(data: bytes) -> list[bytes]:
+    """The strings and characters."""
+    found = _COMMENT_OR_LITERAL.finditer(data)
+    return [each[0] for each in found if not (each["comment"] or each["number"])]
+
+
 def identifiers(code: bytes) -> set[str]:
     return {word.decode() for word in set(IDENTIFIER.findall(code))}
 

@@ -18,9 +18,10 @@ last place). A cube stays within 2 ULP and a fourth power within 3; the worst se
 That is **more than the 1 ULP of HIP's `pow`**.
 
 - The product has the type that the call had: `pow(n, 2)` of an `int` becomes `double(n) * n`.
-  `pow(float, int)` is a `double` with nvcc and a `float` with clang, so it is a `float` in HIP that
-  shows no sign of another platform. Where both compilers may build it, or a template or a flag
-  decides what it returns, only a `decltype` names the type. That reads badly, so it is a **trade**.
+  `pow(float, int)` is a `double` with nvcc and a `float` with clang, so it is a `float` in HIP
+  device code that shows no sign of another platform. Where several compilers may build it, or a
+  template or a flag decides what it returns, only a `decltype` names the type. That reads badly,
+  so it is a **trade**.
 - A base with a side effect is evaluated once, in a new variable.
 - An exponent that is a named constant gets a `static_assert`, as the product cannot follow it.
 - Compilers fuse a product with the addition after it, so `x * x - y * y` need not be zero for
@@ -53,6 +54,7 @@ from regfix.rewrite.context import is_for_amd_alone
 from regfix.rewrite.lines import comment_above, statement_holding
 from regfix.rewrite.math_calls import MathCall, math_calls, written_calls
 from regfix.rewrite.names import Names
+from regfix.rewrite.portability import is_device_only
 from regfix.rule import Context, Finding, Fix, Nominee, rule
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
@@ -88,7 +90,8 @@ def _nominees(function: Function) -> Iterator[Nominee]:
 
 @rule("pow-integer", __doc__, quick=True, nominate=_nominees)
 def find(function: Function, context: Context) -> Iterator[Finding]:
-    names, is_amd = Names(function), is_for_amd_alone(function, context)
+    names = Names(function)
+    is_amd = is_for_amd_alone(function, context) and is_device_only(function)
     # Terms that must cancel do so only if all of them are computed alike.
     cancelling: list[Product] = []
     rewritten: set[Node] = set()

@@ -13,7 +13,7 @@ from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone, is_library_name
 from regfix.rewrite.names import Names, words_for
-from regfix.rewrite.portability import is_portable
+from regfix.rewrite.portability import is_device_only
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
@@ -46,7 +46,7 @@ _PLACES = ("identifier", "field_expression", "subscript_expression", "qualified_
 # In bytes. Any longer base gets a name.
 _LONGEST_REPEATED_PLACE, _LONGEST_SQUARED = 32, 12
 _SINE = re.compile(r"(?:sin|cos)\w*\s*\(")
-_OF_SINCOS = re.compile(r"(?:sin|cos)(?![a-z])")
+_OF_OTHER_RULES = re.compile(r"(?:sin|cos|get|set)(?![a-z])")
 _LOOSE_PARENTS = {
     "init_declarator", "assignment_expression", "argument_list", "return_statement",
     "parenthesized_expression", "initializer_list", "initializer_pair", "comma_expression",
@@ -266,7 +266,7 @@ def _words_for(base: Node) -> list[str]:
     target = field(setting, "left") or field(setting, "declarator")
     if is_operation and len(words) < 3 and target and target.type == "identifier":
         words, is_operation = words_for(target), False
-    if not words or _OF_SINCOS.match(words[0] if is_operation else words[-1]):
+    if not words or _OF_OTHER_RULES.match(words[0] if is_operation else words[-1]):
         return ["base"]
     return words if is_operation else [words[-1], "base"]
 
@@ -295,9 +295,7 @@ def _rounded(
         raise Declined("the product must not be fused, and icpx's fast math would undo any guard")
     zero = {b"double": b"0.0", b"float": b"0.0f"}.get(result, result + b"(0)")
     name, ending = "fmaf" if result == b"float" else "fma", b", %s)" % zero
-    is_device_only = function.specifiers.isdisjoint(("__host__", "constexpr"))
-    is_device_only &= not is_portable(function)
-    if result in (b"double", b"float") and is_device_only and is_for_nvcc_alone(function):
+    if result in (b"double", b"float") and is_device_only(function) and is_for_nvcc_alone(function):
         name, ending = f"__{result[:1].decode()}mul_rn", b")"
     if not is_library_name(function, name):
         raise Declined(f"the product must not be fused, and `{name}` is not the library's here")

@@ -21,6 +21,7 @@ from regfix.semantic.unknown import Unknown
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
 from regfix.source.layout import has_comment
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import (
     arguments,
     callee_name,
@@ -42,6 +43,9 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
     """Raises Unknown."""
     file, parameter = kernel.file, mode.parameter
     position = kernel.parameter_nodes.index(parameter.declaration)
+    earlier = identifiers(file.code[kernel.span.start : parameter.identifier.start_byte])
+    if parameter.name in kernel.program.macros.names_behind(earlier):
+        raise Unknown("the kernel's head uses that name for something else")
     launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
     return (
         _declaration(
@@ -158,9 +162,10 @@ def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:
             kernel.parameters
         )
         is_plain &= not any(has_loose_macro(kernel.program, each) for each in given)
+        is_plain &= all(each.type != "parameter_pack_expansion" for each in given)
         if is_named and is_plain and not in_macro_argument(launch.caller, call):
             return call, name, given
-    raise Unknown(f"a macro makes the launch on line {file.line(place.start)}")
+    raise Unknown(f"a macro or a pack makes the launch on line {file.line(place.start)}")
 
 
 def _instance(file: SourceFile, call: Node, name: Node, value: str) -> Pieces:

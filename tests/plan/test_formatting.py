@@ -146,3 +146,11 @@ def test_a_file_that_computes_with_line_numbers_keeps_its_lines(tmp_path):
     after = fixed(tmp_path, {".clang-format": STYLE, "k.cu": source})
     assert b"pow" not in after
     assert after.count(b"\n") == source.count("\n")
+
+
+@pytest.mark.parametrize("kept", ["sizeof(QUOTED(i+1))", 'R"pb(a:1   b:2)pb"[i]'])
+def test_white_space_that_is_part_of_a_string_stays(tmp_path, kept):
+    body = f"  out[0] = pow(out[1], 2) + {kept};\n"
+    source = f"#define QUOTED(e) #e\n__global__ void k(double *out, int i) {{\n{body}}}\n"
+    after = fixed(tmp_path, {".clang-format": "BasedOnStyle: Google\n", "k.cu": source})
+    assert after.decode() == source.replace("pow(out[1], 2)", "out[1] * out[1]")

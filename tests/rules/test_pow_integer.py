@@ -218,6 +218,13 @@ def test_a_float_squared_has_its_compilers_type_or_is_a_trade(tmp_path, heading,
     assert (fix.blind, not fix.cost) == (bool(product), bool(product))
 
 
+def test_the_host_side_of_hip_keeps_its_double(tmp_path):
+    source = """#include <hip/hip_runtime.h>
+__host__ __device__ double above(float x) { return std::pow(x, 2) + 1; }"""
+    [fix] = (found := run_rule("pow-integer", tmp_path, source)).fixes
+    assert "decltype(" in found.rewritten(fix) and fix.cost
+
+
 @pytest.mark.parametrize("dialect", ["cuda", "hip"])
 def test_results_are_equal_when_products_fuse(request, dialect):
     rewrite = request.getfixturevalue(dialect)

@@ -85,6 +85,9 @@ ADVISED = {
     "a specialisation": program(head=TEMPLATE).replace("int main", "template <> __global__ void kernel<char>(double *, bool, int) {}\nint main"),
     "a launch that nothing instantiates": program().replace("int main", "template <class T> void unused(T *out) { kernel<<<1, 1>>>(out, true, 1); }\nint main"),
     "a flag of any type": program().replace("int main", f"template <class T> void run(double *out, T on) {{ {LAUNCH} }}\nint main").replace("    kernel<<<1, 4>>>(out, on, 2);", "run(out, on); run(out, 0.5);"),
+    "a pack among the arguments": program(launch="run(out, on, 2);", head="template <class... A> ").replace("int n)", "int n, A...)").replace(
+        "int main", "template <class... A> void run(double *o, A... a) { kernel<<<1, 4>>>(o, a..., 3, 4); }\nint main"),
+    "its name in the kernel's head": program(top="const int flag = 128;", head="__launch_bounds__(flag) "),
     "C linkage": program(head='extern "C" '),
     "a static variable": program(f"static int runs; x += runs++; if (flag) {HEAVY}"),
     "no main": program().replace("main", "run"),

@@ -10,7 +10,7 @@ from clang_format import get_executable
 from regfix.plan.diff import changed_lines
 from regfix.plan.patch import FilePatch
 from regfix.source.edit import Replacement
-from regfix.source.lexing import lex
+from regfix.source.lexing import lex, literals
 from regfix.system.process import tool_output
 
 _STYLE_FILES = (".clang-format", "_clang-format")
@@ -18,7 +18,8 @@ _STYLE_FILES = (".clang-format", "_clang-format")
 _STYLE = (
     "{BasedOnStyle: InheritParentConfig, LineEnding: DeriveLF, SortIncludes: Never, "
     "BreakStringLiterals: false, QualifierAlignment: Leave, InsertBraces: false, "
-    "RemoveBracesLLVM: false, RemoveParentheses: Leave, RemoveSemicolon: false}"
+    "RemoveBracesLLVM: false, RemoveParentheses: Leave, RemoveSemicolon: false, "
+    "RawStringFormats: []}"
 )
 _REPLACEMENT = re.compile(r"<replacement offset='(\d+)' length='(\d+)'>([^<]*)")
 # A line that it moves is a changed line too, and may have neighbours to align.
@@ -57,5 +58,5 @@ def _replacements(answer: bytes) -> Iterator[Replacement]:
         yield Replacement(start, start + int(length), html.unescape(text).encode("latin-1"))
 
 
-def _tokens(data: bytes) -> bytes:
-    return re.sub(rb"\\\r?\n|\s", b"", lex(data).text)
+def _tokens(data: bytes) -> tuple[bytes, list[bytes]]:
+    return re.sub(rb"\\\r?\n|\s", b"", lex(data).code), literals(data)
