@@ -113,7 +113,8 @@ def _removals(
             span = Span(function.file.path, function.file.start_of(last), last.end_byte)
             yield Edit.replace(span, b" ".join(restored))
         else:
-            yield _removal(function, statement, comments_move)
+            follows = statement.prev_named_sibling in filling
+            yield _removal(function, statement, comments_move, with_gap=follows)
 
 
 def _without(function: Function, declaration: Node, unused: list[Variable]) -> Edit:
@@ -157,12 +158,15 @@ def _assignment(interpreter: Interpreter, variable: Variable) -> bytes:
     return f"{variable.name} = {literal(place.cells[0])};".encode()
 
 
-def _removal(function: Function, statement: Node, comments_move: bool) -> Edit:
+def _removal(function: Function, statement: Node, comments_move: bool, *, with_gap: bool) -> Edit:
+    """`with_gap` takes the blank lines above it too."""
     file = function.file
     start, rest = file.start_of(statement), layout.line_end(file, statement.end_byte - 1)
     with_comment = comments_move and line_comment(function, statement)
     after = (file.code if with_comment else file.data)[statement.end_byte : rest]
     left = after.lstrip(b" \t;")
     if layout.starts_line(file, start) and not left.strip():
-        return Edit.replace(Span(file.path, layout.line_start(file, start), rest))
+        above = len(file.data[:start].rstrip()) - 1
+        top = layout.line_end(file, above) if with_gap else layout.line_start(file, start)
+        return Edit.replace(Span(file.path, top, rest))
     return Edit.replace(Span(file.path, start, rest - len(left)))

@@ -21,8 +21,8 @@ All of this is guarded, so host compilers and other GPUs do not see it. A `const
 is dropped where nothing depends on it, which makes the edit a trade.
 
 The edit is always safe, though the compiler may then fuse other products with their additions. In
-a kernel with no spills it is a trade on NVIDIA, where it was timed and mostly lost, and elsewhere
-if it makes every pass repeat calls, divisions or loads.
+a kernel with no spills it is a trade: on NVIDIA it was timed and mostly lost, and anywhere it is
+hard to maintain.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,6 +58,7 @@ _MOST_SITES, _MOST_PLACES = 4, 10
 # In operations held. Less is not worth a compile; more is likely to be the kernel's peak.
 _LEAST, _PLENTY = 10, 120
 _FEW_REPEATS = 16
+_OBSCURE = "an `asm` barrier is hard to maintain, and there are no spills to pay for it"
 _COST = "the work is repeated instead of kept, which may take longer"
 
 
@@ -114,7 +115,9 @@ def _late_uses(function: Function, context: Context) -> Iterator[Finding]:
 
 
 def _cost(context: Context, targeted: Sequence[Vendor], *, is_heavy: bool) -> str | None:
-    return _COST if (is_heavy or Vendor.NVIDIA in targeted) and not has_spills(context) else None
+    if has_spills(context):
+        return None
+    return _COST if is_heavy or Vendor.NVIDIA in targeted else _OBSCURE
 
 
 def _loop_sites(function: Function) -> Iterator[_Site]:

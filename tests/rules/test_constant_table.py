@@ -32,6 +32,9 @@ MADE_CONST = [
 ]
 MADE_STATIC = [f"const {TABLE} return t[n % 6];", f"{TABLE} return borrow(t, n % 6);"]
 FILLED = {
+    "double t[5];\n  t[0] = 1;\n\n  t[1] = 2;\n \n  t[2] = 3;\n\n  return t[n % 3];": (
+        "static const double t[5] = {1, 2, 3, 0, 0};\n\n  return t[n % 3];"
+    ),
     "double t[5]; using real = float; t[0] = real(1); t[1] = 2; return t[n % 2];": (
         "static const double t[5] = {1.0, 2.0, 0, 0, 0}; using real = float; return t[n % 2];"
     ),

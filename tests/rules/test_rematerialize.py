@@ -69,14 +69,14 @@ def test_each_vendor_gets_its_constraint(tmp_path):
 
 
 def test_dropping_const_is_a_trade(tmp_path):
-    found = run_pressured("rematerialize", tmp_path, HOISTED, "gfx90a")
+    found = run_pressured("rematerialize", tmp_path, HOISTED, "gfx90a", figures={"spill_bytes": 64})
     assert found.fixes[0].cost == "`x` and `t` can no longer be `const`"
 
 
-def test_repeating_work_on_every_pass_is_a_trade(tmp_path):
-    assert not run_pressured("rematerialize", tmp_path, MUTABLE, "gfx90a").fixes[0].cost
+def test_without_spills_it_is_a_trade_that_says_why(tmp_path):
+    assert "maintain" in run_pressured("rematerialize", tmp_path, MUTABLE, "gfx90a").fixes[0].cost
     repeated = run_pressured("rematerialize", tmp_path, REPEATED, "gfx90a").fixes
-    assert {bool(fix.cost) for fix in repeated} == {True}
+    assert {"repeated" in fix.cost for fix in repeated} == {True}
 
 
 @pytest.mark.parametrize(("spills", "is_trade"), [(0, True), (64, False)])
