@@ -56,8 +56,8 @@ def patch_of(project: Project, edits: Iterable[Edit]) -> Patch:
 
 def laid_out(patch: Patch, edits: Iterable[Edit]) -> Patch:
     """The patch of these edits, as it is to be written."""
-    numbered = {edit.span.path for edit in edits if edit.is_verbatim}
-    return tuple(file if file.path in numbered else formatted(file) for file in patch)
+    verbatim = {edit.span.path for edit in edits if edit.is_verbatim}
+    return tuple(file if file.path in verbatim else formatted(file) for file in patch)
 
 
 def unformatted_patch_of(project: Project, edits: Iterable[Edit]) -> Patch:

@@ -11,7 +11,6 @@ from regfix.semantic.function import Function
 _MOST_NAMED = 4
 _BY_REGISTERS = (Limiter.REGISTERS, Limiter.GRF_MODE)
 _USUAL_VENDOR = {Dialect.CUDA: Vendor.NVIDIA, Dialect.HIP: Vendor.AMD, Dialect.SYCL: Vendor.INTEL}
-
 _OTHER_PLATFORMS = (
     *("__HIP_PLATFORM_NVIDIA__", "__HIP_PLATFORM_NVCC__", "__HIP_CPU_RT__"),
     *("__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "cuda_runtime"),

@@ -162,10 +162,8 @@ def contiguous(function: Function, variable: Variable, slots: Slots) -> Slice | 
     unit = max(type_.innermost.alignment or 0, BANK_BYTES)
     size = type_.size or 0
     padding = unit if size % (2 * unit) == 0 else 0
-    shape, slices = (
-        _bare_declarator(variable),
-        function.fresh_name(joined(function, variable.name, "slices")),
-    )
+    shape = _bare_declarator(variable)
+    slices = function.fresh_name(joined(function, variable.name, "slices"))
     filler = f" char {function.fresh_name('padding')}[{unit}];"
     member = f"{variable.base_type} {compact(shape)};" + filler * bool(padding)
     own = f"{slices}[{slots.index_text}]"
