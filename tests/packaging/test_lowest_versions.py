@@ -19,7 +19,7 @@ def test_the_lowest_versions_do_every_job(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     first = {"PYTHONPATH": str(tmp_path / "site")}
     files = {"k.hip": HIP + CUBE, "k.cu": CUBE, ".gitignore": "old/\n", "old/k.cu": "broken"}
-    work = lay_out(tmp_path / "work", files)
+    work = lay_out(tmp_path / "work", {**files, ".clang-format": "SpacesInSquareBrackets: true\n"})
 
     def run(*arguments, status):
         done = subprocess.run(
@@ -37,4 +37,4 @@ def test_the_lowest_versions_do_every_job(tmp_path):
         assert [each["code"] for each in client.diagnostics(work / "k.cu")] == ["pow-integer"]
     lay_out(work, {"k.diff": run("check", "k.hip", "--output-format", "diff", status=1)})
     run("apply", "--patch", "k.diff", "--arch", "gfx90a", status=0)
-    assert "pow" not in (work / "k.hip").read_text()
+    assert "out[ threadIdx.x ] = x * x * x;" in (work / "k.hip").read_text()

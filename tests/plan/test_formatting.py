@@ -2,12 +2,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from clang_format import get_executable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.command import lay_out, regfix
 
 from regfix.plan.formatting import formatted
+from regfix.plan.formatting.clang_format import PROGRAM
 from regfix.plan.patch import FilePatch
 from regfix.source.edit import Replacement, splice
 
@@ -111,7 +111,7 @@ def test_clang_format_finds_nothing_in_the_changed_lines_and_the_rest_stays(tmp_
     assert b"pow" not in after
     assert after.endswith(UNTIDY.encode())
     lines = f"--lines=1:{len(after.splitlines()) - 1}"
-    command = [get_executable("clang-format"), "--dry-run", "-Werror", lines, "src/k.cu"]
+    command = [PROGRAM, "--dry-run", "-Werror", lines, "src/k.cu"]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
 
 

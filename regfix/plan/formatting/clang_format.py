@@ -3,9 +3,8 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from importlib.resources import files
 from pathlib import Path
-
-from clang_format import get_executable
 
 from regfix.plan.diff import changed_lines
 from regfix.plan.patch import FilePatch
@@ -13,6 +12,8 @@ from regfix.source.edit import Replacement
 from regfix.source.lexing import lex, literals
 from regfix.system.process import tool_output
 
+# The function that finds it has another name in older wheels.
+PROGRAM = str(files("clang_format") / "data/bin/clang-format")
 _STYLE_FILES = (".clang-format", "_clang-format")
 # The project's style, less what would change more than white space, or mix line ends.
 _STYLE = (
@@ -41,7 +42,7 @@ def formatted(file: FilePatch) -> FilePatch | None:
         if not (lines := [f"--lines={r.start + 1}:{r.stop}" for r in changed_lines(file)]):
             break
         command = [
-            *(get_executable("clang-format"), f"--assume-filename={file.path}", *lines),
+            *(PROGRAM, f"--assume-filename={file.path}", *lines),
             *(f"--style={_STYLE}", "--Wno-error=unknown", "--output-replacements-xml"),
         ]
         if not (answer := tool_output(command, given=file.after)):
