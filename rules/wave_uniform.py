@@ -5,8 +5,14 @@ all that is computed or loaded with it, takes a VGPR. `readfirstlane` makes it a
 rest follows it into SGPRs.
 
 ```cpp
-const int wave = threadIdx.x / 64;                                    // before
-const int wave = __builtin_amdgcn_readfirstlane(threadIdx.x / 64);    // after
+const int wave = threadIdx.x / 64;
+```
+
+becomes
+
+```cpp
+// The same for the whole wave, so it can be kept in an SGPR.
+const int wave = __builtin_amdgcn_readfirstlane(threadIdx.x / 64);
 ```
 
 It takes `threadIdx.x`, or an index into the grid that is built on it, divided by `warpSize` or by

@@ -78,12 +78,13 @@ def line_changes(file: FilePatch) -> list[LineChange]:
     return changes
 
 
-def changed_lines(file: FilePatch) -> Iterator[range]:
-    """The runs of new lines in the patched text, counted from 0."""
+def changed_lines(file: FilePatch) -> Iterator[tuple[range, range]]:
+    """Each run of new lines in the patched text, after those that it replaces; counted from 0."""
     growth = 0
     for change in line_changes(file):
         if change.lines:
-            yield range(change.start + growth, change.start + growth + len(change.lines))
+            first = change.start + growth
+            yield range(change.start, change.end), range(first, first + len(change.lines))
         growth += len(change.lines) - (change.end - change.start)
 
 

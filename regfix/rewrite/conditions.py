@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.derived import derived
@@ -41,9 +42,14 @@ def keeps_meaning_of_text(program: Program, edits: Sequence[Edit]) -> bool:
 
 def pinned(function: Function, edits: Sequence[Edit]) -> tuple[Edit, ...]:
     """With a mark on those that formatting could upset, by `__LINE__` or a macro's `#`."""
-    paths = {span.path for span in _line_numbers(function.program)}
-    paths |= {function.file.path} if _makes_strings(function) else set()
+    paths = _verbatim_paths(function)
     return tuple(replace(e, is_verbatim=True) if e.span.path in paths else e for e in edits)
+
+
+@derived
+def _verbatim_paths(function: Function) -> set[Path]:
+    paths = {span.path for span in _line_numbers(function.program)}
+    return paths | ({function.file.path} if _makes_strings(function) else set())
 
 
 def fits_macro_argument(function: Function, edits: Sequence[Edit]) -> bool:
@@ -72,7 +78,6 @@ def instantiation_assumption(function: Function) -> str | None:
     return None
 
 
-@derived
 def _makes_strings(function: Function) -> bool:
     program = function.program
     return any(

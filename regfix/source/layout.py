@@ -17,7 +17,18 @@ _TOO_WIDE = 0.02
 
 def width(line: bytes) -> int:
     """In columns."""
-    return len(line.rstrip().decode(errors="replace").expandtabs())
+    return column(line, len(line.rstrip()))
+
+
+def column(data: bytes, offset: int) -> int:
+    return len(data[line_around(data, offset)[0] : offset].decode(errors="replace").expandtabs())
+
+
+def line_around(data: bytes, offset: int) -> tuple[int, int]:
+    """Where that line starts, and where its indentation ends."""
+    start = data.rfind(b"\n", 0, offset) + 1
+    match = _INDENT.match(data, start)
+    return start, match.end() if match else start
 
 
 @lru_cache(maxsize=16)
@@ -45,8 +56,7 @@ def line_end(file: SourceFile, offset: int) -> int:
 
 
 def indent(file: SourceFile, offset: int) -> bytes:
-    match = _INDENT.match(file.data, line_start(file, offset))
-    return match[0] if match else b""
+    return file.data[slice(*line_around(file.data, offset))]
 
 
 def indent_step(file: SourceFile, block: Node) -> bytes:

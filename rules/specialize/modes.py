@@ -43,6 +43,10 @@ class Mode:
     cases: tuple[int, ...] | None
 
     @property
+    def type_name(self) -> str:
+        return "bool" if self.cases is None else "int"
+
+    @property
     def values(self) -> list[str]:
         """One for each way. The last stands for every value that is not among the others."""
         if self.cases is None:

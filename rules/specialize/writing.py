@@ -48,9 +48,7 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
         raise Unknown("the kernel's head uses that name for something else")
     launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
     return (
-        _declaration(
-            kernel, f"{'bool' if mode.cases is None else 'int'} {parameter.name}".encode()
-        ),
+        _declaration(kernel, f"{mode.type_name} {parameter.name}".encode()),
         *map(Edit.replace, _with_comma(file, kernel.parameter_nodes, position)),
         *sorted(launches, key=lambda edit: edit.span),
     )
@@ -59,7 +57,7 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
 def fixing_edits(kernel: Function, mode: Mode, value: str) -> tuple[Edit, ...]:
     """Only to measure with: the parameter keeps its place, and a constant takes its name."""
     file, name = kernel.file, mode.parameter.name
-    constant = f" const {'bool' if mode.cases is None else 'int'} {name} = {value};"
+    constant = f" const {mode.type_name} {name} = {value};"
     return (
         Edit.replace(file.span(mode.parameter.identifier), f"regfix_{name}".encode()),
         Edit.insert(file.path, kernel.body.start_byte + 1, constant.encode()),

@@ -154,3 +154,12 @@ def test_white_space_that_is_part_of_a_string_stays(tmp_path, kept):
     source = f"#define QUOTED(e) #e\n__global__ void k(double *out, int i) {{\n{body}}}\n"
     after = fixed(tmp_path, {".clang-format": "BasedOnStyle: Google\n", "k.cu": source})
     assert after.decode() == source.replace("pow(out[1], 2)", "out[1] * out[1]")
+
+
+def test_a_remembered_search_notices_a_new_style(tmp_path):
+    lay_out(tmp_path, {"k.cu": KERNEL})
+    shown = []
+    for width in (40, 120):
+        (tmp_path / ".clang-format").write_text(f"ColumnLimit: {width}\n")
+        shown.append(regfix(tmp_path, "suggest", "k.cu", "--arch", "sm_90").out)
+    assert all("A patch for k.cu" in each for each in shown) and shown[0] != shown[1]

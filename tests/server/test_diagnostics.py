@@ -85,6 +85,15 @@ def test_a_quick_fix_needs_no_resolving_and_names_its_version(client, tmp_path):
     assert client.actions(path, 0, only=["quickfix"]) == []
 
 
+def test_a_quick_fix_follows_the_projects_style(tmp_path):
+    (tmp_path / ".clang-format").write_text("IndentWidth: 4\nColumnLimit: 60\n")
+    text = KERNEL.replace("] = pow", "]=pow")
+    with Client(tmp_path, measure=False) as client:
+        client.open(path := tmp_path / "k.hip", text)
+        [fix, *_] = client.actions(path, 2, only=["quickfix"])
+    assert applied(text, fix) == FIXED
+
+
 @pytest.mark.parametrize("ending", ["", " // why", " // NOLINT(other)", " /* runs\n on */", " \\"])
 def test_suppressing_silences_the_line(client, tmp_path, ending):
     text = KERNEL.replace("2.0);", "2.0);" + ending)

@@ -74,7 +74,7 @@ def header_of(function: Function, counter: Variable) -> Hashable:
 def form_of(function: Function, index: Node, counter: Variable, depth: int = _DEEPEST) -> Hashable:
     """Equal for two subscripts that agree in each trip of loops that count alike, as long as what
     they read outside the loops stays the same. Raises Unknown."""
-    node = _in_loop_terms(function, index, counter)
+    node = expanded(function, index, counter.scope)
     if symbols_of(function).resolve(node) is counter:
         return _COUNTER
     if depth and (parts := operation(function, node)):
@@ -88,7 +88,7 @@ def form_of(function: Function, index: Node, counter: Variable, depth: int = _DE
 def is_distinct(function: Function, index: Node, counter: Variable) -> bool:
     """Whether no two trips give it one value: it is the counter, scaled and shifted."""
     for _ in range(_DEEPEST):
-        node = _in_loop_terms(function, index, counter)
+        node = expanded(function, index, counter.scope)
         if symbols_of(function).resolve(node) is counter:
             return True
         parts = operation(function, node)
@@ -101,18 +101,6 @@ def is_distinct(function: Function, index: Node, counter: Variable) -> bool:
             return False
         index = parts[2] if fixed[0] == parts[1] else parts[1]
     return False
-
-
-def _in_loop_terms(function: Function, node: Node, counter: Variable) -> Node:
-    """Past the loop's own locals that only name a value."""
-    while variable := symbols_of(function).resolve(node := bare(function, node)):
-        value = (
-            first_value(function, variable) if holds(counter.scope, variable.declaration) else None
-        )
-        if not (value and is_index(function, variable) and is_index(function, value)):
-            break
-        node = value
-    return node
 
 
 def _varies(function: Function, node: Node, counter: Variable) -> bool:

@@ -47,10 +47,11 @@ def bare(function: Function, node: Node) -> Node:
     return node
 
 
-def expanded(function: Function, node: Node) -> Node:
+def expanded(function: Function, node: Node, within: Node | None = None) -> Node:
     """Also past the locals that name a value, whose own variables may have changed since."""
     while variable := symbols_of(function).resolve(node := bare(function, node)):
-        value = first_value(function, variable)
+        is_wanted = within is None or holds(within, variable.declaration)
+        value = first_value(function, variable) if is_wanted else None
         if not (value and is_index(function, variable) and is_index(function, value)):
             break
         node = value

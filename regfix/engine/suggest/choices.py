@@ -47,8 +47,8 @@ class Choices:
     def _winners(self, kernel: Kernel) -> Iterator[Entry]:
         """Last come the parts that hold of the others."""
         winners = self._results[kernel].winners(self._permission)
-        yield from self.sound(winners)
         whole, unsound = {entry.variant for entry in winners}, self._unsound(winners)
+        yield from (entry for entry in winners if unsound.isdisjoint(entry.variant))
         cut = (entry.without(unsound.__contains__) for entry in winners)
         parts = (each for each in cut if each.variant and each.variant not in whole)
         yield from sorted(distinct(parts, lambda e: e.variant), key=lambda e: plainness(e.variant))

@@ -7,20 +7,15 @@ from itertools import accumulate
 
 from regfix.plan.patch import FilePatch
 from regfix.source.edit import Replacement
+from regfix.source.layout import column, line_around
 from regfix.source.lexing import lex
 
 _MARK = re.compile(rb"[][(){};]|(?<![=!<>])=(?!=)")
-_INDENT = re.compile(rb"[ \t]*")
 _MOST_LINES = 100
 
 
 def realigned(file: FilePatch) -> FilePatch:
     return file.then(_Aligner(file).replacements())
-
-
-def column(data: bytes, offset: int) -> int:
-    start = data.rfind(b"\n", 0, offset) + 1
-    return len(data[start:offset].decode(errors="replace").expandtabs())
 
 
 def open_marks(code: bytes, start: int, end: int, marks: list[int]) -> list[int]:
@@ -48,10 +43,10 @@ class _Aligner:
         self._shifts: dict[int, int] = {}
 
     def replacements(self) -> Iterator[Replacement]:
-        for start in sorted({self._line_start(change.end) for change in self._changes}):
+        for start in sorted({line_around(self._before, change.end)[0] for change in self._changes}):
             self._follow(start)
         for start, shift in sorted(self._shifts.items()):
-            end = self._indent_end(start)
+            end = line_around(self._before, start)[1]
             if shift and (above := self._in_after(start - 1)) is not None:
                 old = self._before[start:end]
                 yield Replacement(above + 1, above + 1 + len(old), _shifted(old, shift))
@@ -65,7 +60,7 @@ class _Aligner:
                 return
             if not (marks := open_marks(self._code, start, end, marks)):
                 return
-            start, first = end, self._indent_end(end)
+            start, first = end, line_around(self._before, end)[1]
             at = column(self._before, first)
             above = [mark for mark in marks if column(self._before, mark) <= at]
             if above and self._is_kept_code(start, first):
@@ -81,20 +76,13 @@ class _Aligner:
         if (moved := self._in_after(mark)) is None:
             return 0
         own = column(self._after, moved) - column(self._before, mark)
-        return own + self._shifts.get(self._line_start(mark), 0)
+        return own + self._shifts.get(line_around(self._before, mark)[0], 0)
 
     def _in_after(self, offset: int) -> int | None:
         """Where that byte ends up; None if it is replaced."""
         count = bisect_right(self._starts, offset)
         is_replaced = count and offset < self._changes[count - 1].end
         return None if is_replaced else offset + self._growth[count]
-
-    def _line_start(self, offset: int) -> int:
-        return self._before.rfind(b"\n", 0, offset) + 1
-
-    def _indent_end(self, start: int) -> int:
-        match = _INDENT.match(self._before, start)
-        return match.end() if match else start
 
 
 def _shifted(indent: bytes, shift: int) -> bytes:

@@ -39,7 +39,7 @@ def formatted(file: FilePatch) -> FilePatch | None:
         return None
     tokens = _tokens(file.after)
     for _ in range(_MOST_PASSES):
-        if not (lines := [f"--lines={r.start + 1}:{r.stop}" for r in changed_lines(file)]):
+        if not (lines := [f"--lines={r.start + 1}:{r.stop}" for _, r in changed_lines(file)]):
             break
         command = [
             *(PROGRAM, f"--assume-filename={file.path}", *lines),

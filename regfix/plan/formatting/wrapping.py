@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from regfix.plan.diff import line_changes, split_lines
+from regfix.plan.diff import changed_lines, split_lines
 from regfix.plan.formatting.alignment import open_marks
 from regfix.plan.patch import FilePatch
 from regfix.source import layout
@@ -31,16 +31,15 @@ class _Break:
 
 def wrapped(file: FilePatch) -> FilePatch:
     old, usual = split_lines(file.before), layout.usual_width(file.before)
-    data, growth = file.after, 0
+    new = split_lines(data := file.after)
     breaks: list[Replacement] = []
-    starts = [0, *accumulate(map(len, split_lines(data)))]
-    for change in line_changes(file):
+    starts = [0, *accumulate(map(len, new))]
+    for before, after in changed_lines(file):
         # A line that was too long before is the project's own business.
-        was_within = all(layout.width(line) <= usual for line in old[change.start : change.end])
-        for number, line in enumerate(change.lines, change.start + growth):
-            if was_within and layout.width(line) > usual:
+        was_within = all(layout.width(old[number]) <= usual for number in before)
+        for number in after:
+            if was_within and layout.width(new[number]) > usual:
                 breaks += _breaks(data, starts[number], starts[number + 1], usual)
-        growth += len(change.lines) - (change.end - change.start)
     return file.then(breaks)
 
 
@@ -55,7 +54,7 @@ def _breaks(data: bytes, start: int, end: int, width: int) -> Iterator[Replaceme
     hanging = len(indent.expandtabs()) + (0 if is_continued else len(_CONTINUATION))
     end = start + len(code[start:end].rstrip())
     # The column of each byte, which falls after every break.
-    columns = {at: len(data[start:at].expandtabs()) for at in range(start, end + 1)}
+    columns = {at: layout.column(data, at) for at in range(start, end + 1)}
     first = start
     while columns[end] > width:
         choices = []
