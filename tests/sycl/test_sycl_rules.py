@@ -187,6 +187,23 @@ def test_a_narrower_sub_group(tmp_path, body, reason):
     assert ("item) [[sycl::reqd_sub_group_size(8)]] {" in found.rewritten()) == (reason is None)
 
 
+def test_a_narrower_sub_group_is_offered_for_local_arrays_alone(tmp_path):
+    source = launched(f"{ITEM} {BODY}")
+    assert run_sycl_rule("sub-group-size", tmp_path, source, **figures(spill=0, private=512)).fixes
+    assert not run_sycl_rule("sub-group-size", tmp_path, source, **figures(spill=0)).fixes
+
+
+@pytest.mark.parametrize(
+    "pointer", ["cells.get_pointer()", "cells.get_multi_ptr<sycl::access::decorated::no>()"]
+)
+def test_a_pointer_into_an_accessor_is_followed_past_an_offset(tmp_path, pointer):
+    setup = BUFFERS + " extern sycl::handler &cgh; auto cells = a.get_access(cgh);"
+    kernel = kernel_of(tmp_path, launched(f"{ITEM} {{ *({pointer} + 8 - n) = 1; }}", setup))
+    effects = effects_of(kernel, kernel.body)
+    assert not effects.opaque
+    assert [region.variable.name for region in effects.stores] == ["cells"]
+
+
 @pytest.mark.parametrize(
     ("size", "assumptions"),
     [("512", [None]), ("1024", []), ("n / 4", ["no work-group has more than 512 work-items"])],

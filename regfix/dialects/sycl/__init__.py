@@ -20,11 +20,12 @@ from regfix.semantic.programming_model import (
     Runtime,
 )
 from regfix.semantic.tree import Symbol
-from regfix.semantic.types import DOUBLE, FLOAT, Kind, Type
+from regfix.semantic.types import DOUBLE, FLOAT, OTHER, Kind, Type
 
 SYCL = "sycl::"
 RESTRICT_ALL = "kernel_args_restrict"
 _MATH = names(library.MATH + " pown powr rsqrt sinpi cospi mad rootn min max clamp", "- f")
+_POINTER = "sycl::multi_ptr"
 _LOCAL = names(SYCL, "local_accessor local_accessor_base")
 _HANDLES = [*_LOCAL, *names(SYCL, "accessor multi_ptr detail::accessor_common::AccessorSubscript")]
 _VALUES = [
@@ -145,6 +146,8 @@ class Sycl(ProgrammingModel):
         # A `multi_ptr` or a swizzle leads to more than an entry speaks of.
         if found == PLAIN and not _classes_taken(callee) <= set(_VALUES):
             return None
+        if not found and _is_pointer_arithmetic(callee):
+            return _ELEMENT
         return found or (_method_behaviour(callee) if callee.is_library else None)
 
     def runtime(self, callee: Symbol) -> Runtime | None:
@@ -214,6 +217,16 @@ def _method_behaviour(callee: Symbol) -> Behaviour | None:
     gives_address = result.reference or result.kind is Kind.POINTER
     is_conversion = callee.name.startswith("operator ") and gives_address
     return _ELEMENT if is_conversion and scope in _HANDLES else None
+
+
+def _is_pointer_arithmetic(callee: Symbol) -> bool:
+    """A `multi_ptr` plus or minus a number, which leads to the same data."""
+    if not callee.is_library or callee.name not in ("operator+", "operator-"):
+        return False
+    *pointer, offset = callee.parameters or (OTHER,)
+    operands = {class_of(callee.type), *map(class_of, pointer)}
+    is_own = bool(pointer) or scope_of(callee) == _POINTER
+    return is_own and operands == {_POINTER} and offset.is_integer
 
 
 def _classes_taken(callee: Symbol) -> set[str]:
