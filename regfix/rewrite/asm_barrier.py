@@ -34,8 +34,8 @@ _SYCL_GUARDS = {
 _NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
 _CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
 _DEFINITIONS = ("preproc_def", "preproc_function_def", "preproc_call")
-_RECOMPUTES = b"// Makes the compiler recompute from here, which frees registers."
-_RELOADS = b"// Makes the compiler reload from here, which frees registers."
+_RECOMPUTES = "// To save registers, what follows from {} is recomputed, not kept."
+_RELOADS = "// To save registers, values in memory are loaded again, not kept."
 _SPACE = re.compile(rb"[ \t]*")
 
 
@@ -90,7 +90,7 @@ def hiding_edits(
     stores = [b"%s = %s;" % (p.written.encode(), data[v.start_byte : v.end_byte]) for p, v in then]
     written = [*places, *(place for place, _ in then)]
     lines: list[bytes] = []
-    why = _RECOMPUTES if places else _RELOADS
+    why = _RECOMPUTES.format(listed(p.written for p in places)) if places else _RELOADS
     guards = _SYCL_GUARDS if function.program.dialect is Dialect.SYCL else GUARDS
     for vendor in vendors:
         operands = ", ".join(f'"+{_constraint(function, p, vendor)}"({p.written})' for p in places)
@@ -99,7 +99,7 @@ def hiding_edits(
         lines += [f'asm volatile("" {sections});'.encode(), *stores]
     keywords = (_const_keyword(function, p) for p in written if _is_const(function, p))
     removals = [Edit.replace(keyword) for keyword in keywords if keyword]
-    return (*removals, lines_before(function.file, at, [why, *lines, b"#endif"]))
+    return (*removals, lines_before(function.file, at, [why.encode(), *lines, b"#endif"]))
 
 
 def _constraint(function: Function, place: Place, vendor: Vendor) -> str | None:

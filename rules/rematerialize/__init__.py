@@ -6,7 +6,7 @@ to change the inputs, or memory, emits no instruction and makes the compiler do 
 
 ```cpp
 for (int i = 0; i < terms; i++) {
-  // Makes the compiler recompute from here, which frees registers.
+  // To save registers, what follows from `radius` and `angle` is recomputed, not kept.
 #if defined(__CUDA_ARCH__)
   asm volatile("" : "+f"(radius), "+f"(angle));
 #endif
