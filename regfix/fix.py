@@ -36,6 +36,8 @@ class Fix:
     relies_on: tuple[Span, ...] = ()
     # It lets one load serve for several, so the verdict believes a fall in loads.
     saves_loads: bool = False
+    # Parts of it that have no `cost`. If it would win but for that, they are tried in its place.
+    simpler: tuple["Fix", ...] = ()
 
     def clashes(self, other: "Fix") -> bool:
         is_claimed = any(a.overlaps(b) for a in self.claims for b in other.claims)

@@ -1,7 +1,7 @@
 """Runs the rules over functions, and keeps what may be used."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -82,7 +82,8 @@ class Inspector:
         with suppress(RegfixError):
             if (function := _as_read_by(unit, like)) and not obstacle_of(function):
                 fixes = (fix for found in self._run(rule, function, context) for fix in found.fixes)
-                return any(_is_same(fix, candidate.fix) for fix in fixes)
+                forms = (form for fix in fixes for form in (fix, *fix.simpler))
+                return any(_is_same(form, candidate.fix) for form in forms)
         return False
 
     def _run(self, rule: Rule, function: Function, context: Context) -> list[Finding]:
@@ -116,14 +117,18 @@ class Inspector:
             fits = fits_macro_argument(function, fix.edits)
             return fits and keeps_meaning_of_text(function.program, fix.edits)
 
-        for finding in found:
-            kept = filter(allowed, finding.fixes)
-            fixes = tuple(replace(fix, edits=pinned(function, fix.edits)) for fix in kept)
-            if fixes and not rule.for_any_type and (assumed := instantiation_assumption(function)):
-                fixes = tuple(
-                    replace(fix, assumption=" and ".join(filter(None, (fix.assumption, assumed))))
-                    for fix in fixes
+        def usable(fixes: Iterable[Fix]) -> Iterator[Fix]:
+            for fix in filter(allowed, fixes):
+                assumed = None if rule.for_any_type else instantiation_assumption(function)
+                yield replace(
+                    fix,
+                    edits=pinned(function, fix.edits),
+                    assumption=" and ".join(filter(None, (fix.assumption, assumed))) or None,
+                    simpler=tuple(usable(fix.simpler)),
                 )
+
+        for finding in found:
+            fixes = tuple(usable(finding.fixes))
             span = finding.span
             is_silenced = span.path == file.path and file.line(span.start) in silenced
             if not is_silenced and (fixes or not finding.fixes):

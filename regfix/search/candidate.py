@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,11 @@ class Candidate:
         """Roughly how many lines of a diff it gives a reviewer to read."""
         read = self.function.program.project.read
         return sum(_lines_to_read(edit, read(edit.span.path)) for edit in self.fix.edits)
+
+    @cached_property
+    def simpler(self) -> list["Candidate"]:
+        first = len(self.finding.fixes)
+        return [replace(self, fix=fix, rank=n) for n, fix in enumerate(self.fix.simpler, first)]
 
     @property
     def topic(self) -> tuple[str, Span, str]:

@@ -62,7 +62,8 @@ class KernelSearch:
         self.results = results
         self.kernel = results.kernel
         self.project = self.kernel.function.program.project
-        self.proposer = Proposer(results, candidates, permission, self.project.read)
+        drafting = replace(permission, drafts=True)
+        self.proposer = Proposer(results, candidates, drafting, self.project.read)
         self.trials = trials
         self.permission = permission
 

@@ -1,12 +1,13 @@
 """Drops the edits that a winning variant does not need."""
 
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from dataclasses import replace
+from itertools import chain, zip_longest
 
 from regfix.search.candidate import Variant, in_order
 from regfix.search.results import Entry, Permission, Results, cheaper_math
 
-_MOST_PASSES, _OFFER_PASSES = 4, 2
+_MOST_PASSES, _OFFER_PASSES, _MOST_SIMPLIFIED = 4, 2, 3
 
 
 def pare(results: Results, permission: Permission, widest: int) -> Iterator[list[Variant]]:
@@ -23,7 +24,12 @@ def pare(results: Results, permission: Permission, widest: int) -> Iterator[list
         if all(map(best.beats, applied))
     }
     parings = [_rounds(results, wider, widest, _OFFER_PASSES) for wider in offered.values()]
-    for each in zip_longest(_rounds(results, permission, widest, _MOST_PASSES), *parings):
+    own: Iterator[list[Variant]] = _rounds(results, permission, widest, _MOST_PASSES)
+    if not permission.trades:
+        drafting = replace(permission, drafts=True)
+        drafts = _rounds(results, drafting, widest, _MOST_PASSES)
+        own = chain(drafts, _simplified(results, drafting, widest), own)
+    for each in zip_longest(own, *parings):
         yield [variant for variants in each for variant in variants or ()]
 
 
@@ -42,6 +48,18 @@ def _rounds(
         if len(spare) > 1:
             # Each can go alone; see how many can go together.
             yield [best.variant.difference(*spare[:count]) for count in range(2, len(spare) + 1)]
+
+
+def _simplified(results: Results, drafting: Permission, widest: int) -> Iterator[list[Variant]]:
+    """Puts the simpler forms of the best variant's drafts in their place, one draft at a time."""
+    for _ in range(_MOST_SIMPLIFIED):
+        best = next(iter(results.winners(drafting)), None)
+        draft = (
+            next((each for each in in_order(best.variant) if each.simpler), None) if best else None
+        )
+        if not best or not draft:
+            return
+        yield [best.variant - {draft} | {each} for each in draft.simpler[: 2 * widest]]
 
 
 def _untested(parts: Iterable[Variant], needed: set[Variant]) -> Iterator[Variant]:

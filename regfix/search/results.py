@@ -30,14 +30,19 @@ class Permission:
 
     unsafe: bool
     trades: bool
+    # The search also follows fixes that may not be applied, but have simpler forms that may.
+    drafts: bool = False
 
     def admits(self, verdict: Verdict) -> bool:
         return verdict is Verdict.CONFIRMED or (self.trades and verdict is Verdict.TRADE)
 
     def allows(self, variant: Iterable[Candidate]) -> bool:
         """Whether its fixes could be applied, if the figures turn out well."""
-        fixes = (candidate.fix for candidate in variant)
-        return all((self.unsafe or not f.assumption) and (self.trades or not f.cost) for f in fixes)
+        return all(
+            (self.unsafe or not fix.assumption)
+            and (self.trades or not fix.cost or (self.drafts and bool(fix.simpler)))
+            for fix in (candidate.fix for candidate in variant)
+        )
 
     @property
     def is_widest(self) -> bool:
@@ -131,11 +136,17 @@ class Results:
         admitted = (
             entry
             for entry in self.entries.values()
-            if permission.admits(entry.judgement.verdict)
+            if permission.admits(self._verdict(entry, permission))
             and entry.is_worthwhile
             and permission.allows(entry.variant)
         )
         return ranked(admitted, relief_first=permission.trades)
+
+    def _verdict(self, entry: Entry, permission: Permission) -> Verdict:
+        if not permission.drafts or not any(each.simpler for each in entry.variant):
+            return entry.judgement.verdict
+        fixes = [replace(f, cost=None) if f.simpler else f for f in fixes_of(entry.variant)]
+        return judge(entry.pairs, fixes, self.kernel.workload).verdict
 
     def patched(self, permission: Permission) -> Kernel:
         """As the best variant leaves it, in the instantiations that were tried."""

@@ -10,6 +10,7 @@ from itertools import islice
 from tree_sitter import Node
 
 from regfix.analysis.flow.dependence import Need, Needs, needs_to_swap
+from regfix.analysis.flow.series import with_series_joined
 from regfix.analysis.flow.statements import Block, Statement, blocks_of
 from regfix.analysis.flow.variables import is_unaliased
 from regfix.analysis.pressure.arrangement import Arrangement, length_of
@@ -32,10 +33,14 @@ _UNLOADED_WEIGHT = 2
 
 
 class Sinking:
-    def __init__(self, function: Function, promises: Promises) -> None:
-        self.function, self.promises = function, promises
+    def __init__(self, function: Function, promises: Promises, *, keeps_series: bool) -> None:
+        self.function, self.promises, self.keeps_series = function, promises, keeps_series
+        units = with_series_joined if keeps_series else iter
         # Copies, since a branch takes on the effects of what sinks into it.
-        copies = (Block(b.node, [replace(s) for s in b.statements]) for b in blocks_of(function))
+        copies = (
+            Block(block.node, [replace(s) for s in units(block.statements)])
+            for block in blocks_of(function)
+        )
         self.blocks = {block.node: block for block in copies}
         # For each moved statement, what its move relies on.
         self.needs: dict[Statement, set[Need]] = {}

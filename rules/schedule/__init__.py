@@ -17,6 +17,7 @@ becomes
 double a = x[i] * w, b = y[i] * w;
 double p = sin(a);
 u[i] = p * a;
+// Done this late to save registers.
 double q = sin(b);
 v[i] = q * b;
 ```
@@ -29,13 +30,14 @@ by themselves. A reused temporary gets a second name where two of its values wou
 expression changes, so no arithmetic is reassociated.
 
 **Safe** and **unsafe** on the same terms as `early-definition`: an order that needs pointers not to
-overlap carries the `__restrict__` that says so. One that moves more than 8 statements is a
-**trade**, since it scatters what the author kept together.
+overlap carries the `__restrict__` that says so. One that makes more than two moves, or breaks up
+a series of like statements, is a **trade**, since it scatters what the author kept together. If
+such an order wins, its moves are tried singly and in pairs. A comment says why code stands there.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from math import inf
 from random import Random
@@ -44,14 +46,13 @@ from regfix.analysis.launch.aliasing import restricted_in
 from regfix.analysis.pressure import scheduling
 from regfix.analysis.pressure.liveness import liveness_of
 from regfix.analysis.pressure.scheduling import Graph, Order
-from regfix.rewrite.context import listed, wants_registers
-from regfix.rewrite.motion import edits_for, landings, lines_of
+from regfix.rewrite.context import wants_registers
 from regfix.rewrite.restrict_for_moves import Promises
-from regfix.rule import Context, Finding, Fix, rule
+from regfix.rule import Context, Finding, rule
 from regfix.semantic.function import Function
-from regfix.source.edit import Span
 
 from .windows import Window, windows_of
+from .writing import fix_for
 
 # The beam narrows as a function grows, which keeps the time near linear.
 _WIDEST_BEAM, _BEAM_BUDGET = 16, 4000
@@ -63,7 +64,6 @@ _PRESSURED = 24
 _LEAST_SAVING = 3.0
 # Compilers reorder again from the order that they are given, so an equal peak is still a chance.
 _LEAST_AREA_GAIN = 0.02
-_MOST_MOVES, _SCATTERED = 8, "it moves so many statements that the code is harder to follow"
 _SAMPLES, _SAMPLE_CHANCE = 6, 0.28
 
 
@@ -71,6 +71,7 @@ _SAMPLES, _SAMPLE_CHANCE = 6, 0.28
 class _Proposal:
     # How it was found. Windows are first tried together by this.
     method: str
+    graph: Graph
     order: Order
     promises: Promises
     # That it helps, if the window is what limits the kernel.
@@ -91,9 +92,17 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
             proposals += _equally_lean(window, width)
         alike: dict[Order, list[_Proposal]] = defaultdict(list)
         for proposal in proposals:
-            if list(proposal.order) != sorted(proposal.order):
-                alike[proposal.order].append(proposal)
-        fixes = [_fix(window, each[0], [p.method for p in each]) for each in alike.values()]
+            order = scheduling.returned(proposal.graph, proposal.order, window.bare_declarations)
+            if list(order) != sorted(order):
+                alike[order].append(proposal)
+        fixes = [
+            replace(
+                fix_for(window, each[0].graph, order, each[0].promises),
+                promise=each[0].chance * min(window.peak / _PRESSURED, 1.0),
+                bundles=tuple(proposal.method for proposal in each),
+            )
+            for order, each in alike.items()
+        ]
         if fixes:
             first, last = window.statements[0], window.statements[-1]
             lines = f"lines {first.line} to {function.file.line(last.span.end - 1)}"
@@ -114,8 +123,7 @@ def _leaner(window: Window, width: int) -> Iterator[_Proposal]:
             if graph not in graphs:
                 graphs.append(graph)
                 for method, order, chance in _searched(graph, width):
-                    plain = scheduling.returned(graph, order, window.bare_declarations)
-                    yield _Proposal(f"{safety}, {model}, {method}", plain, promises, chance)
+                    yield _Proposal(f"{safety}, {model}, {method}", graph, order, promises, chance)
 
 
 def _searched(graph: Graph, width: int) -> Iterator[tuple[str, Order, float]]:
@@ -143,27 +151,4 @@ def _equally_lean(window: Window, width: int) -> Iterator[_Proposal]:
     starts = cycle((scheduling.bottom_up(graph, width), scheduling.top_down(graph, width)))
     for seed in range(min(width, _SAMPLES)):
         order = scheduling.shaken(graph, next(starts), Random(seed))
-        plain = scheduling.returned(graph, order, window.bare_declarations)
-        yield _Proposal(f"sample {seed}", plain, promises, _SAMPLE_CHANCE)
-
-
-def _fix(window: Window, proposal: _Proposal, methods: list[str]) -> Fix:
-    statements, order, file = window.statements, proposal.order, window.function.file
-    # Loops stay where they can, since other rules put pragmas before them.
-    sizes = [1 if statement.is_simple else len(statements) for statement in statements]
-    moved = {statements[place] for place in scheduling.moved_in(order, sizes)}
-    edits = edits_for(file, list(landings([statements[place] for place in order], moved)))
-    first, last = statements[0], statements[-1]
-    summary = f"reorder {len(moved)} of the {len(statements)} statements from line {first.line}"
-    if renamed := window.renaming.needed(order):
-        edits += tuple(edit for version in renamed for edit in window.renaming.edits(version))
-        summary += f", renaming {listed(version.variable.name for version in renamed)}"
-    fix = Fix(
-        summary,
-        edits,
-        cost=_SCATTERED if len(moved) > _MOST_MOVES else None,
-        claims=(Span(file.path, lines_of(first).start, lines_of(last).end),),
-        promise=proposal.chance * min(window.peak / _PRESSURED, 1.0),
-        bundles=tuple(methods),
-    )
-    return proposal.promises.carried_by(fix, window.needs_of(order))
+        yield _Proposal(f"sample {seed}", graph, order, promises, _SAMPLE_CHANCE)

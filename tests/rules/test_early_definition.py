@@ -1,5 +1,6 @@
 import pytest
 from support.cpu import run_many_on_cpu
+from support.pressure import run_pressured
 from support.rules import run_rule
 
 WORK = """\
@@ -123,7 +124,26 @@ def test_a_last_use_moves_up(tmp_path):
     found = run_rule("early-definition", tmp_path, program(LAST_USE))
     (fix,) = found.safe_fixes
     assert not fix.blind
-    assert "out[t + 4] = d;\n  out[t + 8] = d;\n  float x" in found.rewritten(fix)
+    assert (
+        "= d;\n  // Done this early to save registers.\n  out[t + 8] = d;\n  float x"
+        in found.rewritten(fix)
+    )
+
+
+XYZ = "".join(f"  float d{axis} = s * (t + {at});\n" for at, axis in enumerate("xyz"))
+
+
+def test_a_series_moves_whole_and_stays_a_paragraph(tmp_path):
+    uses = "  out[t] = p3 + dz;\n  out[t + 4] = dy - dx;\n"
+    moved = blindly(tmp_path, program(f"\n{XYZ}\n{WORK}{uses}"))
+    assert moved == program(f"\n{WORK}\n{XYZ}\n{uses}")
+
+
+def test_to_break_up_a_series_is_a_trade(tmp_path):
+    source = program(f"{XYZ}  out[t + 4] = dx + dy;\n{WORK}  out[t] = p3 + dz;\n")
+    assert blindly(tmp_path, source) == source
+    (fix,) = run_pressured("early-definition", tmp_path, source).fixes
+    assert fix.summary == "move `dz` down to its first use" and fix.cost
 
 
 def test_every_move_keeps_the_results(tmp_path):

@@ -57,7 +57,8 @@ ELEMENTS = [
 
 
 def lines_of(text):
-    return sorted(text.replace("__restrict__ ", "").splitlines())
+    lines = text.replace("__restrict__ ", "").splitlines()
+    return sorted(line for line in lines if not line.endswith(" to save registers."))
 
 
 def test_results_are_stored_before_more_are_started(tmp_path):
@@ -131,7 +132,8 @@ def test_every_order_keeps_the_results(tmp_path):
     for lines in (staged(6), staged(4, loop), REUSED, ELEMENTS, staged(14) + ELEMENTS):
         found = run_rule("schedule", tmp_path, program(lines), measurements=measured(128))
         assert found.safe_fixes
-        pairs += [(program(lines), found.rewritten(fix)) for fix in found.safe_fixes]
+        forms = (form for fix in found.safe_fixes for form in (fix, *fix.simpler[:2]))
+        pairs += [(program(lines), found.rewritten(form)) for form in forms]
     outputs = run_many_on_cpu([text for pair in pairs for text in pair])
     assert outputs[::2] == outputs[1::2]
 
@@ -155,8 +157,17 @@ def test_a_declaration_that_sets_nothing_stays_where_it_is(tmp_path):
         assert after.index("int unused[4];") < source.index("double v2")
 
 
-def test_many_moves_are_a_trade(tmp_path):
-    few, many = (run_rule("schedule", tmp_path, program(staged(count))) for count in (5, 14))
-    assert few.fixes
-    assert not any(fix.cost for fix in few.fixes)
-    assert many.fixes[0].cost
+def test_to_take_two_series_by_turns_is_one_move_with_one_comment(tmp_path):
+    found = run_rule("schedule", tmp_path, program(staged(14)))
+    assert not found.fixes[0].cost
+    assert found.rewritten().count("// From here on, statements are ordered to save") == 1
+
+
+def test_a_scattered_order_is_a_trade_whose_parts_are_not(tmp_path):
+    lines = [f"double v{i} = in[t + {i}]{' * s' * i};" for i in range(6)]
+    lines += [f"out[t + {i}] = v{i}{' + s' * i};" for i in range(6)]
+    found = run_rule("schedule", tmp_path, program(lines))
+    assert found.fixes[0].cost and found.fixes[0].simpler
+    for part in found.fixes[0].simpler:
+        assert not part.cost
+        assert len(re.findall("// Done this (?:early|late)", found.rewritten(part))) in (1, 2)

@@ -26,10 +26,12 @@ class Edit:
     cost: str | None = None
     size: int = 1
     assumption: str | None = None
+    simpler: tuple = ()
 
     @property
     def fix(self):
-        return Fix("", (), self.assumption, cost=self.cost)
+        simpler = tuple(each.fix for each in self.simpler)
+        return Fix("", (), self.assumption, cost=self.cost, simpler=simpler)
 
 
 def new_results():
@@ -65,6 +67,18 @@ def test_what_an_option_would_offer_is_pared_too():
         for variant in variants:
             record(results, variant, instructions=6000 if edits[4] in variant else 9000)
     assert results.winners(Permission(unsafe=True, trades=False))[0].variant == {edits[4]}
+
+
+def test_a_winner_that_is_hard_to_read_gives_way_to_its_part_that_gains_as_much():
+    idle, enough = parts = Edit(1), Edit(2)
+    scattered, results = Edit(0, cost="it scatters", size=8, simpler=parts), new_results()
+    plain = Permission(unsafe=False, trades=False)
+    record(results, [scattered], instructions=6000)
+    assert not results.winners(plain)
+    for variants in pare(results, plain, 8):
+        for variant in variants:
+            record(results, variant, instructions=9000 if idle in variant else 6000)
+    assert [entry.variant for entry in results.winners(plain)] == [{enough}]
 
 
 def test_a_long_patch_has_to_gain_more_than_a_short_one():

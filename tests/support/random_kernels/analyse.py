@@ -42,6 +42,7 @@ def analyse(folder, text, cases, hip, select=()):
         case = cases[index]
         context = _context(program.project.settings, hip, case)
         found = candidates_of(function, inspector.findings(function, rules, context))
+        found += [part for candidate in found for part in candidate.simpler[:2]]
         candidates[index] += [candidate for candidate in found if not candidate.fix.assumption]
         if obstacle := inspector.obstacle(function):
             skipped.append(f"{case.title(hip)}: {function.name} was not analysed: {obstacle}")
