@@ -1,14 +1,17 @@
 """Evaluating part of a statement ahead of it, in a new statement."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from tree_sitter import Node
 
 from regfix.analysis.effects.summary import Effects, effects_of
+from regfix.analysis.flow.arguments import are_given_apart
 from regfix.analysis.flow.variables import named_in
 from regfix.rewrite.lines import gap_before
 from regfix.semantic.function import Function
 from regfix.semantic.statements import is_evaluated_whenever, is_whole_statement
+from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, holds, operator, text
@@ -65,6 +68,14 @@ def disturbs(first: Effects, second: Effects) -> bool:
     changes_memory = bool(first.stores) or first.opaque or first.synchronizes
     shares_variable = bool(first.writes & (second.reads | second.writes))
     return shares_variable or (changes_memory and touches_memory)
+
+
+def may_change(function: Function, statement: Effects, value: Effects) -> bool:
+    """As `disturbs`, for a pure value, and knowing what a helper's callers give it."""
+    if statement.opaque or statement.synchronizes or statement.writes & value.reads:
+        return disturbs(statement, value)
+    pairs = product(statement.stores, value.loads)
+    return not all(are_given_apart(function, *pair) for pair in pairs)
 
 
 def _evaluated_beside(operand: Node, statement: Node) -> Iterator[Node]:
@@ -133,6 +144,29 @@ def put_before(
     added = Edit.replace(head, *(piece for line in lines for piece in (*line, gap)), head)
     whole = Span(file.path, start, statement.end_byte)
     return (braces or Edit.replace(whole, b"{ ", whole, b" }"), added) if braced else (added,)
+
+
+def braces_for_case(function: Function, statement: Node) -> tuple[Edit, ...]:
+    """Around the statements of its `case`, unless those declare what a later one could use."""
+    file, case = function.file, statement.parent
+    colon = next((n for n in case.children if n.type == ":"), None) if case else None
+    if case is None or colon is None or case.type != "case_statement":
+        return ()
+    inside = [node for node in case.named_children if node.start_byte > colon.start_byte]
+    lines = layout.whole_lines(file, inside[0], inside[-1])
+    if not lines or not all(node.type.endswith("_statement") for node in inside):
+        return ()
+    if any(node.type in ("labeled_statement", "attributed_statement") for node in inside):
+        return ()
+    if not all(is_whole_statement(function, node) for node in inside):
+        return ()
+    # A macro may declare, too.
+    if any(
+        v.is_made_by_macro and holds(case, v.identifier) for v in symbols_of(function).variables
+    ):
+        return ()
+    closing = layout.indent(file, case.start_byte) + b"}" + layout.newline(file, lines.start)
+    return Edit.insert(file.path, colon.end_byte, b" {"), Edit.insert(file.path, lines.end, closing)
 
 
 def _braces_on_own_lines(function: Function, statement: Node) -> Edit | None:

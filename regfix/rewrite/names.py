@@ -25,6 +25,7 @@ _LONGEST = 24
 _OPERATIONS = {
     "-": ("minus", "diff"), "+": ("plus", "sum"), "/": ("over", "ratio"), "*": ("times", "scaled"),
 }  # fmt: skip
+_CHOICES = ("if_statement", "else_clause", "case_statement")
 _NUMBERS = {"1": "one", "2": "two"}
 _CAMEL, _SNAKE = re.compile(r"^[a-z]+[a-z\d][A-Z][a-z]"), re.compile(r"^[a-z]\w*_[a-z]")
 
@@ -36,10 +37,11 @@ class Names:
         self._function = function
         self._scopes: dict[str, list[Node]] = defaultdict(list)
 
-    def fresh(self, *words: str, before: Node | None = None) -> bytes:
-        """One that is declared `before` a statement may come again in another branch."""
+    def fresh(self, *words: str, before: Node | None = None, within: Node | None = None) -> bytes:
+        """One that is declared `before` a statement, or `within` new braces, may come again."""
         function, wanted = self._function, joined(self._function, *words)
-        scope = next(filter(_is_branch, ancestors(before) if before else ()), function.body)
+        branches = filter(_is_branch, ancestors(before) if before else ())
+        scope = within or next(branches, function.body)
         name, count = function.fresh_name(wanted), 1
         while any(holds(scope, other) or holds(other, scope) for other in self._scopes[name]):
             count += 1
@@ -89,7 +91,7 @@ def _operation(value: Node) -> list[str]:
 
 def _is_branch(node: Node) -> bool:
     """The body of a loop does not count, since it may be fused with the next."""
-    is_chosen = node.parent is not None and node.parent.type in ("if_statement", "else_clause")
+    is_chosen = node.parent is not None and node.parent.type in _CHOICES
     return is_chosen and node.type == "compound_statement"
 
 

@@ -19,10 +19,12 @@ the result. `__sinf` and `__cosf` are single instructions, so they are tried onl
 measures the change, or when `--select` names this rule.
 
 **Safe** where the functions are the library's, both work in the same precision, and nothing
-between them can change the angle. Host code gets the C library's `sincos`. HIP has no `sincos` for
-`float`, so where a typedef or a template chooses the precision, `sizeof` picks the function,
-unless nvcc alone builds the file and has measured it. That reads badly, so it is a **trade**. Calls
-in the body or arguments of a macro are left alone.
+between them can change the angle. In a helper, a store through another pointer cannot if all its
+callers give the two different local arrays. Host code gets the C library's `sincos`.
+
+HIP has no `sincos` for `float`, so where a typedef or a template chooses the precision, `sizeof`
+picks the function, unless nvcc alone builds the file and has measured it. That reads badly, so it
+is a **trade**. Calls in the body or arguments of a macro are left alone.
 
 In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
 """
@@ -31,6 +33,8 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from regfix.analysis.effects.uses import assignments, is_lent
+from regfix.analysis.flow.variables import declared_by
 from regfix.analysis.numerics.precision import written_type
 from regfix.dialects.sycl import SYCL
 from regfix.rewrite import hoisting
@@ -41,13 +45,16 @@ from regfix.rewrite.names import Names, words_for
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
 from regfix.semantic.queries import is_number, type_of
+from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
+from regfix.source.lexing import identifiers
 from regfix.source.syntax import compact, field, holds, operator, text, unparenthesized
 
 from .angles import Angle, nominees, quoted, shared_angles, shared_message
 
+_LONGEST_NAME = 12
 _UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"
 
 
@@ -109,16 +116,58 @@ def _edits(
     if merged := _merged_statements(function, angle):
         return (merged,)
     file, statement = function.file, angle.statements[0]
-    words = words_for(angle.value) or ["angle"]
-    sine, cosine = (names.fresh(each, *words, before=statement) for each in ("sin", "cos"))
+    words = words_for(angle.value)
+    is_long = angle.value.type == "binary_expression" and len("_".join(words)) > _LONGEST_NAME
+    words = words if words and not is_long else ["angle"]
+    braces = hoisting.braces_for_case(function, statement)
+    case = statement.parent if braces else None
+    holders = {each: _holder(function, angle, each) for each in ("sin", "cos")}
+    sine, cosine = (
+        held.name.encode() if held else names.fresh(each, *words, before=statement, within=case)
+        for each, held in holders.items()
+    )
     deduced = f"decltype({compact(angle.calls[0].node)})"
     type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()
     call = _call(function, angle, sine, cosine, is_overloaded)
     lines = [(b"%s %s, %s;" % (type_, sine, cosine),), *call]
     braced = hoisting.is_unbraced_body(statement)
     added = hoisting.put_before(function, statement, lines, braced=braced, until=statement.end_byte)
+    dropped = [layout.own_lines(file, held.declaration) for held in holders.values() if held]
     uses = {file.span(call.node): sine if "sin" in call.name else cosine for call in angle.calls}
-    return added and (*added, *(Edit.replace(span, name) for span, name in uses.items()))
+    changes = [Edit.replace(lines) for lines in dropped if lines]
+    changes += [
+        Edit.replace(span, name)
+        for span, name in uses.items()
+        if not any(lines and lines.contains(span) for lines in dropped)
+    ]
+    return added and (*braces, *added, *changes)
+
+
+def _holder(function: Function, angle: Angle, which: str) -> Variable | None:
+    """A variable that a later statement declares as just this result, and keeps so."""
+    file, start = function.file, angle.statements[0].start_byte
+    for call in (each for each in angle.calls if ("sin" in each.name) == (which == "sin")):
+        held = symbols_of(function).resolve(_target(function, call, angle))
+        if (
+            not held
+            or held.initializer != call.node
+            or held.declaration not in angle.statements[1:]
+        ):
+            continue
+        statement = held.declaration
+        above = identifiers(file.code[start : statement.start_byte])
+        marks = file.decorations_in(file.start_of(statement), statement.end_byte)
+        is_bare = held.specifiers == {angle.precision} and not marks
+        is_alone = declared_by(function, statement) == [held] and layout.own_lines(file, statement)
+        is_kept = not (assignments(function, held) or is_lent(function, held))
+        if (
+            is_bare
+            and is_alone
+            and is_kept
+            and held.name not in function.program.macros.names_behind(above)
+        ):
+            return held
+    return None
 
 
 def _call(

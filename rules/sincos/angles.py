@@ -165,7 +165,7 @@ def _with_same_angle(function: Function, calls: list[MathCall]) -> Iterator[tupl
             return
         if _REDEFINITION.search(statement.text or b""):
             return
-        changes = hoisting.disturbs(effects, angle)
+        changes = hoisting.may_change(function, effects, angle)
         for call in (each for each in calls if holds(statement, each.node)):
             written = compact(call.arguments[0])
             if not means_the_same(function, written, call.node.start_byte, first.start_byte):

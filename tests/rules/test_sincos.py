@@ -1,6 +1,7 @@
 import pytest
 from support.cpu import run_many_on_cpu
 from support.expressions import Rewrite, program
+from support.rules import run_rule
 
 from regfix.engine.check import check
 from regfix.project.project import Project
@@ -35,6 +36,15 @@ REWRITES = {
     "y = sin(x); if (n) y *= sin(x); x = cos(x); return y + sin(x);": (
         BOTH + "y = sin_x; if (n) y *= sin_x; x = cos_x; return y + sin(x);"
     ),
+    "y = cos(x);\n  double s = sin(x);\n  return y - s * sin(x);": (
+        "double s, cos_x;\n  sincos(x, &s, &cos_x);\n  y = cos_x;\n  return y - s * s;"
+    ),
+    "switch (n) {\n  case 0:\n    y = sin(x) - cos(x);\n  case 1:\n    y += sin(x) * cos(x);\n  }"
+    "\n  return y;": (
+        "switch (n) {\n  case 0: {\n    double sin_x, cos_x;\n    sincos(x, &sin_x, &cos_x);\n"
+        "    y = sin_x - cos_x;\n  }\n  case 1: {\n    double sin_x, cos_x;\n"
+        "    sincos(x, &sin_x, &cos_x);\n    y += sin_x * cos_x;\n  }\n  }\n  return y;"
+    ),
     "if (n) y = sinpi(x + 1) / cospi(x+1); return y;": (
         "if (n) { double sin_x_plus_one, cos_x_plus_one;"
         " sincospi(x + 1, &sin_x_plus_one, &cos_x_plus_one);"
@@ -48,6 +58,10 @@ ONLY_RUN = [
     "double s, c; s = x; s = sin(s*2); c = cos(s*2); return s - c;",
     "double a = sin(x) * cos(y), b = cos(x) * sin(y); return a - b;",
     "switch (n) { case 0: y = sin(x) + cos(x); case 1: y += cos(x); } return y;",
+    "y = cos(x);\n  double s = sin(x);\n  s += 1;\n  return y - s * sin(x);",
+    "{\n  x += 0; *p = cos(x) + y;\n  double y = sin(x);\n  return *p - y;\n  }",
+    "switch (n) {\n  case 0:\n    double a;\n    y = sin(x) - cos(x);\n  case 1:\n    a = y;\n  }"
+    "\n  return y;",
     "return generic(x) + generic(f);",
 ]
 LEFT_ALONE = [
@@ -109,6 +123,41 @@ def test_hip_picks_the_precision_by_size(tmp_path):
 def test_intrinsics_are_paired_when_selected(tmp_path):
     rewrite = Rewrite("sincos", tmp_path, "", LEFT_ALONE[-1:], select=("sincos",))
     assert "__sincosf(f, &sin_f, &cos_f);" in rewrite.after
+
+
+TURN = """
+__device__ double turn(double *angle, double *other) {
+  double rise = sin(angle[0]);
+  other[0] += rise;
+  return cos(angle[0]);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("calls", "is_shared"),
+    [
+        ("turn(a, b) + turn(b, a)", True),
+        ("turn(a, b) + turn(a, a)", False),
+        ("turn(a, n ? a : b)", False),
+        ("turn(a, same)", False),
+        ("turn(a, alias)", False),
+        ("turn(p, p + n)", False),
+        ("turn(a, b) + (*&turn)(a, a)", False),
+        ("turn(a, b)\n#ifdef TWICE\n+ turn(b, b)\n#endif\n", False),
+    ],
+)
+def test_a_helpers_store_spares_an_array_that_every_caller_keeps_apart(tmp_path, calls, is_shared):
+    body = f"double a[1] = {{x}}, b[1] = {{y}}, *same = a, (&alias)[1] = a; return {calls};"
+    assert len(run_rule("sincos", tmp_path, program(TURN, [body])).fixes) == is_shared
+
+
+def test_a_helper_that_other_code_may_call_is_not_judged_by_the_callers_in_sight(tmp_path):
+    source = (
+        TURN + "__global__ void k(double *p) { double a[1] = {*p}, b[1] = {}; *p = turn(a, b); }"
+    )
+    assert not run_rule("sincos", tmp_path, source).fixes
+    assert run_rule("sincos", tmp_path, "static" + source).fixes
 
 
 def test_combines_with_powers_of_its_results(tmp_path):
