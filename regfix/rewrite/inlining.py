@@ -1,4 +1,4 @@
-"""Tells the compiler to inline a device function, or not to."""
+"""Tells the compiler to inline a device function, or not to, or that it may run it itself."""
 
 import re
 
@@ -8,6 +8,7 @@ from regfix.rewrite.portability import is_portable
 from regfix.semantic.call_graph import is_recursive
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.linkage import is_used_elsewhere
+from regfix.semantic.prototypes import has_hidden_prototype, prototypes_of
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import enclosing, field
 
@@ -19,9 +20,7 @@ def force_inline_edit(function: Function) -> Edit | None:
     words = function.specifiers
     if not _takes_specifiers(function) or words & _FORCED or is_recursive(function):
         return None
-    # An inline function need not be emitted, so another unit could no longer link to it.
-    is_inline = "inline" in words or function.template or enclosing(function.node, CLASSES)
-    if words & _KEPT_OUT or (not is_inline and is_used_elsewhere(function)):
+    if words & _KEPT_OUT or not _may_be_inline(function):
         return None
     if words.isdisjoint(("inline", "__inline__", "__inline")):
         return _added(function, b"__forceinline__")
@@ -38,6 +37,25 @@ def no_inline_edit(function: Function) -> Edit | None:
     forced = _written(function, rb"__forceinline__")
     word = b"__noinline__" + b" inline" * ("inline" not in words)
     return Edit.replace(forced, word) if forced else None
+
+
+def constexpr_edits(function: Function) -> list[Edit] | None:
+    """For host and device alike, as nvcc asks of all that a constant for both calls."""
+    words, path, result = function.specifiers, function.file.path, field(function.node, "type")
+    is_declared = prototypes_of(function) or has_hidden_prototype(function)
+    if is_declared or result is None or not _may_be_inline(function):
+        return None
+    edits = [] if "constexpr" in words else [Edit.insert(path, result.start_byte, b"constexpr ")]
+    if "__device__" not in words or "__host__" in words:
+        return edits
+    device = _written(function, rb"__device__")
+    return [Edit.replace(device, b"__host__ __device__"), *edits] if device else None
+
+
+def _may_be_inline(function: Function) -> bool:
+    """An inline function need not be emitted, so another unit could no longer link to it."""
+    is_inline = "inline" in function.specifiers or enclosing(function.node, CLASSES)
+    return bool(is_inline or function.template) or not is_used_elsewhere(function)
 
 
 def _takes_specifiers(function: Function) -> bool:

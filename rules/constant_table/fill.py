@@ -1,22 +1,31 @@
 """Replaces the statements that fill a table with constants by its initializer."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from regfix.analysis.effects.summary import escapes
+from regfix.analysis.effects.summary import effects_of, escapes
 from regfix.analysis.flow.interpreter import Interpreter, NotConstantError, scalar_count
 from regfix.analysis.flow.variables import declared_by, named_in, offset_of
 from regfix.semantic.function import Function
-from regfix.semantic.queries import constant_value
+from regfix.semantic.kinds import Op
+from regfix.semantic.queries import constant_value, is_constant_expression, resolved, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import field, find, holds, operator
 
-from .initializer import initializer_edit, input_checks, line_comment, literal, written_items
+from .initializer import (
+    Item,
+    initializer_edit,
+    input_checks,
+    items_of,
+    line_comment,
+    literal,
+    written_items,
+)
 
 _MOST_SCALARS = 1024
 
@@ -26,6 +35,63 @@ class Fill:
     # What to append to the table's declarator, and what to do with the statements.
     edits: tuple[Edit, ...]
     claim: Span
+    statements: list[Node]
+    # The other variables that it uses, and the functions that it calls.
+    helpers: Collection[Variable] = ()
+    callees: Collection[Function] = ()
+    # Whether it drops the code or strands the comments that say where the values come from.
+    loses_origin: bool = False
+    # Only a compiler knows whether a constructor is `constexpr`.
+    constructs: bool = False
+
+
+def is_constant(function: Function, value: Node) -> bool:
+    if value.type == "initializer_list":
+        return all(is_constant(function, item) for item in value.named_children)
+    if value.type == "initializer_pair":
+        return is_constant(function, value.named_children[-1])
+    return value.type == "string_literal" or is_constant_expression(function, value)
+
+
+def braced_fill(function: Function, table: Variable) -> Fill | None:
+    """Of structs: `t[0] = {1, 2};` and so on for each in turn, straight after the declaration."""
+    type_, statement = type_of(function, table), table.declaration
+    filling, items, constructs = [], [], False
+    for index in range(min(type_.length or 0, _MOST_SCALARS) if type_ else 0):
+        following = statement.next_named_sibling
+        value = following and _braces_for(function, table, index, following)
+        if not following or not value:
+            return None
+        filling.append(statement := following)
+        written = function.file.data[value.start_byte : value.end_byte]
+        items.append(Item(written, line_comment(function, statement)))
+        made = resolved(function, statement.named_children[0])
+        constructs |= any(node.op is Op.CONSTRUCT for _, root in made for node in root.walk())
+    if not type_ or len(items) != type_.length or not items:
+        return None
+    removals = (_removal(function, each, True, with_gap=False) for each in filling)
+    claim = Span(function.file.path, table.declaration.start_byte, statement.end_byte)
+    edits = (initializer_edit(function, table, items), *removals)
+    return Fill(edits, claim, filling, constructs=constructs)
+
+
+def _braces_for(function: Function, table: Variable, index: int, statement: Node) -> Node | None:
+    if statement.type != "expression_statement" or not statement.named_children:
+        return None
+    assignment = statement.named_children[0]
+    target, value = field(assignment, "left"), field(assignment, "right")
+    if not target or not value or value.type != "initializer_list":
+        return None
+    owner, listed = field(target, "argument"), field(target, "indices")
+    if symbols_of(function).resolve(owner) is not table or not listed:
+        return None
+    if [constant_value(function, each) for each in listed.named_children] != [index]:
+        return None
+    # An assignment operator with a body shows as a call.
+    is_plain = {(n.op, n.detail) for _, n in resolved(function, assignment)} == {(Op.ASSIGN, "=")}
+    effects = effects_of(function, statement)
+    does_more = effects.writes != {table} or effects.loads or effects.stores or effects.flags
+    return value if is_plain and not does_more and is_constant(function, value) else None
 
 
 def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill | None:
@@ -52,11 +118,16 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
         items = written_items(function, table, place, filling)
         removals = _removals(function, interpreter, filling, helpers, table, bool(items))
         checks = b"" if items else input_checks(function, table, interpreter)
-        edits = (initializer_edit(function, table, place, items, checks), *removals)
+        values = list(items_of(place, items))
+        edits = (initializer_edit(function, table, values, checks), *removals)
     except (NotConstantError, RecursionError):
         return None
     start = min(table.declaration.start_byte, filling[0].start_byte)
-    return Fill(edits, Span(function.file.path, start, filling[-1].end_byte))
+    claim = Span(function.file.path, start, filling[-1].end_byte)
+    below = layout.line_end(function.file, table.declaration.end_byte - 1)
+    has_comment = not items and layout.has_comment(function.file, below, claim.end)
+    callees = interpreter.callees
+    return Fill(edits, claim, filling, helpers, callees, loses_origin=has_comment or bool(callees))
 
 
 def _involved(

@@ -71,21 +71,21 @@ def _fits_braces(function: Function, table: Variable, value: Node, place: Place)
 
 
 def initializer_edit(
-    function: Function, table: Variable, place: Place, written: dict[int, Item], checks: bytes
+    function: Function, table: Variable, items: list[Item], checks: bytes = b""
 ) -> Edit:
     file, end = function.file, table.declaration.end_byte
     lines = layout.whole_lines(file, table.declaration)
     comment = file.data[end : lines.end].rstrip(b"\r\n") if lines else b""
     tail = Span(file.path, end - 1, end + len(comment))
-    braced = _wrapped(function, table, list(_items(place, written)))
+    braced = _wrapped(function, table, items)
     return Edit.replace(tail, b" = ", braced, tail, checks)
 
 
-def _items(place: Place, written: dict[int, Item]) -> Iterator[Item]:
+def items_of(place: Place, written: dict[int, Item]) -> Iterator[Item]:
     """Elements that were never set become zero."""
     for element in map(place.element, range(place.type.length or 0)):
         if element.type.kind is Kind.ARRAY:
-            texts, comments = zip(*_items(element, written), strict=True)
+            texts, comments = zip(*items_of(element, written), strict=True)
             yield Item(b"{%s}" % b", ".join(texts), b" ".join(filter(None, comments)))
         else:
             value = element.cells.get(element.offset)

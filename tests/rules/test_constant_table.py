@@ -1,5 +1,7 @@
 import pytest
+from support.builds import assert_every_compiler_takes
 from support.expressions import Rewrite
+from support.pressure import GFX90A, SM90, measured
 from support.rules import program_of, run_rule
 
 from regfix.engine.candidates import Inspector, candidates_of, unmeasured_context
@@ -14,6 +16,7 @@ PREAMBLE = """
 enum class Stride { Row = 4 };
 namespace quant { constexpr int step = 3; __device__ int level(int i) { return i * step; } }
 struct Tap { int offset; float weight[2]; };
+struct Summed { double v[2]; __device__ void operator=(const Summed &o) { v[0] = o.v[0] + 1; } };
 struct Counter { int hits; __device__ int hit() { return ++hits; } };
 struct Source { __device__ void operator>>(double &v) { v = 9; } };
 __device__ double pick(const double *v, int i) { return v[i]; }
@@ -61,6 +64,10 @@ FILLED = {
     "int i, j = n % 5; long t[5]; for (i = 0; i < 5; i++) t[i] = i; return t[j];": (
         "int j = n % 5; static const long t[5] = {0, 1, 2, 3, 4}; return t[j];"
     ),
+    "Tap t[4];\n  t[0] = {1, {2, 3}};\n  t[1] = {STEPS};\n  t[2] = {};\n  t[3] = {};\n"
+    "  return t[n % 4].offset;": (
+        "static const Tap t[4] = {{1, {2, 3}}, {STEPS}, {}, {}};\n  return t[n % 4].offset;"
+    ),
     "alignas(16) long t[5]; t[0] = t[1] = 3; return t[n % 2];": (
         "alignas(16) static const long t[5] = {3, 3, 0, 0, 0}; return t[n % 2];"
     ),
@@ -70,6 +77,7 @@ FILLED = {
     ),
 }
 FILL = "double t[6]; for (int i = 0; i < 6; i++) t[i] = %s; return t[n %% 6];"
+TAPS = "Tap t[4]; t[0] = {1}; t[1] = {2}; t[2] = {3}; %s; return t[n %% 3].offset;"
 LEFT_ALONE = [
     *(f"{TABLE} {write}; return t[n % 6];" for write in (
         "t[n % 3] += 1", "clear(t)", "bump(t[1])", "RESET", "double *q = t; q[1] = x",
@@ -82,6 +90,10 @@ LEFT_ALONE = [
     *(FILL % value for value in ("x", "i * GAIN", "sqrt(1.0 * i)", "0.1 * i - 0.3", "n + i")),
     "double t[6]; for (int i = 0; i < 6; i++) t[i] = i; if (n) t[1] = 9; return t[n % 6];",
     "int k = 0; int t[5][2]; set(t, 1 + k++, k, 0); return t[n % 5][1];",
+    *(TAPS % last for last in (
+        "t[3] = {n}", "t[1] = {4}", "y++", "t[3] = {4}; t[n % 2].offset++", "t[3] = t[0]",
+    )),
+    "Summed t[4]; t[0] = {1}; t[1] = {2}; t[2] = {3}; t[3] = {4}; return t[n % 4].v[0] > 9e9;",
     "double t[6] = {1, 2, x}; return t[n % 6];",
     f"const {TABLE} auto at = [&t](int i) {{ return t[i]; }}; return at(1) + t[n % 6];",
     "int k; do { long t[6]; k = 0; t[k++] = 1; if (n) break; t[k++] = 2; y = t[n % 2]; } while (0);"
@@ -141,6 +153,51 @@ def test_every_form_builds(tmp_path, hip):
 def test_kinds_of_function(tmp_path, head, count):
     source = f"{head} int f(int i) {{ long t[5] = {{1, 2, 3, 4, 5}}; return t[i]; }}"
     assert len(run_rule("constant-table", tmp_path, source).fixes) == count
+
+
+RAMP = (
+    "int t[5][2];  // levels\n\n  // Rising and falling.\n  int k;\n"
+    "  for (k = 0; k < 5; k++) set(t, k * STEPS, -k, k);\n  return t[n % 5][0];"
+)
+VECTORS = "float4 t[3]; t[0] = {1, 2, 3, 4}; t[1] = {5, 6, 7, 8}; t[2] = {}; return t[n % 3].y;"
+
+
+@pytest.mark.parametrize("target", [SM90, GFX90A], ids=lambda each: each.name)
+def test_where_a_compiler_measures_it_runs_the_fill_itself(tmp_path, target):
+    options = {"hip": target is GFX90A, **measured(target, 32, scratch_bytes=88)}
+    rewrite = Rewrite("constant-table", tmp_path, PREAMBLE, [RAMP, VECTORS], **options)
+    assert rewrite.bodies[RAMP] == (
+        "// The compiler fills this, so that no thread needs a copy.\n  struct TTable {\n"
+        "    int t[5][2];  // levels\n    __host__ __device__ constexpr TTable filled() {\n"
+        "      // Rising and falling.\n      int k = 0;\n"
+        "      for (k = 0; k < 5; k++) set(t, k * STEPS, -k, k);\n      return *this;\n    }\n"
+        "  };\n  static constexpr auto t_table = TTable{}.filled();\n"
+        "  const auto &t = t_table.t;\n  return t[n % 5][0];"
+    )
+    assert "__host__ __device__ constexpr void set(" in rewrite.after
+    assert rewrite.bodies[VECTORS].startswith("static const")
+    assert [bool(fix.cost) for fix in rewrite.found.fixes] == [False, True, False]
+    assert not rewrite.measured().scratch_bytes
+    before, after = rewrite.results()
+    assert before == after
+    if target is SM90:
+        assert_every_compiler_takes(tmp_path, "after.cu")
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "flags"),
+    [
+        ("", RAMP, ("-std=c++11",)),
+        ("", RAMP.replace("[0];", "[0] + k;"), ()),
+        ("", RAMP.replace("int k;", "int k;\n  y++;"), ()),
+        ("__device__ void set(int rows[][2], int a, int b, int k);", RAMP, ()),
+    ],
+    ids=["C++11", "counter read later", "other code between", "prototype"],
+)
+def test_a_fill_that_cannot_move_is_worked_out(tmp_path, before, body, flags):
+    options = {"flags": flags, **measured(SM90, 32, scratch_bytes=88)}
+    found = Rewrite("constant-table", tmp_path, before + PREAMBLE, [body], **options).found
+    assert [(fix.summary.endswith("worked out"), fix.cost) for fix in found.fixes] == [(True, None)]
 
 
 def test_an_endless_fill_is_given_up(tmp_path):

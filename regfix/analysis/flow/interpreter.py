@@ -88,6 +88,7 @@ class Interpreter:
         self.has_constexpr_inputs = True
         # Those that a callee names, with the symbols behind each.
         self.callee_inputs: dict[str, set[Symbol]] = defaultdict(set)
+        self.callees: list[Function] = []
 
     def place_of(self, variable: Variable) -> Place:
         """Storage is made on first use, and holds nothing until it is written."""
@@ -267,6 +268,7 @@ class Interpreter:
         callee, caller = callees[0], (self._function, self._places, self._depth)
         if obstacle_of(callee) or len(callee.parameters) != len(arguments(node)):
             raise NotConstantError
+        self.callees += [callee] * (callee not in self.callees)
         self._places = dict(self._bound(callee, arguments(node)))
         self._function, self._depth = callee, self._depth + 1
         result = self._result if self.run(callee.body) else None

@@ -60,6 +60,8 @@ def table(body):
     else:
         body.emit(f"{body.real} {name}[{LENGTH}];")
         if form == "loop":
+            if body.chance(0.5):
+                body.emit("// A ramp.")
             body.emit(f"for (int k = 0; k < {LENGTH}; ++k) {name}[k] = k * {values[0]};")
         for at, value in enumerate(values if form == "stores" else ()):
             body.emit(f"{name}[{at}] = {value};")
@@ -74,6 +76,28 @@ def table(body):
             )
         )
         body.define(f"{name}[(t + 1) & {LENGTH - 1}]")
+
+
+@pattern(1)
+def table_of_structs(body):
+    name, body.spills = body.fresh("pairs"), True
+    body.declare("struct Pair@ { int at; R weight; };")
+    body.emit(body.spell(f"Pair@ {name}[2];"))
+    for at in body.pick((0, 1), (0, 1), (1, 0), (0, 1, 0)):
+        weight = body.literal() if body.chance(0.9) else f"({body.real}){body.atom()}"
+        body.emit(f"{name}[{at}] = {{{body.rng.randrange(9)}, {weight}}};")
+    if body.chance(0.2):
+        body.emit(f"{name}[t & 1].at++;")
+    body.define(f"{name}[t & 1].weight * {name}[n & 1].at")
+
+
+@pattern(1)
+def angle_behind_a_pointer(body):
+    first, second = body.fresh("angles"), body.fresh("angles")
+    body.emit(f"{body.real} {first}[1] = {{1}}, {second}[1] = {{2}};")
+    other = body.pick(second, second, second, first, f"t & 1 ? {first} : {second}")
+    body.define(f"{body.helper('turn')}({first}, {other})")
+    body.define(f"{first}[0] - {second}[0]")
 
 
 @pattern(4)
@@ -148,6 +172,17 @@ def values_needed_again(body):
     if body.chance(0.5) and step == body.target("int"):
         body.emit(f"{step} += 2;")
     body.emit(f"total += {' + '.join(names)} + {step} + {table};")
+
+
+@pattern(2)
+def series(body):
+    """Like statements on adjacent lines, which are used later, together or not."""
+    buffer, names = body.pick(*READABLE), [body.fresh() for _ in range(3)]
+    for at, name in enumerate(names):
+        body.emit(f"{body.real} {name} = {buffer}[base + {at}] * 3;")
+        body.add(name, "real")
+    write_statements(body, 2, 4)
+    body.emit(f"total += {' - '.join(body.rng.sample(names, body.pick(1, 3)))};")
 
 
 @pattern(2)

@@ -59,6 +59,8 @@ _HELPERS = {
     "blend": "R blend@(R x, R y) {\n  R gap = pow(x, 2);\n  R mean = (x + y) / 2;\n"
     "  x = mean - y;\n  return x + gap / (1 + gap);\n}",
     "damp": "void damp@(R &x, R by) { x = x / 2 + by; }",
+    "turn": "R turn@(R *angle, R *other) {\n  R rise = 2 * sin(angle[0]);\n  other[0] += rise;\n"
+    "  R run = cos(angle[0]);\n  return rise - run;\n}",
     "poke": "void poke@(R *at, R by) { *at += by; }",
     "advance": "R advance@(int &state) { return ++state & 7; }",
     "wait": "void wait@() { __syncthreads(); }",
