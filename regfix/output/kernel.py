@@ -72,7 +72,9 @@ def _show_search(screen: Screen, kernel: KernelResult, search: Search) -> None:
 
 def show_heading(screen: Screen, kernel: KernelResult, status: Part) -> None:
     where = f"{display(kernel.path)}:{kernel.line}"
-    name = next((row[0] for row in words.rows(kernel) if kernel.is_layered), kernel.name)
+    rows = words.rows(kernel)
+    is_folded = kernel.is_layered or len(rows) < len(kernel.before)
+    name = rows[0][0] if rows and is_folded else kernel.name
     screen.line((where, "cyan"), "  ", (name, "bold"), "  ", status)
 
 

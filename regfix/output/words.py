@@ -11,6 +11,7 @@ from regfix.gpu.resources import Limiter, Measurement, Resources, ScratchLine
 from regfix.gpu.targets import Vendor
 from regfix.toolchains.signature import parse_signature
 
+_MOST_ALIKE = 4
 _QUOTED = re.compile(r"`[^`]*`")
 # Of neighbouring lines. JSON leaves none out.
 _MOST_RUNS = 8
@@ -213,12 +214,11 @@ def instance_name(kernel: KernelResult, measurement: Measurement) -> str:
 def rows(
     kernel: KernelResult, after: tuple[Measurement, ...] = ()
 ) -> list[tuple[str, Measurement, Measurement | None]]:
-    """Each with its name. The instantiations of a layer's kernel fold into the worst."""
-    if not kernel.is_layered:
-        return [
-            (instance_name(kernel, new or old), old, new)
-            for old, new in pairs(kernel.before, after)
-        ]
+    """Each with its name. A layer's instantiations, and many of one name, fold into the worst."""
+    named = [(instance_name(kernel, b or a), a, b) for a, b in pairs(kernel.before, after)]
+    alike = Counter((name, old.resources.target) for name, old, _ in named)
+    if not kernel.is_layered and max(alike.values(), default=0) <= _MOST_ALIKE:
+        return named
     counts = Counter(each.resources.target for each in kernel.before)
     return [
         (title(kernel) + f", worst of {folded}" * (folded > 1), old, new)

@@ -160,6 +160,8 @@ def braces_for_case(function: Function, statement: Node) -> tuple[Edit, ...]:
         return ()
     if not all(is_whole_statement(function, node) for node in inside):
         return ()
+    if layout.has_conditional(file, colon.end_byte, lines.end):
+        return ()
     # A macro may declare, too.
     if any(
         v.is_made_by_macro and holds(case, v.identifier) for v in symbols_of(function).variables

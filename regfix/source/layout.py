@@ -10,6 +10,7 @@ from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 
 _INDENT = re.compile(rb"[ \t]*")
+_CONDITIONAL = re.compile(rb"#[ \t]*(?:if|el|endif)")
 _LIMITS = (80, 100, 120)
 # The share of its lines by which a file may break its own limit.
 _TOO_WIDE = 0.02
@@ -73,6 +74,11 @@ def starts_line(file: SourceFile, offset: int) -> bool:
 def has_comment(file: SourceFile, start: int, end: int) -> bool:
     """Or an `#if 0` block: lexing turns both to spaces."""
     return file.lexed.text.count(b" ", start, end) > file.data.count(b" ", start, end)
+
+
+def has_conditional(file: SourceFile, start: int, end: int) -> bool:
+    """Whether an `#if` opens, goes on or closes there."""
+    return bool(_CONDITIONAL.search(file.code, start, end))
 
 
 def own_lines(file: SourceFile, statement: Node) -> Span | None:

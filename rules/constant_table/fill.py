@@ -105,6 +105,8 @@ def constant_fill(function: Function, table: Variable, last_write: Node) -> Fill
     helpers, filling = _involved(function, table, statements)
     if any(escapes(function, v) or symbols_of(function).has_hidden_use(v) for v in helpers):
         return None
+    if helpers & named_in(function, table.declaration):
+        return None
     interpreter = Interpreter(function)
     try:
         place = interpreter.place_of(table)
@@ -141,8 +143,13 @@ def _involved(
         for statement, names in named.items():
             for part in _parts(function, statement, names):
                 if part & variables:
-                    variables |= {v for v in part if constant_value(function, v.identifier) is None}
+                    variables |= {v for v in part if not _is_named_constant(function, v)}
     return variables - {table}, [s for s, names in named.items() if names & variables]
+
+
+def _is_named_constant(function: Function, variable: Variable) -> bool:
+    uses = symbols_of(function).uses(variable)
+    return any(constant_value(function, use) is not None for use in uses)
 
 
 def _parts(function: Function, statement: Node, names: set[Variable]) -> list[set[Variable]]:

@@ -13,6 +13,7 @@ from regfix.rewrite.portability import is_portable
 from regfix.rule import Fix
 from regfix.semantic.clang.headers import portable_flags
 from regfix.semantic.function import Function
+from regfix.semantic.macro_arguments import macros_in
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
@@ -34,6 +35,9 @@ def generator_fix(function: Function, table: Variable, fill: Fill) -> Fix | None
         return None
     if program.dialect is not Dialect.SYCL and is_portable(function):
         return None
+    parts = [(function, each) for each in statements] + [(f, f.node) for f in fill.callees]
+    if any(_may_differ(*part) for part in parts):
+        return None
     span = replace(whole, start=own.start)
     text = _generator(function, table, own, Span(file.path, own.end, whole.end), statements)
     return Fix(
@@ -44,12 +48,24 @@ def generator_fix(function: Function, table: Variable, fill: Fill) -> Fix | None
     )
 
 
+def _may_differ(function: Function, node: Node) -> bool:
+    """Whether another build may have code here that no constant expression can hold."""
+    program = function.program
+    macros = (
+        each for name in macros_in(program, node) for each in program.macros.definitions(name)
+    )
+    has_branches = layout.has_conditional(function.file, node.start_byte, node.end_byte)
+    return has_branches or any(each.conditional for each in macros)
+
+
 def _stands_alone(function: Function, table: Variable, fill: Fill) -> bool:
     """Whether the fill follows the declaration with no break, and has its counters to itself."""
     statements = fill.statements
     if [s.prev_named_sibling for s in statements] != [table.declaration, *statements[:-1]]:
         return False
-    declared = (variable for each in statements for variable in declared_by(function, each))
+    declared = [variable for each in statements for variable in declared_by(function, each)]
+    if not all(variable in fill.helpers for variable in declared):
+        return False
     uses = (use for variable in declared for use in symbols_of(function).uses(variable))
     places = [*uses, *(helper.declaration for helper in fill.helpers)]
     return all(any(holds(statement, place) for statement in statements) for place in places)

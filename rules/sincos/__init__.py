@@ -31,28 +31,21 @@ In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
 
 from collections.abc import Iterator
 
-from tree_sitter import Node
-
-from regfix.analysis.effects.uses import assignments, is_lent
-from regfix.analysis.flow.variables import declared_by
 from regfix.analysis.numerics.precision import written_type
 from regfix.dialects.sycl import SYCL
 from regfix.rewrite import hoisting
 from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.lines import line_break
-from regfix.rewrite.math_calls import MathCall, is_for_nvcc_alone
+from regfix.rewrite.math_calls import is_for_nvcc_alone
 from regfix.rewrite.names import Names, words_for
 from regfix.rule import Context, Finding, Fix, rule
 from regfix.semantic.function import Function
-from regfix.semantic.queries import is_number, type_of
-from regfix.semantic.scopes import Variable
-from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
-from regfix.source.lexing import identifiers
-from regfix.source.syntax import compact, field, holds, operator, text, unparenthesized
+from regfix.source.syntax import compact, field, text
 
 from .angles import Angle, nominees, quoted, shared_angles, shared_message
+from .results import holder_of, target_of
 
 _LONGEST_NAME = 12
 _UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"
@@ -121,7 +114,7 @@ def _edits(
     words = words if words and not is_long else ["angle"]
     braces = hoisting.braces_for_case(function, statement)
     case = statement.parent if braces else None
-    holders = {each: _holder(function, angle, each) for each in ("sin", "cos")}
+    holders = {each: holder_of(function, angle, each) for each in ("sin", "cos")}
     sine, cosine = (
         held.name.encode() if held else names.fresh(each, *words, before=statement, within=case)
         for each, held in holders.items()
@@ -141,33 +134,6 @@ def _edits(
         if not any(lines and lines.contains(span) for lines in dropped)
     ]
     return added and (*braces, *added, *changes)
-
-
-def _holder(function: Function, angle: Angle, which: str) -> Variable | None:
-    """A variable that a later statement declares as just this result, and keeps so."""
-    file, start = function.file, angle.statements[0].start_byte
-    for call in (each for each in angle.calls if ("sin" in each.name) == (which == "sin")):
-        held = symbols_of(function).resolve(_target(function, call, angle))
-        if (
-            not held
-            or held.initializer != call.node
-            or held.declaration not in angle.statements[1:]
-        ):
-            continue
-        statement = held.declaration
-        above = identifiers(file.code[start : statement.start_byte])
-        marks = file.decorations_in(file.start_of(statement), statement.end_byte)
-        is_bare = held.specifiers == {angle.precision} and not marks
-        is_alone = declared_by(function, statement) == [held] and layout.own_lines(file, statement)
-        is_kept = not (assignments(function, held) or is_lent(function, held))
-        if (
-            is_bare
-            and is_alone
-            and is_kept
-            and held.name not in function.program.macros.names_behind(above)
-        ):
-            return held
-    return None
 
 
 def _call(
@@ -194,7 +160,7 @@ def _merged_statements(function: Function, angle: Angle) -> Edit | None:
     if len(angle.calls) != 2 or not angle.precision or hoisting.is_unbraced_body(first):
         return None
     sine_first = sorted(angle.calls, key=lambda call: "cos" in call.name)
-    targets = [_target(function, call, angle) for call in sine_first]
+    targets = [target_of(function, call, angle) for call in sine_first]
     sine, cosine = (text(target).encode() for target in targets)
     whole = Span(file.path, first.start_byte, second.end_byte)
     written = file.data[whole.start : whole.end]
@@ -211,21 +177,3 @@ def _merged_statements(function: Function, angle: Angle) -> Edit | None:
     declared = b"%s %s, %s;" % (compact(field(first, "type")).encode(), sine, cosine)
     has_line = b"\n" in written or (first == second and layout.whole_lines(file, first))
     return Edit.replace(whole, declared, gap if has_line else b" ", *call)
-
-
-def _target(function: Function, call: MathCall, angle: Angle) -> Node | None:
-    """The plain local variable that a whole statement sets to this call."""
-    parent = call.node.parent
-    statement = parent and parent.parent
-    if parent is None or statement not in angle.statements or statement is None:
-        return None
-    held = sum(holds(statement, each.node) for each in angle.calls)
-    is_declared = parent.type == "init_declarator" and statement.named_child_count == 1 + held
-    target = field(parent, "declarator") if is_declared else field(parent, "left")
-    variable = symbols_of(function).resolve(target and unparenthesized(target))
-    is_set = is_declared or operator(parent) == "="
-    if not is_set or not variable or not is_number(function, variable):
-        return None
-    type_ = type_of(function, variable)
-    fits = type_ is not None and type_.spelling == angle.precision and not type_.volatile
-    return target if fits and variable.base_type != "auto" else None

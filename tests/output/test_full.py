@@ -42,6 +42,13 @@ def shown(monkeypatch):
     return show
 
 
+def test_many_instantiations_of_one_name_fold_into_the_worst(shown):
+    instances = [measured("sm_90", registers) for registers in range(70, 130, 10)]
+    text = shown(show_outcome, kernel(*instances, skipped="no rule reads it"))
+    assert "relax, worst of 6" in text
+    assert text.count("sm_90") == 1 and "120 registers" in text
+
+
 def test_a_kernel_with_edits_and_an_offer(shown):
     power = Change("pow-integer", FILE, 9, "It calls the library.", "write `pow(x, 2)` out")
     marks = [

@@ -68,6 +68,10 @@ FILLED = {
     "  return t[n % 4].offset;": (
         "static const Tap t[4] = {{1, {2, 3}}, {STEPS}, {}, {}};\n  return t[n % 4].offset;"
     ),
+    "const int N = 5; long t[N]; for (int i = 0; i < N; i++) t[i] = i; return t[n % N];": (
+        "const int N = 5; static const long t[N] = {0, 1, 2, 3, 4};\n"
+        '  static_assert(N == 5, "t was computed for these values"); return t[n % N];'
+    ),
     "alignas(16) long t[5]; t[0] = t[1] = 3; return t[n % 2];": (
         "alignas(16) static const long t[5] = {3, 3, 0, 0, 0}; return t[n % 2];"
     ),
@@ -159,6 +163,7 @@ RAMP = (
     "int t[5][2];  // levels\n\n  // Rising and falling.\n  int k;\n"
     "  for (k = 0; k < 5; k++) set(t, k * STEPS, -k, k);\n  return t[n % 5][0];"
 )
+CHECKED = "if (k < 0) {\n#ifdef DEBUG\n__trap();\n#endif\n} else "
 VECTORS = "float4 t[3]; t[0] = {1, 2, 3, 4}; t[1] = {5, 6, 7, 8}; t[2] = {}; return t[n % 3].y;"
 
 
@@ -191,8 +196,9 @@ def test_where_a_compiler_measures_it_runs_the_fill_itself(tmp_path, target):
         ("", RAMP.replace("[0];", "[0] + k;"), ()),
         ("", RAMP.replace("int k;", "int k;\n  y++;"), ()),
         ("__device__ void set(int rows[][2], int a, int b, int k);", RAMP, ()),
+        ("", RAMP.replace("set(t", CHECKED + "set(t"), ()),
     ],
-    ids=["C++11", "counter read later", "other code between", "prototype"],
+    ids=["C++11", "counter read later", "other code between", "prototype", "#if"],
 )
 def test_a_fill_that_cannot_move_is_worked_out(tmp_path, before, body, flags):
     options = {"flags": flags, **measured(SM90, 32, scratch_bytes=88)}

@@ -59,6 +59,10 @@ ONLY_RUN = [
     "double a = sin(x) * cos(y), b = cos(x) * sin(y); return a - b;",
     "switch (n) { case 0: y = sin(x) + cos(x); case 1: y += cos(x); } return y;",
     "y = cos(x);\n  double s = sin(x);\n  s += 1;\n  return y - s * sin(x);",
+    "y = cos(x);\n  double s = sin(x);\n  for (int s = 1; s; s--) y += s * sin(x);\n  return y;",
+    "{\n  *p = cos(y);\n  double x = sin(y);\n  SHIFT;\n  return x * sin(y) + *p;\n  }",
+    "switch (n) {\n  case 0:\n    y = sin(x) - cos(x);\n    if (x > 0) y++;\n#ifdef BACK\n"
+    "    else y--;\n#endif\n  }\n  return y;",
     "{\n  x += 0; *p = cos(x) + y;\n  double y = sin(x);\n  return *p - y;\n  }",
     "switch (n) {\n  case 0:\n    double a;\n    y = sin(x) - cos(x);\n  case 1:\n    a = y;\n  }"
     "\n  return y;",
