@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from regfix.search.candidate import Variant, in_order
+from regfix.search.candidate import Candidate, Variant, in_order
 from regfix.search.results import Entry, Permission, Results, cheaper_math
 
 _MOST_PASSES, _OFFER_PASSES, _MOST_SIMPLIFIED = 4, 2, 3
@@ -24,11 +24,9 @@ def pare(results: Results, permission: Permission, widest: int) -> Iterator[list
         if all(map(best.beats, applied))
     }
     parings = [_rounds(results, wider, widest, _OFFER_PASSES) for wider in offered.values()]
-    own: Iterator[list[Variant]] = _rounds(results, permission, widest, _MOST_PASSES)
-    if not permission.trades:
-        drafting = replace(permission, drafts=True)
-        drafts = _rounds(results, drafting, widest, _MOST_PASSES)
-        own = chain(drafts, _simplified(results, drafting, widest), own)
+    own = chain(
+        _simplified(results, permission, widest), _rounds(results, permission, widest, _MOST_PASSES)
+    )
     for each in zip_longest(own, *parings):
         yield [variant for variants in each for variant in variants or ()]
 
@@ -50,16 +48,20 @@ def _rounds(
             yield [best.variant.difference(*spare[:count]) for count in range(2, len(spare) + 1)]
 
 
-def _simplified(results: Results, drafting: Permission, widest: int) -> Iterator[list[Variant]]:
-    """Puts the simpler forms of the best variant's drafts in their place, one draft at a time."""
+def _simplified(results: Results, permission: Permission, widest: int) -> Iterator[list[Variant]]:
+    """Where a variant would win but for its drafts: it is pared, and then each draft in turn."""
+    drafting = replace(permission, drafts=True)
+
+    def drafts() -> list[tuple[Variant, Candidate]]:
+        best = (entry.variant for entry in results.winners(drafting)[:1])
+        return [(variant, each) for variant in best for each in in_order(variant) if each.simpler]
+
+    if permission.trades or not drafts():
+        return
+    yield from _rounds(results, drafting, widest, _OFFER_PASSES)
     for _ in range(_MOST_SIMPLIFIED):
-        best = next(iter(results.winners(drafting)), None)
-        draft = (
-            next((each for each in in_order(best.variant) if each.simpler), None) if best else None
-        )
-        if not best or not draft:
-            return
-        yield [best.variant - {draft} | {each} for each in draft.simpler[: 2 * widest]]
+        for variant, draft in drafts()[:1]:
+            yield [variant - {draft} | {each} for each in draft.simpler[: 2 * widest]]
 
 
 def _untested(parts: Iterable[Variant], needed: set[Variant]) -> Iterator[Variant]:
