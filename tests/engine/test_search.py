@@ -85,6 +85,18 @@ def test_a_helper_is_not_edited_if_another_units_kernel_would_pay(search):
     assert summaries(search(files, gentle, paths=["large.hip"])) == {"large": ["SIZE / 2"]}
 
 
+def test_an_offer_that_would_harm_another_kernel_gives_way_to_the_next(search):
+    helper = "template <int SIZE>\n__device__ void help(float *x, int n) " + BODY
+    large = KERNEL.format("large") + "{ help<32 + 32>(x, n); }\n"
+    small = KERNEL.format("small") + "{ help<4>(x, n); }\n"
+    rules = (
+        replacing("shared", b"SIZE", b"8", cost="it is slow"),
+        replacing("own", b"32 + 32", b"24", cost="it is slow"),
+    )
+    outcome = search({"a.hip": HIP + helper + large + small}, *rules, kernel=("large",))
+    assert [c.summary for offer in outcome.kernels[0].offers for c in offer.changes] == ["24"]
+
+
 def test_a_device_lambda_is_searched_in_place(search):
     runner = "template <class F> __global__ void each(F f, float *x, int n) { f(x, n); }\n"
     host = f"void go(int g) {{ each<<<g, 64>>>([] __device__(float *x, int n) {BODY}, 0, 1); }}\n"

@@ -1,12 +1,14 @@
 """Which of a kernel's variants to settle: for the patch, and for what further options offer."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 
 from regfix.engine.candidates import Inspector
 from regfix.search.candidate import Candidate
 from regfix.search.kernel import Kernel
 from regfix.search.results import Entry, Permission, Results, cheaper_math, distinct, plainness
+from regfix.semantic.function import Function
 
 
 class Choices:
@@ -27,11 +29,13 @@ class Choices:
             applied = list(islice(self._winners(kernel), 1))
             shown = list(applied)
             for permission in self._permission.widened():
-                for entry in islice(self._offers(kernel, permission), 1):
-                    beside = shown if permission.is_widest else applied
-                    if all(entry.beats(other) for other in beside) and entry not in shown:
-                        better.setdefault(permission, {})[kernel] = [entry]
-                        shown.append(entry)
+                beside = shown if permission.is_widest else applied
+                offers = self._offers(kernel, permission)
+                entries = [*takewhile(partial(_beats_all, beside), offers)]
+                if entries and entries[0] not in shown:
+                    # An edit to a helper may harm another kernel, so the next edits elsewhere.
+                    better.setdefault(permission, {})[kernel] = distinct(entries, _edited)
+                    shown.append(entries[0])
         return better
 
     def sound(self, entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -67,3 +71,11 @@ class Choices:
             # Every variant is built on the cheaper mathematics, and few need it.
             if part.variant and entry.variant - part.variant <= cheaper_math(entry.variant):
                 yield part
+
+
+def _beats_all(others: Iterable[Entry], entry: Entry) -> bool:
+    return all(map(entry.beats, others))
+
+
+def _edited(entry: Entry) -> frozenset[Function]:
+    return frozenset(candidate.function for candidate in entry.variant)
