@@ -34,8 +34,8 @@ _SYCL_GUARDS = {
 _NVIDIA = {(Kind.INT, 4): "r", (Kind.INT, 8): "l", (Kind.FLOAT, 4): "f", (Kind.FLOAT, 8): "d"}
 _CONSTRAINTS = {Vendor.NVIDIA: _NVIDIA, Vendor.AMD: dict.fromkeys(_NVIDIA, "v")}
 _DEFINITIONS = ("preproc_def", "preproc_function_def", "preproc_call")
-_RECOMPUTES = "// To save registers, what follows from {} is recomputed, not kept."
-_RELOADS = "// To save registers, values in memory are loaded again, not kept."
+_RECOMPUTES = "// Compiler barrier: recomputing what follows from {} saves registers."
+_RELOADS = "// Compiler barrier: loading values again saves registers."
 _SPACE = re.compile(rb"[ \t]*")
 
 

@@ -90,10 +90,19 @@ def landings(order: Sequence[Statement], moved: Collection[Statement]) -> Iterat
         place += len(run)
 
 
-def explained(landing: Landing) -> Landing:
-    """For a move that a reader would otherwise undo."""
-    when = "early" if landing.at <= landing.statements[0].span.start else "late"
-    return replace(landing, why=f"Done this {when} to save registers.")
+def explained(moves: Sequence[Landing]) -> list[Landing]:
+    """With comments, or a reader would undo them. More than two share one."""
+    first, *others = sorted(moves, key=lambda move: move.at)
+    if len(others) > 1:
+        return [
+            replace(first, why="From here on, statements are ordered to save registers."),
+            *others,
+        ]
+    return [replace(move, why=f"Done this {_when(move)} to save registers.") for move in moves]
+
+
+def _when(move: Landing) -> str:
+    return "early" if move.at <= move.statements[0].span.start else "late"
 
 
 def stretches(landing: Landing) -> list[list[Statement]]:

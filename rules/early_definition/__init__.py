@@ -19,9 +19,9 @@ out[t] = decay * sum;
 
 A definition moves down to its first use: past loops, into the one branch that uses it, and never
 into a loop. The definitions that serve only it go along. A statement that is the last use of a
-value moves up. Comments travel with their statements. A series of like statements, as for x, y and
-z, moves whole where it can; to break one up is a **trade**. `--no-verify` makes the other safe
-downward moves.
+value moves up. Comments travel with their statements, and a measured move gets its own. A
+series of like statements, as for x, y and z, moves whole where it can; to break one up is a
+**trade**. `--no-verify` makes the other safe downward moves.
 
 **Safe** when the statement and all that it passes are independent, in every `#if` branch and
 through every macro and call. No access to memory passes a barrier, fence, atomic, warp operation,
@@ -67,16 +67,16 @@ def find(function: Function, context: Context) -> Iterator[Finding]:
 def _downward(
     function: Function, promises: Promises, promise: float, is_measured: bool
 ) -> Iterator[Finding]:
-    singly = list(_sunk(Sinking(function, promises, keeps_series=False), promise))
+    singly = list(_sunk(Sinking(function, promises, keeps_series=False), promise, is_measured))
     broken = [claim for each in singly if each.fixes[0].cost for claim in each.fixes[0].claims]
     yield from (each for each in singly if is_measured or not each.fixes[0].cost)
     if broken:
-        for each in _sunk(Sinking(function, promises, keeps_series=True), promise):
+        for each in _sunk(Sinking(function, promises, keeps_series=True), promise, is_measured):
             if any(map(each.fixes[0].claims[0].overlaps, broken)):
                 yield each
 
 
-def _sunk(sinking: Sinking, promise: float) -> Iterator[Finding]:
+def _sunk(sinking: Sinking, promise: float, is_measured: bool) -> Iterator[Finding]:
     function = sinking.function
     for claim, moves in _clusters(sinking.settle()):
         is_scattered = not sinking.keeps_series and breaks_series(function, moves)
@@ -86,7 +86,7 @@ def _sunk(sinking: Sinking, promise: float) -> Iterator[Finding]:
         verb, use = ("is", "its first use") if len(names) == 1 else ("are", "their first uses")
         fix = Fix(
             f"move {listed(names)} down to {use}",
-            edits_for(function.file, moves),
+            edits_for(function.file, explained(moves) if is_measured else moves),
             cost=SCATTERED if is_scattered else None,
             claims=(claim,),
             promise=promise,
@@ -116,7 +116,7 @@ def _upward(function: Function, promises: Promises, rise: Rise, promise: float) 
     statement, names = rise.landing.statements[0], listed(rise.ended)
     fix = Fix(
         f"move line {statement.line} up, to end {names} sooner",
-        edits_for(function.file, [explained(rise.landing)]),
+        edits_for(function.file, explained([rise.landing])),
         cost=SCATTERED if breaks_series(function, [rise.landing]) else None,
         claims=(rise.landing.claim,),
         promise=promise,

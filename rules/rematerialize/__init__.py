@@ -6,7 +6,7 @@ to change the inputs, or memory, emits no instruction and makes the compiler do 
 
 ```cpp
 for (int i = 0; i < terms; i++) {
-  // To save registers, what follows from `radius` and `angle` is recomputed, not kept.
+  // Compiler barrier: recomputing what follows from `radius` and `angle` saves registers.
 #if defined(__CUDA_ARCH__)
   asm volatile("" : "+f"(radius), "+f"(angle));
 #endif

@@ -18,7 +18,6 @@ from .windows import Window
 
 # In runs of statements that move together. An order with more than the last is not taken apart.
 _MOST_MOVES, _MOST_TAKEN_APART = 2, 8
-_ORDERED = "From here on, statements are ordered to save registers."
 
 
 def fix_for(window: Window, graph: Graph, order: Order, promises: Promises) -> Fix:
@@ -56,10 +55,7 @@ def _count(window: Window, moves: list[Landing]) -> int:
 def _fix(window: Window, order: Order, promises: Promises) -> Fix:
     statements, file, moves = window.statements, window.function.file, _landings(window, order)
     is_many = _count(window, moves) > _MOST_MOVES
-    if len(moves) > _MOST_MOVES or is_many:
-        moves[0] = replace(moves[0], why=_ORDERED)
-    else:
-        moves = [motion.explained(move) for move in moves]
+    moves = motion.explained(moves)
     edits, moved = motion.edits_for(file, moves), sum(len(move.statements) for move in moves)
     first, last = statements[0], statements[-1]
     summary = f"reorder {moved} of the {len(statements)} statements from line {first.line}"

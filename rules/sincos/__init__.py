@@ -29,6 +29,7 @@ is a **trade**. Calls in the body or arguments of a macro are left alone.
 In SYCL, `sin` and `cos` become `s = sycl::sincos(x, &c)`.
 """
 
+import re
 from collections.abc import Iterator
 
 from regfix.analysis.numerics.precision import written_type
@@ -48,6 +49,7 @@ from .angles import Angle, nominees, quoted, shared_angles, shared_message
 from .results import holder_of, target_of
 
 _LONGEST_NAME = 12
+_ONE_WORD = re.compile(r"(?:sin|cos)[a-z]{3,}\d*")
 _UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"
 
 
@@ -115,9 +117,12 @@ def _edits(
     braces = hoisting.braces_for_case(function, statement)
     case = statement.parent if braces else None
     holders = {each: holder_of(function, angle, each) for each in ("sin", "cos")}
+    # `sintheta` goes with `costheta`. No other rule makes a name of one word.
+    stems = [held.name[3:] for held in holders.values() if held and _ONE_WORD.fullmatch(held.name)]
     sine, cosine = (
-        held.name.encode() if held else names.fresh(each, *words, before=statement, within=case)
+        held.name.encode() if held else names.fresh(*wanted, before=statement, within=case)
         for each, held in holders.items()
+        for wanted in [[each + stems[0]] if stems else [each, *words]]
     )
     deduced = f"decltype({compact(angle.calls[0].node)})"
     type_ = (angle.precision or written_type(function, angle.value) or deduced).encode()

@@ -142,7 +142,8 @@ def test_a_series_moves_whole_and_stays_a_paragraph(tmp_path):
 def test_to_break_up_a_series_is_a_trade(tmp_path):
     source = program(f"{XYZ}  out[t + 4] = dx + dy;\n{WORK}  out[t] = p3 + dz;\n")
     assert blindly(tmp_path, source) == source
-    (fix,) = run_pressured("early-definition", tmp_path, source).fixes
+    (fix,) = (found := run_pressured("early-definition", tmp_path, source)).fixes
+    assert "// Done this late to save registers.\n  float dz" in found.rewritten(fix)
     assert fix.summary == "move `dz` down to its first use" and fix.cost
 
 

@@ -294,3 +294,12 @@ def test_a_bound_that_shows_a_smaller_block_is_no_gain_by_itself():
     (at_largest_launch,) = measured(GFX90A, 70, 1024)["measurements"]
     before, after = pair(at_largest_launch, replace(at_largest_launch.resources, max_threads=64))
     assert before.occupancy.waves == after.occupancy.waves == 7
+
+
+def test_a_bare_number_says_in_which_file_its_launch_is(tmp_path):
+    kernel = "__global__ void step(float *p) { *p = 1; }\n"
+    main = '#include "step.h"\nint main() { int threads = 100; step<<<1, threads>>>(0); }\n'
+    found = run_rule("launch-bounds", tmp_path, main, others={"step.h": kernel})
+    assert found.rewritten(path=tmp_path / "step.h").startswith(
+        "// The bound must cover its blocks in kernel.cu.\n__global__ void __launch_bounds__(100)"
+    )

@@ -55,7 +55,7 @@ def test_drops_const_and_guards_the_asm(tmp_path):
     text = best(tmp_path, HOISTED)
     assert "\n  float x = in[t]" in text
     assert (
-        "{\n    // To save registers, what follows from `x` and `t` is recomputed, not kept.\n"
+        "{\n    // Compiler barrier: recomputing what follows from `x` and `t` saves registers.\n"
         '#if defined(__CUDA_ARCH__)\n    asm volatile("" : "+f"(x), "+r"(t));\n#endif\n'
     ) in text
     assert 'asm volatile("" ::: "memory");' in best(tmp_path, WEIGHTS)

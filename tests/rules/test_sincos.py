@@ -45,6 +45,10 @@ REWRITES = {
         "    y = sin_x - cos_x;\n  }\n  case 1: {\n    double sin_x, cos_x;\n"
         "    sincos(x, &sin_x, &cos_x);\n    y += sin_x * cos_x;\n  }\n  }\n  return y;"
     ),
+    "y = cos(x);\n  double sinphi = sin(x);\n  return y - sinphi;": (
+        "double sinphi, cosphi;\n  sincos(x, &sinphi, &cosphi);\n"
+        "  y = cosphi;\n  return y - sinphi;"
+    ),
     "if (n) y = sinpi(x + 1) / cospi(x+1); return y;": (
         "if (n) { double sin_x_plus_one, cos_x_plus_one;"
         " sincospi(x + 1, &sin_x_plus_one, &cos_x_plus_one);"
