@@ -20,6 +20,16 @@ def test_a_worker_that_dies_after_other_units_is_replaced(tmp_path):
     assert obstacle("second") is None
 
 
+def test_a_worker_that_dies_on_its_first_unit_gets_a_second_try(tmp_path):
+    session._end_workers()
+    source = "__global__ void k(float *x) { *x = 1; }"
+    program = program_of(tmp_path, source, cache=False)
+    assert program.model().definitions
+    (worker,) = (c for c in psutil.Process().children() if "clang.worker" in "".join(c.cmdline()))
+    worker.kill()
+    assert obstacle_of(program.kernels[0]) is None
+
+
 def test_a_second_parse_that_numbers_symbols_in_another_way_is_not_believed(tmp_path, monkeypatch):
     def kernel():
         return program_of(tmp_path, "__global__ void k(float *x) { *x = 1; }").kernels[0]

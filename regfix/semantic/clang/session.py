@@ -34,15 +34,12 @@ class _CrashedError(Unknown):
 class _Worker:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        # The units that its process has been asked about.
-        self.served: set[str] = set()
         # The parses that it may let go.
         self.unused: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, message: Mapping[str, Any], seconds: float) -> str:
         unused, self.unused = self.unused, []
-        self.served.add(message["unit"])
         try:
             return self._exchange(json.dumps({**message, "unused": unused}).encode(), seconds)
         except BaseException:
@@ -51,7 +48,7 @@ class _Worker:
 
     def end(self) -> None:
         if process := self._process:
-            self._process, self.served = None, set()
+            self._process = None
             process.kill()
             with suppress(OSError), process:
                 pass
@@ -150,13 +147,10 @@ class Session:
             raise self._failure
         try:
             with _turn(self._worker) as worker:
-                is_shared = bool(worker.served - {self._name})
                 try:
                     reply = self._reply(worker, question)
                 except _CrashedError:
-                    # Other units may have used up its memory. It now starts afresh.
-                    if not is_shared:
-                        raise
+                    # Other units may have used up its memory, or it was killed. It starts afresh.
                     reply = self._reply(worker, question)
         except Unknown as failure:
             self._failure, Session.had_passing_fault = failure, True
