@@ -77,11 +77,8 @@ def _generator(
     file, names = function.file, Names(function)
     outer = layout.indent(file, table.declaration.start_byte)
     step = layout.indent_step(file, table.scope)
-    name, holder, method = (
-        table.name.encode(),
-        names.fresh(table.name, "table"),
-        names.fresh("filled"),
-    )
+    holder, method = names.fresh(table.name, "table"), names.fresh("filled")
+    name = table.name.encode()
     type_ = function.fresh_name(f"{table.name[0].upper()}{table.name[1:]}Table").encode()
     # Clang initializes even a device function's static as the host would.
     spaces = b"__host__ __device__ " * (function.program.dialect is not Dialect.SYCL)

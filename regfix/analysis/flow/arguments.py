@@ -11,7 +11,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.linkage import is_used_elsewhere, outside_use
 from regfix.semantic.macro_arguments import macros_in
-from regfix.semantic.queries import has_kind, is_data_pointer, is_private, may_be_reference
+from regfix.semantic.queries import has_kind, is_data_pointer
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.semantic.types import Kind
@@ -21,9 +21,8 @@ from regfix.source.syntax import arguments
 def are_given_apart(helper: Function, first: Region, second: Region) -> bool:
     """Whether they lie behind two parameters, to which every call gives different local arrays."""
     pointers = [each.variable for each in (first, second) if each.space is Space.POINTEE]
-    if len(pointers) < 2 or not all(
-        p and p in helper.parameters and is_data_pointer(helper, p) for p in pointers
-    ):
+    are_given = all(p and p in helper.parameters and is_data_pointer(helper, p) for p in pointers)
+    if len(pointers) < 2 or not are_given:
         return False
     one, other = map(helper.parameters.index, pointers)
     given = _arrays_given(helper)
@@ -52,7 +51,6 @@ def _arrays_given(helper: Function) -> list[list[Variable | None]]:
 
 def _local_array(caller: Function, argument: Node) -> Variable | None:
     array = symbols_of(caller).resolve(argument)
-    if array is None or array.is_parameter or array.conditional or may_be_reference(caller, array):
+    if array is None or array.is_parameter or array.conditional:
         return None
-    is_local = is_own(caller, array) and is_private(caller, array)
-    return array if is_local and has_kind(caller, array, Kind.ARRAY) else None
+    return array if is_own(caller, array) and has_kind(caller, array, Kind.ARRAY) else None
