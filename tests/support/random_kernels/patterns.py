@@ -243,8 +243,8 @@ def copied_row(body):
         body.emit(f"{body.pick('const ', '')}Params {name} = p;")
         element = f"{name}.weights[{{}}]"
     elif body.chance(0.5):
-        body.declare("struct Row@ { R at[ROW]; };")
-        body.emit(body.spell(f"Row@ {name} = *(const Row@ *)({source} + base);"))
+        body.declare("struct Record@ { R at[ROW]; };")
+        body.emit(body.spell(f"Record@ {name} = *(const Record@ *)({source} + base);"))
         element = f"{name}.at[{{}}]"
     else:
         body.emit(f"{body.real} {name}[ROW];")
