@@ -19,6 +19,7 @@ from regfix.dialects.kokkos.policies import (
 )
 from regfix.dialects.library import class_of, names
 from regfix.fix import Fix
+from regfix.rewrite.lines import comment_above, statement_holding
 from regfix.semantic.derived import derived
 from regfix.semantic.function import CLASSES, Function
 from regfix.semantic.instances import instances_of
@@ -46,6 +47,7 @@ _NATIVE = frozenset([
     *names("threadIdx blockIdx blockDim gridDim __shared__"),
     *names("hip", "ThreadIdx BlockIdx BlockDim GridDim", "_x _y _z"),
 ])  # fmt: skip
+_REASON = "The launch bounds set how many registers each thread may have."
 _CAVEAT = "Kokkos then picks other block sizes, for CUDA and HIP alike"
 _REORDERS = ", which can change the last bits of a sum"
 
@@ -75,7 +77,13 @@ class Bounds:
 
     def fix(self, threads: int, blocks: int, promise: float, cap: int | None = None) -> Fix:
         bound = f"{_BOUNDS}<{threads}, {blocks}>"
-        edits = tuple(dict.fromkeys(_edit(each, bound.encode()) for each in self.policies))
+        edits = tuple(
+            dict.fromkeys(
+                edit
+                for policy in self.policies
+                for edit in (*_comment(policy), _edit(policy, bound.encode()))
+            )
+        )
         assumptions = [
             self.doubt
             and f"it runs in blocks of at most {threads} threads (not proven: {self.doubt})",
@@ -270,9 +278,21 @@ def _written_bound(written: Node) -> Node | None:
     return next((each for each in given if _NUMBERS.fullmatch(compact(each))), None)
 
 
+def _written(policy: Policy) -> tuple[SourceFile, Node]:
+    return policy.spelling or (policy.site.host.file, policy.given)
+
+
 def _place(policy: Policy) -> Span:
-    file, node = policy.spelling or (policy.site.host.file, policy.given)
+    file, node = _written(policy)
     return file.span(node)
+
+
+def _comment(policy: Policy) -> tuple[Edit, ...]:
+    """A bound that only changes its numbers needs none."""
+    file, node = _written(policy)
+    if policy.spelling and _written_bound(node):
+        return ()
+    return comment_above(file, policy.alias or statement_holding(node), _REASON)
 
 
 def _edit(policy: Policy, bound: bytes) -> Edit:

@@ -233,6 +233,15 @@ def test_each_policy_is_bounded_or_says_why_not(tmp_path):
     for label, why in WITHHELD.items():
         assert why in bounds[label].reason
 
+    explained = {
+        "alias": "  using own_policy",
+        "count": '  Kokkos::parallel_for("count"',
+        "any team": "  Kokkos::TeamPolicy<Kokkos::LaunchBounds",
+        "large team": "  if (n > 100)",
+    }
+    for label, line in explained.items():
+        assert f"thread may have.\n{line}" in apply_edits(original, fixes[label].edits).decode()
+    assert len(fixes["bounded"].edits) == 1
     assert not bounds["large team"].allows(256, 1) and not bounds["count"].allows(256, 5)
     assert bounds["count"].allows(1024, 1) and not bounds["bounded"].allows(1024, 1)
     assert "last bits" in fixes["reduce"].caveat and "last bits" not in fixes["count"].caveat
