@@ -134,9 +134,11 @@ class Estimate:
 
     def _other_losses(self) -> Iterator[str]:
         old, new = self.before.resources, self.after.resources
+        # Intel's own figures, which are shown beside these, are for a whole hardware thread.
+        rise = "from {:g} to {:g} bytes" + " a work-item" * bool(old.grf_mode)
         figures = (
-            ("spills rise from {:g} to {:g} bytes", max(old.spill_per_lane, 0), new.spill_per_lane),
-            ("scratch rises from {:g} to {:g} bytes", old.scratch_per_lane, new.scratch_per_lane),
+            (f"spills rise {rise}", max(old.spill_per_lane, 0), new.spill_per_lane),
+            (f"scratch rises {rise}", old.scratch_per_lane, new.scratch_per_lane),
             ("SGPR spills rise from {} to {}", old.sgpr_spills, new.sgpr_spills),
         )
         yield from (text.format(first, then) for text, first, then in figures if then > first)

@@ -166,6 +166,12 @@ def test_intels_large_register_file_must_not_break_an_unseen_launch(width, workl
     assert judge([pair], [PLAIN], workload).verdict == verdict
 
 
+def test_a_loss_on_intel_says_that_its_bytes_are_for_a_work_item():
+    clean = replace(figures(None, arch="pvc").resources, grf_mode=128, compiler_waves=8)
+    pair = measured(clean, None), measured(replace(clean, spill_bytes=640), None)
+    assert "spills rise from 0 to 20 bytes a work-item" in judge([pair], [PLAIN], LARGE).cost
+
+
 def test_shared_memory_is_not_added_to_a_kernel_that_was_not_linked():
     for unlinked, verdict in ((False, "confirmed"), (True, "rejected")):
         before = figures(60, scratch=400, arch="sm_90", unlinked=unlinked)
