@@ -48,7 +48,6 @@ A SYCL kernel gets `[[sycl::reqd_work_group_size]]`, with the sizes in the order
 That is no bound: every launch must be proven to have exactly this size.
 """
 
-import re
 from collections.abc import Iterator
 
 from regfix.analysis.launch.block_bound import (
@@ -57,7 +56,6 @@ from regfix.analysis.launch.block_bound import (
     block_assumption,
     block_bound,
     block_shapes,
-    known_blocks,
     likely_bound,
 )
 from regfix.analysis.launch.launches import BLOCK_SIZE, residency_assumption
@@ -111,26 +109,13 @@ def _missing(kernel: Function, context: Context) -> Finding:
     guard = caps.bound_guard(kernel, context, bound.value)
     fix = Fix(
         f"add `{text}`",
-        (*_origin(kernel, bound), attributes.add(kernel, text, guard)),
+        (*attributes.origin(kernel, bound), attributes.add(kernel, text, guard)),
         assumption=assumption,
         claims=(span,),
         blind=assumption is None,
         promise=0.98 if is_amd and has_spills(context) else 0.35 if is_amd else 0.25,
     )
     return Finding(span, message, (fix,))
-
-
-def _origin(kernel: Function, bound: BlockBound) -> tuple[Edit, ...]:
-    """A bare number gets a comment if its launches are in one other file."""
-    spans = (launch.site.body.span for launch, _ in known_blocks(kernel))
-    paths = {span.path for span in spans if span} if bound.text.isdigit() else set()
-    name = paths.pop().name if len(paths) == 1 and kernel.file.path not in paths else ""
-    is_plain = re.fullmatch(r"[\w.+-]+", name, re.ASCII)
-    return (
-        attributes.comment(kernel, f"The bound must cover its blocks in {name}.")
-        if is_plain
-        else ()
-    )
 
 
 def _too_large(kernel: Function, written: Attribute, context: Context) -> Iterator[Finding]:

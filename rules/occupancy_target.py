@@ -215,6 +215,7 @@ def _amd_fix(kernel: Function, context: Context, step: _Step) -> Fix | None:
         return None
     text = attributes.bounds_text(kernel, bound.text)
     edits.append(attributes.add(kernel, text, caps.bound_guard(kernel, context, bound.value)))
+    edits = [*attributes.origin(kernel, bound), *edits]
     return step.fix(f"add `{text}` and {summary}", edits, attributes.name_span(kernel))
 
 
@@ -266,8 +267,8 @@ def _new_bound(context: Context, step: _Step, bound: BlockBound) -> Fix | None:
     if macro := caps.projects_blocks(kernel, bound.text, blocks):
         guard = caps.link_guard(kernel, context)
     text = attributes.bounds_text(kernel, bound.text, macro or str(blocks))
-    edit = attributes.add(kernel, text, guard)
-    return step.fix(_for_blocks(blocks), [edit], attributes.name_span(kernel))
+    edits = [*attributes.origin(kernel, bound), attributes.add(kernel, text, guard)]
+    return step.fix(_for_blocks(blocks), edits, attributes.name_span(kernel))
 
 
 def _in_bound(context: Context, step: _Step, written: Attribute, threads: int) -> Fix | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from regfix.analysis.launch.block_bound import BlockBound, known_blocks
 from regfix.rewrite.lines import line_break
 from regfix.semantic.function import Function
 from regfix.semantic.prototypes import words_on_prototypes
@@ -131,6 +132,15 @@ def comment(kernel: Function, words: str, outdated: Sequence[str] = ()) -> tuple
         at = kernel.span.start
     is_free = layout.starts_line(file, at) and not kernel.macro_use
     return (Edit.insert(file.path, at, line + line_break(file, at)),) if is_free else ()
+
+
+def origin(kernel: Function, bound: BlockBound) -> tuple[Edit, ...]:
+    """A comment for a new bound that is a bare number, if its launches are in one other file."""
+    spans = (launch.site.body.span for launch, _ in known_blocks(kernel))
+    paths = {span.path for span in spans if span} if bound.text.isdigit() else set()
+    name = paths.pop().name if len(paths) == 1 and kernel.file.path not in paths else ""
+    is_plain = re.fullmatch(r"[\w.+-]+", name, re.ASCII)
+    return comment(kernel, f"The bound must cover its blocks in {name}.") if is_plain else ()
 
 
 def _head_start(kernel: Function) -> int:

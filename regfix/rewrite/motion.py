@@ -51,14 +51,16 @@ class Landing:
             gaps[first] |= is_set_off and is_long
             gaps |= {first + n: a.end < b.start for n, (a, b) in enumerate(pairwise(spans), 1)}
             gaps[first + len(run)] = is_set_off and is_long
-        yield from [end] * (gaps[0] and not _is_edge(file, self.at - 1))
+        above, below = _line_at(file, self.at - 1), _line_at(file, self.at)
+        gaps[0] &= bool(above) and not above.endswith(b"{")
+        gaps[len(self.statements)] &= bool(below) and not below.startswith(b"}")
+        yield from [end] * gaps[0]
         if self.why:
             indent = self.indent or layout.indent(file, self.statements[0].span.start)
             yield indent + f"// {self.why}".encode() + end
         for place, statement in enumerate(self.statements, 1):
             yield from _indented(file, statement, self.indent)
-            is_spare = place == len(self.statements) and _is_edge(file, self.at)
-            yield from [end] * (gaps[place] and not is_spare)
+            yield from [end] * gaps[place]
 
 
 def lines_of(statement: Statement) -> Span:
@@ -146,12 +148,6 @@ def _line_at(file: SourceFile, offset: int) -> bytes:
 
 def _is_blank(file: SourceFile, offset: int) -> bool:
     return not _line_at(file, offset)
-
-
-def _is_edge(file: SourceFile, offset: int) -> bool:
-    """Whether that line needs no blank one beside it."""
-    line = _line_at(file, offset)
-    return not line or line.endswith(b"{") or line.startswith(b"}")
 
 
 def _indented(file: SourceFile, statement: Statement, indent: bytes | None) -> list[bytes | Span]:

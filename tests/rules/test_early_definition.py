@@ -139,6 +139,13 @@ def test_a_series_moves_whole_and_stays_a_paragraph(tmp_path):
     assert moved == program(f"\n{WORK}\n{XYZ}\n{uses}")
 
 
+def test_a_paragraph_is_set_off_from_the_blocks_beside_it(tmp_path):
+    above = f"{WORK}  if (p3 < n) {{\n    out[t] = p3;\n  }}\n"
+    below = "  for (int k = 0; k < n; k++) {\n    out[t + 4] += dy - dx * dz;\n  }\n"
+    moved = blindly(tmp_path, program(f"\n{XYZ}\n{above}{below}"))
+    assert moved == program(f"\n{above}\n{XYZ}\n{below}")
+
+
 def test_to_break_up_a_series_is_a_trade(tmp_path):
     source = program(f"{XYZ}  out[t + 4] = dx + dy;\n{WORK}  out[t] = p3 + dz;\n")
     assert blindly(tmp_path, source) == source

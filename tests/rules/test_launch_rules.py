@@ -296,10 +296,19 @@ def test_a_bound_that_shows_a_smaller_block_is_no_gain_by_itself():
     assert before.occupancy.waves == after.occupancy.waves == 7
 
 
-def test_a_bare_number_says_in_which_file_its_launch_is(tmp_path):
+@pytest.mark.parametrize(
+    ("rule", "context"),
+    [
+        ("launch-bounds", {}),
+        ("occupancy-target", measured(SM90, 70, 100)),
+        ("occupancy-target", measured(GFX90A, 128, 100, spill_bytes=64)),
+    ],
+)
+def test_a_bare_number_says_in_which_file_its_launch_is(tmp_path, rule, context):
     kernel = "__global__ void step(float *p) { *p = 1; }\n"
     main = '#include "step.h"\nint main() { int threads = 100; step<<<1, threads>>>(0); }\n'
-    found = run_rule("launch-bounds", tmp_path, main, others={"step.h": kernel})
-    assert found.rewritten(path=tmp_path / "step.h").startswith(
-        "// The bound must cover its blocks in kernel.cu.\n__global__ void __launch_bounds__(100)"
+    found = run_rule(rule, tmp_path, main, others={"step.h": kernel}, **context)
+    head = found.rewritten(found.fixes[0], path=tmp_path / "step.h")
+    assert (
+        "__launch_bounds__(100" in head.split("// The bound must cover its blocks in kernel.cu.")[1]
     )
