@@ -100,7 +100,10 @@ def explained(moves: Sequence[Landing]) -> list[Landing]:
             replace(first, why="From here on, statements are ordered to save registers."),
             *others,
         ]
-    return [replace(move, why=f"Done this {_when(move)} to save registers.") for move in moves]
+    return [
+        replace(move, why=f"Done this {_when(move)}, so that fewer values need registers at once.")
+        for move in moves
+    ]
 
 
 def _when(move: Landing) -> str:

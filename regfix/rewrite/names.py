@@ -62,7 +62,9 @@ def words_for(value: Node) -> list[str]:
     value = unparenthesized(value)
     if value.type == "call_expression":
         inner = [words_for(each) for each in arguments(value)]
-        return _short([*_word(callee_name(value)), *(inner[0] if len(inner) == 1 else ())])
+        # A capital marks a function or a macro, and would not suit a variable.
+        callee = [word.lower() if word.istitle() else word for word in _word(callee_name(value))]
+        return _short([*callee, *(inner[0] if len(inner) == 1 else ())])
     if value.type == "field_expression":
         owner = words_for(value.named_children[0])
         return _short([*owner, *_word(text(value.named_children[-1]))], keep=-1)

@@ -17,7 +17,7 @@ becomes
 double a = x[i] * w, b = y[i] * w;
 double p = sin(a);
 u[i] = p * a;
-// Done this late to save registers.
+// Done this late, so that fewer values need registers at once.
 double q = sin(b);
 v[i] = q * b;
 ```

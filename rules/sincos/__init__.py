@@ -50,6 +50,8 @@ from .results import holder_of, target_of
 
 _LONGEST_NAME = 12
 _ONE_WORD = re.compile(r"(?:sin|cos)[a-z]{3,}\d*")
+# As in `sin ( x )`, which the new call follows.
+_SPACED = re.compile(rb" ?\(( ?)\Z")
 _UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"
 
 
@@ -119,6 +121,7 @@ def _edits(
     holders = {each: holder_of(function, angle, each) for each in ("sin", "cos")}
     # `sintheta` goes with `costheta`. No other rule makes a name of one word.
     stems = [held.name[3:] for held in holders.values() if held and _ONE_WORD.fullmatch(held.name)]
+    stems += words * _is_run_together(function, words)
     sine, cosine = (
         held.name.encode() if held else names.fresh(*wanted, before=statement, within=case)
         for each, held in holders.items()
@@ -141,6 +144,13 @@ def _edits(
     return added and (*braces, *added, *changes)
 
 
+def _is_run_together(function: Function, words: list[str]) -> bool:
+    """Whether other functions of the file have names like `sintheta` for such an angle."""
+    names = [each + words[0] for each in ("sin", "cos")]
+    is_free = len(words) == 1 and function.names_used.isdisjoint(names)
+    return is_free and all(_ONE_WORD.fullmatch(n) and function.file.words(n) for n in names)
+
+
 def _call(
     function: Function, angle: Angle, sine: bytes, cosine: bytes, is_overloaded: bool = False
 ) -> list[Pieces]:
@@ -148,10 +158,14 @@ def _call(
     # As plain text, since the call that it stands in is replaced.
     node = angle.calls[0].arguments[0]
     value = file.data[node.start_byte : node.end_byte]
+    call = angle.calls[0].node
+    spaces = _SPACED.search(file.data, call.start_byte, node.start_byte)
+    opening, closing = (spaces[0], spaces[1] + b");") if spaces else (b"(", b");")
+    head = joint + opening + value
     if angle.joint.startswith(SYCL):
-        return [(b"%s = %s(%s, &%s);" % (sine, joint, value, cosine),)]
+        return [(b"%s = %s, &%s%s" % (sine, head, cosine, closing),)]
     if angle.precision or is_overloaded:
-        return [(b"%s(%s, &%s, &%s);" % (joint, value, sine, cosine),)]
+        return [(b"%s, &%s, &%s%s" % (head, sine, cosine, closing),)]
     given = b"(%s, (%s *)&%s, (%s *)&%s);"
     single, double = (given % (value, each, sine, each, cosine) for each in (b"float", b"double"))
     test = b"if (sizeof(%s) == sizeof(float)) " % sine

@@ -124,10 +124,8 @@ def test_a_last_use_moves_up(tmp_path):
     found = run_rule("early-definition", tmp_path, program(LAST_USE))
     (fix,) = found.safe_fixes
     assert not fix.blind
-    assert (
-        "= d;\n  // Done this early to save registers.\n  out[t + 8] = d;\n  float x"
-        in found.rewritten(fix)
-    )
+    why = "// Done this early, so that fewer values need registers at once."
+    assert f"= d;\n  {why}\n  out[t + 8] = d;\n  float x" in found.rewritten(fix)
 
 
 XYZ = "".join(f"  float d{axis} = s * (t + {at});\n" for at, axis in enumerate("xyz"))
@@ -150,7 +148,10 @@ def test_to_break_up_a_series_is_a_trade(tmp_path):
     source = program(f"{XYZ}  out[t + 4] = dx + dy;\n{WORK}  out[t] = p3 + dz;\n")
     assert blindly(tmp_path, source) == source
     (fix,) = (found := run_pressured("early-definition", tmp_path, source)).fixes
-    assert "// Done this late to save registers.\n  float dz" in found.rewritten(fix)
+    assert (
+        "// Done this late, so that fewer values need registers at once.\n  float dz"
+        in found.rewritten(fix)
+    )
     assert fix.summary == "move `dz` down to its first use" and fix.cost
 
 

@@ -133,6 +133,28 @@ def test_intrinsics_are_paired_when_selected(tmp_path):
     assert "__sincosf(f, &sin_f, &cos_f);" in rewrite.after
 
 
+@pytest.mark.parametrize(
+    ("top", "body", "call"),
+    [
+        ("", "return sin ( x ) / cos ( x );", "sincos ( x, &sin_x, &cos_x );"),
+        ("", "return sin( x ) / cos( x );", "sincos( x, &sin_x, &cos_x );"),
+        ("", "return sin(\n x) / cos(x);", "sincos(x, &sin_x, &cos_x);"),
+        (
+            "struct Turn { double sinphi, cosphi; };",
+            "double phi = x * y; return sin(phi) / cos(phi);",
+            "sincos(phi, &sinphi, &cosphi);",
+        ),
+        (
+            "#define Angle(k) (x + k)\n",
+            "return sin(Angle(3)) / cos(Angle(3));",
+            "sincos(Angle(3), &sin_angle, &cos_angle);",
+        ),
+    ],
+)
+def test_spaces_and_names_follow_the_file(tmp_path, top, body, call):
+    assert call in run_rule("sincos", tmp_path, program(top, [body])).rewritten()
+
+
 TURN = """
 __device__ double turn(double *angle, double *other) {
   double rise = sin(angle[0]);
