@@ -4,6 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Located:
     diagnostic: Diagnostic
     data: bytes
 
-    @property
+    @cached_property
     def start(self) -> Position:
         return position(self.data, self.diagnostic.span.start)
 

@@ -149,9 +149,9 @@ def put_before(
 def braces_for_case(function: Function, statement: Node) -> tuple[Edit, ...]:
     """Around the statements of its `case`, unless those declare what a later one could use."""
     file, case = function.file, statement.parent
-    colon = next((n for n in case.children if n.type == ":"), None) if case else None
-    if case is None or colon is None or case.type != "case_statement":
+    if case is None or case.type != "case_statement":
         return ()
+    colon = next(node for node in case.children if node.type == ":")
     inside = [node for node in case.named_children if node.start_byte > colon.start_byte]
     lines = layout.whole_lines(file, inside[0], inside[-1])
     if not lines or not all(node.type.endswith("_statement") for node in inside):

@@ -2,6 +2,7 @@ import pytest
 from support.expressions import Rewrite
 from support.rules import run_rule
 
+from regfix.analysis.numerics import contraction
 from regfix.gpu.architectures import parse_target
 
 PREAMBLE = """
@@ -192,6 +193,18 @@ def test_a_stored_difference_may_be_read_elsewhere(tmp_path, reader, is_rounded)
         reader + "\n__global__ void k(double *p, double *d) { *d = pow(*p, 2) - pow(p[1], 2); }"
     )
     assert ("fma(" in run_rule("pow-integer", tmp_path, source).rewritten()) == is_rounded
+
+
+@pytest.mark.parametrize(("last", "is_rounded"), [("{}", False), ("sqrt({})", True)])
+def test_a_chain_of_powers_is_followed_once(tmp_path, monkeypatch, last, is_rounded):
+    count, steps, onward = 40, [], contraction._onward
+    monkeypatch.setattr(contraction, "_onward", lambda flow: steps.append(flow) or onward(flow))
+    chain = "".join(f"double v{n + 1} = pow(v{n}, 2) + p[{n}];\n" for n in range(count))
+    source = f"__global__ void k(double v0, double *p) {{\n{chain}*p = {last.format('v40')}; }}"
+    after = run_rule("pow-integer", tmp_path, source).rewritten()
+    assert "pow(" not in after
+    assert after.count("fma(") == count * is_rounded
+    assert len(steps) < 10 * count
 
 
 def test_templates_keep_the_type_of_the_call(cuda, hip):

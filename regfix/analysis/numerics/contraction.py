@@ -23,6 +23,7 @@ from regfix.semantic.instances import instances_of, standing_doubts
 from regfix.semantic.kinds import Op
 from regfix.semantic.layers import kernels_running
 from regfix.semantic.macro_arguments import in_macro_argument, only_selects_or_scales
+from regfix.semantic.program import Program
 from regfix.semantic.programming_model import Flag
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -54,7 +55,6 @@ _SAME_VALUE = {
     "pointer_expression",
 }  # fmt: skip
 _IGNORES = frozenset({"expression_statement", "subscript_argument_list", "sizeof_expression"})
-_MOST_STEPS = 20_000
 
 
 class _Stage(Enum):
@@ -76,17 +76,39 @@ class _HarmError(Exception):
 
 def fusing_may_harm(function: Function, product: Node) -> bool:
     """Follows the value of `product` through variables, arguments and returns."""
-    seen = {start := _Flow(function, product, _Stage.PRODUCT)}
-    pending = [start]
+    known = _known_to_harm(function.program)
+    pending = [start := _Flow(function, product, _Stage.PRODUCT)]
+    came_from = {start: start}
+    while pending:
+        following = _harmless_step(flow := pending.pop(), known)
+        if following is None:
+            while flow != start:
+                known[flow], flow = True, came_from[flow]
+            return True
+        new = [each for each in following if each not in came_from]
+        came_from |= dict.fromkeys(new, flow)
+        pending += new
+    # Chains meet at variables, and the rest would only take memory.
+    known |= {flow: False for flow in came_from if flow.node.type == "identifier"}
+    return False
+
+
+@derived
+def _known_to_harm(program: Program) -> dict[_Flow, bool]:
+    """Each product of a long chain would otherwise be followed to the chain's end."""
+    return {}
+
+
+def _harmless_step(flow: _Flow, known: dict[_Flow, bool]) -> set[_Flow] | None:
+    """The flows that are left to follow from it; None if it harms."""
+    if flow in known:
+        return None if known[flow] else set()
+    if _subtracts_powers(flow.function, flow.node) and _has_later_reader(flow.function.program):
+        return None
     try:
-        while pending and len(seen) < _MOST_STEPS:
-            new = set(_onward(pending.pop())) - seen
-            seen |= new
-            pending += new
+        return set(_onward(flow))
     except (_HarmError, RecursionError):
-        return True
-    subtracts = any(_subtracts_powers(flow.function, flow.node) for flow in seen)
-    return bool(pending) or (subtracts and _has_later_reader(function))
+        return None
 
 
 def _subtracts_powers(function: Function, node: Node) -> bool:
@@ -102,9 +124,10 @@ def _has_power(function: Function, term: Node) -> bool:
     return _library_name(function, term) in ("pow", "powf", "pown", "powr")
 
 
-def _has_later_reader(function: Function) -> bool:
+@derived
+def _has_later_reader(program: Program) -> bool:
     """Whether another kernel, or a root on the host, may take up what a kernel leaves in memory."""
-    functions, kernels = function.program.functions, len(function.program.kernels)
+    functions, kernels = program.functions, len(program.kernels)
     nominees = (f for f in functions if f.role is Role.HOST and f.names_used & _ROOT_OR_LOGARITHM)
     return kernels > 1 or any(map(_may_take_root, nominees))
 
