@@ -30,7 +30,7 @@ _MAIN = re.compile(rb"(?<!::)\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
 # Whatever may follow a definition's parameters. Some calls match too.
 _BODY = re.compile(rb"\s*(?:[{:\w&]|->|\[\[)")
 _INHERITING = re.compile(rb"\busing\b[^;=]*\b(\w+)\s*(?:<[^;]*>)?\s*::\s*\1\s*;")
-_PASTING = re.compile(rb"(\w+)[ \t]*##[ \t]*(?=(\w+))")
+_PASTING = re.compile(rb"\b(\w+)[ \t]*##[ \t]*(?=(\w+))")
 _LOADERS = re.compile(rb"ctypes|cffi|cupy|pycuda|cuda\.|hip\b|(?i:iso_c_binding|bind\s*\()")
 _BY_NAME = (
     "hipModuleGetFunction", "cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel",
@@ -300,7 +300,8 @@ def _pasting(project: Project, name: str) -> Iterator[Path]:
 
 @derived
 def _halves(project: Project) -> set[tuple[Path, bytes, bytes]]:
-    return {(p, a, b) for p in project.sources() for a, b in _PASTING.findall(project.text(p))}
+    paths = (path for path in project.sources() if b"##" in project.text(path))
+    return {(path, a, b) for path in paths for a, b in _PASTING.findall(project.text(path))}
 
 
 def _may_paste(program: Program, name: str) -> bool:
