@@ -10,10 +10,12 @@ from regfix.analysis.flow.arguments import are_given_apart
 from regfix.analysis.flow.variables import named_in
 from regfix.rewrite.lines import gap_before
 from regfix.semantic.function import Function
-from regfix.semantic.statements import is_evaluated_whenever, is_whole_statement
-from regfix.semantic.symbols import symbols_of
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op
+from regfix.semantic.statements import is_evaluated_whenever, is_whole_statement, statements_at
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
+from regfix.source.lexing import IDENTIFIER
 from regfix.source.syntax import CONDITIONAL_DIRECTIVES, ancestors, field, holds, operator, text
 
 Pieces = tuple[bytes | Span, ...]
@@ -162,13 +164,21 @@ def braces_for_case(function: Function, statement: Node) -> tuple[Edit, ...]:
         return ()
     if layout.has_conditional(file, colon.end_byte, lines.end):
         return ()
-    # A macro may declare, too.
-    if any(
-        v.is_made_by_macro and holds(case, v.identifier) for v in symbols_of(function).variables
-    ):
+    if any(_may_declare(function, node) for node in inside):
         return ()
     closing = layout.indent(file, case.start_byte) + b"}" + layout.newline(file, lines.start)
     return Edit.insert(file.path, colon.end_byte, b" {"), Edit.insert(file.path, lines.end, closing)
+
+
+def _may_declare(function: Function, statement: Node) -> bool:
+    """Though it reads as an expression, as a macro and `real (z);` do."""
+    if statement.type != "expression_statement":
+        return False
+    bodies = instances_of(function).around(*statement.byte_range)
+    made = (each for body in bodies for each in statements_at(body, statement))
+    first = IDENTIFIER.match(function.file.code, statement.start_byte)
+    is_macro = first is not None and first[0].decode() in function.program.macros
+    return is_macro or any(node.op is Op.DECLARE for each in made for node in each.walk())
 
 
 def _braces_on_own_lines(function: Function, statement: Node) -> Edit | None:

@@ -28,6 +28,7 @@ _UNSHOWN = (
 )  # fmt: skip
 _ONE_SIDE = frozenset(f"{a}_IF_ON_{b}" for a in ("KOKKOS", "AMREX") for b in ("HOST", "DEVICE"))
 _CONSTANT_TEST = re.compile(rb"\bif\s+constexpr\s*\(")
+_WORD = re.compile(rb"\w")
 _CALL = re.compile(rb"(\w+)\s*\(")
 
 
@@ -101,7 +102,7 @@ def _by_directives(body: Body, whole: Span, variation: Variation) -> Found:
         if group.span.overlaps(whole) and not group.is_settled_by(fixed):
             yield _widened(body.root, group.span), frozenset({group})
     if variation.groups_behind(variation.rests_on(body, whole.start, whole.end), fixed):
-        for start, end in _simple_parts(body):
+        for start, end in _simple_parts(body, variation):
             if groups := variation.groups_behind(variation.rests_on(body, start, end), fixed):
                 yield Span(whole.path, start, end), groups
 
@@ -111,8 +112,8 @@ def _by_flags(body: Body, whole: Span, variation: Variation) -> Found:
     is_open = _is_open_instance(body, variation)
     if not (is_open or variation.rests_on(body, whole.start, whole.end) & variation.overridable):
         return
-    chosen = [p for p in _simple_parts(body) if variation.may_choose(body, *p, is_open)]
-    chosen += (p for p in _simple_parts(body) if variation.may_rename(body, *p))
+    chosen = [p for p in _simple_parts(body, variation) if variation.may_choose(body, *p, is_open)]
+    chosen += (p for p in _simple_parts(body, variation) if variation.may_rename(body, *p))
     overloads = _overloads(body.model, variation)
     for call in (node for node in body.nodes if node.op is Op.CALL and node.symbol):
         is_rival = not call.named.is_library and overloads[_first_word(call.named.name)] > 1
@@ -167,7 +168,8 @@ def _has_open_arguments(body: Body, use: Node, variation: Variation) -> bool:
     shape = use.children[1:5] if use.op is Op.LAUNCH else ()
     given = use.children if use.op in (Op.CALL, Op.CONSTRUCT, Op.LAUNCH) else ()
     values = [n for n in given if n in shape or _is_of_numbers(n)]
-    texts = (variation.rests_on(body, *gap) for gap in _gaps(use, values))
+    gaps = _gaps(_code_of(body, variation), use, values)
+    texts = (variation.rests_on(body, *gap) for gap in gaps)
     is_typed = variation.rests_on(body, use.start, use.end) & variation.open_types
     return bool(is_typed) or any(names & variation.overridable for names in texts)
 
@@ -207,21 +209,28 @@ def _widened(root: Node, span: Span) -> Span:
 
 
 @derived
-def _simple_parts(body: Body) -> list[tuple[int, int]]:
+def _simple_parts(body: Body, variation: Variation) -> list[tuple[int, int]]:
     """The ranges of text between and inside statements that hold no other statement."""
-    found, pending = set[tuple[int, int]](), [body.root]
+    found, pending, code = set[tuple[int, int]](), [body.root], _code_of(body, variation)
     while pending:
         if (node := pending.pop()).op in _COMPOUND:
             pending += node.children
             # A macro may expand to nothing in this build, or to its argument.
-            found.update(_gaps(node, list(node.children)))
+            found.update(_gaps(code, node, list(node.children)))
         else:
             found.add((node.start, node.end))
     return sorted(found)
 
 
-def _gaps(node: Node, parts: list[Node]) -> Iterator[tuple[int, int]]:
+def _code_of(body: Body, variation: Variation) -> bytes:
+    return variation.program.code(body.span.path) if body.span else b""
+
+
+def _gaps(code: bytes, node: Node, parts: list[Node]) -> Iterator[tuple[int, int]]:
     """The ranges of its text around some of its children."""
     inner = chain(*sorted((each.start, each.end) for each in parts))
     ends = [node.start + (node.detail == "braces"), *inner, node.end]
-    return ((a, b - 1) for a, b in zip(ends[::2], ends[1::2], strict=True) if b - a > 1)
+    for start, end in zip(ends[::2], ends[1::2], strict=True):
+        # A range counts what is mentioned at its end, so it stops short, unless that cuts a word.
+        last = end if _WORD.match(code, end - 1) else end - 1
+        yield from [(start, last)] * (last > start)

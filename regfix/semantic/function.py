@@ -17,10 +17,13 @@ from regfix.source.edit import Span
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import (
+    LOOPS,
     ancestors,
     compact,
     declarator_chain,
+    enclosing,
     field,
+    find,
     last_name,
     template_parameters,
     walk,
@@ -182,10 +185,20 @@ class Function:
         if self.is_lambda and not self.owner:
             return "the function around it does not parse, perhaps because of a macro or an #if"
         if not self.node.has_error:
-            return None
+            return self._misread_label()
         broken = (n for n in walk(self.node) if n.is_error or any(c.is_missing for c in n.children))
         line = self.file.line(next(broken, self.node).start_byte)
         return f"line {line} does not parse, perhaps because of a macro or an #if"
+
+    def _misread_label(self) -> str | None:
+        """In `if (c) case 0: a; b;` the tree puts `b` under the `if` too."""
+        has_switch = "switch" in self.names_used
+        for label in find(self.body, "case_statement") if has_switch else ():
+            holder = enclosing(label, ("compound_statement", "if_statement", *LOOPS))
+            if holder and holder.type != "compound_statement":
+                line = self.file.line(label.start_byte)
+                return f"the label at line {line} is the body of an `if` or a loop"
+        return None
 
     def fresh_name(self, wanted: str) -> str:
         """A name that hides nothing here. Two fixes must not want the same one."""

@@ -13,6 +13,7 @@ from regfix.semantic.kinds import Op
 from regfix.semantic.queries import constant_value, is_constant_expression, resolved, type_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
+from regfix.semantic.variation import variation_of
 from regfix.source import layout
 from regfix.source.edit import Edit, Span
 from regfix.source.syntax import field, find, holds, operator
@@ -69,10 +70,19 @@ def braced_fill(function: Function, table: Variable) -> Fill | None:
         constructs |= any(node.op is Op.CONSTRUCT for _, root in made for node in root.walk())
     if not type_ or len(items) != type_.length or not items:
         return None
+    # The compiler vouches only for the constructors of the build that it measures.
+    if constructs and _varies_by_build(function, table):
+        return None
     removals = (_removal(function, each, True, with_gap=False) for each in filling)
     claim = Span(function.file.path, table.declaration.start_byte, statement.end_byte)
     edits = (initializer_edit(function, table, items), *removals)
     return Fill(edits, claim, filling, constructs=constructs)
+
+
+def _varies_by_build(function: Function, table: Variable) -> bool:
+    variation = variation_of(function.program)
+    names = (variation.basis_of(each) for each in symbols_of(function).meanings(table))
+    return any(variation.groups_behind(each, {}) for each in names)
 
 
 def _braces_for(function: Function, table: Variable, index: int, statement: Node) -> Node | None:

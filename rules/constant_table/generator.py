@@ -14,6 +14,7 @@ from regfix.rule import Fix
 from regfix.semantic.clang.headers import portable_flags
 from regfix.semantic.function import Function
 from regfix.semantic.macro_arguments import macros_in
+from regfix.semantic.queries import as_cast, callees_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
@@ -36,7 +37,7 @@ def generator_fix(function: Function, table: Variable, fill: Fill) -> Fix | None
     if program.dialect is not Dialect.SYCL and is_portable(function):
         return None
     parts = [(function, each) for each in statements] + [(f, f.node) for f in fill.callees]
-    if any(_may_differ(*part) for part in parts):
+    if any(_may_differ(*part) or _calls_others(*part, fill) for part in parts):
         return None
     span = replace(whole, start=own.start)
     text = _generator(function, table, own, Span(file.path, own.end, whole.end), statements)
@@ -56,6 +57,13 @@ def _may_differ(function: Function, node: Node) -> bool:
     )
     has_branches = layout.has_conditional(function.file, node.start_byte, node.end_byte)
     return has_branches or any(each.conditional for each in macros)
+
+
+def _calls_others(function: Function, node: Node, fill: Fill) -> bool:
+    """A branch that is not taken may call what the host lacks, such as `__trap`."""
+    calls = (call for call in find(node, "call_expression") if not as_cast(function, call))
+    called = {callee.name for call in calls for callee in callees_of(function, call)}
+    return not called <= {callee.name for callee in fill.callees}
 
 
 def _stands_alone(function: Function, table: Variable, fill: Fill) -> bool:

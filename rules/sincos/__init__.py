@@ -49,7 +49,7 @@ from .angles import Angle, nominees, quoted, shared_angles, shared_message
 from .results import holder_of, target_of
 
 _LONGEST_NAME = 12
-_ONE_WORD = re.compile(r"(?:sin|cos)[a-z]{3,}\d*")
+_ONE_WORD = re.compile(r"(?!cosine)(?:sin|cos)[a-z]{3,}\d*")
 # As in `sin ( x )`, which the new call follows.
 _SPACED = re.compile(rb" ?\(( ?)\Z")
 _UNNAMED = "its precision differs between builds, so the call needs `sizeof` or `decltype`"

@@ -1,5 +1,7 @@
 """The variables of the code's own that `sincos` can set directly."""
 
+import re
+
 from tree_sitter import Node
 
 from regfix.analysis.flow.indices import never_changes
@@ -50,7 +52,16 @@ def _may_be_declared_first(function: Function, angle: Angle, held: Variable) -> 
     marks = file.decorations_in(file.start_of(statement), statement.end_byte)
     if held.specifiers != {angle.precision} or marks or not layout.own_lines(file, statement):
         return False
-    above = identifiers(file.code[angle.statements[0].start_byte : statement.start_byte])
-    if held.name in function.program.macros.names_behind(above):
+    return never_changes(function, held) and _has_name_to_itself(function, angle, held)
+
+
+def _has_name_to_itself(function: Function, angle: Angle, held: Variable) -> bool:
+    """From the first call to the last, so that it neither hides a name nor is hidden."""
+    macros, symbols = function.program.macros, symbols_of(function)
+    start, end = angle.statements[0].start_byte, angle.statements[-1].end_byte
+    code = function.file.code[start:end]
+    behind = macros.names_behind(name for name in identifiers(code) if name in macros)
+    if held.name in behind or any(b"##" in m.body for n in behind for m in macros.definitions(n)):
         return False
-    return never_changes(function, held) and symbols_of(function).named(held.name) == [held]
+    own = [use for use in (held.identifier, *symbols.uses(held)) if use.start_byte < end]
+    return len(re.findall(rb"\b%b\b" % re.escape(held.name.encode()), code)) == len(own)

@@ -197,13 +197,35 @@ def test_where_a_compiler_measures_it_runs_the_fill_itself(tmp_path, target):
         ("", RAMP.replace("int k;", "int k;\n  y++;"), ()),
         ("__device__ void set(int rows[][2], int a, int b, int k);", RAMP, ()),
         ("", RAMP.replace("set(t", CHECKED + "set(t"), ()),
+        ("", RAMP.replace("set(t", "if (k < 0) __trap(); else set(t"), ()),
     ],
-    ids=["C++11", "counter read later", "other code between", "prototype", "#if"],
+    ids=[
+        "C++11",
+        "counter read later",
+        "other code between",
+        "prototype",
+        "#if",
+        "device-only call",
+    ],
 )
 def test_a_fill_that_cannot_move_is_worked_out(tmp_path, before, body, flags):
     options = {"flags": flags, **measured(SM90, 32, scratch_bytes=88)}
     found = Rewrite("constant-table", tmp_path, before + PREAMBLE, [body], **options).found
     assert [(fix.summary.endswith("worked out"), fix.cost) for fix in found.fixes] == [(True, None)]
+
+
+@pytest.mark.parametrize(
+    ("members", "count"),
+    [
+        ("W() = default; __device__ constexpr W(float x) : a(x) {}", 1),
+        ("#ifdef OWN\nW() = default; __device__ W(float x) : a(x) {}\n#endif", 0),
+    ],
+)
+def test_a_constructor_of_another_build_keeps_a_table_local(tmp_path, members, count):
+    source = f"""struct W {{ float a;\n{members}\n}};
+    __global__ void k(float *p, int n) {{ W t[2]; t[0] = {{1}}; t[1] = {{2}}; *p = t[n].a; }}"""
+    found = run_rule("constant-table", tmp_path, source, **measured(SM90, 32, scratch_bytes=8))
+    assert len(found.fixes) == count
 
 
 def test_an_endless_fill_is_given_up(tmp_path):

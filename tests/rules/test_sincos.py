@@ -155,6 +155,52 @@ def test_spaces_and_names_follow_the_file(tmp_path, top, body, call):
     assert call in run_rule("sincos", tmp_path, program(top, [body])).rewritten()
 
 
+@pytest.mark.parametrize(
+    ("top", "rest", "is_reused"),
+    [
+        ("", "p[1] = s * sin(x);", True),
+        ("", 'asm("neg.f64 %0, %0;" : "+d"(s));\n  p[1] = s * sin(x);', False),
+        ("#define HALVE(v) v /= 2", "HALVE(s);\n  p[1] = s * sin(x);", False),
+        ("namespace c { constexpr double s = 2; }", "{ using c::s; p[1] = s * sin(x); }", False),
+        ("", "{ union { double s; long bits; }; bits = n; p[1] = s * sin(x); }", False),
+        ("#define V(a, b) a##b", "p[1] = s * sin(x) + V(1, 0);", False),
+    ],
+)
+def test_a_variable_stands_for_its_call_only_while_it_holds_it(tmp_path, top, rest, is_reused):
+    body = f"*p = cos(x);\n  double s = sin(x);\n  {rest}\n  return s;"
+    after = run_rule("sincos", tmp_path, program(top + "\n", [body])).rewritten()
+    assert "sincos(x, &" in after
+    assert ("sincos(x, &s, " in after) == is_reused
+
+
+@pytest.mark.parametrize(("meaning", "count"), [("y *= 2", 1), ("x *= 2", 0)])
+@pytest.mark.parametrize("use", ["TWICE;", "T;", "TWICE ;"])
+def test_a_macro_that_is_empty_here_may_change_the_angle(tmp_path, use, meaning, count):
+    name = use.rstrip(" ;")
+    top = f"#ifdef X\n#define {name} {meaning}\n#else\n#define {name}\n#endif\n"
+    body = f"*p = cos(x);\n  {use}\n  return sin(x);"
+    assert len(run_rule("sincos", tmp_path, program(top, [body])).fixes) == count
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_braced"), [("y += 2;", True), ("USE;", False), ("real (z);", False)]
+)
+def test_a_case_gets_braces_only_where_they_hide_nothing(tmp_path, rest, is_braced):
+    top = "typedef double real;\n#define USE typedef double wide\n"
+    body = f"switch (n) {{\n  case 0:\n    y = sin(x) - cos(x);\n    {rest}\n  }}\n  return y;"
+    after = run_rule("sincos", tmp_path, program(top, [body])).rewritten()
+    assert "sincos(" in after
+    assert ("case 0: {" in after) == is_braced
+
+
+@pytest.mark.parametrize("head", ["if (*p > 0)", "if (n) n++; else", "while (*p > 0)"])
+def test_a_label_that_is_a_body_leaves_the_function_unknown(tmp_path, head):
+    source = f"""__global__ void k(double *p, int n) {{
+      switch (n) {{ default: {head} case 0: *p = sin(*p) - cos(*p); p[1] = 2; }}
+    }}"""
+    assert not run_rule("sincos", tmp_path, source, unknown=["k"]).fixes
+
+
 TURN = """
 __device__ double turn(double *angle, double *other) {
   double rise = sin(angle[0]);

@@ -148,7 +148,16 @@ def _is_written_through(function: Function, variable: Variable, loan: Node) -> b
 
 def _bound_uses(function: Function, variable: Variable) -> list[tuple[Body, Resolved]]:
     naming, meanings = _nodes_naming(function), symbols_of(function).meanings(variable)
-    return [use for symbol in meanings for use in naming.get(symbol, ()) if _is_bound(*use)]
+    uses = (use for symbol in meanings for use in naming.get(symbol, ()))
+    return [use for use in uses if _is_bound(*use) or _is_changed_unseen(use[1])]
+
+
+def _is_changed_unseen(place: Resolved) -> bool:
+    """By a macro or an `asm`, which is no expression that can be read or replaced."""
+    if not (change := _change_of(place)):
+        return False
+    is_written = change.end > place.end or change.start < place.start
+    return not is_written or any(each.detail == "asm" for each in change.children)
 
 
 @derived
@@ -204,9 +213,7 @@ def _usages(function: Function, place: Node) -> set[Usage]:
 
 def _usage(body: Body, node: Resolved) -> Usage:
     if change := _change_of(node):
-        # A macro or an `asm` that assigns is no expression that an edit can replace.
-        is_written = change.end > node.end or change.start < node.start
-        if not is_written or any(each.detail == "asm" for each in change.children):
+        if _is_changed_unseen(node):
             return Usage.OTHER
         return Usage.WRITE if change.detail == "=" else Usage.UPDATE
     if (parent := node.parent) and parent.is_place and _chooses(parent):
