@@ -1,4 +1,4 @@
-"""What the verdict needs to know of a kernel's launches."""
+"""What the verdict needs to know of a kernel's source and launches."""
 
 import re
 from dataclasses import replace
@@ -9,10 +9,15 @@ from regfix.analysis.launch.shape import block_sizes, dynamic_bytes, largest_gri
 from regfix.dialects.kokkos.launches import has_only_ranges
 from regfix.dialects.sycl.launches import takes_work_groups
 from regfix.gpu.resources import Measurement, Resources
+from regfix.rewrite.math_calls import written_calls
 from regfix.search.kernel import measured
 from regfix.search.model import Workload
 from regfix.semantic.function import Function
+from regfix.source.syntax import ancestors, find, holds
 from regfix.toolchains.signature import parse_signature
+
+_UNCONDITIONAL = {"expression_statement", "compound_statement", "for_statement"}
+_JUMPS = ("return_statement", "continue_statement", "break_statement", "goto_statement")
 
 
 def workload_of(kernel: Function) -> Workload:
@@ -24,7 +29,17 @@ def workload_of(kernel: Function) -> Workload:
     needs_residency = residency_assumption(kernel) is not None
     states_blocks = not kernel.program.language.has_work_groups or takes_work_groups(kernel)
     grid, fits_blocks = largest_grid(kernel), has_only_ranges(kernel)
-    return Workload(proven, grid, multiprocessors, needs_residency, states_blocks, fits_blocks)
+    launches = proven, grid, multiprocessors, needs_residency, states_blocks, fits_blocks
+    return Workload(*launches, always_prints=_always_prints(kernel))
+
+
+def _always_prints(kernel: Function) -> bool:
+    """Under no test, unlike a report of an error or the line that one thread writes."""
+    for call in written_calls(kernel, ("printf",)):
+        around = {each.type for each in ancestors(call) if holds(kernel.body, each)}
+        if around <= _UNCONDITIONAL:
+            return all(jump.start_byte > call.start_byte for jump in find(kernel.body, *_JUMPS))
+    return False
 
 
 def measured_as_launched(resources: Resources, kernel: Function) -> Measurement:

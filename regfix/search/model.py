@@ -36,7 +36,7 @@ _INSTRUCTION_BYTES, _WORD_BYTES = 16, 4
 
 @dataclass(frozen=True)
 class Workload:
-    """What is known of how a kernel is launched."""
+    """What is known of how a kernel runs."""
 
     # No launch has larger blocks; None if that is not proven.
     most_threads: int | None = None
@@ -49,6 +49,8 @@ class Workload:
     states_blocks: bool = True
     # Kokkos asks how large a block can be, for a plain range.
     fits_blocks: bool = False
+    # The code behind `printf` is the driver's, so no count holds it.
+    always_prints: bool = False
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def judge(pairs: Sequence[Pair], fixes: Collection[Fix], workload: Workload) -> 
         return Judgement(Verdict.REJECTED, gain, why, _listed(losses), bool(losses))
     certain = [each for each in improved if not each.doubt]
     best, stated = (certain or improved)[0], [fix.cost for fix in fixes if fix.cost]
+    stated += ["every thread calls `printf`, whose work is not counted"] * workload.always_prints
     is_free = not stated and all(each.pays_its_way for each in estimates)
     verdict = Verdict.CONFIRMED if certain and is_free else Verdict.TRADE
     gains, is_one_target = _gains(best), len({old.resources.target for old, _ in pairs}) == 1

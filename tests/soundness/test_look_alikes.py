@@ -252,3 +252,21 @@ def test_a_cooperative_launch_keeps_its_occupancy(tmp_path, launch, verdict):
         for count, scratch in ((32, 256), (96, 0))
     )
     assert judge([(before, after)], (), workload_of(kernel)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ('for (int i = 0; i < n; i++) printf("%d", i);', "trade"),
+        ('if (n < 0) printf("%d", n);', "confirmed"),
+        ('if (n >= 0) return; printf("%d", n);', "confirmed"),
+        ('\n#ifdef TRACE\nprintf("%d", n);\n#endif\n', "confirmed"),
+    ],
+)
+def test_no_gain_is_confirmed_where_every_thread_prints(tmp_path, body, verdict):
+    [kernel] = run_pressured("unroll", tmp_path, program(body), "gfx90a").program.kernels
+    before, after = (
+        measured(Resources(parse_target("gfx90a"), "k", "k", 32, scratch_bytes=scratch), 64)
+        for scratch in (256, 0)
+    )
+    assert judge([(before, after)], (), workload_of(kernel)).verdict == verdict
