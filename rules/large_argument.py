@@ -38,11 +38,12 @@ from regfix.analysis.flow.variables import declared_by, is_unaliased, object_of
 from regfix.gpu.targets import Dialect, Vendor
 from regfix.rewrite.context import has_scratch, vendors
 from regfix.rewrite.headings import fresh_macro, guarded_macro, projects_macro
+from regfix.rewrite.hoisting import disturbs
 from regfix.rewrite.references import (
     compares_addresses,
     const_edits,
     const_reference,
-    is_host_object,
+    may_be_bound,
     type_start,
 )
 from regfix.rule import Context, Finding, Fix, rule
@@ -227,13 +228,21 @@ def _can_be_reference(function: Function, position: int) -> bool:
         return False
     if not parameter or escapes(function, parameter) or compares_addresses(function):
         return False
-    named = (node.symbol for call in calls for node in call.node.children[position].walk())
-    if any(s and is_host_object(s) for s in named):
+    if not all(may_be_bound(call.node.children[position]) for call in calls):
+        return False
+    if not all(c.written and _is_undisturbed(c.caller, c.written, position) for c in calls):
         return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
         return True
     return all(c.written and _is_out_of_reach(c.caller, c.written, position) for c in calls)
+
+
+def _is_undisturbed(caller: Function, call: Node, position: int) -> bool:
+    """By the other arguments, which may be evaluated after the copy is made."""
+    effects = [effects_of(caller, each) for each in arguments(call)]
+    own, others = effects[position : position + 1], effects[:position] + effects[position + 1 :]
+    return not any(disturbs(other, each) for each in own for other in others)
 
 
 def _is_out_of_reach(caller: Function, call: Node, position: int) -> bool:

@@ -187,10 +187,12 @@ def _fix(function: Function, site: _Site, assumption: str | None, *, in_macro: b
         name = fresh_macro(program, "WAVE_UNIFORM")
         edits.append(guarded_macro(file, site.node, ["defined(__AMDGCN__)"], f"{name}(x)", *bodies))
     opening, closing = f"{name}(", ")"
+    if in_macro and "," in compact(site.node):
+        opening, closing = f"{name}((", "))"
     # The builtin gives an `int`, which every such value fits.
     type_, given = type_of(function, site.node), _initialized(function, site.node)
     if type_ and not type_.signed and (given is None or is_deduced(function, given)):
-        opening, closing = f"unsigned({opening}", "))"
+        opening, closing = f"unsigned({opening}", f"{closing})"
     edits.append(Edit.replace(span, opening.encode(), span, closing.encode()))
     if not in_macro:
         edits += comment_above(file, statement_holding(site.node), _WHY)

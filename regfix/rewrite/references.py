@@ -20,7 +20,7 @@ from regfix.source.syntax import field, text
 _STEPS = (Op.MEMBER, Op.INDEX, Op.DEREFERENCE)
 
 
-def is_host_object(symbol: Symbol) -> bool:
+def _is_host_object(symbol: Symbol) -> bool:
     """Device code may copy a constant of the host, but not refer to it."""
     is_constant = symbol.storage is Storage.CONSTANT and Trait.ON_DEVICE not in symbol.traits
     is_object = symbol.type.kind in (Kind.RECORD, Kind.ARRAY)
@@ -31,10 +31,14 @@ def can_be_referred_to(place: Resolved) -> bool:
     """Whether it is an object that is aligned as its type asks, and that device code can reach."""
     if not place.is_place or place.type.volatile or place.op not in (*_STEPS, Op.NAME, Op.CALL):
         return False
-    inside = list(place.walk())
-    if any(each.op is Op.NAME and is_host_object(each.named) for each in inside):
+    return may_be_bound(place)
+
+
+def may_be_bound(value: Resolved) -> bool:
+    """Whether it lies neither in a constant of the host nor in a packed class."""
+    inside = list(value.walk())
+    if any(each.op is Op.NAME and _is_host_object(each.named) for each in inside):
         return False
-    # A packed class holds its members at any address.
     members = (each for each in inside if each.op is Op.MEMBER)
     return all(_alignment(each.children[0]) >= _alignment(each) > 0 for each in members)
 

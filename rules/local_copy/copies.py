@@ -14,7 +14,7 @@ from regfix.analysis.flow.statements import Statement, blocks_of
 from regfix.analysis.flow.variables import declared_by, is_own, named_in
 from regfix.rewrite.lines import is_plain_block
 from regfix.rewrite.motion import is_pinned
-from regfix.rewrite.references import can_be_referred_to, const_reference
+from regfix.rewrite.references import can_be_referred_to, const_reference, type_start
 from regfix.semantic.function import Function
 from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import in_macro_argument
@@ -141,7 +141,7 @@ def _array_copy(function: Function, first: Statement, second: Statement) -> Copy
         return None
     span, name = function.file.span, function.file.span(array.identifier)
     edits = (
-        Edit.insert(name.path, declaration.start_byte, b"const "),
+        Edit.insert(name.path, type_start(declaration), b"const "),
         Edit.replace(span(array.declarator), b"*", name, b" = ", *start),
         Edit.replace(lines),
     )
@@ -187,6 +187,9 @@ def _first_element(
     found = [each.uncast for _, each in resolved(function, source)]
     is_plain = bool(found) and all(n.op is Op.INDEX and can_be_referred_to(n) for n in found)
     if not index or not owner or not is_plain or not effects_of(function, source).is_pure:
+        return None
+    # The elements of a vector type have no address.
+    if any(each.type.kind is Kind.VECTOR for node in found for each in node.walk()):
         return None
     symbols, span = symbols_of(function), function.file.span
     if sum(text(name) == counter.name for name in find(source, "identifier")) != 1:

@@ -21,9 +21,10 @@ It takes a `bool`, or an `int` that is only tested, or compared with up to three
 flag goes before the other parameters of a kernel that is a template already. The
 figures of each side are shown. Only some launches gain, and the code grows, so it is a **trade**.
 
-**Safe** where the parameter is only read, the kernel has no prototype, and every launch is a
-statement in the kernel's own unit, in [a closed world](../launches.md#a-closed-world). Otherwise
-each side is compiled all the same, and the best is given as **advice**.
+**Safe** where the parameter is only read, the kernel has no prototype and defines no type or
+lambda, and every launch is a statement in the kernel's own unit, in
+[a closed world](../launches.md#a-closed-world). Otherwise each side is compiled all the same, and
+the best is given as **advice**.
 """
 
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """Makes a kernel's parameter that of a template, and has each launch choose."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -13,20 +14,22 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
 from regfix.semantic.linkage import is_used_elsewhere
-from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument
+from regfix.semantic.macro_arguments import has_loose_macro, in_macro_argument, macros_in
 from regfix.semantic.prototypes import has_hidden_prototype, prototypes_of
 from regfix.semantic.queries import constant_value, type_of
 from regfix.semantic.types import BOOL, INT
 from regfix.semantic.unknown import Unknown
+from regfix.semantic.variation import POSITION_MACROS
 from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
 from regfix.source.layout import has_comment
-from regfix.source.lexing import identifiers
+from regfix.source.lexing import closing_bracket, identifiers
 from regfix.source.syntax import (
     arguments,
     callee_name,
     enclosing,
     field,
+    find,
     last_name,
     template_parameters,
     text,
@@ -35,6 +38,8 @@ from regfix.source.syntax import (
 from .modes import Mode
 
 _LAUNCH_MACRO, _MACRO_ARGUMENTS = "hipLaunchKernelGGL", 5
+_KEYS = ("struct", "class", "union", "enum")
+_LINKAGE = re.compile(rb"\bextern\b[^;{}()]*\{")
 _LITERALS = ("true", "false", "number_literal")
 _ATOMS = ("identifier", "field_expression", "subscript_expression", "parenthesized_expression")
 
@@ -46,6 +51,9 @@ def specializing_edits(kernel: Function, mode: Mode) -> tuple[Edit, ...]:
     earlier = identifiers(file.code[kernel.span.start : parameter.identifier.start_byte])
     if parameter.name in kernel.program.macros.names_behind(earlier):
         raise Unknown("the kernel's head uses that name for something else")
+    start, end = parameter.declaration.byte_range
+    if file.code[:start].rstrip()[-1] not in b"(," or file.code[end:].lstrip()[0] not in b",)":
+        raise Unknown("the parameter has an attribute or a macro")
     launches = {_choice(kernel, mode, position, call) for call in _launches(kernel)}
     return (
         _declaration(kernel, f"{mode.type_name} {parameter.name}".encode()),
@@ -85,8 +93,12 @@ def _launches(kernel: Function) -> list[Call]:
     head = kernel.file.code[kernel.span.start : (listed or kernel.body).end_byte]
     has_defaults = listed is None or b"=" in kernel.file.code[listed.start_byte : listed.end_byte]
     is_odd = b"#" in head or has_defaults or len(kernel.program.functions_named(kernel.name)) > 1
-    if is_odd or kernel.node.parent is None or kernel.node.parent.type == "linkage_specification":
+    if is_odd:
         raise Unknown("the kernel has overloads, default arguments or an `#if` in its head")
+    if _has_linkage(kernel):
+        raise Unknown("the kernel may have C linkage")
+    if _defines_type(kernel):
+        raise Unknown("a type or a lambda of the kernel's own would depend on the flag")
     declared = (n.named for body in bodies for n in body.nodes if n.op is Op.DECLARE)
     if any(each.storage is Storage.STATIC for each in declared):
         raise Unknown("each side would have its own static variable")
@@ -98,6 +110,21 @@ def _launches(kernel: Function) -> list[Call]:
     if len(list(kernel.program.occurrences(kernel.name))) != len({c.node.start for c in calls}) + 1:
         raise Unknown("the kernel's name has other uses")
     return calls
+
+
+def _has_linkage(kernel: Function) -> bool:
+    """The tree lacks an `extern "C" {` that an `#if` holds."""
+    code, start = kernel.file.code, kernel.span.start
+    ends = (closing_bracket(code, each.end() - 1) for each in _LINKAGE.finditer(code, 0, start))
+    is_inside = any(end is None or end > start for end in ends)
+    return is_inside or enclosing(kernel.node, ("linkage_specification",)) is not None
+
+
+def _defines_type(kernel: Function) -> bool:
+    """In a template its uses could need `typename`, and each side gets its own static variables."""
+    program, written = kernel.program, find(kernel.body, *(f"{key}_specifier" for key in _KEYS))
+    is_hidden = not program.macros.names_behind(macros_in(program, kernel.body)).isdisjoint(_KEYS)
+    return is_hidden or bool(instances_of(kernel).nested) or any(field(n, "body") for n in written)
 
 
 def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
@@ -138,6 +165,9 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
         raise Unknown(
             f"the argument on line {file.line(call.start_byte)} cannot be evaluated first"
         )
+    named = kernel.program.macros.names_behind(identifiers(call.text or b""))
+    if any(find(call, "compound_statement")) or not named.isdisjoint(POSITION_MACROS):
+        raise Unknown(f"the launch on line {file.line(call.start_byte)} cannot be written twice")
     gap, pieces = line_break(file, statement.start_byte), list[bytes | Span]()
     for case in cases:
         pieces += [b"if (", *_test(file, argument, case), b") ", *launch_of(case), gap, b"else "]

@@ -130,8 +130,13 @@ def test_the_projects_own_macro_is_used_and_its_names_are_not_taken(
         "__global__ void k(Table *p, float *q) { *q = f(*p, threadIdx.x); }",
         "struct Moved { Table t; Moved(Moved &&) = default; };\n"
         "__device__ Moved f(Moved m) { return m; }",
+        "__device__ float f(Table t, float x) { return t.w[0] + x; }\n"
+        "__global__ void k(float *q) { Table t{}; *q = f(t, t.w[0]++); }",
+        "struct __attribute__((packed)) Tight { char tag; Table t; };\n"
+        "__device__ float f(Table t, int i) { return t.w[i]; }\n"
+        "__global__ void k(Tight *p, float *q) { *q = f(p->t, threadIdx.x); }",
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings

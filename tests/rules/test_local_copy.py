@@ -56,6 +56,7 @@ TAKEN = {
     f"{COPY}\n  atomicAdd(out + t, 1);\n  out[t] += c.mass;": "const Cell &c",
     "const auto c = ((Indexed *)rows)[t];\n  out[t] = c[n];": "const auto &c = ",
     f"{ROW}\n  out[t] = row[n];": "const float *row = &rows[12 * t];\n  out[t]",
+    f"[[maybe_unused]] {ROW}\n  out[t] = row[n];": "[[maybe_unused]] const float *row = ",
     ROW.replace("12 * t + k", "k") + "\n  out[t] = row[t];": "const float *row = rows;",
 }
 
@@ -120,3 +121,17 @@ LOOK_ALIKES = {
 @pytest.mark.parametrize("body", LOOK_ALIKES.values(), ids=LOOK_ALIKES)
 def test_look_alikes_stay(tmp_path, body):
     assert not run_pressured("local-copy", tmp_path, program(body, given=None)).fixes
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [("[8]", 1), ("__attribute__((ext_vector_type(8)))", 0)]
+)
+def test_the_elements_of_a_vector_are_not_pointed_to(tmp_path, shape, count):
+    source = f"""#include <hip/hip_runtime.h>
+typedef double Row {shape};
+__global__ void k(const Row *in, double *out, int n) {{
+  double row[8];
+  for (int k = 0; k < 8; k++) row[k] = in[n][k];
+  *out = row[n & 7];
+}}"""
+    assert len(run_pressured("local-copy", tmp_path, source, "gfx90a").fixes) == count

@@ -90,6 +90,14 @@ ADVISED = {
     "its name in the kernel's head": program(top="const int flag = 128;", head="__launch_bounds__(flag) "),
     "C linkage": program(head='extern "C" '),
     "a static variable": program(f"static int runs; x += runs++; if (flag) {HEAVY}"),
+    "a block of C linkage": program(head='extern "C" { static ').replace("int main", "}\nint main"),
+    "C linkage in another build": program(top='#ifdef C\nextern "C" {\n#endif').replace("int main", "#ifdef C\n}\n#endif\nint main"),
+    "a struct of its own": program(f"struct P {{ int a; }}; Box<P>::Item p; if (flag) {HEAVY}", top="template <class T> struct Box { using Item = T; };"),
+    "an enum of its own, by a macro": program(f"COUNT; x += ITEMS; if (flag) {HEAVY}", top="#define COUNT enum { ITEMS = 4 }"),
+    "a lambda's static variable": program(f"x += [] {{ static int runs; return runs++; }}(); if (flag) {HEAVY}"),
+    "a lambda in the launch": program(launch="kernel<<<1, 4>>>(out, on, [] { static int i; return ++i; }());"),
+    "its line as an argument": program(launch="kernel<<<1, 4>>>(out, on, __LINE__);"),
+    "an attribute on the flag": program(flag="__grid_constant__ const bool flag"),
     "no main": program().replace("main", "run"),
 }  # fmt: skip
 

@@ -82,6 +82,23 @@ def test_a_shape_that_is_not_known_is_assumed(tmp_path, block, top):
     assert fixes and all("is a multiple of 64" in fix.assumption for fix in fixes)
 
 
+def test_a_templates_comma_does_not_split_the_macros_argument(tmp_path):
+    top = "#ifdef __CUDACC__\n#endif\ntemplate <int, int> struct C { static const int wave = 64; };"
+    found = found_in(tmp_path, program("int w = threadIdx.x / C<1, 2>::wave;", top=top))
+    assert "WAVE_UNIFORM((threadIdx.x / C<1, 2>::wave));" in found.rewritten()
+
+
+@pytest.mark.parametrize(("block", "count"), [(128, 2), (96, 0)])
+@pytest.mark.parametrize("later", ["", "; __device__ int slot(int w)"])
+def test_a_kernel_may_reach_a_helper_by_a_default_argument(tmp_path, later, block, count):
+    source = f"""__device__ int wave() {{ return (blockIdx.x * blockDim.x + threadIdx.x) / 64; }}
+    __device__ int slot(int w = wave()) {later} {{ return w; }}
+    __global__ void direct(int *out) {{ *out = wave(); }}
+    __global__ void other(int *out) {{ *out = slot(); }}
+    int main() {{ direct<<<1, 256>>>(nullptr); other<<<2, {block}>>>(nullptr); }}"""
+    assert len(found_in(tmp_path, source).safe_fixes) == count
+
+
 LOOK_ALIKES = {
     "half a wave": ("int w = threadIdx.x / 32;", "256"),
     "a wave and a half": ("int w = threadIdx.x / 96;", "256"),

@@ -125,13 +125,16 @@ class Definitions:
     def _used_by(self, user: Cursor) -> list[Cursor]:
         """Functions and static variables. A lambda's body is a user of its own."""
         found: list[Cursor] = []
-        inside = children(user, lambda _: True)
+        inside, called = children(user, lambda _: True), set[object]()
         self._sizes[self._tables.number(user)] = len(inside)
         for cursor in inside:
             if cursor.kind in _USES:
                 target = clang.getCursorReferenced(cursor)
                 if target.kind in FUNCTIONS or clang.Cursor_hasVarDeclGlobalStorage(target) > 0:
                     found.append(target)
+                if cursor.kind == K.CALL_EXPR and target.declaration not in called:
+                    called.add(target.declaration)
+                    inside += self._in_defaults(target)
                 if target.kind == K.CONSTRUCTOR and self._tables.parsed.is_own(target):
                     found += self._run_by_making(type_of(clang.getCursorSemanticParent(target)))
             elif cursor.kind == K.INIT_LIST_EXPR and self._is_own(type_of(cursor)):
@@ -143,6 +146,15 @@ class Definitions:
             pointee = clang.getPointeeType(type_of(user))
             found += self._tables.parts(pointee).methods if pointee.kind == T.RECORD else []
         return list({each.declaration: each for each in found if not is_dependent(each)}.values())
+
+    def _in_defaults(self, callee: Cursor) -> list[Cursor]:
+        """A default argument runs in the caller, where libclang does not show it."""
+        if callee.kind not in FUNCTIONS or not self._tables.parsed.is_own(callee):
+            return []
+        count = clang.Cursor_getNumArguments(callee)
+        parameters = (clang.Cursor_getArgument(callee, n) for n in range(count))
+        values = filter(exists, map(clang.Cursor_getVarDeclInitializer, parameters))
+        return [each for value in values for each in (value, *children(value, lambda _: True))]
 
     def _run_by_making(self, made: ClangType) -> list[Cursor]:
         """Its members' defaults and constructors, then its destructor and virtual functions."""
