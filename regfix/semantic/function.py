@@ -212,7 +212,7 @@ class Function:
     def _names_taken(self) -> frozenset[str]:
         """With those that `##` makes, and a template's, which may not be declared again."""
         program, taken = self.program, self.names_used | self.template_parameters
-        if not any(b"##" in m.body for name in taken for m in program.macros.definitions(name)):
+        if not program.macros.may_paste(taken):
             return taken
         expanded = program.macros.expansions(self.file.code[self.span.start : self.span.end])
         return taken.union(*map(identifiers, expanded or map(program.code, program.paths)))

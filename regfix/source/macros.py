@@ -88,6 +88,10 @@ class Macros:
             self._behind[macros] = behind
         return found | self._behind[macros]
 
+    def may_paste(self, names: Iterable[str]) -> bool:
+        """Whether one of these is a macro that makes names with `##`."""
+        return any(b"##" in macro.body for name in names for macro in self.definitions(name))
+
     def expansions(self, text: bytes) -> Sequence[bytes] | None:
         """What `text` can become, under each choice of definitions; None if that is too much."""
         if text not in self._expansions:

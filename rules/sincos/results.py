@@ -61,7 +61,7 @@ def _has_name_to_itself(function: Function, angle: Angle, held: Variable) -> boo
     start, end = angle.statements[0].start_byte, angle.statements[-1].end_byte
     code = function.file.code[start:end]
     behind = macros.names_behind(name for name in identifiers(code) if name in macros)
-    if held.name in behind or any(b"##" in m.body for n in behind for m in macros.definitions(n)):
+    if held.name in behind or macros.may_paste(behind):
         return False
     own = [use for use in (held.identifier, *symbols.uses(held)) if use.start_byte < end]
     return len(re.findall(rb"\b%b\b" % re.escape(held.name.encode()), code)) == len(own)
