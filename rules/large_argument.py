@@ -47,11 +47,16 @@ from regfix.rewrite.references import (
     type_start,
 )
 from regfix.rule import Context, Finding, Fix, rule
-from regfix.semantic.call_graph import calls_to
+from regfix.semantic.call_graph import Call, calls_to
 from regfix.semantic.function import CLASSES, Function, Role
 from regfix.semantic.kinds import Op
 from regfix.semantic.linkage import is_redeclared_elsewhere, is_used_elsewhere
-from regfix.semantic.prototypes import has_hidden_prototype, is_specialised, prototypes_of
+from regfix.semantic.prototypes import (
+    has_hidden_prototype,
+    is_overloaded,
+    is_specialised,
+    prototypes_of,
+)
 from regfix.semantic.queries import (
     declared_types,
     has_bare_base_type,
@@ -218,8 +223,8 @@ def _alias_made_of(function: Function, use: Node) -> Variable | None:
 
 def _can_be_reference(function: Function, position: int) -> bool:
     # Another overload could come to fit a call as well.
-    is_overloaded = len(function.program.functions_named(function.name)) > 1
-    if is_overloaded or enclosing(function.node, CLASSES) or "decltype" in function.names_used:
+    has_rival = is_overloaded(function, function.name)
+    if has_rival or enclosing(function.node, CLASSES) or "decltype" in function.names_used:
         return False
     if not function.name.isidentifier() or "__host__" in function.specifiers:
         return False
@@ -228,9 +233,9 @@ def _can_be_reference(function: Function, position: int) -> bool:
         return False
     if not parameter or escapes(function, parameter) or compares_addresses(function):
         return False
-    if not all(may_be_bound(call.node.children[position]) for call in calls):
+    if not all(may_be_bound(function.program, call.node.children[position]) for call in calls):
         return False
-    if not all(c.written and _is_undisturbed(c.caller, c.written, position) for c in calls):
+    if not all(_is_undisturbed(call, position) for call in calls):
         return False
     effects = effects_of(function, function.body)
     if not effects.stores and not effects.synchronizes:
@@ -238,9 +243,14 @@ def _can_be_reference(function: Function, position: int) -> bool:
     return all(c.written and _is_out_of_reach(c.caller, c.written, position) for c in calls)
 
 
-def _is_undisturbed(caller: Function, call: Node, position: int) -> bool:
+def _is_undisturbed(call: Call, position: int) -> bool:
     """By the other arguments, which may be evaluated after the copy is made."""
-    effects = [effects_of(caller, each) for each in arguments(call)]
+    if not call.written:
+        return False
+    effects = [effects_of(call.caller, each) for each in arguments(call.written)]
+    defaults = (each.uncast for each in call.node.children[len(effects) :])
+    if any(each.op is not Op.CONSTANT and each.value is None for each in defaults):
+        return False
     own, others = effects[position : position + 1], effects[:position] + effects[position + 1 :]
     return not any(disturbs(other, each) for each in own for other in others)
 

@@ -1,5 +1,6 @@
 """Makes a copy a `const` reference, for the rules that do."""
 
+import re
 from itertools import takewhile
 
 from tree_sitter import Node
@@ -9,15 +10,18 @@ from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Sort, Storage, Trait
+from regfix.semantic.program import Program
 from regfix.semantic.tree import Node as Resolved
 from regfix.semantic.tree import Symbol
 from regfix.semantic.types import Kind
+from regfix.semantic.variation import variation_of
 from regfix.source.edit import Edit
 from regfix.source.file import SourceFile
 from regfix.source.lexing import identifiers
 from regfix.source.syntax import field, text
 
 _STEPS = (Op.MEMBER, Op.INDEX, Op.DEREFERENCE)
+_PACKING = re.compile(rb"(?:__attribute__\s*\(|\[\[)[^;{}]*?packed|pragma\s+pack\b")
 
 
 def _is_host_object(symbol: Symbol) -> bool:
@@ -27,20 +31,20 @@ def _is_host_object(symbol: Symbol) -> bool:
     return symbol.sort is Sort.VARIABLE and is_constant and is_object
 
 
-def can_be_referred_to(place: Resolved) -> bool:
+def can_be_referred_to(program: Program, place: Resolved) -> bool:
     """Whether it is an object that is aligned as its type asks, and that device code can reach."""
     if not place.is_place or place.type.volatile or place.op not in (*_STEPS, Op.NAME, Op.CALL):
         return False
-    return may_be_bound(place)
+    return may_be_bound(program, place)
 
 
-def may_be_bound(value: Resolved) -> bool:
+def may_be_bound(program: Program, value: Resolved) -> bool:
     """Whether it lies neither in a constant of the host nor in a packed class."""
     inside = list(value.walk())
     if any(each.op is Op.NAME and _is_host_object(each.named) for each in inside):
         return False
-    members = (each for each in inside if each.op is Op.MEMBER)
-    return all(_alignment(each.children[0]) >= _alignment(each) > 0 for each in members)
+    members = [each for each in inside if each.op is Op.MEMBER]
+    return all(map(_is_aligned, members)) and not (members and _packs_in_some_build(program))
 
 
 @derived
@@ -76,8 +80,17 @@ def type_start(declaration: Node) -> int:
     return next(n for n in declaration.children if n.type != "attribute_declaration").start_byte
 
 
-def _alignment(node: Resolved) -> int:
-    return node.type.innermost.alignment or 0
+def _is_aligned(member: Resolved) -> bool:
+    outer, own = (each.type.innermost.alignment or 0 for each in (member.children[0], member))
+    return outer >= own > 0 and Trait.MISALIGNED not in member.named.traits
+
+
+@derived
+def _packs_in_some_build(program: Program) -> bool:
+    """Clang gives the offsets of one build."""
+    branch_at = variation_of(program).branch_at
+    places = ((p, at.start()) for p in program.paths for at in _PACKING.finditer(program.code(p)))
+    return any(branch_at(*place) for place in places)
 
 
 def _tells_address(node: Resolved) -> bool:

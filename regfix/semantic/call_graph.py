@@ -10,6 +10,7 @@ from regfix.semantic.function import Function, Role
 from regfix.semantic.instances import home_model, instances_of
 from regfix.semantic.kinds import Op, Sort, Trait
 from regfix.semantic.linkage import is_used_elsewhere, unread_use
+from regfix.semantic.macro_arguments import is_macro_use
 from regfix.semantic.model import Model
 from regfix.semantic.program import Program
 from regfix.semantic.queries import as_written, resolved
@@ -81,8 +82,7 @@ def calls_to(function: Function) -> list[Call] | None:
     program, instances, found = function.program, instances_of(function), []
     for own in instances.bodies:
         model, symbol = own.model, own.symbol
-        is_hook = symbol.traits & (Trait.VIRTUAL | Trait.DESTRUCTOR)
-        if is_hook or unread_use(program, model, symbol, instances.decided):
+        if _may_run_unseen(symbol) or unread_use(program, model, symbol, instances.decided):
             return None
         for user in model.users.get(symbol, ()):
             body, caller = model.body(user.number), function_of(program, model, user)
@@ -94,7 +94,7 @@ def calls_to(function: Function) -> list[Call] | None:
                     return None
                 call = launch or node
                 written = caller.node.named_descendant_for_byte_range(call.start, call.end)
-                is_plain = written is not None and _is_plain_call(written, call)
+                is_plain = written is not None and _is_plain_call(caller, written, call)
                 found.append(Call(caller, written if is_plain else None, body, call))
     return found if instances.bodies else None
 
@@ -114,7 +114,9 @@ def every_kernel_running(function: Function) -> list[Function] | None:
             if Trait.LAMBDA in call.body.symbol.traits and _launches(call.caller):
                 return None
             callers += [call.caller] * (call.caller not in callers)
-    return [caller for caller in callers if caller.is_launched] or None
+    kernels = [caller for caller in callers if caller.is_launched]
+    # The tree shows no call in what a member's or a base's constructor takes by default.
+    return kernels if kernels and set(kernels_reaching(function)) <= set(kernels) else None
 
 
 def receivers(function: Function, argument: Node) -> list[tuple[Function, Variable | None]]:
@@ -146,6 +148,12 @@ def _variable(function: Function, symbol: Symbol) -> Variable | None:
     return next((each for each in named if each.identifier.start_byte == symbol.offset), None)
 
 
+def _may_run_unseen(symbol: Symbol) -> bool:
+    """A virtual function, or the constructor or destructor of what may be a member or a base."""
+    is_special = Trait.UNNAMED in symbol.traits and not symbol.name.startswith("operator")
+    return is_special or Trait.VIRTUAL in symbol.traits
+
+
 def _calls_only_by_name(model: Model, symbol: Symbol) -> bool:
     if symbol.sort is not Sort.FUNCTION or symbol.is_library:
         return True
@@ -165,8 +173,12 @@ def _launches(function: Function) -> bool:
     return any(node.op is Op.LAUNCH for body in instances_of(function).all for node in body.nodes)
 
 
-def _is_plain_call(written: Node, call: Resolved) -> bool:
-    def is_given(each: Node) -> bool:
-        return any(each.start_byte <= c.start and c.end <= each.end_byte for c in call.children)
+def _is_plain_call(caller: Function, written: Node, call: Resolved) -> bool:
+    """Whether each argument in its text is one of the call's, in the same order."""
 
-    return written.type == "call_expression" and all(map(is_given, arguments(written)))
+    def is_one(each: Node) -> bool:
+        inside = (each.start_byte <= c.start and c.end <= each.end_byte for c in call.children)
+        return sum(inside) == 1
+
+    is_call = written.type == "call_expression" and not is_macro_use(caller, written)
+    return is_call and all(map(is_one, arguments(written)))

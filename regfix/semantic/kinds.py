@@ -117,3 +117,5 @@ class Trait(IntFlag):
     OVERLAID = auto()
     BIT_FIELD = auto()
     MUTABLE = auto()
+    # A field that is packed at an offset which its type does not allow.
+    MISALIGNED = auto()

@@ -38,6 +38,12 @@ def is_loose(macro: Macro) -> bool:
     return not _ATOMIC.fullmatch(code) or code.strip().decode() in (macro.parameters or ())
 
 
+def is_macro_use(function: Function, call: Node) -> bool:
+    """A library's are known by being used as macros in the file that clang read."""
+    is_own = callee_name(call) in function.program.macros
+    return is_own or (function.file.path, call.start_byte) in home_model(function).macro_uses
+
+
 def in_macro_argument(function: Function, node: Node) -> bool:
     return bool(_macros_around(function, node))
 
@@ -56,16 +62,9 @@ def only_selects_or_scales(program: Program, name: str) -> bool:
 
 
 def _macros_around(function: Function, node: Node) -> list[str]:
-    """A library's are known by being used as macros in the file that clang read."""
     around = (each for each in ancestors(node) if each != function.macro_use)
     calls = (each for each in around if each.type == "call_expression")
-    program, path = function.program, function.file.path
-    return [
-        callee_name(call)
-        for call in calls
-        if callee_name(call) in program.macros
-        or (path, call.start_byte) in home_model(function).macro_uses
-    ]
+    return [callee_name(call) for call in calls if is_macro_use(function, call)]
 
 
 def _is_value_macro(program: Program, name: str) -> bool:

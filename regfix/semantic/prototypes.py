@@ -1,5 +1,6 @@
 """The other declarations of a function, which must change when its signature does."""
 
+import re
 from dataclasses import dataclass
 
 from tree_sitter import Node
@@ -7,6 +8,8 @@ from tree_sitter import Node
 from regfix.semantic.derived import derived
 from regfix.semantic.function import Function
 from regfix.semantic.instances import home_model
+from regfix.semantic.model import Model
+from regfix.semantic.program import Program
 from regfix.semantic.scopes import parameters_of
 from regfix.semantic.variation import variation_of
 from regfix.source.file import SourceFile
@@ -46,6 +49,24 @@ def prototypes_of(function: Function) -> list[Prototype]:
         if declarator and owner and owner.type != "function_definition" and is_ours:
             found.append(Prototype(file, owner, declarator))
     return [each for each in found if len(each.parameters) == len(function.parameter_nodes)]
+
+
+def is_overloaded(function: Function, name: str) -> bool:
+    """Whether its unit has several of the project's functions of this name."""
+    defined = len(function.program.functions_named(name))
+    return defined + count_undefined(function, name) > 1
+
+
+def count_undefined(function: Function, name: str) -> int:
+    """Those of which its unit has only a prototype. All operators count as one name."""
+    return _undefined(function.program, home_model(function), re.split(r"\W", name)[0])
+
+
+@derived
+def _undefined(program: Program, model: Model, word: str) -> int:
+    places = program.occurrences(word) if word else ()
+    declared = {model.declarations[place] for place in places if place in model.declarations}
+    return len(declared - {each.number for each in model.written})
 
 
 def has_attribute(kernel: Function, *names: str) -> bool:

@@ -39,6 +39,7 @@ _LIBRARY_SELECTORS = frozenset(
 _CLASS = re.compile(rb"\b(?:struct|class|namespace)\s+(\w+)[^;,>()]*\{")
 _OPENING = re.compile(rb"\b(?:using\s+namespace|namespace\s+\w+\s*=)([^;]*);")
 _TEMPLATE_HEAD = re.compile(rb"\btemplate\s*<([^;{}]*)>")
+_DECLARATION_END = re.compile(rb"[;{}]")
 _BEFORE_WORDS = re.compile(rb"#.*|[^\w\s]")
 # Marks a name that decides a type, and not only a value.
 AS_TYPE = "type "
@@ -264,16 +265,32 @@ class Variation:
         return self.names_in(span) & self._watched
 
     def _groups_in(self, declaration: Span) -> Iterator[str]:
-        """The `#if`s within it, as in a list of values. Each counts as a name of its own."""
+        """The `#if`s within it or at its start. Each counts as a name of its own."""
         if not (groups := self._outside_functions.get(declaration.path)):
             return
         code, start = self._codes[declaration.path], declaration.start
         # A branch that is not taken may carry it on.
-        last = re.compile(rb"[;{}]").search(code, max(declaration.end - 1, start))
+        last = _DECLARATION_END.search(code, max(declaration.end - 1, start))
         end = last.start() if last else len(code)
         for group in groups:
             if start < group.span.start <= end or start < group.span.end <= end:
                 yield _name_of(group)
+        for group, lead_end in self._leading[declaration.path]:
+            if group.span.end <= start <= lead_end:
+                yield _name_of(group)
+
+    @cached_property
+    def _leading(self) -> dict[Path, list[tuple[Group, int]]]:
+        """Those that may start a declaration, as with `volatile`, and how far that can reach."""
+        found = defaultdict(list)
+        for path, groups in self._outside_functions.items():
+            code = DIRECTIVE.sub(lambda each: b" " * len(each[0]), self._codes[path])
+            for group in groups:
+                texts = (code[b.span.start : b.span.end].rstrip() for b in group.branches)
+                if any(text and text[-1] not in b";{}" for text in texts):
+                    end = _DECLARATION_END.search(code, group.span.end)
+                    found[path].append((group, end.start() if end else len(code)))
+        return found
 
     def _declaring(self, local: Symbol) -> Iterator[str]:
         """The `#if`s of its function that declare its name, or that cut into its declaration."""

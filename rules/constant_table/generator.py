@@ -11,10 +11,12 @@ from regfix.rewrite.inlining import constexpr_edits
 from regfix.rewrite.names import Names
 from regfix.rewrite.portability import is_portable
 from regfix.rule import Fix
+from regfix.semantic.call_graph import function_of
 from regfix.semantic.clang.headers import portable_flags
 from regfix.semantic.function import Function
+from regfix.semantic.instances import instances_of
+from regfix.semantic.kinds import Op
 from regfix.semantic.macro_arguments import macros_in
-from regfix.semantic.queries import as_cast, callees_of
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
 from regfix.source import layout
@@ -22,6 +24,8 @@ from regfix.source.edit import Edit, Span, apply_edits
 from regfix.source.syntax import find, holds
 
 from .fill import Fill
+
+_RUNNING = (Op.CALL, Op.CONSTRUCT, Op.LAUNCH, Op.NEW, Op.OPAQUE, Op.THREAD)
 
 
 def generator_fix(function: Function, table: Variable, fill: Fill) -> Fix | None:
@@ -61,9 +65,13 @@ def _may_differ(function: Function, node: Node) -> bool:
 
 def _calls_others(function: Function, node: Node, fill: Fill) -> bool:
     """A branch that is not taken may call what the host lacks, such as `__trap`."""
-    calls = (call for call in find(node, "call_expression") if not as_cast(function, call))
-    called = {callee.name for call in calls for callee in callees_of(function, call)}
-    return not called <= {callee.name for callee in fill.callees}
+    for body in instances_of(function).all:
+        inside = (each for each in body.nodes if node.start_byte <= each.start < node.end_byte)
+        for use in (each for each in inside if each.op in _RUNNING):
+            callee = use.symbol and function_of(function.program, body.model, use.symbol)
+            if callee not in fill.callees:
+                return True
+    return False
 
 
 def _stands_alone(function: Function, table: Variable, fill: Fill) -> bool:

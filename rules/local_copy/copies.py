@@ -91,7 +91,9 @@ def _is_bitwise(function: Function, variable: Variable, source: Node) -> bool:
     found = [each for _, each in resolved(function, source)]
     for node in found:
         place, declared = node.uncast, node.parent
-        if not declared or declared.op is not Op.DECLARE or not can_be_referred_to(place):
+        if not declared or declared.op is not Op.DECLARE:
+            return False
+        if not can_be_referred_to(function.program, place):
             return False
         wanted, layout = declared.named.type.unqualified, declared.named.type.layout
         if place.type.unqualified != wanted:
@@ -185,7 +187,8 @@ def _first_element(
     """The address of `p[k]`, `p[start + k]` or `p[k + start]` in the first trip."""
     index, owner = _subscript(source), field(source, "argument")
     found = [each.uncast for _, each in resolved(function, source)]
-    is_plain = bool(found) and all(n.op is Op.INDEX and can_be_referred_to(n) for n in found)
+    elements = (n.op is Op.INDEX and can_be_referred_to(function.program, n) for n in found)
+    is_plain = bool(found) and all(elements)
     if not index or not owner or not is_plain or not effects_of(function, source).is_pure:
         return None
     # The elements of a vector type have no address.

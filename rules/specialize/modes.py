@@ -34,6 +34,8 @@ _HEAVY = 40
 _MOST_CASES, _MOST_MODES, _DEEPEST_CALL = 3, 2, 3
 _DIGIT = re.compile(r"0|[1-9]\d*")
 _BRANCHES = ("if_statement", "conditional_expression", "switch_statement")
+# A template's parameter cannot be captured, and makes a size depend on it.
+_NOT_FOR_CONSTANTS = ("lambda_capture_specifier", "sizeof_expression")
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,7 @@ def _mode(kernel: Function, parameter: Variable) -> Mode | None:
         return None
     if not is_only_a_value(kernel, parameter) or len(symbols_of(kernel).named(parameter.name)) > 1:
         return None
-    if any(
-        enclosing(use, ("lambda_capture_specifier",)) for use in symbols_of(kernel).uses(parameter)
-    ):
+    if any(enclosing(use, _NOT_FOR_CONSTANTS) for use in symbols_of(kernel).uses(parameter)):
         return None
     if type_.unqualified == BOOL:
         return Mode(parameter, None)

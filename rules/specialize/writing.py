@@ -10,6 +10,7 @@ from regfix.analysis.launch.launches import blocks, launches_of
 from regfix.rewrite.hoisting import Pieces
 from regfix.rewrite.lines import is_listed, line_break
 from regfix.semantic.call_graph import Call, calls_to
+from regfix.semantic.declared_names import definitions_behind
 from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Storage, Trait
@@ -24,6 +25,7 @@ from regfix.source.edit import Edit, Span
 from regfix.source.file import SourceFile
 from regfix.source.layout import has_comment
 from regfix.source.lexing import closing_bracket, identifiers
+from regfix.source.macros import Macros
 from regfix.source.syntax import (
     arguments,
     callee_name,
@@ -113,8 +115,12 @@ def _launches(kernel: Function) -> list[Call]:
 
 
 def _has_linkage(kernel: Function) -> bool:
-    """The tree lacks an `extern "C" {` that an `#if` holds."""
+    """The tree lacks an `extern "C" {` that an `#if` or a macro holds."""
     code, start = kernel.file.code, kernel.span.start
+    earlier = identifiers(code[: kernel.body.start_byte])
+    macros = definitions_behind(kernel.program.macros, *earlier)
+    if any(re.search(rb'\bextern\s*"', each.body) for each in macros):
+        return True
     ends = (closing_bracket(code, each.end() - 1) for each in _LINKAGE.finditer(code, 0, start))
     is_inside = any(end is None or end > start for end in ends)
     return is_inside or enclosing(kernel.node, ("linkage_specification",)) is not None
@@ -124,7 +130,8 @@ def _defines_type(kernel: Function) -> bool:
     """In a template its uses could need `typename`, and each side gets its own static variables."""
     program, written = kernel.program, find(kernel.body, *(f"{key}_specifier" for key in _KEYS))
     is_hidden = not program.macros.names_behind(macros_in(program, kernel.body)).isdisjoint(_KEYS)
-    return is_hidden or bool(instances_of(kernel).nested) or any(field(n, "body") for n in written)
+    is_declared = any(field(n, "body") or is_listed(n) for n in written)
+    return is_hidden or is_declared or bool(instances_of(kernel).nested)
 
 
 def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
@@ -165,8 +172,7 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
         raise Unknown(
             f"the argument on line {file.line(call.start_byte)} cannot be evaluated first"
         )
-    named = kernel.program.macros.names_behind(identifiers(call.text or b""))
-    if any(find(call, "compound_statement")) or not named.isdisjoint(POSITION_MACROS):
+    if not _can_be_repeated(kernel.program.macros, call):
         raise Unknown(f"the launch on line {file.line(call.start_byte)} cannot be written twice")
     gap, pieces = line_break(file, statement.start_byte), list[bytes | Span]()
     for case in cases:
@@ -175,6 +181,14 @@ def _choice(kernel: Function, mode: Mode, position: int, launch: Call) -> Edit:
     return Edit.replace(
         file.span(statement), *(pieces if is_listed(statement) else (b"{ ", *pieces, b" }"))
     )
+
+
+def _can_be_repeated(macros: Macros, call: Node) -> bool:
+    """A block may hold a static variable, of which each copy would have its own."""
+    named = macros.names_behind(identifiers(call.text or b""))
+    hides_block = any(b"{" in each.body for each in definitions_behind(macros, *named))
+    has_block = hides_block or any(find(call, "compound_statement"))
+    return not has_block and named.isdisjoint(POSITION_MACROS)
 
 
 def _parts(kernel: Function, launch: Call) -> tuple[Node, Node, list[Node]]:

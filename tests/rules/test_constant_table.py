@@ -198,6 +198,8 @@ def test_where_a_compiler_measures_it_runs_the_fill_itself(tmp_path, target):
         ("__device__ void set(int rows[][2], int a, int b, int k);", RAMP, ()),
         ("", RAMP.replace("set(t", CHECKED + "set(t"), ()),
         ("", RAMP.replace("set(t", "if (k < 0) __trap(); else set(t"), ()),
+        ("#define FAIL __trap()", RAMP.replace("set(t", "if (k < 0) FAIL; else set(t"), ()),
+        ("", RAMP.replace("set(t", 'if (k < 0) asm("trap;"); else set(t'), ()),
     ],
     ids=[
         "C++11",
@@ -206,6 +208,8 @@ def test_where_a_compiler_measures_it_runs_the_fill_itself(tmp_path, target):
         "prototype",
         "#if",
         "device-only call",
+        "the same by a macro",
+        "asm",
     ],
 )
 def test_a_fill_that_cannot_move_is_worked_out(tmp_path, before, body, flags):

@@ -135,11 +135,26 @@ def test_the_projects_own_macro_is_used_and_its_names_are_not_taken(
         "struct __attribute__((packed)) Tight { char tag; Table t; };\n"
         "__device__ float f(Table t, int i) { return t.w[i]; }\n"
         "__global__ void k(Tight *p, float *q) { *q = f(p->t, threadIdx.x); }",
+        "#define APPLY(i) f(*p, p, i)\n"
+        "__device__ float f(Table t, Table *to, int i) { to->w[0] = 7; return t.w[i]; }\n"
+        "__global__ void k(Table *p, float *q) { int i = 0; *q = APPLY(i); }",
+        "__device__ Table one;\n__device__ int next() { return one.w[0]++; }\n"
+        "__device__ float f(Table t, int i = next()) { return t.w[i]; }\n"
+        "__global__ void k(float *q) { *q = f(one); }",
+        "__device__ float f(Table &t, unsigned i);\n"
+        "__device__ float f(Table t, int i) { return t.w[i]; }\n"
+        "__global__ void k(Table *p, float *q, int i) { *q = f(*p, i); }",
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_look_alikes_are_left_alone(tmp_path, source):
     assert not run_rule("large-argument", tmp_path, TABLE + source).findings
+
+
+def test_a_default_argument_that_is_a_constant_disturbs_nothing(tmp_path):
+    source = """__device__ float f(Table t, int i = 2) { return t.w[i]; }
+    __global__ void k(Table *p, float *q) { *q = f(*p); }"""
+    assert "f(const Table &t, " in run_rule("large-argument", tmp_path, TABLE + source).rewritten()
 
 
 WEIGH = "__device__ float weigh(Table table, int i)"

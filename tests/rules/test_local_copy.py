@@ -135,3 +135,23 @@ __global__ void k(const Row *in, double *out, int n) {{
   *out = row[n & 7];
 }}"""
     assert len(run_pressured("local-copy", tmp_path, source, "gfx90a").fixes) == count
+
+
+@pytest.mark.parametrize(
+    ("record", "count"),
+    [
+        ("struct P { char c; double v[8]; };", 1),
+        ("struct __attribute__((packed, aligned(8))) P { double v[8]; char c; };", 1),
+        ("struct __attribute__((packed, aligned(8))) P { char c; double v[8]; };", 0),
+        ("struct P { double d; char c; double v[8] __attribute__((packed)); };", 0),
+        ("#ifdef TIGHT\n#pragma pack(1)\n#endif\nstruct P { char c; double v[8]; };", 0),
+    ],
+)
+def test_a_member_that_may_be_misaligned_is_not_pointed_to(tmp_path, record, count):
+    source = f"""{record}
+__global__ void k(const P *p, double *out, int n) {{
+  double row[8];
+  for (int k = 0; k < 8; k++) row[k] = p->v[k];
+  *out = row[n & 7];
+}}"""
+    assert len(run_pressured("local-copy", tmp_path, source).fixes) == count

@@ -273,6 +273,22 @@ def test_terms_that_cancel_change_together(tmp_path):
     assert [bool(fix.assumption) for fix in run_rule("pow-integer", tmp_path, general).fixes] == [1]
 
 
+@pytest.mark.parametrize(("call", "is_rounded"), [("norm", False), ("SWAPPED", True)])
+def test_a_macros_arguments_are_not_taken_for_the_calls(tmp_path, call, is_rounded):
+    source = f"""__device__ double norm(double x, double bias) {{ return sqrt(pow(x, 2) + bias); }}
+    #define SWAPPED(bias, x) norm(x, bias)
+    __global__ void k(double *p) {{ *p = {call}(p[1], p[0] * p[0]); }}"""
+    after = run_rule("pow-integer", tmp_path, source).rewritten()
+    assert "pow(" not in after and ("sqrt(x * x + bias)" not in after) == is_rounded
+
+
+@pytest.mark.parametrize(("branch", "is_repeated"), [("int other;", True), ("volatile", False)])
+def test_a_branch_that_is_not_taken_may_start_a_declaration(tmp_path, branch, is_repeated):
+    source = f"""#ifdef POLLED\n{branch}\n#endif\n__device__ double x;
+    __global__ void k(double *p) {{ *p = pow(x, 2); }}"""
+    assert ("x * x" in run_rule("pow-integer", tmp_path, source).rewritten()) == is_repeated
+
+
 def test_leaves_complex_numbers_and_a_pow_macro_alone(tmp_path):
     kernel = "__global__ void k(%s *p) { p[0] = pow(p[1], 2); }"
     complex_ = "#include <complex>\n" + kernel % "std::complex<float>"

@@ -96,6 +96,9 @@ ADVISED = {
     "an enum of its own, by a macro": program(f"COUNT; x += ITEMS; if (flag) {HEAVY}", top="#define COUNT enum { ITEMS = 4 }"),
     "a lambda's static variable": program(f"x += [] {{ static int runs; return runs++; }}(); if (flag) {HEAVY}"),
     "a lambda in the launch": program(launch="kernel<<<1, 4>>>(out, on, [] { static int i; return ++i; }());"),
+    "the same by a macro": program(launch="kernel<<<1, 4>>>(out, on, NEXT);", top="#define NEXT ({ static int i; ++i; })"),
+    "C linkage by a macro": program(top='#define BEGIN extern "C" {\n#define END }\nBEGIN\n__device__ int other;', head="static ").replace("int main", "END\nint main"),
+    "a struct that it only declares": program(f"struct P; Box<P>::Item p; if (flag) {HEAVY}", top="template <class T> struct Box { using Item = int; };"),
     "its line as an argument": program(launch="kernel<<<1, 4>>>(out, on, __LINE__);"),
     "an attribute on the flag": program(flag="__grid_constant__ const bool flag"),
     "no main": program().replace("main", "run"),
@@ -111,6 +114,7 @@ def test_where_a_launch_cannot_choose_each_side_is_only_measured(tmp_path, sourc
 
 LOOK_ALIKES = {
     "captured by name": program(f"x += [flag] {{ return flag; }}(); if (flag) {HEAVY}"),
+    "its size taken": program(f"const int k = sizeof(flag); x += k; if (flag) {HEAVY}"),
     "light code": program("if (flag) x++;"),
     "it changes": program(f"flag &= x > 3; if (flag) {HEAVY}"),
     "its address taken": program(f"const bool *p = &flag; if (flag) {HEAVY}"),

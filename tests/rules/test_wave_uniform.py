@@ -99,6 +99,18 @@ def test_a_kernel_may_reach_a_helper_by_a_default_argument(tmp_path, later, bloc
     assert len(found_in(tmp_path, source).safe_fixes) == count
 
 
+@pytest.mark.parametrize("first", ["int w = wave()) : w(w", ") : w(wave()"])
+@pytest.mark.parametrize("outer", ["struct B { A a; };", "struct B : A { __device__ B() {} };"])
+def test_a_kernel_may_reach_a_helper_by_a_constructor_that_nobody_names(tmp_path, outer, first):
+    source = f"""__device__ int wave() {{ return (blockIdx.x * blockDim.x + threadIdx.x) / 64; }}
+    struct A {{ int w; __device__ A({first}) {{}} }};
+    {outer}
+    __global__ void direct(int *out) {{ *out = wave(); }}
+    __global__ void other(B *out) {{ B b; *out = b; }}
+    int main() {{ direct<<<1, 256>>>(nullptr); other<<<2, 96>>>(nullptr); }}"""
+    assert not found_in(tmp_path, source).safe_fixes
+
+
 LOOK_ALIKES = {
     "half a wave": ("int w = threadIdx.x / 32;", "256"),
     "a wave and a half": ("int w = threadIdx.x / 96;", "256"),

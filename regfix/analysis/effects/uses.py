@@ -11,6 +11,7 @@ from regfix.semantic.function import Function
 from regfix.semantic.instances import instances_of
 from regfix.semantic.kinds import Op, Trait
 from regfix.semantic.macro_arguments import in_macro_argument
+from regfix.semantic.prototypes import count_undefined, is_overloaded
 from regfix.semantic.queries import as_given, may_be_reference, resolved
 from regfix.semantic.scopes import Variable
 from regfix.semantic.symbols import symbols_of
@@ -88,8 +89,11 @@ def is_replaceable(function: Function, value: Node) -> bool:
 
 def _has_borrowing_overload(function: Function, callee: Symbol) -> bool:
     """Whether a variable might choose another function than a temporary does."""
-    namesakes = function.program.functions_named(callee.name.partition("<")[0])
-    return len(namesakes) + callee.is_library > 1 and any(
+    name = callee.name.partition("<")[0]
+    namesakes, undefined = function.program.functions_named(name), count_undefined(function, name)
+    if len(namesakes) + undefined + callee.is_library < 2:
+        return False
+    return undefined > 0 or any(
         variable is None
         or (may_be_reference(each, variable) and "const" not in variable.specifiers)
         for each in namesakes
@@ -267,7 +271,7 @@ def _constness(function: Function, body: Body, node: Resolved, is_address: bool 
     receiver = _receiver(body, node)
     # `const T &` takes a plain array better than `const T *` does, but a `const` one no better.
     callee = parent and parent.op in (Op.CALL, Op.CONSTRUCT) and parent.symbol
-    has_rival = callee and len(function.program.functions_named(callee.name)) > 1
+    has_rival = callee and is_overloaded(function, callee.name)
     if has_rival and node.type.kind is Kind.ARRAY:
         return Access.BORROWS
     pointee = receiver and (receiver.element if is_address and not receiver.reference else receiver)

@@ -102,7 +102,7 @@ _RESULTS: dict[Any, str] = {
     c_char_p: "getCString",
     c_double: "EvalResult_getAsDouble",
     c_longlong: """Type_getSizeOf Type_getAlignOf getNumElements EvalResult_getAsLongLong
-        getEnumConstantDeclValue Cursor_getTemplateArgumentValue""",
+        getEnumConstantDeclValue Cursor_getTemplateArgumentValue Cursor_getOffsetOfField""",
     c_ulonglong: "EvalResult_getAsUnsigned",
     # A subclass, which ctypes does not turn into an int that it would pass on as 32 bits.
     type("Handle", (c_void_p,), {}): "createIndex getDiagnostic Cursor_Evaluate",

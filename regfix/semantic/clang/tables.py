@@ -446,11 +446,13 @@ def _variable_traits(cursor: Cursor, marks: set[int]) -> Trait:
 
 def _field_traits(field: Cursor) -> Trait:
     owner = clang.getCursorSemanticParent(field)
+    alignment = max(clang.Type_getAlignOf(type_of(field)), 1)
     found = {
         # The step through an anonymous member is not shown, so its storage has two names.
         Trait.OVERLAID: owner.kind == K.UNION_DECL or clang.Cursor_isAnonymousRecordDecl(owner),
         Trait.BIT_FIELD: clang.Cursor_isBitField(field),
         Trait.MUTABLE: clang.CXXField_isMutable(field),
+        Trait.MISALIGNED: max(clang.Cursor_getOffsetOfField(field), 0) % (8 * alignment),
     }
     return Trait(sum(trait for trait, holds in found.items() if holds))
 
